@@ -1,0 +1,37 @@
+from snakemake.utils import min_version
+
+from evenslice.jobs.pipeline import Pipeline
+from evenslice.store import paths
+
+min_version("9.27")
+
+# Validates config.yaml, or the --configfile, and names every artifact up to the plan.
+pipeline = Pipeline(workflow, checkpoints)
+ENVIRONMENT = workflow.basedir + "/envs/environment.yaml"
+
+
+report: "workflow/captions/workflow.rst"
+
+
+wildcard_constraints:
+    dataset="[^/_][^/]*",
+    study="[^/]+",
+    key="[0-9a-f]+",
+
+
+onstart:
+    pipeline.start_servers()
+
+
+rule all:
+    input:
+        pipeline.all_checkpoints,
+        ancient(pipeline.stamp("receipts")),
+
+
+include: "workflow/rules/targets.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/planning.smk"
+include: "workflow/rules/training.smk"
+include: "workflow/rules/evaluation.smk"
+include: "workflow/rules/reporting.smk"

@@ -1,0 +1,3 @@
+name: evenslice
+channels: [conda-forge, nodefaults]
+dependencies: [python=3.11, pip, make]

@@ -1,0 +1,25 @@
+"""Exact machine unlearning with SISA, without making rare classes pay for it.
+
+The names in `__all__` are the public Python interface. They load on first use, because every
+job of a cluster run imports this package and must not pay for torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__all__ = ["Batch", "EvensliceError", "Method", "Stage", "Subjects", "predict"]
+
+_HOMES = {
+    "Batch": "training.stage",
+    "EvensliceError": "errors",
+    "Method": "training.methods.base",
+    "Stage": "training.stage",
+    "Subjects": "planning.placement",
+    "predict": "commands.predict",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evenslice' has no attribute {name!r}")
+    return getattr(import_module(f"evenslice.{_HOMES[name]}"), name)

@@ -1,0 +1,230 @@
+"""The settings of an arm: one way to train on a study's data."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from evenslice.config.base import Section, Text, WrongKey, check_name
+from evenslice.errors import suggestion
+from evenslice.methods.catalog import METHODS, Methods, describe
+from evenslice.store.code import is_reference
+
+PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
+BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")
+AGGREGATIONS = ("softmax", "vote", "logits")
+_HEADS = {"resnet18": ([256, 128], 0.2), "cnn": ([128], 0.0), "mlp": ([128, 64], 0.1)}
+
+
+class Model(Section):
+    name: str | None = None
+    """`resnet18`, `cnn`, `mlp`, `timm/<name>` or `module:function`. The default suits the data."""
+    hidden: list[int] | None = Field(None, max_length=16)
+    """Widths of the hidden dense layers: [256, 128], [128], [128, 64] and [] for those models."""
+    dropout: float | None = Field(None, ge=0, lt=1)
+    """Dropout after each of them: 0.2, 0, 0.1 and 0."""
+    frozen: bool = False
+    """Train only a head on a timm backbone's cached features."""
+    weights: str | None = None
+    """A local file of a timm backbone's weights, instead of a download."""
+    buckets: int = Field(1024, ge=16, le=65_536)
+    """How many inputs a table's categories are hashed into."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        if name is None or name.startswith("timm/"):
+            return name
+        return check_name(name, [*_HEADS, "timm/<name>"], "model")
+
+    @field_validator("hidden")
+    @classmethod
+    def _sane_widths(cls, widths: list[int] | None) -> list[int] | None:
+        if not all(1 <= width <= 16_384 for width in widths or []):
+            raise ValueError("each width must be from 1 to 16,384.")
+        return widths
+
+    @property
+    def is_pretrained(self) -> bool:
+        return str(self.name).startswith("timm/")
+
+    def architecture(self) -> dict[str, Any]:
+        hidden, dropout = _HEADS.get(str(self.name), ([], 0.0))
+        return {
+            "name": self.name,
+            "hidden": hidden if self.hidden is None else self.hidden,
+            "dropout": dropout if self.dropout is None else self.dropout,
+            "frozen": self.frozen,
+            "buckets": self.buckets,
+        }
+
+
+class Training(Section):
+    epochs: float = Field(5.0, gt=0, le=10_000)
+    """The training budget, in passes over the data."""
+    batch_size: int = Field(128, ge=2, le=65_536)
+    """Samples in a step."""
+    learning_rate: float = Field(6e-4, gt=0)
+    """The optimizer's step size."""
+    weight_decay: float = Field(0.0, ge=0)
+    """Decoupled with `adam`, an L2 penalty with `sgd`."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """`sgd` has momentum 0.9."""
+    schedule: Literal["constant", "linear"] = "constant"
+    """`linear` takes the learning rate to zero within each stage."""
+
+
+class Undersample(Section):
+    like_shards: int | None = Field(None, ge=1)
+    """Keep N / sqrt(this) records, so that a deletion costs what it does with this many shards."""
+    fraction: float | None = Field(None, gt=0, le=1)
+    """Or keep this share of the records."""
+
+    @model_validator(mode="after")
+    def _one_of_two(self) -> Self:
+        if (self.like_shards is None) == (self.fraction is None):
+            raise ValueError("give exactly one of like_shards and fraction.")
+        return self
+
+    @property
+    def share(self) -> float:
+        return self.fraction or (self.like_shards or 1) ** -0.5
+
+
+class Likelihood(Section):
+    column: Text | None = None
+    """A column of numbers, zero or more: how likely each subject is to ask for deletion."""
+    shift: dict[Text, float] = {}
+    """Or simulate it, moving `minority`, `class=<label>` or `<group>=<value>` by deviations."""
+
+    @model_validator(mode="after")
+    def _one_of_two(self) -> Self:
+        if self.column and self.shift:
+            raise ValueError("give either column or shift, not both.")
+        return self
+
+
+class Origin(Section):
+    """Where a swept arm or study came from."""
+
+    name: str
+    values: dict[str, Any]
+
+
+class Arm(Section):
+    shards: int = Field(1, ge=1, le=1_000)
+    """Models in the ensemble, each on its own part of the data."""
+    slices: int = Field(1, ge=1, le=1_000)
+    """Stages of each shard's training, with a checkpoint after each."""
+    union: bool = True
+    """Whether a stage trains on all slices so far, or on its own alone."""
+    methods: list[str | dict[str, Any]] = []
+    """Names, or `{name: {setting: value}}`. See [methods](methods.md)."""
+    strategy: Literal["sisa", "even"] = "sisa"
+    """`even` copies rare records into several shards. See [even](even.md)."""
+    cost_budget: float = Field(1.2, ge=1)
+    """For `even`: the most that a deletion may cost, as a multiple of SISA's."""
+    protect_groups: bool = True
+    """For `even`: protect rare (class, group) pairs, where the dataset names groups."""
+    undersample: Undersample | None = None
+    """Thin the largest classes, for a lone shard."""
+    placement: str = "random"
+    """`random`, `fewer-shards`, `later-slices`, `threshold`, `by-date` or `module:function`."""
+    likelihood: Likelihood | None = None
+    """Replaces the study's."""
+    threshold: float | None = Field(None, gt=0)
+    """For `threshold`: a shard's expected requests. The default makes `shards` shards."""
+    date: Text | None = None
+    """For `by-date`: the date column. The default is the table's only one."""
+    period: Literal["day", "week", "month", "quarter", "year"] = "month"
+    """For `by-date`: how long a slice is."""
+    aggregation: str | None = None
+    """`softmax` (summed; the default), `vote`, `logits` (averaged) or `module:function`."""
+    model: Model = Model()
+    """Overrides the study's, key by key. A new `name` starts afresh."""
+    training: Training = Training()
+    """Overrides the study's, key by key."""
+    grid: dict[str, list[Any]] = {}
+    """Values to choose among on validation data, by `training` key or `<method>.<setting>`."""
+    sweep: dict[str, list[Any]] = {}
+    """Makes one arm for each combination of these values of the other keys."""
+    swept_from: Origin | None = None
+
+    @field_validator("placement")
+    @classmethod
+    def _known_placement(cls, name: str) -> str:
+        return check_name(name, PLACEMENTS, "placement")
+
+    @field_validator("aggregation")
+    @classmethod
+    def _known_aggregation(cls, name: str | None) -> str | None:
+        return name and check_name(name, AGGREGATIONS, "aggregation rule")
+
+    @field_validator("methods")
+    @classmethod
+    def _sensible_methods(cls, entries: list[Any]) -> list[Any]:
+        purposes: dict[str, str] = {}
+        for name in parse_methods(entries):
+            purpose = describe(name).purpose or name
+            if purposes.setdefault(purpose, name) != name:
+                raise ValueError(f"{purposes[purpose]} and {name} both {purpose}. Keep one.")
+        return entries
+
+    @model_validator(mode="after")
+    def _sensible_layout(self) -> Self:
+        if self.undersample and self.shards > 1:
+            raise WrongKey("undersample", "is the alternative to sharding. Remove shards.")
+        if self.undersample and self.strategy == "even":
+            raise WrongKey("undersample", "does not combine with strategy: even. Keep one.")
+        if self.placement == "by-date" and self.slices > 1:
+            raise WrongKey("slices", "with by-date the calendar makes the slices. Set period.")
+        if self.placement == "later-slices" and self.slices == 1:
+            raise WrongKey("slices", "later-slices needs at least 2.")
+        if self.placement in {"fewer-shards", "threshold"} and self.shards == 1:
+            if self.threshold is None:
+                raise WrongKey("shards", f"{self.placement} needs at least 2.")
+        needs = {
+            "threshold": ("placement", "threshold"),
+            "date": ("placement", "by-date"),
+            "period": ("placement", "by-date"),
+            "cost_budget": ("strategy", "even"),
+            "protect_groups": ("strategy", "even"),
+        }
+        for key, (other, value) in needs.items():
+            if key in self.model_fields_set and getattr(self, other) != value:
+                raise WrongKey(key, f"applies only with {other}: {value}.")
+        return self
+
+
+def parse_methods(entries: list[Any]) -> Methods:
+    methods: Methods = {}
+    for entry in entries:
+        for name, settings in ({entry: {}} if isinstance(entry, str) else entry).items():
+            if check_name(name, METHODS, "method") in methods:
+                raise ValueError(f"{name} is listed twice.")
+            if not isinstance(settings, dict | None):
+                raise ValueError(f"write settings as {{{name}: {{setting: value}}}}.")
+            methods[name] = {k: check_setting(name, k, v) for k, v in (settings or {}).items()}
+    return methods
+
+
+def check_setting(method: str, key: str, value: Any) -> Any:
+    if is_reference(method):
+        return value
+    settings = METHODS[method].settings
+    if key not in settings:
+        raise ValueError(f'{method} has no setting "{key}". {suggestion(key, settings)}')
+    setting, kind = settings[key], type(settings[key].default)
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise ValueError(f"{method}.{key} must be true or false.")
+    elif type(value) not in {int, kind} or not setting.low <= value <= setting.high:
+        number = "a whole number" if kind is int else "a number"
+        raise ValueError(
+            f"{method}.{key} must be {number} from {setting.low:g} to {setting.high:g}."
+        )
+    return kind(value)

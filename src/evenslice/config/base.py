@@ -1,0 +1,71 @@
+"""What all sections of the settings share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from evenslice.errors import EvensliceError, suggestion
+from evenslice.store.code import is_reference, reference_digest
+
+MOST_CLASSES = 1_000
+MOST_COLUMNS = 5_000
+MOST_GROUP_VALUES = 100
+MOST_IMAGE_SIZE = 1_024
+MOST_JOBS = 100_000
+MOST_REQUESTS = 1_000
+
+
+class WrongKey(ValueError):
+    """An error in a key below the section that noticed it."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", name):
+        raise ValueError(
+            "this name becomes a folder: use letters, digits and _ . + -, "
+            "and start with a letter or digit."
+        )
+    return name
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+FolderName = Annotated[Text, AfterValidator(_folder_name)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        if given is None:
+            return {}
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise WrongKey(str(key), f"unknown key. {suggestion(str(key), cls.model_fields)}")
+        return given
+
+    def given(self) -> dict[str, Any]:
+        """The settings as they were written, without defaults."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def check_name(name: str, known: Any, what: str) -> str:
+    """Accept a built-in name, or a `module:name` that exists."""
+    if is_reference(name):
+        try:
+            reference_digest(name)
+        except EvensliceError as error:
+            raise ValueError(str(error)) from None
+    elif name not in known:
+        raise ValueError(f'there is no {what} "{name}". {suggestion(name, known)}')
+    return name

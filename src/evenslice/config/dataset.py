@@ -1,0 +1,161 @@
+"""The settings of a dataset."""
+
+import codecs
+from pathlib import PurePath
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from evenslice.config.base import MOST_IMAGE_SIZE, Section, Text, WrongKey
+from evenslice.config.builtins import BUILTINS, Builtin
+from evenslice.errors import suggestion
+
+ColumnType = Literal["number", "category", "date"]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet"}
+
+_FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
+_FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
+_ONLY_FOR = {
+    "table": _FILE_KEYS | {"types", "test_file"},
+    "images": _FILE_KEYS | {"path_column", "test_file", "image_size", "channels"},
+    "name": {"image_size", "checksums", "mirror", "digits", "bias"},
+}
+
+
+class Dataset(Section):
+    name: str | None = None
+    """A built-in dataset. Give exactly one of `name`, `table` and `images`."""
+    table: str | None = None
+    """A CSV, TSV, Excel or Parquet file with one record a row."""
+    images: str | None = None
+    """A folder with a folder per class, or a table of image paths."""
+    label: Text | None = None
+    """The column that holds the class."""
+    id: Text | None = None
+    """The column that names each record. `forget` needs it; an image's default is its path."""
+    subject: Text | None = None
+    """The column that names a record's owner. A subject's records stay and go together."""
+    groups: list[Text] = []
+    """Columns to report on. They are also features, unless listed under `ignore`."""
+    ignore: list[Text] = []
+    """Columns that the model must not see."""
+    types: dict[Text, ColumnType] = {}
+    """The type of a column, where it should not be inferred."""
+    split: Text | None = None
+    """A column that says `train`, `validation` or `test`."""
+    test_file: str | None = None
+    """A second table or folder that holds the test records."""
+    test: float = Field(0.2, gt=0, lt=1)
+    """The share of subjects held out for testing, where the data names none."""
+    validation: float = Field(0.1, ge=0, lt=1)
+    """The share of the rest held out for validation, where the data names none."""
+    deletions: str | None = None
+    """The deletion list, one id a line. The default is `deletions/<dataset>.txt`."""
+    favourable: Text | None = None
+    """The favourable class, for the fairness metrics. The default is the rarer one."""
+    privileged: dict[Text, Text] = {}
+    """The privileged value of each group column. The default is its most common value."""
+    sheet: Text | None = None
+    """The Excel sheet. Needed when more than one holds the label."""
+    header: bool = True
+    """`false` if no row holds the names. The columns are then `column_1`, `column_2`, ..."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """The character between fields. The default is to detect it."""
+    encoding: str = "utf-8"
+    """The text encoding, such as `cp1252` or `utf-16`."""
+    decimal: Literal[".", ","] = "."
+    """The decimal mark."""
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    """The mark between thousands."""
+    date_format: str | None = None
+    """A `strptime` format, such as `%d/%m/%Y`, for dates that are not year-month-day."""
+    missing: list[Text] = MISSING
+    """What a missing value looks like, besides an empty cell."""
+    path_column: Text = "path"
+    """In a table of images: the column of paths, which are relative to the table."""
+    image_size: int = Field(64, ge=8, le=MOST_IMAGE_SIZE)
+    """The side of the square that images are scaled and centre-cropped to."""
+    channels: Literal[1, 3] = 3
+    """1 for grey images, 3 for colour."""
+    checksums: bool = True
+    """`false` accepts a built-in's files although they differ from the published ones."""
+    mirror: str | None = None
+    """A URL of a folder to download a built-in's files from."""
+    digits: Literal["mnist", "mnist-5k"] = "mnist"
+    """The digits that `even-odd` and `cmnist` colour."""
+    bias: float | None = Field(None, ge=0, le=1)
+    """How often a digit has its class's colour: 0.99 in `even-odd`, 0.98 in `cmnist`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_builtin_defaults(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(name := given.get("name"), str):
+            if name not in BUILTINS:
+                raise WrongKey("name", f'"{name}" is not built in. {suggestion(name, BUILTINS)}')
+            return BUILTINS[name].dataset | given
+        return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            return codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f'there is no encoding "{encoding}". Try utf-8 or cp1252.') from None
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        sources = [key for key in _ONLY_FOR if getattr(self, key)]
+        if len(sources) != 1:
+            raise ValueError("give exactly one of name, table and images.")
+        foreign = set().union(*_ONLY_FOR.values()) - _ONLY_FOR[sources[0]]
+        if self.images and not self.has_columns:
+            foreign |= _FILE_KEYS | {"path_column"}
+        if self.builtin and not self.builtin.reader.startswith("coloured"):
+            foreign |= {"digits", "bias"}
+        if self.builtin and "image_size" not in self.builtin.dataset:
+            foreign.add("image_size")
+        for key in sorted(foreign & self.model_fields_set):
+            raise WrongKey(key, f"does not apply to {self.source}. Remove it.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.has_columns and not self.label:
+            raise WrongKey("label", "is required: name the column that holds the class.")
+        if self.label and self.label in [self.id, self.subject, self.split, *self.groups]:
+            raise WrongKey("label", f'"{self.label}" cannot have a second role.')
+        if self.split and self.test_file:
+            raise WrongKey("test_file", "give either split or test_file, not both.")
+        if self.decimal == self.thousands:
+            raise WrongKey("thousands", "must differ from the decimal mark.")
+        for column in sorted(self.privileged.keys() - set(self.group_columns)):
+            hint = suggestion(column, self.group_columns)
+            raise WrongKey("privileged", f'"{column}" is not a group column. {hint}')
+        return self
+
+    @property
+    def builtin(self) -> Builtin | None:
+        return BUILTINS[self.name] if self.name else None
+
+    @property
+    def source(self) -> str:
+        return str(self.name or self.table or self.images)
+
+    @property
+    def is_table(self) -> bool:
+        return self.builtin.is_table if self.builtin else bool(self.table)
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether the user's source is a table, of values or of image paths."""
+        return bool(self.table) or PurePath(self.images or "").suffix.lower() in TABLE_SUFFIXES
+
+    @property
+    def has_ids(self) -> bool:
+        return bool(self.id or self.subject or not self.table)
+
+    @property
+    def group_columns(self) -> list[str]:
+        return list(self.builtin.groups if self.builtin else dict.fromkeys(self.groups))

@@ -1,0 +1,103 @@
+"""The whole config."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from evenslice.config import sweeps
+from evenslice.config.base import MOST_JOBS, MOST_REQUESTS, FolderName, Section, WrongKey
+from evenslice.config.dataset import Dataset
+from evenslice.config.study import Study
+from evenslice.errors import suggestion
+
+
+class Compute(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes the visible GPUs, if there are any."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 for convolutional models where the hardware has it."""
+    threads: int = Field(1, ge=1, le=256)
+    """Threads in a training job. It changes the bits, so it never follows the core count."""
+    jobs_per_gpu: int = Field(4, ge=1, le=64)
+    """How many local jobs share a GPU."""
+    cuda_graphs: bool = False
+    """Replay the model's forward and backward passes as CUDA graphs."""
+
+
+class Report(Section):
+    requests_at_once: int = Field(1, ge=1, le=MOST_REQUESTS)
+    """How many deletion requests you handle in one batch."""
+    cost_budget: float = Field(0.25, gt=0)
+    """The most that such a batch may cost, as a share of training a monolith."""
+
+
+class Settings(Section):
+    seed: int = 0
+    """Decides the splits, the placements and every random stream."""
+    datasets: dict[FolderName, Dataset] = Field(min_length=1)
+    """The datasets, by name."""
+    studies: dict[FolderName, Study] = Field(min_length=1)
+    """The studies, by name."""
+    compute: Compute = Compute()
+    """Where and how training runs."""
+    report: Report = Report()
+    """What the report's advice assumes."""
+
+    @field_validator("studies", mode="before")
+    @classmethod
+    def _expand_sweeps(cls, studies: Any) -> Any:
+        return sweeps.expand(studies)
+
+    @model_validator(mode="after")
+    def _check_studies(self) -> Self:
+        jobs = 0
+        for name, study in self.studies.items():
+            if study.dataset not in self.datasets:
+                hint = suggestion(study.dataset, self.datasets)
+                raise WrongKey(f"studies.{name}.dataset", f'no dataset "{study.dataset}". {hint}')
+            for arm_name, arm in study.arms.items():
+                try:
+                    study.check_arm(arm, self.datasets[study.dataset])
+                except WrongKey as error:
+                    key = f"studies.{name}.arms.{arm_name}.{error.key}"
+                    raise WrongKey(key, str(error)) from None
+                candidates = len(list(sweeps.combinations(arm.grid)))
+                jobs += study.repeats * arm.shards * arm.slices * candidates
+        if jobs > MOST_JOBS:
+            raise WrongKey(
+                "studies",
+                f"these need {jobs:,} training jobs, and the limit is {MOST_JOBS:,}. "
+                "Lower repeats, shards or slices, or split the config.",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _add_rehearsed_studies(self) -> Self:
+        for name, study in list(self.studies.items()):
+            if study.rehearsal and not study.rehearses:
+                twin = Study.model_validate(study.given() | {"rehearses": name})
+                if self.studies.setdefault(f"{name}-rehearsed", twin).rehearses != name:
+                    raise WrongKey(
+                        f"studies.{name}-rehearsed", f"{name}'s rehearsal needs this name."
+                    )
+        return self
+
+    @property
+    def used_datasets(self) -> dict[str, Dataset]:
+        used = {study.dataset for study in self.studies.values()}
+        return {name: dataset for name, dataset in self.datasets.items() if name in used}
+
+    def deletion_list(self, dataset: str) -> str:
+        return self.datasets[dataset].deletions or f"deletions/{dataset}.txt"
+
+    def columns_read_by_studies(self, dataset: str) -> dict[str, list[str | None]]:
+        """The likelihood and date columns that placement will need. `None` is the only date."""
+        studies = [study for study in self.studies.values() if study.dataset == dataset]
+        arms = [arm for study in studies for arm in study.arms.values()]
+        likelihoods = [study.likelihood for study in studies] + [arm.likelihood for arm in arms]
+        return {
+            "likelihood": sorted(
+                {one.column for one in likelihoods if one and one.column}, key=str
+            ),
+            "date": sorted({arm.date for arm in arms if arm.placement == "by-date"}, key=str),
+        }

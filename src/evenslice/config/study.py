@@ -1,0 +1,146 @@
+"""The settings of a study: arms compared on one dataset."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from evenslice.config import sweeps
+from evenslice.config.arm import (
+    BY_LIKELIHOOD,
+    Arm,
+    Likelihood,
+    Model,
+    Origin,
+    Training,
+    check_setting,
+    parse_methods,
+)
+from evenslice.config.base import Section, Text, WrongKey
+from evenslice.config.dataset import Dataset
+from evenslice.errors import suggestion
+from evenslice.methods.catalog import Methods, describe, reads_groups, with_defaults
+
+
+class Rehearsal(Section):
+    requests: int = Field(ge=1)
+    """How many subjects ask to be forgotten."""
+    by: Literal["random", "likelihood"] = "random"
+    """How they are drawn."""
+    among: Text | None = None
+    """Draw only from `minority`, `class=<label>` or `<group>=<value>`."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of an arm's grid."""
+
+    training: Training
+    methods: Methods
+    choices: dict[str, Any]
+
+
+class Study(Section):
+    dataset: Text
+    """One of `datasets`."""
+    arms: dict[Text, Arm] = Field(min_length=1)
+    """The arms, by name."""
+    imbalance: list[Annotated[float, Field(gt=1)]] = []
+    """Cut one class to each of these ratios. Which classes rotates with the repeat."""
+    class_size: int | None = Field(None, ge=1)
+    """First cut every class to this. With `imbalance`, the default is about the smallest class."""
+    minority_size: int | None = Field(None, ge=1)
+    """Or give the size of the first cut class, from which the others' follows."""
+    model: Model = Model()
+    """The model of every arm."""
+    training: Training = Training()
+    """The training settings of every arm. A built-in dataset may change the defaults."""
+    repeats: int = Field(1, ge=1, le=1_000)
+    """How often to train each arm, with fresh placements and initial weights."""
+    likelihood: Likelihood | None = None
+    """Who is likely to ask for deletion. `deletion_cost` weighs requests by it."""
+    rehearsal: Rehearsal | None = None
+    """Also train as if these requests had come, as the study `<name>-rehearsed`."""
+    keep: Literal["all", "final"] = "all"
+    """`final` drops the checkpoints that only forgetting needs, so a deletion retrains a shard."""
+    show_examples: bool | None = None
+    """Show records from TAB's small cluster in the report. The default: only of built-in data."""
+    sweep: dict[str, list[Any]] = {}
+    """Makes one study for each combination of these values of the other keys."""
+    swept_from: Origin | None = None
+    rehearses: str | None = None
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _expand_sweeps(cls, arms: Any) -> Any:
+        return sweeps.expand(arms)
+
+    @model_validator(mode="after")
+    def _check_synthesis(self) -> Self:
+        if self.minority_size and (self.class_size or not self.imbalance):
+            raise WrongKey("minority_size", "needs imbalance, and replaces class_size.")
+        if self.rehearsal and self.rehearsal.by == "likelihood" and not self.likelihood:
+            raise WrongKey("rehearsal.by", "needs the study's likelihood.")
+        return self
+
+    def model_of(self, arm: Arm, dataset: Dataset) -> Model:
+        values = {"name": "mlp" if dataset.is_table else "cnn"}
+        values = dataset.builtin.model if dataset.builtin else values
+        for layer in (self.model, arm.model):
+            renamed = layer.name not in {None, values["name"]}
+            given = {key: value for key, value in layer.given().items() if value is not None}
+            values = ({} if renamed else values) | given
+        return Model.model_construct(**values)
+
+    def training_of(self, arm: Arm, dataset: Dataset) -> Training:
+        defaults = dataset.builtin.training if dataset.builtin else {}
+        return Training.model_validate(defaults | self.training.given() | arm.training.given())
+
+    def candidates_of(self, arm: Arm, dataset: Dataset) -> list[Candidate]:
+        candidates = []
+        for choices in sweeps.combinations(arm.grid):
+            training = self.training_of(arm, dataset).model_dump()
+            methods = with_defaults(parse_methods(arm.methods))
+            for key, value in choices.items():
+                method, _, setting = key.rpartition(".")
+                if method in methods:
+                    methods[method][setting] = check_setting(method, setting, value)
+                elif key in training:
+                    training[key] = value
+                else:
+                    own = [f"{name}.{setting}" for name in methods for setting in methods[name]]
+                    raise ValueError(f'cannot search "{key}". {suggestion(key, [*training, *own])}')
+            candidates.append(Candidate(Training.model_validate(training), methods, choices))
+        return candidates
+
+    def check_arm(self, arm: Arm, dataset: Dataset) -> None:
+        """Refuse what cannot work on this dataset."""
+        try:
+            candidates = self.candidates_of(arm, dataset)
+        except ValidationError as error:
+            detail = error.errors()[0]
+            raise WrongKey(f"grid.{detail['loc'][0]}", f"{detail['msg']}.") from None
+        except ValueError as error:
+            raise WrongKey("grid", str(error)) from None
+        if not candidates:
+            raise WrongKey("grid", "give each key at least one value.")
+        model = self.model_of(arm, dataset)
+        if dataset.is_table and (model.name in {"cnn", "resnet18"} or model.is_pretrained):
+            raise WrongKey("model", f"{model.name} is for images. Use mlp for a table.")
+        if (model.frozen or model.weights) and not model.is_pretrained:
+            raise WrongKey("model", "frozen and weights need a timm/<name> backbone.")
+        for name in candidates[0].methods:
+            if describe(name).needs_pixels and (dataset.is_table or model.frozen):
+                raise WrongKey("methods", f"{name} needs images, and a model that is not frozen.")
+            if name == "masktune" and model.name == "mlp":
+                raise WrongKey("methods", "masktune needs a convolutional model.")
+        if any(reads_groups(c.methods) for c in candidates) and not dataset.group_columns:
+            raise WrongKey("methods", "this method needs the dataset to name its groups.")
+        if arm.placement in BY_LIKELIHOOD and not (arm.likelihood or self.likelihood):
+            raise WrongKey(
+                "placement",
+                f"{arm.placement} needs a likelihood. Add likelihood: {{column: <name>}} or "
+                "likelihood: {shift: {minority: 1}} to the study.",
+            )
+        if arm.placement == "by-date" and not dataset.has_columns:
+            raise WrongKey("placement", "by-date needs a table with a date column.")

@@ -1,0 +1,1 @@
+"""From any source to one record format. Nothing here knows of shards."""

@@ -1,0 +1,43 @@
+"""The one error that users see, and the wording that its messages share."""
+
+import errno
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class EvensliceError(Exception):
+    """Something the user can put right. The message says what, where and how."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    quoted = [f'"{name}"' for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Point from a wrong name to the nearest right one, or else to all of them."""
+    by_folded = {option.casefold(): option for option in known}
+    close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
+    if close:
+        return f'Did you mean "{by_folded[close[0]]}"?'
+    return f"Choose from {listing(by_folded.values(), 24)}." if by_folded else "There are none."
+
+
+def describe_os_error(error: OSError) -> str:
+    if error.errno in {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}:
+        return "The disk is full. Free some space (`evenslice clean` may help) and run again."
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """End the process with one line, and no traceback, on an error that the user can put right."""
+    try:
+        yield
+    except (EvensliceError, OSError) as error:
+        message = describe_os_error(error) if isinstance(error, OSError) else error
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(1)

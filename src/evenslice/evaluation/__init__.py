@@ -1,0 +1,1 @@
+"""Ensembles, metrics by class and group, AIF360's differences, and intervals."""

@@ -1,0 +1,70 @@
+"""The metrics of one ensemble on one split."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evenslice.evaluation.scopes import cells, group_columns, scopes
+from evenslice.planning.cost import Costs
+from evenslice.planning.synthesis import Sample
+
+
+class Metric(NamedTuple):
+    scope: str
+    key: str
+    metric: str
+    value: float
+    n: int
+
+
+def share(flags: np.ndarray) -> float:
+    return float(flags.mean()) if len(flags) else np.nan
+
+
+def worst_group(rows: pd.DataFrame, right: np.ndarray) -> tuple[float, int]:
+    return min((share(right[members]), len(members)) for *_, members in cells(rows))
+
+
+def error_metrics(rows: pd.DataFrame, sample: Sample, positive: str | None) -> Iterator[Metric]:
+    """`rows` has label, predicted and the group columns. `positive` is a binary task's rarer class."""
+    right = (rows["label"] == rows["predicted"]).to_numpy()
+    predicted = rows.groupby("predicted").indices
+    flagged = (rows["predicted"] == positive).to_numpy()
+    class_errors = []
+    for scope, key, members in scopes(rows, sample.sizes):
+        error = share(~right[members])
+        yield Metric(scope, key, "error", error, len(members))
+        if scope == "class":
+            class_errors.append((error, len(members)))
+            chosen = predicted.get(key, members[:0])
+            yield Metric(scope, key, "precision", share(right[chosen]), len(chosen))
+        elif scope == "group" and positive is not None:
+            chosen = members[flagged[members]]
+            yield Metric(scope, key, "precision", share(right[chosen]), len(chosen))
+    balanced = float(np.mean([error for error, _ in class_errors]))
+    yield Metric("overall", "all", "accuracy", share(right), len(rows))
+    yield Metric("overall", "all", "balanced_error", balanced, len(rows))
+    yield Metric("overall", "all", "worst_class_error", *max(class_errors))
+    yield Metric("overall", "all", "worst_group_accuracy", *worst_group(rows, right))
+    if group_columns(rows):
+        weighted = _weighted_accuracy(rows, right, sample.rows)
+        yield Metric("overall", "all", "weighted_accuracy", weighted, len(rows))
+
+
+def _weighted_accuracy(rows: pd.DataFrame, right: np.ndarray, training: pd.DataFrame) -> float:
+    """Accuracy with each (class, group) pair weighted by its share of the training records."""
+    cell = ["label", *group_columns(rows)]
+    accuracy = rows.assign(right=right).groupby(cell)["right"].mean()
+    weights = training.groupby(cell).size().reindex(accuracy.index, fill_value=0)
+    return float(np.average(accuracy, weights=weights)) if weights.any() else np.nan
+
+
+def cost_metrics(sample: Sample, costs: Costs, weights: np.ndarray) -> Iterator[Metric]:
+    """A request from a scope is one from a subject who has a record in it."""
+    for scope, key, members in scopes(sample.rows, sample.sizes):
+        subjects = np.flatnonzero(np.bincount(sample.subjects[0][members]))
+        chances = weights[subjects] if weights[subjects].any() else None
+        cost = float(np.average(costs.single[subjects], weights=chances))
+        yield Metric(scope, key, "deletion_cost", cost, len(subjects))

@@ -1,0 +1,40 @@
+"""The sets of records that metrics are reported for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from evenslice.datasets.source import GROUP
+
+
+def group_columns(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows if name.startswith(GROUP)]
+
+
+def group_key(column: str, value: str) -> str:
+    return f"{column.removeprefix(GROUP)}={value}"
+
+
+def scopes(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[tuple[str, str, np.ndarray]]:
+    """(scope, key, positions of its rows)"""
+    yield "overall", "all", np.arange(len(rows))
+    by_class = rows.groupby("label").indices
+    for label, members in by_class.items():
+        yield "class", label, members
+    for size in dict.fromkeys(sizes[label] for label in by_class if label in sizes):
+        parts = [members for label, members in by_class.items() if sizes.get(label) == size]
+        yield "size", size, np.concatenate(parts)
+    for column in group_columns(rows):
+        for value, members in rows.groupby(column).indices.items():
+            yield "group", group_key(column, value), members
+
+
+def cells(rows: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
+    """(class, group, positions): each class within each group, or alone where there are none."""
+    for column in group_columns(rows):
+        for (label, value), members in rows.groupby(["label", column]).indices.items():
+            yield label, group_key(column, value), members
+    if not group_columns(rows):
+        for label, members in rows.groupby("label").indices.items():
+            yield label, "", members

@@ -1,0 +1,1 @@
+"""Deletion lists, erasure, receipts and verification."""

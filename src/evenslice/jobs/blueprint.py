@@ -1,0 +1,106 @@
+"""Names the artifacts that come before the plan, from a survey alone."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from evenslice.config.arm import Model
+from evenslice.jobs.survey import Survey
+from evenslice.store import paths
+from evenslice.store.keys import key_of
+
+_SAMPLE_KEYS = {"imbalance", "class_size", "minority_size", "repeats", "likelihood", "rehearsal"}
+
+
+@dataclass
+class Blueprint:
+    survey: Survey
+
+    @cached_property
+    def key(self) -> str:
+        """The name of the whole run. The order of arms and studies shows in the report."""
+        return key_of(json.dumps(self.survey.to_dict()))
+
+    @cached_property
+    def records(self) -> dict[str, str]:
+        survey, settings = self.survey, self.survey.settings
+        return {
+            name: paths.artifact(
+                "records",
+                name,
+                key_of(
+                    dataset.given(),
+                    settings.seed,
+                    settings.columns_read_by_studies(name),
+                    survey.sources[name],
+                    survey.deletions[name],
+                    survey.code["records"],
+                ),
+            )
+            for name, dataset in settings.used_datasets.items()
+        }
+
+    def backbone_key(self, model: Model) -> str:
+        return key_of(model.name, self.survey.training_versions(model))
+
+    def inputs(self, dataset: str, model: Model) -> str:
+        """The file that this model's inputs come from."""
+        if not model.frozen:
+            return self.records[dataset]
+        key = key_of(self.records[dataset], self.backbone_key(model))
+        return paths.artifact("features", dataset, key)
+
+    @cached_property
+    def features(self) -> dict[str, tuple[str, Model]]:
+        settings = self.survey.settings
+        return {
+            self.inputs(study.dataset, model): (study.dataset, model)
+            for study in settings.studies.values()
+            for arm in study.arms.values()
+            if (model := study.model_of(arm, settings.datasets[study.dataset])).frozen
+        }
+
+    def _for_studies(self, kind: str, depends_on: Any) -> dict[str, str]:
+        return {
+            name: paths.artifact(
+                kind,
+                study.dataset,
+                key_of(kind, name, self.records[study.dataset], depends_on(study)),
+            )
+            for name, study in self.survey.settings.studies.items()
+        }
+
+    @cached_property
+    def samples(self) -> dict[str, str]:
+        code = self.survey.code["planning"]
+        return self._for_studies(
+            "samples", lambda study: [study.model_dump(include=_SAMPLE_KEYS), code]
+        )
+
+    @cached_property
+    def assignments(self) -> dict[str, str]:
+        code = self.survey.code
+        return self._for_studies(
+            "assignments",
+            lambda study: [
+                study.model_dump_json(),
+                code["planning"],
+                [code.get(arm.placement) for arm in study.arms.values()],
+            ],
+        )
+
+    @cached_property
+    def needs(self) -> dict[str, list[str]]:
+        """The inputs of every artifact up to the plan."""
+        needs: dict[str, list[str]] = {path: [] for path in self.records.values()}
+        needs |= {path: [self.records[dataset]] for path, (dataset, _) in self.features.items()}
+        for name, study in self.survey.settings.studies.items():
+            needs[self.samples[name]] = [self.records[study.dataset]]
+            needs[self.assignments[name]] = [self.records[study.dataset], self.samples[name]]
+        return needs
+
+
+def owner(path: str, named: dict[str, str]) -> str:
+    """The dataset or study that an artifact belongs to."""
+    return next(name for name, candidate in named.items() if candidate == path)

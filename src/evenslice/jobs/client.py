@@ -1,0 +1,39 @@
+"""What a rule's shell command runs: `python -IS client.py RUN RULE OUTPUT LOG`.
+
+It hands the job to a fork server that has its libraries loaded, or, where there is none, becomes
+the job itself. Its start-up is paid by every job, so it imports next to nothing.
+"""
+
+import _socket
+import os
+import sys
+
+TORCH_RULES = {"train_slice", "train_helper_slice", "score_model", "extract_features"}
+SOCKETS = "EVENSLICE_SOCKETS"
+
+
+def main(arguments: list[str]) -> int:
+    server = "torch" if arguments[1] in TORCH_RULES else "tables"
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        # A job that SLURM runs on this very machine must stay within its allocation.
+        if os.environ.get("SLURM_JOB_ID", "") != os.environ[f"{SOCKETS}_SLURM_JOB"]:
+            raise KeyError
+        connection.connect(f"{os.environ[SOCKETS]}/{server}")
+    except (KeyError, OSError):
+        environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+        command = [sys.executable, "-P", "-m", "evenslice.jobs", *arguments]
+        os.execve(sys.executable, command, environment)
+    connection.sendall("\0".join(arguments).encode() + b"\n")
+    try:
+        status = connection.recv(1)
+    except ConnectionError:
+        status = b""
+    if not status:
+        with open(arguments[3], "a") as log:
+            log.write("The job was killed, perhaps for lack of memory. Try fewer --cores.\n")
+    return status[0] if status else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,102 @@
+"""What a run knows of the world. The main process finds it out once, and hands it to its jobs."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, Self
+
+from evenslice.config.arm import Model
+from evenslice.config.loading import validate
+from evenslice.config.settings import Settings
+from evenslice.datasets.downloads import backbone_weights
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.forgetting.deletions import check_list
+from evenslice.jobs import machine
+from evenslice.methods.catalog import Methods
+from evenslice.store.code import is_reference, package_digest, reference_digest
+from evenslice.store.keys import file_digest, key_of
+
+LIBRARIES = ["evenslice", "torch", "timm", "numpy", "scipy", "pandas", "aif360", "snakemake"]
+# The source that each stage runs. Editing it renames that stage's artifacts.
+STAGE_CODE = {
+    "records": ("datasets", "config", "store", "jobs/reading.py"),
+    "planning": ("planning", "methods", "config", "store", "jobs"),
+    "training": ("training", "methods", "store/keys.py", "jobs/training.py"),
+    "evaluation": ("evaluation", "jobs/evaluating.py"),
+    "reporting": ("reporting",),
+}
+
+
+def weights_name(model: Model) -> str:
+    return str(model.weights or model.name)
+
+
+@dataclass
+class Survey:
+    settings: Settings
+    # By dataset: hashes of its source files and of its deletion list.
+    sources: dict[str, str]
+    deletions: dict[str, str]
+    # By `weights_name`: the path and hash of a backbone's weights.
+    weights: dict[str, dict[str, str]]
+    # By stage, or by `module:name` for the user's own.
+    code: dict[str, str]
+    versions: dict[str, str]
+    device: str
+    has_bf16: bool
+
+    @classmethod
+    def take(cls, settings: Settings, download: bool = True) -> Self:
+        deletions = {name: key_of(sorted(check_list(settings, name))) for name in settings.datasets}
+        code = {stage: package_digest(*parts) for stage, parts in STAGE_CODE.items()}
+        weights: dict[str, dict[str, str]] = {}
+        for study in settings.studies.values():
+            dataset = settings.datasets[study.dataset]
+            for arm in study.arms.values():
+                model = study.model_of(arm, dataset)
+                methods: Methods = study.candidates_of(arm, dataset)[0].methods
+                for name in filter(None, [model.name, arm.placement, arm.aggregation, *methods]):
+                    if is_reference(name) and name not in code:
+                        code[name] = reference_digest(name)
+                if model.is_pretrained and weights_name(model) not in weights:
+                    path = backbone_weights(model)
+                    weights[weights_name(model)] = {"path": str(path), "sha256": file_digest(path)}
+        device = machine.choose_device(settings.compute)
+        return cls(
+            settings=settings,
+            sources={name: fingerprint(d, download) for name, d in settings.used_datasets.items()},
+            deletions=deletions,
+            weights=weights,
+            code=code,
+            versions={library: version(library) for library in LIBRARIES},
+            device=device,
+            has_bf16=device == "cuda" or machine.cpu_has_bf16(),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"settings": self.settings.given()}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        values = {name: value for name, value in stored.items() if name != "format_version"}
+        return cls(**values | {"settings": validate(values["settings"])})
+
+    def setup(self, convolutional: bool) -> dict[str, Any]:
+        compute = self.settings.compute
+        automatic = "bf16" if convolutional and self.has_bf16 else "fp32"
+        return {
+            "device": self.device,
+            "precision": automatic if compute.precision == "auto" else compute.precision,
+            "threads": compute.threads,
+            "cuda_graphs": compute.cuda_graphs and self.device == "cuda",
+        }
+
+    def training_versions(self, model: Model) -> dict[str, Any]:
+        """All outside the recipe that a model's bits depend on."""
+        found: dict[str, Any] = {name: self.versions[name] for name in ("torch", "scipy")}
+        found["code"] = [self.code["training"], self.code.get(str(model.name))]
+        if model.is_pretrained:
+            found["timm"] = self.versions["timm"]
+            found["weights"] = self.weights[weights_name(model)]["sha256"]
+        if model.frozen:
+            found["features"] = self.setup(convolutional=True)
+        return found

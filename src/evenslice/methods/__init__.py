@@ -1,0 +1,1 @@
+"""What each method is called, takes, needs first and costs. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Synthesis, placement, the job graph and deletion cost. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Paths, keys, atomic writes and format versions."""

@@ -1,0 +1,117 @@
+"""Digests of the code that a job runs, and the loading of a user's own `module:name`."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from evenslice.errors import EvensliceError, suggestion
+from evenslice.store.keys import file_digest, key_of
+
+PACKAGE = Path(__file__).parent.parent
+Definition = ast.FunctionDef | ast.ClassDef
+
+
+def is_reference(name: str) -> bool:
+    return ":" in name
+
+
+@cache
+def package_digest(*parts: str) -> str:
+    """Hash the source in these files and folders of the package."""
+    files = [file for part in parts for file in [PACKAGE / part, *(PACKAGE / part).rglob("*")]]
+    source = [file for file in sorted(files) if file.suffix in {".py", ".jinja", ".css", ".yaml"}]
+    return key_of([file_digest(file) for file in source])
+
+
+def reference_digest(reference: str) -> str:
+    """Hash a definition, what it uses in its file, and the local modules that the file imports.
+
+    Other definitions in the file do not count, so editing one retrains only its own arms.
+    """
+    module, _, name = reference.partition(":")
+    path = _find(module, [str(Path.cwd()), *sys.path])
+    if path is None:
+        raise EvensliceError(f'there is no module "{module}". Put {module}.py in this folder.')
+    body = _parse(path).body
+    names = {bound for statement in body for bound in _bound_names(statement)}
+    if name not in names:
+        raise EvensliceError(f'{path.name} does not define "{name}". {suggestion(name, names)}')
+    used = _reachable(body, name)
+    root = path.parents[module.count(".") + (path.name == "__init__.py")]
+    imported = sorted(_local_imports(path, used, root, {path}))
+    return key_of([ast.dump(node) for node in used], [ast.dump(_parse(p)) for p in imported])
+
+
+def load_reference(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    # Bytecode is checked by size and whole seconds, so a quick edit could run stale code.
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return getattr(import_module(module), name)
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+
+
+def _find(module: str, roots: list[str]) -> Path | None:
+    """Locate a module's file without importing it, since that could import torch."""
+    origin = None
+    for part in module.split("."):
+        spec = PathFinder.find_spec(part, roots)
+        if spec is None:
+            return None
+        origin, roots = spec.origin, list(spec.submodule_search_locations or [])
+    return Path(origin) if origin and origin.endswith(".py") else None
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise EvensliceError(f"{path.name}, line {error.lineno}: {error.msg}.") from None
+
+
+def _bound_names(statement: ast.stmt) -> Iterator[str]:
+    if isinstance(statement, Definition):
+        yield statement.name
+        return
+    for node in ast.walk(statement):
+        if isinstance(node, ast.alias):
+            yield node.asname or node.name
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+
+
+def _reachable(body: list[ast.stmt], name: str) -> list[ast.stmt]:
+    names = {name}
+    while True:
+        used = [s for s in body if not isinstance(s, Definition) or s.name in names]
+        found = {n.id for s in used for n in ast.walk(s) if isinstance(n, ast.Name)}
+        if found <= names:
+            return used
+        names |= found
+
+
+def _local_imports(path: Path, body: list[ast.stmt], root: Path, seen: set[Path]) -> Iterator[Path]:
+    if root.name == "site-packages":
+        return
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, ast.Import):
+            base, modules = root, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[node.level - 1] if node.level else root
+            prefix = [node.module] if node.module else []
+            modules = [*prefix, *(".".join([*prefix, alias.name]) for alias in node.names)]
+        else:
+            continue
+        for found in filter(None, (_find(module, [str(base)]) for module in modules)):
+            if found not in seen:
+                seen.add(found)
+                yield found
+                yield from _local_imports(found, _parse(found).body, root, seen)

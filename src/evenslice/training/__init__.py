@@ -1,0 +1,1 @@
+"""Models, methods and one step loop. Takes plain dataclasses and knows nothing of Snakemake."""

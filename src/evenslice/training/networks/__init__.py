@@ -1,0 +1,1 @@
+"""The models, and the encoders that turn stored records into their inputs."""

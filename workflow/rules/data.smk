@@ -1,0 +1,33 @@
+localrules:
+    read_records,
+
+
+rule read_records:
+    """Read a source, drop the forgotten, and store the rest in the one record format."""
+    output:
+        records=paths.artifact("records"),
+    log:
+        paths.log("read_records"),
+    conda:
+        ENVIRONMENT
+    shell:
+        pipeline.command("read_records")
+
+
+rule extract_features:
+    """Run a frozen backbone over the records, once for all arms."""
+    input:
+        records=pipeline.early_inputs("features"),
+    output:
+        features=paths.artifact("features"),
+    log:
+        paths.log("extract_features"),
+    conda:
+        ENVIRONMENT
+    threads: pipeline.threads
+    resources:
+        mem_mb=lambda wildcards, attempt: 4000 * attempt,
+        runtime=lambda wildcards, attempt: 120 * attempt,
+        **pipeline.gpus,
+    shell:
+        pipeline.command("extract_features")

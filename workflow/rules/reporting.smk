@@ -1,0 +1,54 @@
+localrules:
+    draw_figures,
+    write_report,
+    issue_receipts,
+
+
+rule draw_figures:
+    """Draw the figures that suit what each study varies, as PNG and PDF."""
+    input:
+        results=pipeline.published,
+    output:
+        stamp=pipeline.stamp("figures"),
+        figures=report(
+            directory(paths.FIGURES),
+            patterns=["{study}/{figure}.png"],
+            caption="../captions/figure.rst",
+            category="{study}",
+            labels={"figure": "{figure}"},
+        ),
+    log:
+        paths.run_log("draw_figures"),
+    conda:
+        ENVIRONMENT
+    shell:
+        pipeline.command("draw_figures")
+
+
+rule write_report:
+    """Write the one-page report, and its tables as CSV and LaTeX."""
+    input:
+        figures=ancient([pipeline.stamp("figures"), paths.FIGURES]),
+    output:
+        stamp=pipeline.stamp("report"),
+        page=paths.PAGE,
+    log:
+        paths.run_log("write_report"),
+    conda:
+        ENVIRONMENT
+    shell:
+        pipeline.command("write_report")
+
+
+rule issue_receipts:
+    """Close the open deletion requests, now that erasure and retraining are both done."""
+    input:
+        report=ancient([pipeline.stamp("report"), paths.PAGE]),
+    output:
+        stamp=pipeline.stamp("receipts"),
+    log:
+        paths.run_log("issue_receipts"),
+    conda:
+        ENVIRONMENT
+    shell:
+        pipeline.command("issue_receipts")

@@ -1,0 +1,28 @@
+rule plan:
+    """Read the data, work out every job, and erase what held a deleted record."""
+    input:
+        ancient(pipeline.stamp("erase")),
+
+
+rule train:
+    """Train every checkpoint."""
+    input:
+        pipeline.all_checkpoints,
+
+
+rule evaluate:
+    """Write the tables under results/."""
+    input:
+        pipeline.published,
+
+
+rule figures:
+    """Draw reports/figures/."""
+    input:
+        ancient(pipeline.stamp("figures")),
+
+
+rule report:
+    """Write reports/index.html, and the receipts that are due."""
+    input:
+        ancient(pipeline.stamp("receipts")),

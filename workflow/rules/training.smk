@@ -1,0 +1,66 @@
+ruleorder: train_slice > train_helper_slice
+
+
+rule train_slice:
+    """Continue one shard's model over its next slice."""
+    input:
+        previous=pipeline.untraced_inputs,
+    output:
+        checkpoint=paths.artifact("checkpoints"),
+    log:
+        paths.log("train_slice"),
+    group:
+        pipeline.bundle("checkpoints")
+    conda:
+        ENVIRONMENT
+    threads: pipeline.threads
+    resources:
+        mem_mb=pipeline.memory("checkpoints"),
+        runtime=pipeline.minutes("checkpoints"),
+        **pipeline.gpus,
+    shell:
+        pipeline.command("train_slice")
+
+
+rule train_helper_slice:
+    """The same training, with the same bytes, which also keeps each row's loss history."""
+    input:
+        previous=pipeline.inputs("checkpoints"),
+    output:
+        checkpoint=paths.artifact("checkpoints"),
+        history=paths.artifact("histories"),
+    log:
+        paths.log("train_helper_slice"),
+    group:
+        pipeline.bundle("checkpoints")
+    conda:
+        ENVIRONMENT
+    threads: pipeline.threads
+    resources:
+        mem_mb=pipeline.memory("checkpoints"),
+        runtime=pipeline.minutes("checkpoints"),
+        **pipeline.gpus,
+    shell:
+        pipeline.command("train_helper_slice")
+
+
+rule score_model:
+    """Run one shard's last model over the validation and test records."""
+    input:
+        checkpoint=pipeline.inputs("scores"),
+    output:
+        scores=paths.artifact("scores"),
+    log:
+        paths.log("score_model"),
+    group:
+        pipeline.bundle("scores")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: pipeline.threads
+    resources:
+        mem_mb=pipeline.memory("scores"),
+        runtime=pipeline.minutes("scores"),
+        **pipeline.gpus,
+    shell:
+        pipeline.command("score_model")
