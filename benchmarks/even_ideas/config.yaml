@@ -11,8 +11,10 @@ studies:
     keep: final
     arms:
       monolith: {methods: [logit-adjustment]}
-      by-degree: &even {shards: 5, slices: 3, strategy: even, aggregation: softmax}
+      even: &even {shards: 5, slices: 3, strategy: even}
+      unscaled-rate: {<<: *even, scale_learning_rate: false}
       averaged-logits: {<<: *even, aggregation: logits}
       most-confident: {<<: *even, aggregation: "ideas:weigh_by_confidence"}
-      rarest-only: {<<: *even, cost_budget: 1.15}
-      shared-last: {<<: *even, placement: "ideas:rare_in_last_slice"}
+      smaller-budget: {<<: *even, cost_budget: 1.05}
+      rare-last: {<<: *even, placement: "ideas:rare_in_last_slice"}
+      rare-first: {<<: *even, placement: "ideas:rare_in_first_slice"}

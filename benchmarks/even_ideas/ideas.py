@@ -3,11 +3,19 @@
 import numpy as np
 
 
-def rare_in_last_slice(subjects, shards, slices):
+def rare_in_slice(subjects, shards, slices, chosen):
     _, label, counts = np.unique(subjects.label, return_inverse=True, return_counts=True)
     rare = counts[label] < counts.max() / 2
-    slice_ = np.where(rare, slices - 1, subjects.at_random(slices, "slice"))
+    slice_ = np.where(rare, chosen, subjects.at_random(slices, "slice"))
     return subjects.at_random(shards, "shard"), slice_
+
+
+def rare_in_last_slice(subjects, shards, slices):
+    return rare_in_slice(subjects, shards, slices, slices - 1)
+
+
+def rare_in_first_slice(subjects, shards, slices):
+    return rare_in_slice(subjects, shards, slices, 0)
 
 
 def weigh_by_confidence(logits):

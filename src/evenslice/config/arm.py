@@ -80,7 +80,7 @@ class Training(Section):
 
 class Undersample(Section):
     like_shards: int | None = Field(None, ge=1)
-    """Keep N / sqrt(this) records, so that a deletion costs what it does with this many shards."""
+    """Keep N / sqrt(this) records, which is Koch and Soll's match for this many shards."""
     fraction: float | None = Field(None, gt=0, le=1)
     """Or keep this share of the records."""
 
@@ -130,6 +130,8 @@ class Arm(Section):
     """For `even`: the most that a deletion may cost, as a multiple of SISA's."""
     protect_groups: bool = True
     """For `even`: protect rare (class, group) pairs, where the dataset names groups."""
+    scale_learning_rate: bool = True
+    """For `even`: make up for a shard's fewer steps with sqrt(shards), at most 3, times the rate."""
     undersample: Undersample | None = None
     """Thin the largest classes, for a lone shard."""
     placement: str = "random"
@@ -184,15 +186,16 @@ class Arm(Section):
             raise WrongKey("slices", "with by-date the calendar makes the slices. Set period.")
         if self.placement == "later-slices" and self.slices == 1:
             raise WrongKey("slices", "later-slices needs at least 2.")
-        if self.placement in {"fewer-shards", "threshold"} and self.shards == 1:
-            if self.threshold is None:
-                raise WrongKey("shards", f"{self.placement} needs at least 2.")
+        orders_shards = self.placement in {"fewer-shards", "threshold"}
+        if orders_shards and self.shards == 1 and self.threshold is None:
+            raise WrongKey("shards", f"{self.placement} needs at least 2.")
         needs = {
             "threshold": ("placement", "threshold"),
             "date": ("placement", "by-date"),
             "period": ("placement", "by-date"),
             "cost_budget": ("strategy", "even"),
             "protect_groups": ("strategy", "even"),
+            "scale_learning_rate": ("strategy", "even"),
         }
         for key, (other, value) in needs.items():
             if key in self.model_fields_set and getattr(self, other) != value:

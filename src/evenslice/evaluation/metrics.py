@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenslice.evaluation.scopes import cells, group_columns, scopes
 from evenslice.planning.cost import Costs
-from evenslice.planning.synthesis import Sample
+from evenslice.planning.synthesis import MAJORITY, Sample
 
 
 class Metric(NamedTuple):
@@ -51,6 +51,14 @@ def error_metrics(rows: pd.DataFrame, sample: Sample, positive: str | None) -> I
     if group_columns(rows):
         weighted = _weighted_accuracy(rows, right, sample.rows)
         yield Metric("overall", "all", "weighted_accuracy", weighted, len(rows))
+
+
+def multiples(metrics: list[Metric]) -> Iterator[Metric]:
+    """Each size group's error over the majority's; undefined when the majority makes none."""
+    sizes = {metric.key: metric for metric in metrics if metric.scope == "size"}
+    majority = sizes[MAJORITY].value if MAJORITY in sizes else np.nan
+    for size in sizes.values():
+        yield size._replace(metric="error_multiple", value=size.value / (majority or np.nan))
 
 
 def _weighted_accuracy(rows: pd.DataFrame, right: np.ndarray, training: pd.DataFrame) -> float:

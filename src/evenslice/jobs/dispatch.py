@@ -22,8 +22,8 @@ MODULES = {
     "evaluate_ensemble": "evaluating",
     "compute_metrics": "measuring",
     "publish_results": "publishing",
-    "draw_figures": "publishing",
-    "write_report": "publishing",
+    "draw_figures": "reporting",
+    "write_report": "reporting",
     "issue_receipts": "forgetting",
 }
 # A job's exit status when its log ends in a message for the user.

@@ -55,6 +55,13 @@ def read_spec(plan: str, output: str) -> dict[str, Any]:
         return dict(json.loads(query.fetchone()[0]))
 
 
+def summary_in(plan: str, study: str) -> str:
+    with _connect(plan) as database:
+        pattern = paths.artifact("summaries", "*", "*")
+        found = database.execute("SELECT output FROM tasks WHERE output GLOB ?", [pattern])
+        return str(next(output for (output,) in found if study_of(output) == study))
+
+
 @dataclass
 class Plan:
     tasks: dict[str, Task]

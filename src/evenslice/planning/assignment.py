@@ -20,7 +20,7 @@ from evenslice.planning.undersampling import kept_rows
 class Assignment:
     # `row` (the position in `Records.index`), shard and slice; ascending in `row`.
     places: pd.DataFrame
-    # What `even` decided: whether to adjust the logits, and the copies of each rare cell.
+    # What `even` decided: to adjust the logits, a factor on the rate, and each rare cell's copies.
     facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -46,6 +46,8 @@ def assign(sample: Sample, study: Study, arm: Arm) -> Assignment:
     # Copies follow the home shard in a ring, so a subject's records touch few shards between them.
     places["shard"] = (places["shard"] + places.groupby("row").cumcount()) % shards
     facts = {"adjusts": not sharing.is_balanced, "shared": _describe(sample, arm, sharing)}
+    if arm.scale_learning_rate and not sharing.is_balanced:
+        facts["rate_factor"] = even.rate_factor(shards)
     return Assignment(places, facts)
 
 

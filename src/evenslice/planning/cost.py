@@ -9,6 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from evenslice.config.arm import Arm
+from evenslice.config.dataset import Dataset
+from evenslice.config.study import Study
+from evenslice.planning.graph import steps_for
+
+
+def monolith_samples(study: Study, dataset: Dataset, records: int) -> int:
+    """The unit of cost: one plain model on all records, with the study's training settings."""
+    training = study.training_of(Arm(), dataset)
+    return steps_for(training.epochs * records, training.batch_size) * training.batch_size
+
 
 @dataclass
 class Costs:

@@ -33,7 +33,7 @@ def _trunk(recipe: dict[str, Any], weights_bytes: int) -> tuple[int, int, float]
     if name == "mlp":
         return 0, math.prod(layout["shape"]), 2e-8 * math.prod(layout["shape"])
     if name == "cnn":
-        return (6_000, 800, 5e-8 * pixels) if pixels < 2_500 else (100_000, 4_600, 5e-8 * pixels)
+        return (5_300, 512, 4e-8 * pixels) if pixels < 1_400 else (100_000, 2_304, 4e-8 * pixels)
     if name == "resnet18":
         return 4_230_000 if pixels <= 1_024 else 11_180_000, 512, 1.2e-6 * pixels
     parameters = weights_bytes // 4 or 1_000_000  # the size of a user's own model is a guess

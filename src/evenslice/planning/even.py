@@ -22,6 +22,7 @@ RARE_BELOW = 0.5
 SPENDABLE = 0.9
 # Extra copies come in steps of this factor, so that a deletion seldom changes their number.
 COPY_STEP = 1.12
+MOST_RATE_FACTOR = 3.0
 
 
 @dataclass
@@ -57,6 +58,11 @@ def allocate(
     while cost(copies(level)) > allowed:
         level /= 1.01
     return copies(level), copies(records.max())
+
+
+def rate_factor(shards: int) -> float:
+    """A shard takes fewer steps than a monolith, and an adjusted loss needs them to fit."""
+    return min(float(np.sqrt(shards)), MOST_RATE_FACTOR)
 
 
 def share(sample: Sample, arm: Arm, shards: int) -> Sharing:

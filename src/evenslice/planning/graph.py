@@ -88,10 +88,12 @@ class Ensemble:
         """Shard by shard, helpers first. A shard's last job makes the model that votes."""
         has_groups = bool(self.records.group_columns)
         methods = methods_of(candidate, self.arm, self.assignment, has_groups)
+        rate = candidate.training.learning_rate * self.assignment.facts.get("rate_factor", 1)
+        training = candidate.training.model_copy(update={"learning_rate": rate})
         jobs = []
         for shard, places in self.assignment.places.groupby("shard"):
             rows, slices = places["row"].to_numpy(), places["slice"].to_numpy()
-            jobs += self._shard_jobs(_Shard(int(shard), rows, slices), candidate.training, methods)
+            jobs += self._shard_jobs(_Shard(int(shard), rows, slices), training, methods)
         return jobs
 
     def _shard_jobs(self, shard: "_Shard", training: Training, methods: Methods) -> list[Job]:

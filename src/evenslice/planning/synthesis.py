@@ -74,7 +74,7 @@ class Sample:
 def size_groups(study: Study, classes: list[str], repeat: int) -> dict[str, str]:
     if not study.imbalance:
         return {}
-    return {label: MAJORITY for label in classes} | {
+    return dict.fromkeys(classes, MAJORITY) | {
         label: f"1:{ratio:g}" for label, ratio in _ratios(study, classes, repeat).items()
     }
 

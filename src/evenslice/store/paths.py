@@ -55,8 +55,14 @@ def stamp(step: str, key: str) -> str:
     return f"{STAMPS}/{step}/{key}"
 
 
+def details(study: str) -> str:
+    """The tables that only evenslice itself reads."""
+    return f"{RESULTS}/{study}/details"
+
+
 def result(study: str, table: str) -> str:
-    return f"{RESULTS}/{study}/{table}.parquet"
+    folder = f"{RESULTS}/{study}" if table in RESULT_TABLES else details(study)
+    return f"{folder}/{table}.parquet"
 
 
 def study_summary(study: str) -> str:

@@ -63,18 +63,18 @@ def _head(width: int, architecture: Architecture, classes: int) -> nn.Sequential
 
 
 def _cnn_trunk(shape: Shape) -> tuple[nn.Module, int]:
-    """Shrink the image with strided convolutions, at least two, until it is 8 pixels or less."""
-    channels, height, width = shape
-    layers: list[nn.Module] = []
-    depth = 0
-    while depth < 2 or max(height, width) > 8:
-        kernel, stride, padding = (3, 2, 1) if depth else (7, 3, 2)
-        outputs = min(16 << depth, 128)
-        convolution = nn.Conv2d(channels, outputs, kernel, stride, padding, bias=False)
-        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
-        height, width = ((side + 2 * padding - kernel) // stride + 1 for side in (height, width))
-        channels, depth = outputs, depth + 1
-    return nn.Sequential(*layers, FlattenPixels()), channels * height * width
+    """A pooled stem, strided convolutions down to 8 pixels or less, and a last plain one."""
+    channels, side = 16, (shape[1] - 2) // 4
+    stem = nn.Conv2d(shape[0], channels, 6, 2, 1, bias=False)
+    layers: list[nn.Module] = [stem, nn.MaxPool2d(2), nn.BatchNorm2d(channels), nn.ReLU(True)]
+    stride = 2
+    while stride == 2:
+        stride, padding = (2, 1) if side > 8 else (1, int(side < 4))
+        outputs = min(2 * channels, 128)
+        convolution = nn.Conv2d(channels, outputs, 3, stride, padding, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(True)]
+        channels, side = outputs, (side + 2 * padding - 3) // stride + 1
+    return nn.Sequential(*layers, FlattenPixels()), channels * side * side
 
 
 class FlattenPixels(nn.Module):

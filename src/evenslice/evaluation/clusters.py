@@ -1,0 +1,51 @@
+"""What TAB's small cluster caught."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evenslice.evaluation.metrics import share
+from evenslice.evaluation.scopes import group_columns
+from evenslice.methods.clustering import small_clusters
+
+CURVES = 120
+EXAMPLES = 24
+
+
+@dataclass
+class Clusters:
+    # The last history of each shard's helper, with the column `small`.
+    histories: list[pd.DataFrame]
+
+    @classmethod
+    def of(cls, histories: list[pd.DataFrame], classes: list[str]) -> "Clusters":
+        def split(history: pd.DataFrame) -> np.ndarray:
+            labels = pd.Index(classes).get_indexer(history["label"])
+            return small_clusters(history.filter(like="loss_").to_numpy(), labels)
+
+        return cls([history.assign(small=split(history)) for history in histories])
+
+    def catch(self, training: pd.DataFrame) -> dict[str, float]:
+        """A record goes against the bias when its group is not its class's most common one."""
+        rows = pd.concat(history[["id", "small"]] for history in self.histories)
+        small = rows["small"].to_numpy()
+        found = {"records": len(small), "small": int(small.sum())}
+        for column in group_columns(training)[:1]:
+            usual = training.groupby("label")[column].agg(lambda values: values.mode()[0])
+            unusual = training["id"][training[column] != training["label"].map(usual)]
+            against = rows["id"].isin(unusual).to_numpy()
+            return found | {"precision": share(against[small]), "recall": share(small[against])}
+        return found | {"precision": np.nan, "recall": np.nan}
+
+    def curves(self) -> pd.DataFrame:
+        """Some loss histories of the first shard from each cluster, without their ids."""
+        drawn = self.histories[0].sample(frac=1, random_state=0).groupby("small").head(CURVES)
+        losses = drawn.filter(like="loss_").to_numpy()
+        curve, epoch = np.indices(losses.shape).reshape(2, -1)
+        small = drawn["small"].to_numpy()[curve]
+        return pd.DataFrame({"curve": curve, "small": small, "epoch": epoch, "loss": losses.ravel()})
+
+    def example_ids(self) -> pd.Series:
+        small = pd.concat(history.loc[history["small"], ["id"]] for history in self.histories)
+        return small["id"].drop_duplicates().sample(frac=1, random_state=0).head(EXAMPLES)

@@ -1,0 +1,121 @@
+"""All that is measured on a study's ensembles, gathered into tables."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenslice.config.base import MOST_REQUESTS
+from evenslice.config.dataset import Dataset
+from evenslice.config.study import Study
+from evenslice.datasets.records import Records
+from evenslice.datasets.source import GROUP
+from evenslice.evaluation.fairness import fairness_metrics
+from evenslice.evaluation.intervals import bootstrap
+from evenslice.evaluation.metrics import Metric, cost_metrics, error_metrics, multiples, share
+from evenslice.evaluation.scopes import cells
+from evenslice.planning.cost import deletion_costs, monolith_samples
+from evenslice.planning.synthesis import Sample
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass
+class Measured:
+    """One arm and repeat."""
+
+    arm: str
+    sample: Sample
+    places: pd.DataFrame
+    # shard, slice and samples of each distinct training job, helpers and candidates included.
+    jobs: pd.DataFrame
+    predictions: pd.DataFrame
+
+
+@dataclass
+class Measurement:
+    records: Records
+    dataset: Dataset
+    study: Study
+    rows: dict[str, Rows] = field(default_factory=lambda: defaultdict(list))
+    # Why a fairness metric is undefined on the test records, by "<key>: <metric>".
+    undefined: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        index, classes = self.records.index, self.records.classes
+        training = index[index["split"] == "train"]
+        groups = [GROUP + name for name in self.records.group_columns]
+        self.held_out = {
+            split: index.loc[index["split"] == split, ["label", *groups]].reset_index(drop=True)
+            for split in ("validation", "test")
+        }
+        rarest = str(training["label"].value_counts().sort_index().idxmin())
+        self.positive = rarest if len(classes) == 2 else None
+        self.favourable = self.positive and (self.dataset.favourable or self.positive)
+        self.privileged = {
+            name: self.dataset.privileged.get(name) or str(training[GROUP + name].mode()[0])
+            for name in self.records.group_columns
+            if self.positive
+        }
+        self._guesses: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._batches: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def add(self, one: Measured) -> None:
+        costs = self._costs(one)
+        for (selected_by, split), part in one.predictions.groupby(["selected_by", "split"]):
+            rows = self.held_out[split].assign(predicted=part["predicted"].array)
+            where = {"arm": one.arm, "repeat": one.sample.repeat}
+            errors = list(error_metrics(rows, one.sample, self.positive))
+            self.rows["metrics"] += [
+                where | {"selected_by": selected_by, "split": split} | metric._asdict()
+                for metric in [*errors, *multiples(errors), *self._fairness(rows, split), *costs]
+            ]
+            if (selected_by, split) == ("mean", "test"):
+                guesses = pd.Index(self.records.classes).get_indexer(rows["predicted"])
+                self._guesses[one.arm].append(guesses.astype(np.int16))
+                right = (rows["label"] == rows["predicted"]).to_numpy()
+                self.rows["cells"] += [
+                    where | dict(label=label, group=group, accuracy=share(right[at]), n=len(at))
+                    for label, group, at in cells(rows)
+                ]
+
+    def _fairness(self, rows: pd.DataFrame, split: str) -> list[Metric]:
+        found = []
+        for name, value in self.privileged.items():
+            for metric, reason in fairness_metrics(rows, GROUP + name, value, str(self.favourable)):
+                found.append(metric)
+                if reason and split == "test":
+                    self.undefined[f"{metric.key}: {metric.metric}"] = reason
+        return found
+
+    def _costs(self, one: Measured) -> list[Metric]:
+        sample, likelihood = one.sample, self.study.arms[one.arm].likelihood
+        weights = sample.likelihoods(likelihood or self.study.likelihood)
+        subject = sample.subjects[0][sample.rows.index.get_indexer(one.places["row"])]
+        places = one.places.assign(subject=subject)
+        whole = monolith_samples(self.study, self.dataset, len(sample.rows))
+        jobs = one.jobs.assign(cost=one.jobs["samples"] / whole)
+        costs = deletion_costs(places, jobs, weights, resumes=self.study.keep == "all")
+        self._batches[one.arm].append(costs.batches(np.arange(1, MOST_REQUESTS + 1)))
+        if sample.repeat == 0 and (likelihood or self.study.likelihood):
+            grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
+            means = grid["likelihood"].mean().reset_index().assign(arm=one.arm)
+            self.rows["likelihoods"] += means.to_dict("records")
+        return list(cost_metrics(sample, costs, weights))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        test, classes = self.held_out["test"], self.records.classes
+        intervals = [
+            {"arm": arm} | row
+            for arm, guesses in self._guesses.items()
+            for row in bootstrap(test, np.stack(guesses), classes, self.positive)
+        ]
+        requests = np.arange(1, MOST_REQUESTS + 1)
+        batches = pd.concat(
+            pd.DataFrame({"arm": arm, "requests": requests, "cost": np.mean(costs, 0)})
+            for arm, costs in self._batches.items()
+        )
+        found = {name: pd.DataFrame(rows) for name, rows in self.rows.items()}
+        return found | {"intervals": pd.DataFrame(intervals), "batches": batches}

@@ -1,0 +1,46 @@
+# `strategy: even` against a monolith with the same loss, SISA and undersampling.
+datasets:
+  mnist: {name: mnist, validation: 0}
+  even-odd: {name: even-odd}
+  adult: {name: adult}
+  bar: {name: bar, image_size: 128}
+
+studies:
+  even-digits:
+    dataset: mnist
+    imbalance: [10, 100, 1000]
+    model: cnn
+    repeats: 10
+    arms:
+      <<: &arms
+        monolith: {}
+        sisa: &sisa {shards: 5, slices: 3}
+        rus-costs: {slices: 3, undersample: &rus {like_shards: 5}, methods: [costs]}
+        monolith-adjusted: {methods: [logit-adjustment]}
+        sisa-adjusted: {<<: *sisa, methods: [logit-adjustment]}
+        rus-adjusted: {slices: 3, undersample: *rus, methods: [logit-adjustment]}
+        even: {<<: *sisa, strategy: even}
+      # `even` raises the learning rate by sqrt(5), so the monolith gets that chance too.
+      monolith-faster: {methods: [logit-adjustment], training: {learning_rate: 1.34e-3}}
+
+  even-groups:
+    dataset: even-odd
+    training: {epochs: 4}
+    repeats: 10
+    arms:
+      sisa: *sisa
+      monolith-by-group: &by-group {methods: [{logit-adjustment: {by_group: true}}]}
+      even: {<<: *sisa, strategy: even}
+
+  even-adult:
+    dataset: adult
+    repeats: 5
+    arms: {<<: *arms, monolith-by-group: *by-group}
+
+  even-bar:
+    dataset: bar
+    imbalance: [5, 20]
+    model: {frozen: true}
+    training: {epochs: 30, learning_rate: 1.0e-3}
+    repeats: 6
+    arms: *arms
