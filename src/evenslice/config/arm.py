@@ -80,7 +80,7 @@ class Training(Section):
 
 class Undersample(Section):
     like_shards: int | None = Field(None, ge=1)
-    """Keep N / sqrt(this) records, which is Koch and Soll's match for this many shards."""
+    """Keep N / sqrt(this) records, so a deletion costs what it does with this many shards."""
     fraction: float | None = Field(None, gt=0, le=1)
     """Or keep this share of the records."""
 

@@ -32,6 +32,8 @@ class Measured:
     # shard, slice and samples of each distinct training job, helpers and candidates included.
     jobs: pd.DataFrame
     predictions: pd.DataFrame
+    # In a rehearsed study: the samples of the jobs that the simulated requests made necessary.
+    retrained: int | None = None
 
 
 @dataclass
@@ -103,7 +105,11 @@ class Measurement:
             grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
             means = grid["likelihood"].mean().reset_index().assign(arm=one.arm)
             self.rows["likelihoods"] += means.to_dict("records")
-        return list(cost_metrics(sample, costs, weights))
+        found = list(cost_metrics(sample, costs, weights))
+        if one.retrained is not None and self.study.rehearsal:
+            requests = self.study.rehearsal.requests
+            found.append(Metric("overall", "all", "rehearsal_cost", one.retrained / whole, requests))
+        return found
 
     def tables(self) -> dict[str, pd.DataFrame]:
         test, classes = self.held_out["test"], self.records.classes

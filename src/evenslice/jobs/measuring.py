@@ -12,7 +12,7 @@ from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.measurement import Measured, Measurement
 from evenslice.jobs.context import Context
 from evenslice.jobs.describing import describe_study
-from evenslice.jobs.plan import study_of
+from evenslice.jobs.plan import read_spec, study_of, summary_in
 from evenslice.jobs.planning import load_assignments, load_samples
 from evenslice.jobs.reading import load_records, open_source
 from evenslice.store import files, paths, tables
@@ -26,11 +26,16 @@ def compute_metrics(job: Context) -> None:
     records = load_records(job.blueprint.records[study.dataset])
     samples = load_samples(job.blueprint, name, records)
     measurement = Measurement(records, settings.datasets[study.dataset], study)
+    original = read_spec(job.plan, summary_in(job.plan, study.rehearses or name))["ensembles"]
+    before = {checkpoint["path"] for entry in original for checkpoint in entry["jobs"]}
     for entry, assignment in zip(entries, load_assignments(job.blueprint, name), strict=True):
         predictions = tables.read_table(entry["predictions"], ["selected_by", "split", "predicted"])
         jobs = pd.DataFrame(entry["jobs"]).drop_duplicates("path")
         sample = samples[entry["repeat"]]
-        measurement.add(Measured(entry["arm"], sample, assignment.places, jobs, predictions))
+        measured = Measured(entry["arm"], sample, assignment.places, jobs, predictions)
+        if study.rehearses:
+            measured.retrained = _retrained(jobs, before, resumes=study.keep == "all")
+        measurement.add(measured)
         entry |= tables.read_description(entry["predictions"]) | {"facts": assignment.facts}
 
     found = measurement.tables() | _cluster_tables(job, records, entries)
@@ -44,6 +49,11 @@ def compute_metrics(job: Context) -> None:
     tables.write_parts(table_of(job.output, "predictions"), map(_predictions, entries))
     summary = describe_study(settings, name, measurement, samples, entries)
     files.write_json(job.output, summary | {"tables": [*found, "assignments", "predictions"]})
+
+
+def _retrained(jobs: pd.DataFrame, before: set[str], resumes: bool) -> int:
+    new = ~jobs["path"].isin(before)
+    return int(jobs["samples"][new if resumes else new.groupby(jobs["shard"]).transform("any")].sum())
 
 
 def table_of(summary: str, table: str) -> str:

@@ -1,0 +1,1 @@
+"""Figures, tables and the page. They read only the result tables."""

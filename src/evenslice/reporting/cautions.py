@@ -1,0 +1,60 @@
+"""What a reader must know before trusting a study's numbers."""
+
+from collections.abc import Iterator
+
+from evenslice.methods.catalog import describe
+from evenslice.reporting.results import Results
+from evenslice.reporting.wording import count, joined
+
+# Below this, a 95% interval on an error can be wider than 35 points.
+FEWEST_TEST_RECORDS = 30
+
+
+def data_cautions(study: Results) -> Iterator[str]:
+    """These also go to the terminal."""
+    records = study.summary["records"]
+    yield from records["notes"]
+    if records["unmatched"]:
+        yield (
+            f"Ids on the deletion list that match no record in the source: {records['unmatched']:,}. "
+            "They stay barred. If you expected a match, check their spelling."
+        )
+    if untested := [label for label in records["classes"] if label not in study.keys("class")]:
+        yield f"No test record has the class {joined(untested)}; the balanced error leaves it out."
+    if diverged := [name for name, arm in study.arms.items() if arm["diverged"]]:
+        yield f"Training diverged in {joined(diverged)}. Lower the learning rate."
+
+
+def cautions(study: Results) -> Iterator[str]:
+    yield from data_cautions(study)
+    yield from _too_few(study)
+    for metric, reason in study.summary["undefined"].items():
+        yield f"{metric} is undefined, because {reason}."
+    if skewed := [name for name, arm in study.arms.items() if _is_rebalanced(arm)]:
+        yield (
+            f"The probabilities of {joined(skewed)} are not calibrated: rebalancing raises those "
+            "of rare classes on purpose. Use them to rank records, not as risks."
+        )
+    for name, arm in study.arms.items():
+        if any(cell["shards"] < 0.9 * cell["wanted"] for cell in arm["shared"]):
+            yield (
+                f"{name} shares the rare records only in part, to stay within its cost_budget. "
+                "A higher one would copy them into more shards."
+            )
+    if study.summary["settings"].get("keep") == "final":
+        yield "This study keeps only final checkpoints, so a deletion retrains its shard in full."
+
+
+def _is_rebalanced(arm: dict) -> bool:
+    return arm["kind"] == "undersampled" or any(describe(name).purpose for name in arm["methods"])
+
+
+def _too_few(study: Results) -> Iterator[str]:
+    intervals = study.table("intervals").query("metric == 'error' and scope != 'overall'")
+    sizes = {f"{row.scope} {row.key}": row.n for row in intervals.itertuples()}
+    if study.summary["groups"]:
+        cells = study.table("cells").drop_duplicates(["label", "group"])
+        sizes |= {f"class {row.label} within {row.group}": row.n for row in cells.itertuples()}
+    few = [f"{name} ({count(n, 'record')})" for name, n in sizes.items() if n < FEWEST_TEST_RECORDS]
+    if few:
+        yield f"Too few test records to judge: {joined(few)}."

@@ -1,0 +1,75 @@
+"""Tables on what deletions cost."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evenslice.evaluation.fairness import DIFFERENCES
+from evenslice.reporting.numbers import Number, Unit
+from evenslice.reporting.results import Results
+from evenslice.reporting.tables.table import OVER_REPEATS, Table, means
+
+BATCHES = (1, 5, 20, 100, 1_000)
+
+
+def by_request(study: Results) -> Iterator[Table]:
+    scopes = [("overall", "all")]
+    scopes += [(scope, key) for scope in (study.scope, "group") for key in study.keys(scope)]
+    rows = [
+        ["anyone" if scope == "overall" else key]
+        + [Number(cost) for cost in study.values("deletion_cost", scope, key).mean()]
+        for scope, key in scopes
+    ]
+    note = "Samples trained on again for one request, as a share of training a plain monolith."
+    title = "The cost of a request, by who makes it"
+    yield Table("request-costs", title, note, ["from", *study.arms], rows)
+
+
+def batches(study: Results) -> Iterator[Table]:
+    columns = [
+        (f"{size:,}", {a: Number(1 / c, unit="multiple") for a, c in study.batch_costs(size).items()})
+        for size in BATCHES
+    ]
+    note = "How many times faster than training a plain monolith, for so many requests at once."
+    yield Table.by_arm("speed-ups", "Speed-up for a batch of requests", note, columns)
+
+
+def sharing(study: Results) -> Iterator[Table]:
+    rows = [
+        [name, " within ".join(filter(None, [cell["label"], cell["group"]])), cell["records"]]
+        + [Number(cell[key], unit="multiple") for key in ("shards", "wanted")]
+        for name, arm in study.arms.items()
+        for cell in sorted(arm["shared"], key=lambda cell: cell["records"])
+    ]
+    if rows:
+        header = ["arm", "rare class", "training records", "copies", "copies without a budget"]
+        note = "The shards that a record goes to on average, in the first repeat."
+        yield Table("sharing", "What even shares", note, header, rows)
+
+
+def rehearsal(study: Results) -> Iterator[Table]:
+    if not (after := study.rehearsed):
+        return
+    measures: list[tuple[str, tuple[Any, ...], Unit]] = [
+        (f"error: {key}", ("error", scope, key), "percent")
+        for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]
+        for key in keys
+    ]
+    measures += [(n.replace("_", " "), (n,), "percent") for n in ("balanced_error", "deletion_cost")]
+    measures += [
+        (f"{name.replace('_', ' ')}: {column}", (name, "group", f"{column}={value}"), "plain")
+        for column, value in study.summary["privileged"].items()
+        for name in DIFFERENCES
+    ]
+    rows: list[list[Any]] = []
+    for arm, cost in means(after.values("rehearsal_cost")).items():
+        rows.append([arm, "cost of this batch", "", cost, ""])
+        for title, where, unit in measures:
+            old, new = study.values(*where)[arm], after.values(*where)[arm]
+            change = Number.over(new - old, "points" if unit == "percent" else unit)
+            rows.append([arm, title, Number.over(old, unit), Number.over(new, unit), change])
+    asked = study.summary["settings"]["rehearsal"]
+    note = (
+        f"Simulated requests: {asked['requests']:,}, drawn by {asked.get('by', 'random')} from "
+        f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {OVER_REPEATS}"
+    )
+    yield Table("rehearsal", "Rehearsal", note, ["arm", "measure", "before", "after", "change"], rows)
