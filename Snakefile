@@ -20,13 +20,13 @@ wildcard_constraints:
 
 
 onstart:
-    pipeline.start_servers()
+    pipeline.start()
 
 
 rule all:
     input:
         pipeline.all_checkpoints,
-        ancient(pipeline.stamp("receipts")),
+        pipeline.through("report"),
 
 
 include: "workflow/rules/targets.smk"

@@ -19,10 +19,10 @@ rule evaluate:
 rule figures:
     """Draw reports/figures/."""
     input:
-        ancient(pipeline.stamp("figures")),
+        pipeline.through("figures"),
 
 
 rule report:
     """Write reports/index.html, and the receipts that are due."""
     input:
-        ancient(pipeline.stamp("receipts")),
+        pipeline.through("report"),

@@ -164,6 +164,10 @@ def _read_parquet(path: Path, settings: Dataset) -> pd.DataFrame:
         table = pq.ParquetFile(path).read()
     except (pa.ArrowException, OSError) as error:
         raise EvensliceError(f"{path} is not a Parquet file ({error}). Save it again.") from None
+    return arrow_cells(path, table, settings)
+
+
+def arrow_cells(path: Path, table: pa.Table, settings: Dataset) -> pd.DataFrame:
     names = _column_names(path, table.column_names)
     texts = {}
     for name, column in zip(names, table.columns, strict=True):

@@ -44,7 +44,9 @@ class Clusters:
         losses = drawn.filter(like="loss_").to_numpy()
         curve, epoch = np.indices(losses.shape).reshape(2, -1)
         small = drawn["small"].to_numpy()[curve]
-        return pd.DataFrame({"curve": curve, "small": small, "epoch": epoch, "loss": losses.ravel()})
+        return pd.DataFrame(
+            {"curve": curve, "small": small, "epoch": epoch, "loss": losses.ravel()}
+        )
 
     def example_ids(self) -> pd.Series:
         small = pd.concat(history.loc[history["small"], ["id"]] for history in self.histories)

@@ -108,7 +108,9 @@ class Measurement:
         found = list(cost_metrics(sample, costs, weights))
         if one.retrained is not None and self.study.rehearsal:
             requests = self.study.rehearsal.requests
-            found.append(Metric("overall", "all", "rehearsal_cost", one.retrained / whole, requests))
+            found.append(
+                Metric("overall", "all", "rehearsal_cost", one.retrained / whole, requests)
+            )
         return found
 
     def tables(self) -> dict[str, pd.DataFrame]:

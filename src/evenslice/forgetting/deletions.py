@@ -1,6 +1,7 @@
 """Deletion lists, and the ledger that notices when one loses an id or changes its meaning."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -94,10 +95,10 @@ class Ledger:
         return self.dataset == name or self.source == source_of(dataset)
 
 
-def check_list(settings: Settings, name: str) -> list[str]:
+def check_list(settings: Settings, name: str, adding: Sequence[str] = ()) -> list[str]:
     """A dataset's deletion list, unless using it could bring a record back."""
     dataset, path = settings.datasets[name], settings.deletion_list(name)
-    listed = read_ids(path)
+    listed = tidy_ids([*read_ids(path), *adding])
     for ledger in Ledger.load_all():
         if not ledger.ids or not ledger.concerns(name, dataset):
             continue

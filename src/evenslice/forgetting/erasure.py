@@ -13,8 +13,8 @@ def stale_files(dataset: str, named: Collection[str]) -> list[Path]:
     return sorted(stale, key=lambda path: (path.parent.name == "records", path))
 
 
-def stale_plans(current: str) -> list[Path]:
-    return [path for path in Path(paths.PLANS).glob("*") if paths.key_in(path) != current]
+def stale_plans(current: Collection[str]) -> list[Path]:
+    return [path for path in Path(paths.PLANS).glob("*") if paths.key_in(path) not in current]
 
 
 def studies_on(dataset: str) -> list[str]:
@@ -47,7 +47,7 @@ def erase(dataset: str, named: Collection[str], plan: str) -> None:
     logs = [*Path(paths.run_log("*")).parent.glob("*.log"), *Path(".snakemake/log").glob("*")]
     for path in [paths.STAMPS, paths.PAGE, paths.FIGURES, paths.TABLES, paths.SUMMARY]:
         files.remove(path)
-    for leftover in [*stale_plans(plan), *temporary_files()]:
+    for leftover in [*stale_plans([plan]), *temporary_files()]:
         files.remove(leftover)
     for log in logs:
         log.write_bytes(b"")  # emptied, not removed: this run has some of them open

@@ -14,6 +14,16 @@ def named_keys(blueprint: Blueprint, plan: Plan) -> set[str]:
     return {paths.key_in(path) for path in [*blueprint.needs, *plan.tasks]}
 
 
+def keys_in_any_plan() -> set[str]:
+    keys: set[str] = set()
+    for survey in Path().glob(paths.survey("*")):
+        run = Context(paths.key_in(survey), "")
+        keys |= named_keys(
+            run.blueprint, Plan.read(run.plan) if Path(run.plan).exists() else Plan({})
+        )
+    return keys
+
+
 def former_names(blueprint: Blueprint, name: str) -> list[str]:
     """Names under which an earlier config read the same source."""
     datasets = blueprint.survey.settings.datasets

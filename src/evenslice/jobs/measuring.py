@@ -53,7 +53,9 @@ def compute_metrics(job: Context) -> None:
 
 def _retrained(jobs: pd.DataFrame, before: set[str], resumes: bool) -> int:
     new = ~jobs["path"].isin(before)
-    return int(jobs["samples"][new if resumes else new.groupby(jobs["shard"]).transform("any")].sum())
+    return int(
+        jobs["samples"][new if resumes else new.groupby(jobs["shard"]).transform("any")].sum()
+    )
 
 
 def table_of(summary: str, table: str) -> str:
@@ -94,7 +96,9 @@ def _cluster_tables(job: Context, records: Records, entries: list[Entry]) -> dic
     training = records.index[records.index["split"] == "train"]
     catches, found = [], {}
     for entry in (entry for entry in entries if "tab" in entry["methods"]):
-        voters = [j for j in entry["jobs"] if j["votes"] and j["candidate"] == entry["chosen"]["mean"]]
+        voters = [
+            j for j in entry["jobs"] if j["votes"] and j["candidate"] == entry["chosen"]["mean"]
+        ]
         clusters = Clusters.of([tables.read_table(j["history"]) for j in voters], records.classes)
         catches.append({"arm": entry["arm"], "repeat": entry["repeat"]} | clusters.catch(training))
         if not found:

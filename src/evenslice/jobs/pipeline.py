@@ -55,9 +55,13 @@ class Pipeline:
         start = shlex.join([sys.executable, "-IS", client.__file__, self.key, rule])
         return start.replace("{", "{{").replace("}", "}}") + " {output[0]:q} {log:q}"
 
-    def start_servers(self) -> None:
+    def start(self) -> None:
         from evenslice.jobs.server import start_servers
 
+        if self.workflow.local_exec:
+            # The limiter leaves a timer that renews itself for every finished job, so the
+            # scheduler's work would grow with the square of the jobs. No option turns it off.
+            self.workflow.scheduler.job_rate_limiter = None
         start_servers(needs_timm=bool(self.blueprint.survey.weights))
 
     def stamp(self, step: str) -> str:
@@ -114,7 +118,16 @@ class Pipeline:
 
     def published(self, wildcards: Any) -> list[Any]:
         self.planned()
-        return ancient([self.stamp(f"results/{study}") for study in self.settings.studies])
+        studies = self.settings.studies
+        tables = [paths.result(study, table) for study in studies for table in paths.RESULT_TABLES]
+        return ancient([*(self.stamp(f"results/{study}") for study in studies), *tables])
+
+    def through(self, last: str) -> InputFunction:
+        """Every fixed-name output up to a step. A stamp alone would hide a missing earlier one."""
+        figures = [self.stamp("figures"), paths.FIGURES]
+        report = [self.stamp("report"), paths.PAGE, self.stamp("receipts")]
+        outputs = figures if last == "figures" else [*figures, *report]
+        return lambda wildcards: [*self.published(wildcards), *ancient(outputs)]
 
     def memory(self, kind: str) -> Callable[..., int]:
         """Each retry asks for twice as much."""

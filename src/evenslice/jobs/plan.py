@@ -6,7 +6,7 @@ It is an SQLite file, so that each of thousands of jobs reads only its own entry
 import json
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -95,7 +95,9 @@ class Plan:
         """Each study's summary, whose name ends in the study's."""
         return {study_of(output): output for output in self.of_kind("summaries")}
 
-    def outstanding(self, wanted: Iterable[str] | None = None) -> dict[str, Task]:
+    def outstanding(
+        self, wanted: Iterable[str] | None = None, exists: Callable[[str], bool] = os.path.exists
+    ) -> dict[str, Task]:
         """The tasks that must run before the wanted files, by default all of them, exist."""
         waiting = (
             [*self.kept_checkpoints(), *self.of_kind("summaries")] if wanted is None else [*wanted]
@@ -105,7 +107,7 @@ class Plan:
         while waiting:
             path = waiting.pop()
             output = makers.get(path, path)
-            if output not in found and not os.path.exists(path):
+            if output not in found and not exists(path):
                 found[output] = self.tasks[output]
                 waiting += self.tasks[output].needs
         return found

@@ -30,6 +30,10 @@ def held_out(records: Records) -> np.ndarray:
     return np.flatnonzero(records.index["split"] != "train")
 
 
+def is_convolutional(model: Model) -> bool:
+    return model.name in {"cnn", "resnet18"} or (model.is_pretrained and not model.frozen)
+
+
 def aggregation_of(arm: Arm) -> str:
     return arm.aggregation or "softmax"
 
@@ -103,12 +107,9 @@ class _StudyPlanner:
         )
 
     def trainer(self, model: Model, candidate: Candidate) -> Trainer:
-        convolutional = model.name in {"cnn", "resnet18"} or (
-            model.is_pretrained and not model.frozen
-        )
         return Trainer(
             model.architecture(),
-            self.survey.setup(convolutional),
+            self.survey.setup(is_convolutional(model)),
             self.survey.training_versions(model),
             {name: self.survey.code[name] for name in candidate.methods if is_reference(name)},
         )

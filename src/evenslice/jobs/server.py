@@ -92,6 +92,8 @@ def _serve(descriptor: str, *modules: str) -> None:
     gc.disable()
     for module in modules:
         import_module(module)
+    # Arrow loads its pandas support on first use, which every job would otherwise pay for.
+    import_module("pyarrow").table({"text": [""]}).to_pandas(use_threads=False)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
     gc.enable()
     server = _Server("", _Handler, bind_and_activate=False)

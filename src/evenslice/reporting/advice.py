@@ -13,6 +13,7 @@ from evenslice.reporting.wording import count, joined, name_of
 
 # Past this share of a monolith's training, sharding no longer earns its complexity.
 LITTLE_SAVED = 0.75
+FEWEST_RECORDS = 10
 
 
 @dataclass
@@ -38,7 +39,9 @@ def _alike(errors: pd.DataFrame, records: pd.Series, arm: str) -> list[str]:
     sampling = shrunk * (1 - shrunk) / (records + 4)
     gaps = errors.sub(errors[arm], axis=0)
     noise = np.sqrt(gaps.sem().fillna(0) ** 2 + sampling + sampling[arm])
-    return [other for other in errors if other != arm and abs(gaps[other].mean()) < 2 * noise[other]]
+    return [
+        other for other in errors if other != arm and abs(gaps[other].mean()) < 2 * noise[other]
+    ]
 
 
 def advise(study: Results) -> Advice | None:
@@ -58,26 +61,33 @@ def advise(study: Results) -> Advice | None:
         else "There are no validation records, so this choice is made on the test records, and "
         "flatters the arm chosen.",
     ]
-    if len(_alike(by_repeat, records, errors.idxmin())) == len(errors) - 1:
+    all_alike = len(_alike(by_repeat, records, errors.idxmin())) == len(errors) - 1
+    if all_alike or records.min() < FEWEST_RECORDS:
         spread = (
-            f"Their worst-class errors, {percent(errors.min())} to {percent(errors.max())}, differ "
-            f"by less than the noise of {count(records.min(), 'record')} in that class and "
-            f"{count(len(by_repeat), 'repeat')}. The cheapest is {costs.idxmin()}."
+            f"Their worst-class errors are {percent(errors.min())} to {percent(errors.max())}. With "
+            f"{count(records.min(), split + ' record')} in that class and "
+            f"{count(len(by_repeat), 'repeat')}, that does not support a choice. "
+            f"The cheapest is {costs.idxmin()}."
         )
-        return Advice(None, "The data is too small to tell these arms apart.", [spread, *basis])
+        verdict = "The data is too small to tell these arms apart on worst-class error."
+        return Advice(None, verdict, [spread, *_on_groups(study, costs.idxmin(), split), *basis])
 
     arm, verdict = _choose(study, errors, costs, batch)
     reasons = [_given_up(study, arm, errors, costs, split)]
     if alike := _alike(by_repeat, records, arm):
         reasons.append(f"On worst-class error, the data cannot tell it from {joined(alike)}.")
-    if study.summary["groups"]:
-        worst = study.values("worst_group_accuracy", split=split).mean()
-        if worst.max() - worst[arm] > 0.05:
-            reasons.append(
-                f"If groups matter more than classes: its worst group's accuracy is "
-                f"{percent(worst[arm])}, against {percent(worst.max())} with {worst.idxmax()}."
-            )
+    reasons += _on_groups(study, arm, split)
     return Advice(arm, verdict, [*reasons, *basis], _config_lines(study, arm))
+
+
+def _on_groups(study: Results, arm: str, split: str) -> list[str]:
+    worst = study.values("worst_group_accuracy", split=split).mean()
+    if not study.summary["groups"] or worst.max() - worst[arm] < 0.05:
+        return []
+    return [
+        f"If groups matter more than classes: the worst group's accuracy is {percent(worst[arm])} "
+        f"with {arm}, and {percent(worst.max())} with {worst.idxmax()}."
+    ]
 
 
 def _choose(study: Results, errors: pd.Series, costs: pd.Series, batch: str) -> tuple[str, str]:
@@ -87,7 +97,8 @@ def _choose(study: Results, errors: pd.Series, costs: pd.Series, batch: str) -> 
         arm = within.idxmin()
         return arm, (
             f"Use {arm}. Within your budget of {budget:.0%} of a monolith's training for {batch}, "
-            f"it has the lowest worst-class error: {percent(errors[arm])}, at {percent(costs[arm])}."
+            f"it has the lowest worst-class error: {percent(errors[arm])}, at a cost of "
+            f"{percent(costs[arm])}."
         )
     missed = f"No arm meets your budget of {budget:.0%} of a monolith's training for {batch}"
     if monoliths and len(sharded) and sharded.min() > LITTLE_SAVED:
@@ -119,7 +130,9 @@ def _given_up(study: Results, arm: str, errors: pd.Series, costs: pd.Series, spl
     }
     dearest = pd.Series(requests).fillna(0).idxmax()
     if requests[dearest] > 1.5 * study.values("deletion_cost")[arm].mean():
-        losses.append(f"a request from {name_of(study.scope, dearest)} costs {Number(requests[dearest])}")
+        losses.append(
+            f"a request from {name_of(study.scope, dearest)} costs {Number(requests[dearest])}"
+        )
     return f"What it gives up: {'; '.join(losses) or 'nothing that this study measured'}."
 
 

@@ -38,7 +38,11 @@ def as_csv(table: Table) -> bytes:
         if not any(isinstance(cell, Number) for cell in cells):
             columns.append(pd.Series(cells, name=name))
             continue
-        for part, heading in [("value", name), ("low", f"{name} (low)"), ("high", f"{name} (high)")]:
+        for part, heading in [
+            ("value", name),
+            ("low", f"{name} (low)"),
+            ("high", f"{name} (high)"),
+        ]:
             values = pd.Series([getattr(cell, part, math.nan) for cell in cells], name=heading)
             if part == "value" or values.notna().any():
                 columns.append(values.round(5))

@@ -23,7 +23,9 @@ def change(values: pd.DataFrame, before: str, after: str) -> str:
         return f"goes from {old} to {new} (one repeat, so no interval)"
     if not difference.excludes_zero:
         return f"does not clearly change: {old}, then {new} ({difference} points)"
-    return f"{'rises' if difference.value > 0 else 'falls'} from {old} to {new} ({difference} points)"
+    return (
+        f"{'rises' if difference.value > 0 else 'falls'} from {old} to {new} ({difference} points)"
+    )
 
 
 def _first_pair(study: Results, kind: str) -> tuple[str, str] | None:

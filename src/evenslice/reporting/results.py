@@ -44,7 +44,9 @@ class Results:
 
     @cached_property
     def _positions(self) -> dict[Any, Any]:
-        return dict(self.metrics.groupby(["metric", "scope", "key", "split", "selected_by"]).indices)
+        return dict(
+            self.metrics.groupby(["metric", "scope", "key", "split", "selected_by"]).indices
+        )
 
     def values(
         self,
@@ -62,7 +64,9 @@ class Results:
 
     def keys(self, scope: str) -> list[str]:
         """Those with test records; size groups and classes from the most common to the rarest."""
-        found = [k[2] for k in self._positions if (*k[:2], *k[3:]) == ("error", scope, "test", "mean")]
+        found = [
+            k[2] for k in self._positions if (*k[:2], *k[3:]) == ("error", scope, "test", "mean")
+        ]
         if scope == "size":
             return sorted(found, key=lambda key: 1 if key == MAJORITY else float(key[2:]))
         counts = self.summary["training_records"] if scope == "class" else {}
@@ -89,7 +93,9 @@ class Results:
     def counterpart(self, arm: str, kind: str = "monolith") -> str | None:
         """The arm of that kind which trains most like this one, with the same methods."""
         own = self.arms[arm]
-        alike = [name for name in self.arms_of(kind) if self.arms[name]["methods"] == own["methods"]]
+        alike = [
+            name for name in self.arms_of(kind) if self.arms[name]["methods"] == own["methods"]
+        ]
 
         def differences(name: str) -> int:
             other = self.arms[name]

@@ -16,7 +16,12 @@ from evenslice.reporting.wording import KINDS
 
 WIDTH = 9.0
 # Okabe and Ito's colours.
-COLOURS = {"monolith": "#0072b2", "sharded": "#d55e00", "undersampled": "#cc79a7", "even": "#009e73"}
+COLOURS = {
+    "monolith": "#0072b2",
+    "sharded": "#d55e00",
+    "undersampled": "#cc79a7",
+    "even": "#009e73",
+}
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000"]
 DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)), (0, (1, 3))]
 PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.3g}%")
@@ -60,7 +65,7 @@ def line_styles(study: Results) -> dict[str, dict[str, Any]]:
 def legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
     handles = [Line2D([], [], **style) for style in styles.values()]
     labels = [short(name, 32) for name in styles]
-    columns = 4 if max(map(len, labels)) > 16 else 6
+    columns = 4 if len(labels) > 5 or max(map(len, labels)) > 20 else 5
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=3)
 
 

@@ -26,7 +26,10 @@ def by_request(study: Results) -> Iterator[Table]:
 
 def batches(study: Results) -> Iterator[Table]:
     columns = [
-        (f"{size:,}", {a: Number(1 / c, unit="multiple") for a, c in study.batch_costs(size).items()})
+        (
+            f"{size:,}",
+            {a: Number(1 / c, unit="multiple") for a, c in study.batch_costs(size).items()},
+        )
         for size in BATCHES
     ]
     note = "How many times faster than training a plain monolith, for so many requests at once."
@@ -54,7 +57,9 @@ def rehearsal(study: Results) -> Iterator[Table]:
         for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]
         for key in keys
     ]
-    measures += [(n.replace("_", " "), (n,), "percent") for n in ("balanced_error", "deletion_cost")]
+    measures += [
+        (n.replace("_", " "), (n,), "percent") for n in ("balanced_error", "deletion_cost")
+    ]
     measures += [
         (f"{name.replace('_', ' ')}: {column}", (name, "group", f"{column}={value}"), "plain")
         for column, value in study.summary["privileged"].items()
@@ -72,4 +77,6 @@ def rehearsal(study: Results) -> Iterator[Table]:
         f"Simulated requests: {asked['requests']:,}, drawn by {asked.get('by', 'random')} from "
         f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {OVER_REPEATS}"
     )
-    yield Table("rehearsal", "Rehearsal", note, ["arm", "measure", "before", "after", "change"], rows)
+    yield Table(
+        "rehearsal", "Rehearsal", note, ["arm", "measure", "before", "after", "change"], rows
+    )

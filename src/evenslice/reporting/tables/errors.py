@@ -60,7 +60,9 @@ def by_class_and_group(study: Results) -> Iterator[Table]:
         if not rows:
             continue
         header = [scope, "arm", "test records", "error", "times predicted", "precision"]
-        note = "Pooled over the repeats, with 95% intervals from 1,000 resamples of the test records."
+        note = (
+            "Pooled over the repeats, with 95% intervals from 1,000 resamples of the test records."
+        )
         if scope == "group" and study.summary["positive"]:
             note += f" Precision is that of the rarer class, {study.summary['positive']}."
         if scope == "class" and study.is_synthetic:

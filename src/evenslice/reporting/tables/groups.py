@@ -90,7 +90,9 @@ def selection(study: Results) -> Iterator[Table]:
             rows[-1] += [Number.over(by["score"]), int(by["chosen"].sum())]
     header = ["arm", "candidate", "mean accuracy", "times chosen"]
     header += ["worst-group accuracy", "times it would be chosen"]
-    yield Table("selection", "Model selection", f"On validation records. {OVER_REPEATS}", header, rows)
+    yield Table(
+        "selection", "Model selection", f"On validation records. {OVER_REPEATS}", header, rows
+    )
 
 
 def clusters(study: Results) -> Iterator[Table]:

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test test-slow lint
+
+run: .venv/installed
+	$(BIN)/evenslice run
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: .venv/installed
+	$(BIN)/pytest --numprocesses 2 -m slow
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+.venv/installed: pyproject.toml envs/requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint envs/requirements.txt --editable '.[dev]'
+	touch $@

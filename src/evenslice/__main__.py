@@ -1,0 +1,5 @@
+"""`python -m evenslice`"""
+
+from evenslice.cli import main
+
+main()

@@ -1,0 +1,175 @@
+"""The `evenslice` program: its arguments, and the command that each leads to."""
+
+import argparse
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from evenslice.errors import EvensliceError, explained
+
+STAGES = ["records", "plan", "train", "evaluate", "figures", "report"]
+# What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside
+# `forget`, the value of an unknown option could be taken for an id.
+_SNAKEMAKE_OPTIONS = {
+    "--cores": "how many cores to use (default: all)",
+    "--workflow-profile": "a Snakemake profile, such as profiles/slurm",
+}
+# The options of `init` that are settings of the dataset.
+_DATASET_OPTIONS: dict[str, dict[str, Any]] = {
+    "--label": {"help": "the column that holds the class"},
+    "--id": {"help": "the column that names each record"},
+    "--subject": {"help": "the column that names each record's owner"},
+    "--group": {"dest": "groups", "action": "append", "help": "a column to report on; repeatable"},
+    "--ignore": {"action": "append", "help": "a column that the model must not see; repeatable"},
+    "--split": {"help": "a column that says train, validation or test"},
+    "--test-file": {"help": "a second table or folder, of test records"},
+    "--sheet": {"help": "the Excel sheet"},
+    "--no-header": {"dest": "header", "action": "store_false", "help": "columns are column_1, ..."},
+    "--delimiter": {"help": "the character between fields"},
+    "--encoding": {"help": "such as cp1252 or utf-16"},
+    "--decimal": {"help": "the decimal mark"},
+    "--thousands": {"help": "the mark between thousands"},
+    "--date-format": {"help": "such as %%d/%%m/%%Y"},
+    "--missing": {"action": "append", "help": "a further way to write no value; repeatable"},
+    "--category": {"action": "append", "help": "a column to read as categories; repeatable"},
+    "--image-size": {"type": int, "help": "the side that images are scaled to (default: 128)"},
+}
+
+
+def create_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "evenslice", description="Exact machine unlearning, without making rare classes pay for it."
+    )
+    parser.add_argument("--version", action="version", version=version("evenslice"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> Any:
+        epilog = "Other options go to Snakemake." if name == "run" else None
+        sub = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False
+        )
+        sub.add_argument(
+            "--configfile", action="append", metavar="FILE", help="default: config.yaml"
+        )
+        for option, text in _SNAKEMAKE_OPTIONS.items() if name in {"forget", "verify", "redo"} else ():
+            sub.add_argument(option, help=text)
+        return sub.add_argument
+
+    add = command("init", "write a config for a table, a folder of images or a preset")
+    add("source", nargs="?", help="a CSV, TSV, Excel or Parquet file, or a folder of images")
+    add("--preset", help="quick, even, paper, paper-cpu, mnist-resnet, tab or tab-cpu")
+    add("--model", help="mlp, cnn, resnet18, timm/NAME or module:function")
+    for option, details in _DATASET_OPTIONS.items():
+        add(option, default=argparse.SUPPRESS, **details)
+
+    command("run", "run the pipeline, or up to a target: plan, train, evaluate, figures, report")
+
+    add = command("predict", "score a new table, or a folder of images, with an arm's ensemble")
+    add("study")
+    add("source", metavar="file")
+    add("--arm", required=True)
+    add("--repeat", type=int, default=0)
+    add("--output", required=True, help="a .csv or .parquet file")
+    add("--sheet", help="the Excel sheet")
+    add("--encoding", help="default: that of the training file")
+
+    add = command("forget", "erase records, and retrain what they touched")
+    add("dataset")
+    add("ids", nargs="*", metavar="id", help="a record's id, or a subject's where subject is set")
+    add("--from", dest="from_file", metavar="FILE", help="a file with one id a line")
+    add("-n", "--dry-run", "--dryrun", action="store_true", help="print the cost; change nothing")
+    add("--allow-unknown", action="store_true", help="bar an id that the source does not hold")
+
+    add = command("verify", "train again with no cache, compare the bytes, look for leftovers")
+    add("study")
+    add("--arm")
+
+    command("redo", "force one stage to run again")("stage", choices=STAGES)
+    command("clean", "free what no config needs; repeat --configfile for each one that you use")
+    command("accept-list", "let a deletion list that lost ids stand as it is")("dataset")
+    return parser
+
+
+def main() -> None:
+    parser = create_parser()
+    given, options = parser.parse_known_args()
+    if given.command == "forget" and not any(option.startswith("-") for option in options):
+        given.ids, options = [*given.ids, *options], []  # ids that follow an option
+    if options and given.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(options)}")
+    for option in _SNAKEMAKE_OPTIONS:
+        if value := getattr(given, option[2:].replace("-", "_"), None):
+            options += [option, value]
+    given.configfile = given.configfile or ["config.yaml"]
+    if len(given.configfile) > 1 and given.command != "clean":
+        parser.error("give one --configfile")
+    try:
+        with explained():
+            sys.exit(_dispatch(given, options))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(given: argparse.Namespace, options: list[str]) -> int:
+    """Each command is imported when it is called, so that none waits for another's libraries."""
+    config = given.configfile[0]
+    match given.command:
+        case "init":
+            from evenslice.commands.init import init
+
+            return init(config, given.source, given.preset, given.model, _dataset_settings(given))
+        case "run":
+            from evenslice.commands.run import run
+
+            return run(config, options)
+        case "predict":
+            return _predict(given, config)
+        case "forget":
+            from evenslice.commands.forget import forget
+
+            flags = given.from_file, given.dry_run, given.allow_unknown
+            return forget(config, given.dataset, given.ids, *flags, options)
+        case "verify":
+            from evenslice.commands.verify import verify
+
+            return verify(config, given.study, given.arm, options)
+        case "redo":
+            from evenslice.commands.redo import redo
+
+            return redo(config, given.stage, options)
+        case "clean":
+            from evenslice.commands.clean import clean
+
+            return clean(given.configfile)
+        case _:
+            from evenslice.commands.forget import accept_list
+
+            return accept_list(config, given.dataset)
+
+
+def _dataset_settings(given: argparse.Namespace) -> dict[str, Any]:
+    from evenslice.config.dataset import MISSING
+
+    own = {"command", "configfile", "source", "preset", "model"}
+    settings = {key: value for key, value in vars(given).items() if key not in own}
+    if "category" in settings:
+        settings["types"] = dict.fromkeys(settings.pop("category"), "category")
+    if "missing" in settings:
+        settings["missing"] = [*MISSING, *settings["missing"]]
+    return settings
+
+
+def _predict(given: argparse.Namespace, config: str) -> int:
+    from evenslice.commands.predict import predict
+    from evenslice.store import files
+    from evenslice.store.spreadsheets import to_csv
+
+    if Path(given.output).resolve() == Path(given.source).resolve():
+        raise EvensliceError("--output would overwrite the records. Name another file.")
+    keys = {key: getattr(given, key) for key in ("arm", "repeat", "sheet", "encoding")}
+    predictions = predict(given.study, given.source, configfile=config, **keys)
+    is_parquet = given.output.lower().endswith(".parquet")
+    files.write_bytes(given.output, predictions.to_parquet() if is_parquet else to_csv(predictions))
+    print(f"Wrote {len(predictions):,} predictions to {given.output}.")
+    return 0

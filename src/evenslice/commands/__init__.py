@@ -1,0 +1,1 @@
+"""The commands of the `evenslice` program, one a file."""

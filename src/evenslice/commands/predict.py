@@ -1,0 +1,131 @@
+"""`evenslice predict`: score new records with an arm's ensemble."""
+
+import codecs
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenslice.commands.published import open_study
+from evenslice.config.arm import Model
+from evenslice.config.dataset import Dataset
+from evenslice.config.loading import DEFAULT, load_settings
+from evenslice.datasets.downloads import backbone_weights
+from evenslice.datasets.unlabelled import read_unlabelled
+from evenslice.errors import EvensliceError
+from evenslice.evaluation.ensemble import aggregate, as_predictions
+from evenslice.forgetting.deletions import Ledger, read_ids, source_of
+from evenslice.jobs.machine import cpu_has_bf16
+from evenslice.store import paths, tables
+from evenslice.store.keys import file_digest
+
+
+def predict(
+    study: str,
+    source: str | Path | pd.DataFrame,
+    *,
+    arm: str,
+    repeat: int = 0,
+    configfile: str = DEFAULT,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Predict a table, a data frame or a folder of images, from the results in the working folder.
+
+    Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
+    optional, and is read only to find the deletion list. Raises `EvensliceError`.
+    """
+    summary, checkpoints = open_study(study, arm)
+    if not 0 <= repeat < summary["repeats"]:
+        raise EvensliceError(f"{study} has the repeats 0 to {summary['repeats'] - 1}. Choose one.")
+    settings = Dataset.model_validate(summary["dataset_settings"])
+    _refuse_if_held(summary, settings, arm, repeat, configfile)
+    described = summary["arms"][arm]
+    models = checkpoints[
+        (checkpoints["repeat"] == repeat)
+        & (checkpoints["candidate"] == described["chosen"][repeat])
+        & (checkpoints["role"] == "model")
+    ]
+    voters = models.sort_values(["shard", "slice"]).drop_duplicates("shard", keep="last")
+    for voter in voters.itertuples():
+        if not Path(voter.path).is_file() or file_digest(voter.path) != voter.sha256:
+            raise EvensliceError(
+                f"{voter.path} is missing or damaged. Remove it if it is there, and run "
+                "`evenslice run` to rebuild it."
+            )
+    reading = {"sheet": sheet, "encoding": _codec(encoding or settings.encoding)}
+    records = source if isinstance(source, pd.DataFrame) else Path(source)
+    ids, batches = read_unlabelled(records, settings.model_copy(update=reading), summary["records"])
+    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"]["shape"])
+    probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
+    predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
+    predictions.insert(0, "id", pd.array(ids, dtype="str"))
+    return predictions
+
+
+def _codec(encoding: str) -> str:
+    try:
+        return codecs.lookup(encoding).name
+    except LookupError:
+        raise EvensliceError(f'There is no encoding "{encoding}". Try utf-8 or cp1252.') from None
+
+
+def _refuse_if_held(
+    summary: dict[str, Any], settings: Dataset, arm: str, repeat: int, configfile: str
+) -> None:
+    study, name = summary["study"], summary["dataset"]
+    lists = {summary["deletions"]}
+    if configfile != DEFAULT or Path(configfile).exists():
+        config = load_settings([configfile])
+        lists |= {
+            config.deletion_list(other)
+            for other, declared in config.datasets.items()
+            if other == name or source_of(declared) == source_of(settings)
+        }
+    listed = {entry for path in lists for entry in read_ids(path)}
+    listed.update(*(one.ids for one in Ledger.load_all() if one.concerns(name, settings)))
+    subjects = tables.read_table(paths.result(study, "subjects"))
+    asked = subjects[subjects["subject"].isin(listed)]
+    if asked.empty:
+        return
+    chosen = [("arm", "=", arm), ("repeat", "=", repeat)]
+    trained = pd.read_parquet(paths.result(study, "assignments"), columns=["id"], filters=chosen)
+    held = asked["id"].isin(trained["id"])
+    if summary["arms"][arm]["settings"].get("grid"):
+        held |= asked["split"] == "validation"
+    if held.any():
+        raise EvensliceError(
+            f"{arm} of {study} still holds a record that is on the deletion list. "
+            "Run `evenslice run` to forget it first."
+        )
+
+
+def _scorer(checkpoints: list[str], arm: dict[str, Any], shape: list[int]) -> Any:
+    """A function from stored inputs to every shard's logits, on the CPU."""
+    import torch
+
+    from evenslice.training.checkpoint import load_model
+    from evenslice.training.recipe import Setup
+    from evenslice.training.scoring import feature_extractor, logits_of
+
+    def here(setup: dict[str, Any]) -> Setup:
+        precision = setup["precision"] if cpu_has_bf16() else "fp32"
+        return replace(Setup(**setup), device="cpu", precision=precision)
+
+    networks = [load_model(path, torch.device("cpu"))[0] for path in checkpoints]
+    setup, versions = here(arm["made_with"]["setup"]), arm["made_with"]["versions"]
+    extract = None
+    if arm["model"]["frozen"]:
+        weights = backbone_weights(Model(**arm["model"]))
+        if file_digest(weights) != versions["weights"]:
+            raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
+        backbone = arm["model"]["name"]
+        extract, _ = feature_extractor(backbone, shape, str(weights), here(versions["features"]))
+
+    def score(batch: np.ndarray) -> np.ndarray:
+        inputs = torch.from_numpy(extract(batch) if extract else batch)
+        return np.stack([logits_of(network, inputs, setup).numpy() for network in networks])
+
+    return score

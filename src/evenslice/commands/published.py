@@ -1,0 +1,24 @@
+"""A study's published results, for the commands that use its checkpoints."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evenslice.errors import EvensliceError, suggestion
+from evenslice.store import files, paths, tables
+
+
+def open_study(study: str, arm: str | None) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Its summary, and the checkpoints of this arm or of all."""
+    known = [path.parent.name for path in Path().glob(paths.result("*", "checkpoints"))]
+    if study not in known:
+        hint = suggestion(study, known) if known else ""
+        raise EvensliceError(
+            f'There are no results of "{study}" here. {hint or "Run `evenslice run` first."}'
+        )
+    summary = files.read_json(paths.study_summary(study))
+    if arm is not None and arm not in summary["arms"]:
+        raise EvensliceError(f'{study} has no arm "{arm}". {suggestion(arm, summary["arms"])}')
+    checkpoints = tables.read_table(paths.result(study, "checkpoints"))
+    return summary, checkpoints if arm is None else checkpoints[checkpoints["arm"] == arm]

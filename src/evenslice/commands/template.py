@@ -1,0 +1,85 @@
+"""The config that `init` writes."""
+
+import json
+import math
+import re
+from typing import Any
+
+from evenslice.datasets.records import Records
+from evenslice.datasets.roles import Roles
+
+FROZEN_BACKBONE = "timm/resnet18.a1_in1k"
+# The fewest steps that a shard's model gets: fewer would fake a penalty for sharding.
+SHARD_STEPS = {"table": 100, "image": 300}
+_COMMENTS = {
+    "id": "what `evenslice forget` is given",
+    "subject": "a subject's records stay together, and are forgotten together",
+    "groups": "reported on, and protected by `even`",
+    "ignore": "the model does not see these",
+}
+_TEMPLATE = """\
+# Written by `evenslice init`. docs/config.md lists every key.
+datasets:
+  {name}:
+{dataset}
+
+studies:
+  {name}:
+    dataset: {name}
+    model: {model}
+    # Each shard's model takes about {steps:,} steps.
+    training: {{epochs: {epochs}, batch_size: {batch}, learning_rate: 1.0e-3}}
+    repeats: {repeats}
+    arms:
+      monolith: {{}}  # one model: a deletion retrains all of it
+      sisa: {{shards: {shards}, slices: 3}}  # cheap deletions, but rare classes may pay
+      rus-costs: {{slices: 3, undersample: {{like_shards: {shards}}}, methods: [costs]}}
+      monolith-adjusted: {{methods: [{adjusted}]}}  # the same loss as even
+      even: {{shards: {shards}, slices: 3, strategy: even}}  # rare records go to several shards
+
+report:
+  requests_at_once: 1  # how many deletion requests you handle in one batch
+  cost_budget: {budget}  # the most that a batch may cost, as a share of training a monolith
+"""
+
+
+def as_yaml(value: Any) -> str:
+    """Quoted unless it is plainly a word: YAML would read no, 007 or 1e3 as something else."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{as_yaml(k)}: {as_yaml(v)}' for k, v in value.items())}}}"
+    word = r"(?!(?i:true|false|null|yes|no|on|off)$)[A-Za-z][A-Za-z0-9_./-]*"
+    if isinstance(value, str) and re.fullmatch(word, value):
+        return value
+    return json.dumps(value, ensure_ascii=isinstance(value, str) and not value.isprintable())
+
+
+def config_text(
+    stem: str, dataset: dict[str, Any], roles: Roles, model: str | None, records: Records
+) -> str:
+    lines = [
+        f"{key}: {as_yaml(value)}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else "")
+        for key, value in dataset.items()
+    ]
+    lines += [f"# subject: {as_yaml(name)}  # if it names a person" for name in roles.subjects]
+    training = records.index[records.index["split"] == "train"]
+    rows, kind = len(training), records.description["layout"]["kind"]
+    shards = min(5, max(2, rows // 100), max(training["subject"].nunique() // 2, 1))
+    batch = 32 if rows < 20_000 else 128 if rows < 300_000 else 512
+    steps_an_epoch = rows / shards / batch
+    epochs = min(max(math.ceil(SHARD_STEPS[kind] / steps_an_epoch), 5), 200)
+    default = {"name": "mlp"} if kind == "table" else {"name": FROZEN_BACKBONE, "frozen": True}
+    by_group = "{logit-adjustment: {by_group: true}}"
+    return _TEMPLATE.format(
+        name=as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data"),
+        dataset="\n".join(f"    {line}" for line in lines),
+        model=as_yaml({"name": model} if model else default),
+        steps=round(epochs * steps_an_epoch),
+        epochs=epochs,
+        batch=batch,
+        repeats=5 if rows < 2_000 else 3,
+        shards=shards,
+        adjusted=by_group if records.group_columns else "logit-adjustment",
+        budget=round(1.25 / shards, 2),
+    )
