@@ -52,8 +52,9 @@ def create_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--configfile", action="append", metavar="FILE", help="default: config.yaml"
         )
-        for option, text in _SNAKEMAKE_OPTIONS.items() if name in {"forget", "verify", "redo"} else ():
-            sub.add_argument(option, help=text)
+        if name in {"forget", "verify", "redo"}:
+            for option, text in _SNAKEMAKE_OPTIONS.items():
+                sub.add_argument(option, help=text)
         return sub.add_argument
 
     add = command("init", "write a config for a table, a folder of images or a preset")

@@ -131,7 +131,7 @@ class Arm(Section):
     protect_groups: bool = True
     """For `even`: protect rare (class, group) pairs, where the dataset names groups."""
     scale_learning_rate: bool = True
-    """For `even`: make up for a shard's fewer steps with sqrt(shards), at most 3, times the rate."""
+    """For `even`: multiply the learning rate by sqrt(shards), at most 3, on imbalanced data."""
     undersample: Undersample | None = None
     """Thin the largest classes, for a lone shard."""
     placement: str = "random"

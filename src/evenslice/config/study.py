@@ -84,7 +84,7 @@ class Study(Section):
         return self
 
     def model_of(self, arm: Arm, dataset: Dataset) -> Model:
-        values = {"name": "mlp" if dataset.is_table else "cnn"}
+        values: dict[str, Any] = {"name": "mlp" if dataset.is_table else "cnn"}
         values = dataset.builtin.model if dataset.builtin else values
         for layer in (self.model, arm.model):
             renamed = layer.name not in {None, values["name"]}

@@ -212,7 +212,7 @@ def _frame(path: Path, lines: Iterator[Line], settings: Dataset) -> pd.DataFrame
             if len(row) != len(names):
                 raise EvensliceError(
                     f"{path}, line {number}: {len(row)} fields, but line {first[0]} has "
-                    f"{len(names)}. Mend or remove that line; quote a field that holds the delimiter."
+                    f"{len(names)}. Mend or remove it; quote a field that holds the delimiter."
                 )
             numbers.append(number)
         for column, values in zip(

@@ -90,7 +90,7 @@ def _download(wanted: Download, path: Path, settings: Dataset) -> None:
     import pooch
 
     url = f"{settings.mirror.rstrip('/')}/{wanted.file}" if settings.mirror else wanted.url
-    # pooch can only check the bytes as they arrive, and a gzipped file's checksum is of its content.
+    # pooch checks the bytes as they arrive, but a gzipped file's checksum is of its content.
     known = wanted.checksum if settings.checksums and path.suffix != ".gz" else None
     pooch.get_logger().setLevel("ERROR")
     print(f"Downloading {url}", flush=True)

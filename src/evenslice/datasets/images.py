@@ -87,7 +87,8 @@ def _read_table(settings: Dataset, extras: table.Extras) -> Source:
         for row in kept.index:
             if not paths[row].is_file():
                 raise EvensliceError(
-                    f"{places[row]}: there is no image {paths[row]}. Paths are relative to the table."
+                    f"{places[row]}: there is no image {paths[row]}. "
+                    "Paths are relative to the table."
                 )
         surviving = [paths[row] for row in kept.index]
         result = file_inputs(surviving, hashes[kept.index], settings.image_size, settings.channels)

@@ -121,7 +121,8 @@ def _classes(rows: pd.DataFrame, settings: Dataset) -> list[str]:
     if len(classes) > MOST_CLASSES or len(classes) > max(20, len(labels) / 2):
         raise EvensliceError(
             f"label: {where} has {len(classes):,} classes in {len(labels):,} training records. The "
-            f"limit is {MOST_CLASSES:,}, with two records a class. Merge classes, or name another column."
+            f"limit is {MOST_CLASSES:,}, with two records a class. "
+            "Merge classes, or name another column."
         )
     if len(classes) < 2:
         found = f"only one class, {listing(classes)}," if classes else "no labelled record"

@@ -31,7 +31,8 @@ def table_source(
 
 def read_files(settings: Dataset, extras: Extras) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     """The cells of the table and of its test file, where each row stands, and its split."""
-    frames, places, splits = [], [], []
+    frames: list[pd.DataFrame] = []
+    places, splits = [], []
     for file, named in [(settings.source, ""), (settings.test_file, "test")]:
         if file:
             cells = read_cells(Path(file), settings, [str(settings.label)])

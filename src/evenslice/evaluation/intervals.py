@@ -34,7 +34,7 @@ def resampled_ratios(
 def bootstrap(
     rows: pd.DataFrame, predicted: np.ndarray, classes: list[str], positive: str | None
 ) -> Iterator[dict[str, Any]]:
-    """Error and precision, pooled over the repeats. `predicted` is (repeats, records) class numbers."""
+    """Error and precision, pooled. `predicted` holds class numbers, as (repeats, records)."""
     random = np.random.default_rng(0)
     numbers = {label: number for number, label in enumerate(classes)}
     right = predicted == pd.Index(classes).get_indexer(rows["label"])

@@ -79,7 +79,8 @@ class Measurement:
                 self._guesses[one.arm].append(guesses.astype(np.int16))
                 right = (rows["label"] == rows["predicted"]).to_numpy()
                 self.rows["cells"] += [
-                    where | dict(label=label, group=group, accuracy=share(right[at]), n=len(at))
+                    where
+                    | {"label": label, "group": group, "accuracy": share(right[at]), "n": len(at)}
                     for label, group, at in cells(rows)
                 ]
 

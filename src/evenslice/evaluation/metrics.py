@@ -28,7 +28,7 @@ def worst_group(rows: pd.DataFrame, right: np.ndarray) -> tuple[float, int]:
 
 
 def error_metrics(rows: pd.DataFrame, sample: Sample, positive: str | None) -> Iterator[Metric]:
-    """`rows` has label, predicted and the group columns. `positive` is a binary task's rarer class."""
+    """`rows` has label, predicted and the groups. `positive` is a binary task's rarer class."""
     right = (rows["label"] == rows["predicted"]).to_numpy()
     predicted = rows.groupby("predicted").indices
     flagged = (rows["predicted"] == positive).to_numpy()

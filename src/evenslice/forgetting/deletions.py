@@ -75,7 +75,8 @@ class Ledger:
             return cls(dataset)
         stored = files.read_json(cls.path_of(dataset))
         del stored["format_version"]
-        return cls(**stored | {"dataset": dataset})
+        stored["dataset"] = dataset
+        return cls(**stored)
 
     @classmethod
     def load_all(cls) -> list[Self]:

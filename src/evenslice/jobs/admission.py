@@ -15,7 +15,7 @@ from evenslice.store import files, paths, seals
 
 
 def lock_folder() -> FileLock:
-    """One command at a time. The system releases the lock when the process ends, however it ends."""
+    """One command at a time. The system releases the lock however the process ends."""
     Path(paths.RUN).mkdir(parents=True, exist_ok=True)
     lock = _lock_at(os.path.abspath(paths.LOCK))
     try:

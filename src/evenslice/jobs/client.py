@@ -10,6 +10,8 @@ import sys
 
 TORCH_RULES = {"train_slice", "train_helper_slice", "score_model", "extract_features"}
 SOCKETS = "EVENSLICE_SOCKETS"
+# The SLURM job that the servers run in, if any.
+SERVED = "EVENSLICE_SERVED_JOB"
 
 
 def main(arguments: list[str]) -> int:
@@ -17,7 +19,7 @@ def main(arguments: list[str]) -> int:
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         # A job that SLURM runs on this very machine must stay within its allocation.
-        if os.environ.get("SLURM_JOB_ID", "") != os.environ[f"{SOCKETS}_SLURM_JOB"]:
+        if os.environ.get("SLURM_JOB_ID", "") != os.environ[SERVED]:
             raise KeyError
         connection.connect(f"{os.environ[SOCKETS]}/{server}")
     except (KeyError, OSError):

@@ -94,7 +94,8 @@ def _cluster_tables(job: Context, records: Records, entries: list[Entry]) -> dic
     is_builtin = bool(settings.datasets[study.dataset].builtin)
     shows_examples = is_builtin if study.show_examples is None else study.show_examples
     training = records.index[records.index["split"] == "train"]
-    catches, found = [], {}
+    catches = []
+    found: dict[str, Any] = {}
     for entry in (entry for entry in entries if "tab" in entry["methods"]):
         voters = [
             j for j in entry["jobs"] if j["votes"] and j["candidate"] == entry["chosen"]["mean"]

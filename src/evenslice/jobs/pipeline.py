@@ -40,6 +40,9 @@ class Pipeline:
         self.gpus = {"gpu": 1} if self.blueprint.survey.device == "cuda" else {}
         self._is_planned = False
         Pipeline.current = self
+        is_served = os.getenv("SLURM_JOB_ID") == os.getenv(client.SERVED)
+        if not workflow.is_main_process and "SLURM_STEP_ID" in os.environ and not is_served:
+            self._start_servers()  # one SLURM job holds many of ours, and should import torch once
 
     def _find_blueprint(self) -> Blueprint:
         if not self.workflow.is_main_process:
@@ -56,12 +59,15 @@ class Pipeline:
         return start.replace("{", "{{").replace("}", "}}") + " {output[0]:q} {log:q}"
 
     def start(self) -> None:
-        from evenslice.jobs.server import start_servers
-
         if self.workflow.local_exec:
             # The limiter leaves a timer that renews itself for every finished job, so the
             # scheduler's work would grow with the square of the jobs. No option turns it off.
             self.workflow.scheduler.job_rate_limiter = None
+        self._start_servers()
+
+    def _start_servers(self) -> None:
+        from evenslice.jobs.server import start_servers
+
         start_servers(needs_timm=bool(self.blueprint.survey.weights))
 
     def stamp(self, step: str) -> str:

@@ -61,7 +61,7 @@ class Planner:
         for output, task in self.tasks.items():
             for need in task.needs:
                 readers[need].add(output)
-        # A checkpoint that is not kept goes once its ensemble is evaluated, unless another needs it.
+        # One that is not kept goes once its ensemble is evaluated, unless another needs it.
         for predictions, own in self.trained_for.items():
             spent = (path for path in own if not self.tasks[path].kept and readers[path] <= own)
             self.tasks[predictions].spec["discard"] = sorted(spent)
@@ -117,7 +117,8 @@ class _StudyPlanner:
     def add_ensemble(
         self, ensemble: Ensemble, model: Model, candidates: list[Candidate], part: int
     ) -> dict[str, Any]:
-        listed, scores = [], []
+        listed: list[dict[str, Any]] = []
+        scores = []
         for number, candidate in enumerate(candidates):
             jobs = ensemble.jobs(candidate)
             voters = {job.shard: job for job in jobs}

@@ -53,7 +53,7 @@ class ProgressHandler(LogHandlerBase):
         self.console = Console(
             stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False
         )
-        columns = [BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.fields[left]}"]
+        columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.fields[left]}"
         self.bar = Progress("{task.description}", *columns, console=self.console, transient=True)
         self.task = self.bar.add_task("Starting", total=None, left="")
         self.outputs: dict[int, str] = {}

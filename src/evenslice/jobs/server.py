@@ -18,7 +18,7 @@ import tempfile
 import threading
 from importlib import import_module
 
-from evenslice.jobs.client import SOCKETS
+from evenslice.jobs.client import SERVED, SOCKETS
 from evenslice.jobs.dispatch import run_job
 
 PRELOADED = {
@@ -61,7 +61,7 @@ def start_servers(needs_timm: bool) -> None:
             )
             atexit.register(_started[-1].kill)
     os.environ[SOCKETS] = folder
-    os.environ[f"{SOCKETS}_SLURM_JOB"] = os.environ.get("SLURM_JOB_ID", "")
+    os.environ[SERVED] = os.environ.get("SLURM_JOB_ID", "")
 
 
 def _exit_when_closed(*descriptors: int) -> None:

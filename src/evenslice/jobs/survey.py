@@ -78,7 +78,8 @@ class Survey:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         values = {name: value for name, value in stored.items() if name != "format_version"}
-        return cls(**values | {"settings": validate(values["settings"])})
+        values["settings"] = validate(values["settings"])
+        return cls(**values)
 
     def setup(self, convolutional: bool) -> dict[str, Any]:
         compute = self.settings.compute

@@ -123,7 +123,8 @@ def _after_requests(sample: Sample, study: Study) -> Sample:
     able = np.flatnonzero(weights)
     if rehearsal.requests > min(len(able), len(hashes) - 1):
         raise EvensliceError(
-            f"rehearsal.requests: only {len(able):,} subjects can ask, and one must remain. Lower it."
+            f"rehearsal.requests: only {len(able):,} subjects can ask, and one must remain. "
+            "Lower it."
         )
     # The first to arrive, when each waits an exponential time, are a weighted draw.
     waits = -np.log(uniform(hashes[able], sample.seed, sample.repeat, "requests")) / weights[able]

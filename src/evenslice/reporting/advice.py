@@ -64,8 +64,8 @@ def advise(study: Results) -> Advice | None:
     all_alike = len(_alike(by_repeat, records, errors.idxmin())) == len(errors) - 1
     if all_alike or records.min() < FEWEST_RECORDS:
         spread = (
-            f"Their worst-class errors are {percent(errors.min())} to {percent(errors.max())}. With "
-            f"{count(records.min(), split + ' record')} in that class and "
+            f"Their worst-class errors are {percent(errors.min())} to {percent(errors.max())}. "
+            f"With {count(records.min(), split + ' record')} in that class and "
             f"{count(len(by_repeat), 'repeat')}, that does not support a choice. "
             f"The cheapest is {costs.idxmin()}."
         )

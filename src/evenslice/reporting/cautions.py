@@ -16,7 +16,7 @@ def data_cautions(study: Results) -> Iterator[str]:
     yield from records["notes"]
     if records["unmatched"]:
         yield (
-            f"Ids on the deletion list that match no record in the source: {records['unmatched']:,}. "
+            f"Listed ids that match no record in the source: {records['unmatched']:,}. "
             "They stay barred. If you expected a match, check their spelling."
         )
     if untested := [label for label in records["classes"] if label not in study.keys("class")]:

@@ -79,7 +79,8 @@ def _groups(study: Results) -> Iterator[str]:
         plain = next((name for name, methods in arms.items() if not methods), None)
         for name, methods in arms.items():
             if plain and any(describe(method).purpose == PROTECT for method in methods):
-                yield f"From {plain} to {name}, the worst group's accuracy {change(worst, plain, name)}."
+                moved = change(worst, plain, name)
+                yield f"From {plain} to {name}, the worst group's accuracy {moved}."
 
 
 def _fairness(study: Results) -> Iterator[str]:
@@ -102,6 +103,6 @@ def _best(study: Results) -> str:
     worst = max(errors, key=lambda key: errors[key][arm].mean())
     return (
         f"{arm} has {'the lowest' if len(study.arms) > 1 else 'a'} balanced error, "
-        f"{Number.over(balanced[arm])}. Its highest error, {Number.over(errors[worst][arm])}, is on "
-        f"{name_of(study.scope, worst)}."
+        f"{Number.over(balanced[arm])}. Its highest error, {Number.over(errors[worst][arm])}, "
+        f"is on {name_of(study.scope, worst)}."
     )

@@ -63,12 +63,13 @@ def _about(summary: dict[str, Any]) -> str:
     name = source.get("name") or Path(source.get("table") or source["images"]).name
     trained = sum(summary["training_records"].values())
     text = (
-        f"{name}: {len(records['classes']):,} classes, {wording.count(trained, 'training record')}, "
+        f"{name}: {len(records['classes']):,} classes, "
+        f"{wording.count(trained, 'training record')}, "
         f"{wording.count(summary['splits']['test'], 'test record')}, "
         f"{wording.count(summary['repeats'], 'repeat')}."
     )
     if ratios := [f"1:{ratio:g}" for ratio in summary["settings"].get("imbalance", [])]:
-        text += f" In training, one class is cut to each of {wording.joined(ratios)} of the others' size."
+        text += f" In training, a class is cut to each of the ratios {wording.joined(ratios)}."
     if records["forgotten"]:
         text += f" Subjects forgotten so far: {records['forgotten']:,}."
     return text

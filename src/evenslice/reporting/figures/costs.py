@@ -1,6 +1,7 @@
 """Figures of what deletions cost."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -30,7 +31,7 @@ def error_against_cost(study: Results) -> Figure | None:
         measures["worst-group error"] = 1 - study.values("worst_group_accuracy")
     costs = study.values("deletion_cost").mean()
     shapes = {kind: cycle("os^Dv<>PX") for kind in COLOURS}
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         name: {"color": COLOURS[arm["kind"]], "marker": next(shapes[arm["kind"]]), "linestyle": ""}
         for name, arm in study.arms.items()
     }

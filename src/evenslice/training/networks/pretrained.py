@@ -14,6 +14,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    width: int
 
     def __init__(self, name: str, shape: tuple[int, ...], weights: str | None) -> None:
         super().__init__()

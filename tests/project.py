@@ -1,0 +1,179 @@
+"""A working folder, driven as a user would, or through the same jobs without Snakemake."""
+
+import json
+import subprocess
+import sys
+from contextlib import chdir
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from evenslice.config.loading import load_settings
+from evenslice.jobs.admission import admit
+from evenslice.jobs.context import Context
+from evenslice.jobs.dispatch import MODULES
+from evenslice.jobs.plan import Plan, kind_of
+from evenslice.store import paths
+
+ROOT = Path(__file__).parents[1]
+SISA = {"shards": 2, "slices": 2}
+RULES = {
+    "records": "read_records",
+    "features": "extract_features",
+    "samples": "synthesize_imbalance",
+    "assignments": "assign_shards",
+    "checkpoints": "train_slice",
+    "scores": "score_model",
+    "selections": "select_candidate",
+    "predictions": "evaluate_ensemble",
+    "summaries": "compute_metrics",
+}
+
+
+def patients(rows=120, seed=0):
+    random = np.random.default_rng(seed)
+    age = random.integers(20, 90, rows)
+    days = pd.to_timedelta(random.integers(0, 80, rows), "D")
+    return pd.DataFrame(
+        {
+            "id": [f"r{number:04d}" for number in range(rows)],
+            "age": age,
+            "weight": random.normal(70, 10, rows).round(3),
+            "ward": random.choice(["north", "south", "east"], rows),
+            "sex": random.choice(["f", "m"], rows),
+            "seen": (pd.Timestamp("2025-01-01") + days).strftime("%Y-%m-%d"),
+            "risk": random.integers(1, 4, rows),
+            "stroke": np.where(age + random.normal(0, 5, rows) > 75, "yes", "no"),
+        }
+    )
+
+
+def write_image(path, seed=0, size=(12, 12)):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pixels = np.random.default_rng(seed).integers(0, 256, (*size, 3), np.uint8)
+    Image.fromarray(pixels).save(path)
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+        self.config = {}
+
+    def write_table(self, table):
+        self.table = table
+        table.to_csv(self.folder / "patients.csv", index=False)
+        return self
+
+    def configure(self, arms=None, dataset=None, source=None, **study):
+        source = source or {"table": "patients.csv", "label": "stroke", "id": "id"}
+        small = {
+            "model": {"hidden": [8], "buckets": 32},
+            "training": {"epochs": 2, "batch_size": 16},
+        }
+        study = {"dataset": "patients", "arms": arms or {"sisa": SISA}} | small | study
+        self.config = {"datasets": {"patients": source | (dataset or {})}, "studies": {"s": study}}
+        return self.save()
+
+    def save(self):
+        (self.folder / "config.yaml").write_text(json.dumps(self.config))
+        return self
+
+    def prepare(self, arms=None, dataset=None, **study):
+        return self.write_table(patients()).configure(arms, dataset, **study)
+
+    def never_having_seen(self, ids, column="id"):
+        other = Project(self.folder / "never")
+        other.config = self.config
+        return other.write_table(self.table[~self.table[column].isin(ids)]).save()
+
+    def list_ids(self, *ids):
+        path = self.folder / "deletions/patients.txt"
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a") as file:
+            file.writelines(f"{entry}\n" for entry in ids)
+        return self
+
+    def start(self, *arguments, module="evenslice", **options):
+        command = [sys.executable, "-m", module, *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, **pipes, **options)
+
+    def cli(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
+        output = process.communicate()[0]
+        assert process.returncode == status, output
+        assert "Traceback" not in output, output
+        return output
+
+    def snakemake(self, *arguments):
+        return self.cli(*arguments, "--snakefile", ROOT / "Snakefile", module="snakemake")
+
+    def build(self, through="report"):
+        """`plan`, `train`, `results`, `report` (which draws no figure) or `figures`."""
+        with chdir(self.folder):
+            blueprint = admit(load_settings())
+
+            def run(rule, output):
+                if not Path(output).exists():
+                    jobs = import_module(f"evenslice.jobs.{MODULES[rule]}")
+                    getattr(jobs, rule)(Context(blueprint.key, output))
+
+            for path in blueprint.needs:
+                run(RULES[kind_of(path)], path)
+            run("plan_jobs", paths.plan(blueprint.key))
+            run("erase_stale", paths.stamp("erase", blueprint.key))
+            self.plan = Plan.read(paths.plan(blueprint.key))
+            due = self.plan.outstanding()
+            self.trained = [path for path in due if kind_of(path) == "checkpoints"]
+            for path, task in self.plan.tasks.items() if through != "plan" else ():
+                if path in self.trained:
+                    Path(path).unlink(missing_ok=True)
+                    run("train_helper_slice" if task.traced else "train_slice", path)
+                elif path in due and through != "train":
+                    run(RULES[kind_of(path)], path)
+            steps = {f"results/{name}": "publish_results" for name in self.plan.summaries()}
+            steps |= {"figures": "draw_figures"} if through == "figures" else {}
+            if through in {"report", "figures"}:
+                steps |= {"report": "write_report", "receipts": "issue_receipts"}
+            for step, rule in steps.items() if through not in {"plan", "train"} else ():
+                run(rule, paths.stamp(step, blueprint.key))
+        return self
+
+    def result(self, table, study="s"):
+        return pd.read_parquet(self.folder / paths.result(study, table))
+
+    def metric(self, metric, scope="overall", key="all", study="s"):
+        """By arm, on the test records."""
+        metrics = self.result("metrics", study)
+        wanted = [metric, scope, key, "test", "mean"]
+        chosen = (metrics[["metric", "scope", "key", "split", "selected_by"]] == wanted).all(axis=1)
+        return metrics[chosen].groupby("arm")["value"].mean()
+
+    def trained_id(self):
+        return self.result("assignments").query("slice == slice.max()")["id"].iloc[0]
+
+    def checkpoints(self):
+        return sorted(self.folder.glob("artifacts/*/checkpoints/*.safetensors"))
+
+    def checkpoint_bytes(self):
+        """Of every one on the disk, so that a stale one shows too."""
+        return {path.name: path.read_bytes() for path in self.checkpoints()}
+
+    def checkpoint_times(self):
+        return {path.name: path.stat().st_mtime_ns for path in self.checkpoints()}
+
+    def receipts(self):
+        return [json.loads(p.read_text()) for p in sorted(self.folder.glob("receipts/*/*.json"))]
+
+    def files_holding(self, content):
+        made = (path for path in self.folder.rglob("*") if path.is_file())
+        found = (path for path in made if content in path.read_bytes())
+        return {path.relative_to(self.folder).parts[0] for path in found}
+
+    @property
+    def page(self):
+        return (self.folder / paths.PAGE).read_text()

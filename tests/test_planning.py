@@ -1,0 +1,189 @@
+"""Synthesis, placement, `even` and deletion cost."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from project import SISA, patients
+
+from evenslice.config.arm import Arm
+from evenslice.config.study import Study
+from evenslice.datasets.records import Records
+from evenslice.planning.assignment import assign
+from evenslice.planning.cost import deletion_costs
+from evenslice.planning.even import allocate
+from evenslice.planning.synthesis import draw_sample
+from evenslice.planning.undersampling import common_size
+from evenslice.store.hashing import hash_texts
+
+
+def sample_of(counts, repeat=0, **study):
+    labels = np.repeat([str(label) for label in range(len(counts))], counts)
+    ids = pd.Series([f"r{number}" for number in range(len(labels))])
+    hashes = {"id_hash": hash_texts(ids), "subject_hash": hash_texts(ids)}
+    index = pd.DataFrame({"id": ids, "label": labels, "split": "train"} | hashes)
+    index["likelihood:risk"] = np.arange(len(index)) % 2 + 1.0
+    settings = Study(dataset="d", arms={"a": {}}, **study)
+    return draw_sample(
+        Records(index, {"classes": sorted(set(labels))}), settings, 0, repeat
+    ), settings
+
+
+def places_of(sample, study, **arm):
+    places = assign(sample, study, Arm(**arm)).places
+    return places.assign(label=sample.rows["label"][places["row"]].to_numpy())
+
+
+def test_each_class_gets_each_ratio_once_in_ten_repeats():
+    samples = [
+        sample_of([1_000] * 10, repeat, imbalance=[10, 100, 1000])[0] for repeat in range(10)
+    ]
+    counts = pd.DataFrame([sample.rows["label"].value_counts() for sample in samples])
+    for label in counts:
+        assert sorted(counts[label]) == [1, 10, 100] + [1_000] * 7
+
+
+def test_size_and_ratio_can_be_set_apart():
+    sample, _ = sample_of([600] * 3, imbalance=[25], minority_size=20)
+    assert sorted(sample.rows["label"].value_counts()) == [20, 500, 500]
+
+
+def test_undersampling_matches_the_paper_s_counts():
+    counts = np.array([24_000] * 7 + [2_400, 240, 24])
+    assert round(7 * common_size(counts, counts.sum() / 5**0.5) + 2_664) == 76_323
+    for undersample, share in [({"like_shards": 5}, 5**-0.5), ({"fraction": 0.2}, 0.2)]:
+        kept = places_of(*sample_of([10_000, 10_000, 100]), undersample=undersample)
+        assert len(kept) == pytest.approx(20_100 * share, rel=0.04)
+        assert (kept["label"] == "2").sum() == 100
+
+
+@pytest.mark.parametrize(
+    ("placement", "part"), [("fewer-shards", "shard"), ("later-slices", "slice")]
+)
+def test_tied_likelihoods_still_give_equal_parts_with_the_likeliest_last(placement, part):
+    sample, study = sample_of([2_000, 2_000], likelihood={"column": "risk"})
+    places = places_of(sample, study, shards=4, slices=4, placement=placement)
+    parts = sample.rows["likelihood:risk"].groupby(places[part].to_numpy())
+    assert parts.size().between(900, 1_100).all()
+    assert parts.mean().tolist() == pytest.approx([1, 1, 2, 2], abs=0.05)
+
+
+def test_a_threshold_shard_closes_at_its_expected_requests():
+    sample, study = sample_of([2_000, 2_000], likelihood={"column": "risk"})
+    places = places_of(sample, study, placement="threshold", threshold=1_000)
+    expected = sample.rows["likelihood:risk"].groupby(places["shard"].to_numpy()).sum()
+    assert expected.tolist() == pytest.approx([1_000] * 6, rel=0.09)
+
+
+def test_a_simulated_likelihood_moves_the_minority_by_one_deviation():
+    sample, study = sample_of([8_000, 2_000], likelihood={"shift": {"minority": -1}})
+    values = pd.Series(sample.likelihoods(study.likelihood)).groupby(sample.rows["label"])
+    assert (values.mean()["1"] - values.mean()["0"]) / values.std()["0"] == pytest.approx(
+        -1, abs=0.08
+    )
+
+
+def test_even_gives_every_shard_the_rare_records_and_is_sisa_on_balanced_data():
+    layout = {"shards": 5, "slices": 3}
+    places = places_of(*sample_of([5_000, 5_000, 50]), strategy="even", **layout)
+    assert places.groupby("label").size().tolist() == [5_000, 5_000, 250]
+    assert not places.duplicated(["row", "shard"]).any()
+    balanced = sample_of([500, 400])
+    even, sisa = (assign(*balanced, Arm(strategy=name, **layout)) for name in ("even", "sisa"))
+    assert even.places.reset_index(drop=True).equals(sisa.places)
+    assert even.facts == {"adjusts": False, "shared": []}
+
+
+@given(st.lists(st.integers(1, 10**6), min_size=2, max_size=8), st.integers(2, 30), st.floats(1, 5))
+def test_even_stays_within_its_budget_and_favours_the_rarest(counts, shards, budget):
+    counts = np.sort(counts).astype(float)
+    copies, _ = allocate(counts, counts, shards, budget)
+    assert np.average(copies, weights=counts) ** 2 <= budget + 1e-9
+    assert (np.diff(copies) <= 1e-9).all() and copies[0] <= shards and copies[-1] == 1
+
+
+def test_deletion_cost_by_hand():
+    places = pd.DataFrame({"subject": [0, 1, 2, 2], "shard": [0, 0, 0, 1], "slice": [0, 1, 1, 0]})
+    jobs = pd.DataFrame({"shard": [0, 0, 1], "slice": [0, 1, 0], "cost": [1, 2, 4]})
+    costs = deletion_costs(places, jobs, np.array([1.0, 1, 2]))
+    assert costs.single.tolist() == [3, 2, 6]
+    two = 1 * (1 - 0.75**2) + 2 + 4 * (1 - 0.5**2)
+    assert costs.batches(np.array([1, 2, 1_000])).tolist() == pytest.approx([17 / 4, two, 7])
+
+
+@pytest.mark.parametrize(("union", "passes"), [(True, 10 / 13), (False, 5)])
+def test_twelve_slices_keep_the_budget_of_five_epochs(project, union, passes):
+    project.write_table(patients(600))
+    project.configure(
+        {"a": {"slices": 12, "union": union}}, training={"epochs": 5, "batch_size": 32}
+    )
+    stages = project.build("results").result("checkpoints")
+    assert stages["steps"].tolist() == np.ceil(stages["rows"] * passes / 32).tolist()
+    assert (stages["rows"].iloc[-1] if union else stages["rows"].sum()) == len(
+        project.result("assignments")
+    )
+
+
+def test_cost_counts_helpers_and_candidates_and_weighs_by_likelihood(project):
+    arms = {
+        "monolith": {},
+        "tab": {"methods": ["tab"]},
+        "grid": {"grid": {"weight_decay": [0, 1, 2]}},
+    }
+    arms |= {"random": {"slices": 3}, "late": {"slices": 3, "placement": "later-slices"}}
+    project.prepare(arms, likelihood={"column": "risk"}).build("results")
+    costs, stages = project.metric("deletion_cost"), project.result("checkpoints")
+    assert costs[["monolith", "tab", "grid"]].tolist() == pytest.approx([1, 2, 3])
+    assert stages.query("role == 'helper'")["path"].item() == stages["path"][0]
+    late = project.result("assignments").query("arm == 'late'").merge(project.table)
+    onward = stages.query("arm == 'late'")["steps"].to_numpy()[::-1].cumsum()[::-1]
+    expected = np.average(onward[late["slice"]], weights=late["risk"]) / stages["steps"][0]
+    assert costs["late"] == pytest.approx(expected) and costs["late"] < costs["random"]
+
+
+def test_row_and_column_order_change_nothing(project):
+    first = project.prepare().build("train").checkpoint_bytes()
+    assert (
+        project.write_table(project.table.iloc[::-1, ::-1]).build("train").checkpoint_bytes()
+        == first
+    )
+
+
+def test_keep_final_leaves_one_checkpoint_a_shard(project):
+    project.prepare({"a": SISA}, keep="final").build()
+    assert len(project.checkpoints()) == len(project.result("checkpoints")) == 2
+    assert project.build().trained == []
+    gone = project.trained_id()
+    fresh = project.never_having_seen([gone]).build()
+    assert project.list_ids(gone).build().checkpoint_bytes() == fresh.checkpoint_bytes()
+
+
+def test_a_rehearsal_leaves_the_deletion_list_alone(project):
+    rehearsal = {"requests": 3, "among": "class=yes"}
+    project.prepare(dataset={"groups": ["sex"]}, rehearsal=rehearsal).build()
+    before, after = (project.result("assignments", study) for study in ("s", "s-rehearsed"))
+    left = project.table[project.table["id"].isin(set(before["id"]) - set(after["id"]))]
+    assert left["stroke"].tolist() == ["yes"] * 3
+    assert 0 < project.metric("rehearsal_cost", study="s-rehearsed")["sisa"] < 1.5
+    assert (
+        "cost of this batch" in project.page and "equal opportunity difference: sex" in project.page
+    )
+    assert not (project.folder / "deletions").exists() and project.receipts() == []
+
+
+def test_scrambling_the_groups_changes_nothing_for_group_blind_methods(project):
+    grid = {"grid": {"learning_rate": [0.001, 0.1]}}
+    arms = {name: SISA | grid | {"methods": [name]} for name in ("tab", "jtt", "lff", "group-dro")}
+    project.prepare(arms, {"groups": ["sex"], "ignore": ["sex"]}).build("results")
+    scrambled = project.never_having_seen([])
+    scrambled.write_table(project.table.assign(sex=project.table["sex"].to_numpy()[::-1])).build(
+        "results"
+    )
+    hashes = [one.result("checkpoints").set_index("arm")["sha256"] for one in (project, scrambled)]
+    same = (hashes[0] == hashes[1]).groupby("arm").all()
+    assert same.to_dict() == {"tab": True, "jtt": True, "lff": True, "group-dro": False}
+    blind = "arm != 'group-dro' and selected_by == 'mean'"
+    assert (
+        project.result("selection").query(blind).equals(scrambled.result("selection").query(blind))
+    )

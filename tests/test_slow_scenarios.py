@@ -1,0 +1,121 @@
+"""Faults, installation and the rarer commands, through real runs."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from project import ROOT, SISA
+
+pytestmark = pytest.mark.slow
+
+
+def kill_once(process, condition):
+    while process.poll() is None and not condition():
+        time.sleep(0.005)
+    assert process.poll() is None, process.communicate()[0]
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+
+def test_a_killed_run_and_a_killed_request_are_finished_by_the_same_command(project):
+    project.prepare({"a": {"shards": 3, "slices": 3}})
+    fresh = project.never_having_seen([]).build()
+    kill_once(project.start("run", start_new_session=True), lambda: len(project.checkpoints()) > 2)
+    project.cli("run", "train")
+    assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
+
+    gone = fresh.result("assignments").query("slice == 0")["id"].iloc[0]
+    old = set(project.checkpoints())
+    for moment in [
+        Path("deletions/patients.txt").exists,
+        lambda: not old <= set(project.checkpoints()),
+        lambda: set(project.checkpoints()) - old,
+        Path("results/s/study.json").exists,
+    ]:
+        kill_once(project.start("forget", "patients", gone, start_new_session=True), moment)
+        assert project.receipts() == []
+    project.cli("forget", "patients", gone)
+    assert (
+        project.checkpoint_bytes() == project.never_having_seen([gone]).build().checkpoint_bytes()
+    )
+    (receipt,) = project.receipts()
+    assert (receipt["ids"], len(receipt["erased"]), len(receipt["rebuilt"])) == ([gone], 3, 3)
+
+
+def test_a_full_disk_is_named_and_loses_nothing(project):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    project.prepare(model={"hidden": [64]})
+    assert "disk is full" in project.cli("run", "train", status=1, preexec_fn=limit_file_size)
+    project.cli("run", "train")
+    assert project.checkpoint_bytes() == project.never_having_seen([]).build().checkpoint_bytes()
+
+
+def test_two_commands_at_once_take_turns(project):
+    ids = project.prepare().build().result("assignments")["id"][:2].tolist()
+    processes = [project.start("forget", "patients", entry) for entry in ids]
+    outputs = [process.communicate()[0] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    assert "Waiting for another evenslice command" in "".join(outputs)
+    assert project.checkpoint_bytes() == project.never_having_seen(ids).build().checkpoint_bytes()
+
+
+def test_a_truncated_checkpoint_and_a_removed_page_are_rebuilt(project):
+    whole = project.prepare().build("figures").checkpoint_bytes()
+    os.truncate(project.result("checkpoints")["path"][0], 100)
+    Path("reports/index.html").unlink()
+    assert "is damaged" in project.cli("run")
+    assert project.checkpoint_bytes() == whole and "Who pays" in project.page
+
+
+def test_redo_repeats_one_stage_and_clean_frees_the_unused(project):
+    project.prepare({"old": {}}).build()
+    project.configure({"sisa": SISA}).build("figures")
+    assert "Freed" in project.cli("clean")
+    assert len(project.checkpoints()) == 4
+    whole, times = project.checkpoint_bytes(), project.checkpoint_times()
+    drawn = Path("reports/figures/s/errors.png").stat().st_mtime_ns
+    project.cli("redo", "train")
+    assert project.checkpoint_bytes() == whole
+    assert not times.items() & project.checkpoint_times().items()
+    assert Path("reports/figures/s/errors.png").stat().st_mtime_ns == drawn
+
+
+def test_verify_says_why_it_cannot_compare(project):
+    project.prepare().build()
+    path = Path("results/s/study.json")
+    summary = json.loads(path.read_text()) | {"hardware": ["Another CPU"]}
+    summary["arms"]["sisa"]["made_with"]["versions"]["torch"] = "1.0"
+    path.write_text(json.dumps(summary))
+    output = project.cli("verify", "s", status=3)
+    assert "cannot be compared" in output and "torch was 1.0" in output and "Another CPU" in output
+
+
+def test_snakemake_s_own_report_holds_the_figures(project):
+    project.prepare().snakemake()
+    project.snakemake("--report", "workflow.html")
+    assert (
+        "error" in Path("workflow.html").read_text()
+        and "errors.png" in Path("workflow.html").read_text()
+    )
+
+
+def test_the_wheel_works_outside_the_checkout(project):
+    source = shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "artifacts"))
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", "site"]
+    subprocess.run([*pip, f"./{source}"], check=True)
+    shutil.rmtree(source)
+    installed = {"env": os.environ | {"PYTHONPATH": str(project.folder / "site")}}
+    project.cli("init", "--preset", "paper-cpu", "--configfile", "paper.yaml", **installed)
+    assert "utkface" in Path("paper.yaml").read_text()
+    output = project.prepare().cli("run", **installed)
+    assert "site/evenslice/pipeline" in output and "Report: reports/index.html" in output
