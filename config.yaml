@@ -27,6 +27,6 @@ studies:
     repeats: 3
     arms:
       monolith: {}
-      tab: {methods: [tab]}
+      tab: {methods: [{tab: {helper_rate: 0.1}}]}
       sisa: {shards: 5, slices: 3}
       even: {shards: 5, slices: 3, strategy: even}

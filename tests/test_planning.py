@@ -187,3 +187,10 @@ def test_scrambling_the_groups_changes_nothing_for_group_blind_methods(project):
     assert (
         project.result("selection").query(blind).equals(scrambled.result("selection").query(blind))
     )
+
+
+def test_tab_s_helper_can_learn_more_slowly(project):
+    arms = {"slow": {"training": {"learning_rate": 0.005}}}
+    arms["tab"] = {"methods": [{"tab": {"helper_rate": 0.5}}], "training": {"learning_rate": 0.01}}
+    plain, helper, _ = project.prepare(arms).build("results").result("checkpoints")["path"]
+    assert helper == plain

@@ -160,3 +160,11 @@ def test_the_bank_table_as_people_saved_it(real_data):
     assert digests("bank-additional.csv").equals(digests("bank-resaved.csv"))
     with pytest.raises(EvensliceError, match="line 782"):
         digests("bank-damaged.csv")
+
+
+@pytest.mark.parametrize("typed_as", ["North", "north.", "\N{FULLWIDTH LATIN SMALL LETTER N}orth"])
+def test_a_category_spelt_two_ways_is_named(table, typed_as):
+    table.loc[:9, "ward"] = typed_as
+    table.to_csv("typed.csv", index=False)
+    (note,) = read("typed.csv").description["notes"]
+    assert "differ only in spelling" in note and f'"{typed_as}"' in note

@@ -28,6 +28,7 @@ studies:
     training: {epochs: 4}
     repeats: 10
     arms:
+      monolith: {}
       sisa: *sisa
       monolith-by-group: &by-group {methods: [{logit-adjustment: {by_group: true}}]}
       even: {<<: *sisa, strategy: even}

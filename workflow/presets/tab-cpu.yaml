@@ -16,9 +16,11 @@ studies:
       lff: {methods: [lff], grid: {lff.q: [0.5, 0.7]}}
       jtt: {methods: [jtt], grid: {jtt.upweight: [20, 100]}}
       masktune: {methods: [masktune], grid: {masktune.deviations: [1, 2]}}
-      tab: {methods: [tab], grid: *rates}
+      # A helper at the full rate memorises most off-colour digits within its first epoch.
+      tab: {methods: &tab [{tab: {helper_rate: 0.1}}], grid: *rates}
+      tab-plain-helper: {methods: [tab], grid: *rates}
       sisa: {shards: 5, slices: 3}
-      sisa-tab: {shards: 5, slices: 3, methods: [tab]}
+      sisa-tab: {shards: 5, slices: 3, methods: *tab}
   cmnist: {<<: *coloured, dataset: cmnist}
   # BAR names no groups, so G-DRO cannot run, and MaskTune needs a backbone that is not frozen.
   bar:

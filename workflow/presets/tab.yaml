@@ -21,7 +21,9 @@ studies:
         sisa: {shards: 5, slices: 3}
         sisa-tab: {shards: 5, slices: 3, methods: [tab]}
       erm: {grid: &fast {learning_rate: [1.0e-3, 3.0e-3], weight_decay: [0, 1.0e-2]}}
-      tab: {methods: [tab], grid: *fast}
+      tab: {methods: &tab [{tab: {helper_rate: 0.1}}], grid: *fast}
+      tab-plain-helper: {methods: [tab], grid: *fast}
+      sisa-tab: {shards: 5, slices: 3, methods: *tab}
       group-dro: {methods: [group-dro], grid: *fast}
   cmnist: {<<: *coloured, dataset: cmnist}
 

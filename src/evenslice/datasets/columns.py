@@ -96,6 +96,13 @@ def holds_numbers(cells: pd.Series) -> bool:
     return bool(cells.str.match(r"[-+]?\.?\d").any())
 
 
+def spelt_alike(values: Iterable[str]) -> list[str]:
+    """Values that differ only in case, letter width or a last full stop, and so may be one."""
+    distinct = pd.Series(sorted(values), dtype="str")
+    plain = distinct.str.normalize("NFKC").str.casefold().str.replace(r"\.0*$", "", regex=True)
+    return list(distinct[plain.duplicated(keep=False)])
+
+
 def parse_column(cells: pd.Series, kind: str, settings: Dataset, places: pd.Series) -> np.ndarray:
     """Parse a number or date column, or name the first cell that is neither that nor missing."""
     values = (parse_dates if kind == "date" else parse_numbers)(cells, settings)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from evenslice.config.base import MOST_CLASSES, MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.columns import spelt_alike
 from evenslice.datasets.downloads import data_folder
 from evenslice.datasets.images import read_images
 from evenslice.datasets.source import GROUP, Inputs, Source
@@ -158,12 +159,8 @@ def _warnings(rows: pd.DataFrame, classes: list[str]) -> list[str]:
         notes.append(
             f"No training record has the class {listing(unseen)}, so it is never predicted."
         )
-    names = pd.Series(classes, dtype="str")
-    alike = names.str.casefold().str.replace(r"\.0+$", "", regex=True).duplicated(keep=False)
-    if alike.any():
-        notes.append(
-            f"The classes {listing(names[alike])} differ only in spelling, and stay apart."
-        )
+    if alike := spelt_alike(classes):
+        notes.append(f"The classes {listing(alike)} differ only in spelling, and stay apart.")
     if shared := int(
         rows.drop_duplicates(["subject_hash", "split"])["subject_hash"].duplicated().sum()
     ):

@@ -1,5 +1,6 @@
 """A user's table: which column plays which role."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +133,11 @@ def _only_date_column(cells: pd.DataFrame, settings: Dataset) -> str:
     return str(dates[0])
 
 
+def _not_booleans(values: Iterable[str]) -> list[str]:
+    """Booleans are one category however they are spelt."""
+    return [value for value in values if value.lower() not in {"true", "false"}]
+
+
 def _inputs(cells: pd.DataFrame, kept: pd.DataFrame, settings: Dataset, extras: Extras) -> Inputs:
     cells = cells.loc[kept.index]
     training = (kept["split"] == "train").to_numpy()
@@ -147,6 +153,10 @@ def _inputs(cells: pd.DataFrame, kept: pd.DataFrame, settings: Dataset, extras: 
         types[name] = kind
         if kind == "category" and name not in settings.types and columns.holds_numbers(seen):
             notes.append(f'Column "{name}" mixes numbers with text, and is read as categories.')
+        if kind == "category" and (alike := columns.spelt_alike(_not_booleans(seen.unique()))):
+            notes.append(
+                f'In column "{name}", {listing(alike, 4)} differ only in spelling, and stay apart.'
+            )
     if not types:
         raise EvensliceError(f"{settings.source} has no column left to learn from. Ignore fewer.")
     return array_inputs(

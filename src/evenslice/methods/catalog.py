@@ -44,7 +44,9 @@ METHODS = {
     "label-smoothing": MethodInfo("imbalance:LabelSmoothing", {"amount": Setting(0.1, high=1)}),
     "focal": MethodInfo("imbalance:Focal", {"gamma": Setting(1.0)}, RESHAPE),
     "costs": MethodInfo("imbalance:Costs", purpose=REBALANCE),
-    "tab": MethodInfo("resampling:Tab", purpose=PROTECT, helper="history"),
+    "tab": MethodInfo(
+        "resampling:Tab", {"helper_rate": Setting(1.0, 0.001, 10)}, PROTECT, helper="history"
+    ),
     "jtt": MethodInfo(
         "resampling:Jtt",
         {"epochs": Setting(1.0, low=0.01), "upweight": Setting(50, low=1, high=1000)},

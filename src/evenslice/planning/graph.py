@@ -106,7 +106,9 @@ class Ensemble:
             last = helpers[-1]
             tuning = self._job(shard, 0, last.slice, training, methods, own_epochs, helper=last)
             return [*helpers, tuning]
-        helpers = list(self._chain(shard, training, {}, own_epochs, role="helper"))
+        rate = training.learning_rate * methods[helped].get("helper_rate", 1)
+        own_training = training.model_copy(update={"learning_rate": rate})
+        helpers = list(self._chain(shard, own_training, {}, own_epochs, role="helper"))
         for helper in helpers:
             helper.traced = True
         return [*helpers, *self._chain(shard, training, methods, training.epochs, helpers)]

@@ -10,7 +10,11 @@ from evenslice.training.methods.base import Method, fill_up
 from evenslice.training.stage import Stage
 
 
+@dataclass
 class Tab(Method):
+    # The planner reads `helper_rate`: it is the helper's learning rate over the model's.
+    helper_rate: float
+
     def resample(self, rows: Tensor, stage: Stage) -> Tensor:
         assert stage.history is not None
         labels, generator = stage.labels.cpu(), stage.generator("tab")

@@ -1,0 +1,82 @@
+"""Writes reports/reproduction/ and docs/reproduction.md from finished runs.
+
+    python benchmarks/reproduction/build.py FOLDER...
+
+Between them, the folders hold the results of paper-cpu, mnist-resnet, tab-cpu and even.
+"""
+
+import sys
+from pathlib import Path
+
+import groups_and_even
+import koch_soll
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evenslice.config.settings import Report
+from evenslice.reporting.exports import as_csv
+from evenslice.reporting.figures import render_figures
+from evenslice.reporting.results import load_studies
+from evenslice.reporting.tables import tables_of
+from evenslice.store import files
+
+HERE = Path(__file__).parent
+OUTPUT = HERE.parents[1] / "reports/reproduction"
+# Left out to keep the repository small; each run's own report has them.
+SKIPPED = {"by-class", "speed-ups", "precision-recall"}
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def write_study(study):
+    tables = {table.name: table for table in tables_of(study)}
+    for name in tables.keys() - SKIPPED:
+        files.write_bytes(OUTPUT / study.name / f"{name}.csv", as_csv(tables[name]))
+    for name, content in render_figures(study):
+        wanted = len(study.arms) > 1 or name.startswith("sweep")
+        if wanted and name.endswith(".png") and name.removesuffix(".png") not in SKIPPED:
+            files.write_bytes(OUTPUT / study.name / name, content)
+    return tables
+
+
+def main(folders):
+    studies = {}
+    for folder in map(Path, folders):
+        names = sorted(path.parent.name for path in folder.glob("results/*/study.json"))
+        # A sweep is drawn in the order of its studies, which here is that of their numbers.
+        names.sort(key=lambda name: (len(name), name))
+        studies |= {study.name: study for study in load_studies(names, Report(), folder)}
+    files.remove(OUTPUT)
+    tables = {name: write_study(study) for name, study in studies.items()}
+
+    def findings(make):
+        rows = [[c.words, c.published, c.ours, c.rule, c.verdict] for c in make(studies)]
+        return markdown(["finding", "published", "ours", "rule", "verdict"], rows)
+
+    def targets(make):
+        rows = [[c.words, c.ours, c.rule, c.outcome] for c in make(studies)]
+        return markdown(["measure", "ours", "target", "outcome"], rows)
+
+    environment = Environment(
+        loader=FileSystemLoader(HERE), undefined=StrictUndefined, keep_trailing_newline=True
+    )
+    page = environment.get_template("page.md.jinja").render(
+        findings=findings,
+        targets=targets,
+        table=lambda study, name: markdown(tables[study][name].header, tables[study][name].rows),
+        paper=koch_soll,
+        ours=groups_and_even,
+        table_ii=markdown(
+            ["arm", *koch_soll.SIZES],
+            [[arm, *(f"{e:.2%}" for e in errors)] for arm, errors in koch_soll.TABLE_II.items()],
+        ),
+        hardware=sorted({name for study in studies.values() for name in study.summary["hardware"]}),
+        torch=studies["imbalance"].summary["versions"]["torch"],
+    )
+    files.write_bytes(HERE.parents[1] / "docs/reproduction.md", page.encode())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,57 @@
+"""Scratch working folders, and the peak memory of the jobs in them."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evenslice.config.loading import load_settings
+from evenslice.jobs.admission import admit
+from evenslice.jobs.plan import Plan, kind_of
+from evenslice.store import paths
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from project import RULES, Project, patients
+
+__all__ = ["Project", "patients"]
+
+
+@contextmanager
+def workspace():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield Project(folder)
+
+
+def seconds(work, *arguments):
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def profile_jobs():
+    """Run config.yaml's jobs one by one, each in a fresh process. By rule: seconds and peak MB."""
+    blueprint, found = admit(load_settings()), []
+
+    def run(rule, output):
+        command = [sys.executable, "-m", "evenslice.jobs", blueprint.key, rule, output, "job.log"]
+        # A forked child starts out with its parent's peak, so a small process stands between.
+        between = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        between += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        started = time.perf_counter()
+        peak = subprocess.check_output([sys.executable, "-c", between, *command], env=os.environ)
+        found.append((rule, time.perf_counter() - started, int(peak) / 1024))
+
+    for path in blueprint.needs:
+        run(RULES[kind_of(path)], path)
+    run("plan_jobs", paths.plan(blueprint.key))
+    for path, task in Plan.read(paths.plan(blueprint.key)).tasks.items():
+        run(RULES[kind_of(path)], path)
+        found[-1] += (task.memory_mb if kind_of(path) in {"checkpoints", "scores"} else np.nan,)
+    table = pd.DataFrame(found, columns=["rule", "seconds", "peak MB", "MB asked of SLURM"])
+    return table.groupby("rule", sort=False).max().round(1)

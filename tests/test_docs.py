@@ -1,0 +1,39 @@
+import re
+import runpy
+from pathlib import Path
+
+from project import ROOT
+from ruamel.yaml import YAML
+
+from evenslice.config.loading import validate
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_config_page_is_current_and_its_example_is_valid():
+    writer = runpy.run_path(str(ROOT / "docs/write_config_page.py"))
+    assert writer["page"]() == writer["PAGE"].read_text()
+    config = validate(YAML(typ="safe").load(blocks("config.md", "yaml")[0]))
+    assert "sisa-shards-10" in config.studies["layouts"].arms
+
+
+def test_the_worked_example_runs_and_an_edit_retrains_only_its_arm(project):
+    code = blocks("extending.md", "python")[0]
+    Path("mine.py").write_text(code)
+    project.prepare(YAML(typ="safe").load(blocks("extending.md", "yaml")[0])["arms"]).build()
+    before = project.result("checkpoints")
+    assert set(before["arm"]) == {"method", "placement", "aggregation", "model"}
+
+    edited = code.replace("** self.power", "** (2 * self.power)").replace("np.median", "np.max")
+    Path("mine.py").write_text(edited)
+    assert "2 of 10 training jobs" in project.cli("run", "evaluate")
+    after = project.result("checkpoints")
+    assert set(after["arm"][after["sha256"] != before["sha256"]]) == {"method"}
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
