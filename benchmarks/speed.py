@@ -9,7 +9,7 @@ import sys
 from contextlib import redirect_stdout
 from statistics import median
 
-from loops import BATCH, our_seconds, plain_seconds
+from loops import BATCH, our_seconds
 from workspace import seconds, workspace
 
 from evenslice.jobs.machine import cpu_has_bf16, cpu_name
@@ -55,9 +55,7 @@ def pipeline():
         wall = seconds(project.cli, "run", "--cores", 1)
         stages = project.result("checkpoints")
         plain = stages["steps"].sum() * BATCH / ((before + plain_rate()) / 2)
-        print(
-            f"Whole pipeline, one core: {wall:.0f} s; plain steps {plain:.0f} s; {plain / wall:.2f}x"
-        )
+        print(f"Pipeline, one core: {wall:.0f} s; plain steps {plain:.0f} s; {plain / wall:.2f}x")
         sizes = stages["path"].map(os.path.getsize).groupby(stages["slice"]).max() / 1e6
         print(f"A checkpoint: {sizes.iloc[0]:.0f} MB, and {sizes.iloc[-1]:.0f} MB for a last slice")
 

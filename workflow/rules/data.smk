@@ -26,8 +26,8 @@ rule extract_features:
         ENVIRONMENT
     threads: pipeline.threads
     resources:
+        **pipeline.gpus,
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
-        **pipeline.gpus,
     shell:
         pipeline.command("extract_features")

@@ -15,9 +15,9 @@ rule train_slice:
         ENVIRONMENT
     threads: pipeline.threads
     resources:
+        **pipeline.gpus,
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
-        **pipeline.gpus,
     shell:
         pipeline.command("train_slice")
 
@@ -37,9 +37,9 @@ rule train_helper_slice:
         ENVIRONMENT
     threads: pipeline.threads
     resources:
+        **pipeline.gpus,
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
-        **pipeline.gpus,
     shell:
         pipeline.command("train_helper_slice")
 
@@ -52,15 +52,15 @@ rule score_model:
         scores=paths.artifact("scores"),
     log:
         paths.log("score_model"),
+    priority: 1
     group:
         pipeline.bundle("scores")
-    priority: 1
     conda:
         ENVIRONMENT
     threads: pipeline.threads
     resources:
+        **pipeline.gpus,
         mem_mb=pipeline.memory("scores"),
         runtime=pipeline.minutes("scores"),
-        **pipeline.gpus,
     shell:
         pipeline.command("score_model")

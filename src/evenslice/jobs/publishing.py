@@ -9,7 +9,18 @@ from evenslice.jobs.measuring import table_of
 from evenslice.jobs.plan import read_spec, summary_in
 from evenslice.store import files, paths, seals, tables
 
-CHECKPOINT_COLUMNS = "arm repeat candidate role shard slice path sha256 rows steps".split()
+CHECKPOINT_COLUMNS = [
+    "arm",
+    "repeat",
+    "candidate",
+    "role",
+    "shard",
+    "slice",
+    "path",
+    "sha256",
+    "rows",
+    "steps",
+]
 
 
 def publish_results(job: Context) -> None:

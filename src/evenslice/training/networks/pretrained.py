@@ -23,14 +23,15 @@ class Backbone(nn.Module):
             raise EvensliceError(f'timm {timm.__version__} has no model "{name}".')
         published: Any = timm.models.get_pretrained_cfg(name)
         options: dict[str, Any] = {"img_size": shape[1:]} if published.fixed_input_size else {}
-        self.model: Any = timm.create_model(
+        model: Any = timm.create_model(
             name,
             pretrained=weights is not None,
             pretrained_cfg_overlay={"file": weights},
             num_classes=0,
             **options,
         )
-        self.width = getattr(self.model, "head_hidden_size", None) or self.model.num_features
+        self.model = model
+        self.width = getattr(model, "head_hidden_size", None) or model.num_features
         self.register_buffer("mean", torch.tensor(published.mean).view(-1, 1, 1))
         self.register_buffer("deviation", torch.tensor(published.std).view(-1, 1, 1))
 
