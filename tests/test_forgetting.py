@@ -68,7 +68,7 @@ def test_the_receipt_waits_for_the_retraining_and_accounts_for_it(project):
     errors = {entry["key"]: entry for entry in receipt["errors"]}
     assert errors["sex=f"]["after"] == project.metric("error", "group", "sex=f")["sisa"]
     assert errors["yes"]["change"] == errors["yes"]["after"] - errors["yes"]["before"]
-    assert gone not in project.page and "forgotten so far: 1" in project.page
+    assert gone not in project.page and "on the deletion list: 1" in project.page
 
 
 def test_a_second_request_keeps_the_first_and_a_repeated_one_is_harmless(project):
@@ -208,3 +208,22 @@ def test_files_from_a_newer_release_are_refused(project):
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"format_version": 99}))
     with pytest.raises(EvensliceError, match="newer evenslice"):
         evenslice.predict("s", "patients.csv", arm="sisa")
+
+
+def test_no_receipt_keeps_a_class_or_group_that_left_with_a_subject(project):
+    lone = project.prepare().build().result("predictions").query("split == 'test'")["id"].iloc[0]
+    project.table.loc[project.table["id"] == lone, ["stroke", "sex"]] = "LONE-CLASS", "LONE-GROUP"
+    project.write_table(project.table).configure(dataset={"groups": ["sex"]}).build()
+    assert "receipts" in project.files_holding(b"LONE-CLASS") & project.files_holding(b"LONE-GROUP")
+    project.list_ids(lone).build()
+    assert project.files_holding(b"LONE-") == {"patients.csv"}
+    assert all("sex=f" in json.dumps(receipt) for receipt in project.receipts())
+
+
+def test_a_mistyped_id_is_named_but_one_that_left_the_source_is_not(project):
+    project.write_table(patients().assign(id=[f"{n:04d}" for n in range(120)])).configure().build()
+    with pytest.raises(EvensliceError, match='Did you mean "0064"'):
+        ask("64")
+    project.write_table(project.table[1:]).list_ids("0000", "64", "0055").build()
+    assert project.receipts()[0]["unmatched"] == ["64"]
+    assert 'no record matches "64"' in Path("artifacts/_run/summary.txt").read_text()

@@ -11,6 +11,7 @@ from project import patients
 
 import evenslice
 from evenslice.commands.init import init
+from evenslice.commands.predict import check_output
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets.records import build_records, read_source
@@ -168,3 +169,24 @@ def test_a_category_spelt_two_ways_is_named(table, typed_as):
     table.to_csv("typed.csv", index=False)
     (note,) = read("typed.csv").description["notes"]
     assert "differ only in spelling" in note and f'"{typed_as}"' in note
+
+
+def test_codes_that_lost_their_zeros_are_not_predicted(project):
+    project.write_table(patients().assign(zip=["02139", "94110"] * 60))
+    project.configure(dataset={"types": {"zip": "category"}}).build("results")
+    with pytest.raises(EvensliceError, match='"2139" in column "zip" has lost its leading zeros'):
+        evenslice.predict("s", pd.read_csv("patients.csv"), arm="sisa")
+
+
+def test_predictions_overwrite_only_predictions(table):
+    Path("earlier.csv").write_text("id,predicted,probability_a\n")
+    check_output(Path("earlier.csv"))
+    for name, message in [("patients.csv", "holds other data"), ("out.xlsx", "must end in")]:
+        with pytest.raises(EvensliceError, match=message):
+            check_output(Path(name))
+
+
+def test_a_wrong_label_is_put_right_in_a_file_with_decimal_commas(project):
+    Path("eu.csv").write_text("id;y;p\n" + "0;Yes;1,5\n" * 20)
+    with pytest.raises(EvensliceError, match='Did you mean "y"'):
+        read("eu.csv", label="Y")

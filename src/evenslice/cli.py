@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evenslice.errors import EvensliceError, explained
+from evenslice.errors import explained
 
 STAGES = ["records", "plan", "train", "evaluate", "figures", "report"]
 # What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside
@@ -162,12 +162,11 @@ def _dataset_settings(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def _predict(given: argparse.Namespace, config: str) -> int:
-    from evenslice.commands.predict import predict
+    from evenslice.commands.predict import check_output, predict
     from evenslice.store import files
     from evenslice.store.spreadsheets import to_csv
 
-    if Path(given.output).resolve() == Path(given.source).resolve():
-        raise EvensliceError("--output would overwrite the records. Name another file.")
+    check_output(Path(given.output))
     keys = {key: getattr(given, key) for key in ("arm", "repeat", "sheet", "encoding")}
     predictions = predict(given.study, given.source, configfile=config, **keys)
     is_parquet = given.output.lower().endswith(".parquet")

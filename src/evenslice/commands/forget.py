@@ -12,7 +12,6 @@ from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.forgetting import deletions, departures
 from evenslice.jobs.admission import lock_folder
 from evenslice.jobs.reading import open_source
-from evenslice.store import tables
 
 
 def forget(
@@ -83,16 +82,22 @@ def _reading_the_same_source(settings: Settings, name: str) -> list[str]:
 
 def _check_known(name: str, source: Source, ids: list[str], allow_unknown: bool) -> None:
     """An id that has just been removed from the source is still known."""
-    earlier = (tables.read_table(path, ["subject"]) for path in departures.readings(name))
-    unknown = set(ids)
-    for rows in [source.rows, *earlier]:
-        unknown -= set(rows["subject"][rows["subject"].isin(unknown)])
+    subjects = source.rows["subject"]
+    unknown = set(ids) - set(subjects[subjects.isin(ids)])
+    unknown -= departures.ever_held(unknown, [name]) if unknown else set()
     for record in source.rows[source.rows["id"].isin(unknown)][:1].itertuples():
         raise EvensliceError(
             f'"{record.id}" is a record of the subject "{record.subject}". {name} forgets whole '
             "subjects: give the subject's id. Nothing was changed."
         )
     if unknown and not allow_unknown:
+        typed = min(unknown)
+        plain = typed.casefold().lstrip("0")
+        known = subjects.str.casefold().str.lstrip("0")
+        for near in subjects[known.isin([plain, plain.partition("/")[2] or plain])][:1]:
+            raise EvensliceError(
+                f'{name} has no "{typed}". Did you mean "{near}"? Nothing was changed.'
+            )
         raise EvensliceError(
             f"{name} has no {listing(sorted(unknown))}. Nothing was changed. Check the spelling, "
             "or add --allow-unknown to bar the id from later exports all the same."

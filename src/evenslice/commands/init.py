@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from evenslice.commands.run import PIPELINE
 from evenslice.commands.template import FROZEN_BACKBONE, config_text
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate
 from evenslice.datasets import table
+from evenslice.datasets.columns import is_missing
 from evenslice.datasets.listing import SUFFIXES
 from evenslice.datasets.records import Records, build_records, read_source
 from evenslice.datasets.roles import Roles, guess_roles, telltales
-from evenslice.errors import EvensliceError, suggestion
+from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.reporting.terminal import printable
 from evenslice.store import files
 
@@ -77,7 +80,7 @@ def _for_data(source: str, model: str | None, given: dict[str, Any]) -> str:
     lines = _describe_records(source, len(read.rows), records)
     if read.cells is not None:
         types = records.description["types"]
-        lines += _describe_columns(list(read.cells), types, settings, roles)
+        lines += _describe_columns(read.cells, types, settings, roles)
         lines += [
             f'Warning: "{name}" alone gives the label away. If it is not known at the time of '
             "prediction, add it to ignore."
@@ -120,14 +123,16 @@ def _describe_records(source: str, rows: int, records: Records) -> list[str]:
 
 
 def _describe_columns(
-    names: list[str], types: dict[str, str], settings: Dataset, roles: Roles
+    cells: pd.DataFrame, types: dict[str, str], settings: Dataset, roles: Roles
 ) -> list[str]:
-    lines, width = [], min(max(map(len, names)), 32)
-    for name in names:
+    lines, width = [], min(max(map(len, cells)), 32)
+    for name in cells:
         parts = [r for r in ("label", "id", "subject", "split") if getattr(settings, r) == name]
         parts += [types[name]] if name in types else []
         parts += ["group"] * (name in settings.groups)
         parts += ["because of its leading zeros"] * (name in roles.codes)
+        if parts and len(missing := cells[name][is_missing(cells[name], settings)]):
+            parts.append(f"{len(missing):,} missing (as {listing(missing.unique())})")
         reason = f" ({roles.ignore[name]})" if name in roles.ignore else ""
         lines.append(f"  {name:{width}}  {', '.join(parts) or f'left out{reason}'}")
     lines += [

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from evenslice.commands.published import open_study
 from evenslice.config.arm import Model
@@ -63,6 +64,22 @@ def predict(
     predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
     predictions.insert(0, "id", pd.array(ids, dtype="str"))
     return predictions
+
+
+def check_output(path: Path) -> None:
+    """Only earlier predictions may be overwritten, so a slip of the hand costs no data."""
+    if path.suffix.lower() not in {".csv", ".parquet"}:
+        raise EvensliceError(f"--output: {path} must end in .csv or .parquet.")
+    if not path.exists():
+        return
+    is_csv = path.suffix.lower() == ".csv"
+    try:
+        names = list(pd.read_csv(path, nrows=0)) if is_csv else pq.read_schema(path).names
+    except ValueError:
+        names = []
+    ours = names[:2] == ["id", "predicted"] and all(n.startswith("probability_") for n in names[2:])
+    if path.stat().st_size and not ours:
+        raise EvensliceError(f"--output: {path} holds other data. Name another file, or remove it.")
 
 
 def _codec(encoding: str) -> str:

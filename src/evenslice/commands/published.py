@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evenslice.errors import EvensliceError, suggestion
+from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.store import files, paths, tables
 
 
@@ -13,9 +13,9 @@ def open_study(study: str, arm: str | None) -> tuple[dict[str, Any], pd.DataFram
     """Its summary, and the checkpoints of this arm or of all."""
     known = [path.parent.name for path in Path().glob(paths.result("*", "checkpoints"))]
     if study not in known:
-        hint = suggestion(study, known) if known else ""
+        others = f" Those of {listing(known)} are." if known else ""
         raise EvensliceError(
-            f'There are no results of "{study}" here. {hint or "Run `evenslice run` first."}'
+            f'Results of "{study}" are not here.{others} Run `evenslice run` on its config.'
         )
     summary = files.read_json(paths.study_summary(study))
     if arm is not None and arm not in summary["arms"]:

@@ -12,8 +12,8 @@ FROZEN_BACKBONE = "timm/resnet18.a1_in1k"
 # The fewest steps that a shard's model gets: fewer would fake a penalty for sharding.
 SHARD_STEPS = {"table": 100, "image": 300}
 _COMMENTS = {
-    "id": "what `evenslice forget` is given",
-    "subject": "a subject's records stay together, and are forgotten together",
+    "id": "names each record",
+    "subject": "`evenslice forget` takes these ids, and removes all of a subject's records",
     "groups": "reported on, and protected by `even`",
     "ignore": "the model does not see these",
 }

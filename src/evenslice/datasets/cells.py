@@ -116,7 +116,10 @@ def _find_start(
             for delimiter in _delimiters(top[start:], settings):
                 if _is_header(next(_reader(top[start:], delimiter)), holds):
                     return start, delimiter
+    # No header fits, so all that remains is to split the lines well enough for a useful message.
     delimiter = next(_delimiters(top[len(top) // 2 :], settings))
+    if top and delimiter not in top[0] and not settings.delimiter:
+        delimiter = max([delimiter, *DELIMITERS], key=top[0].count)
     raise _no_header(path, list(_reader(top, delimiter)), holds)
 
 

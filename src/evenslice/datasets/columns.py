@@ -96,6 +96,10 @@ def holds_numbers(cells: pd.Series) -> bool:
     return bool(cells.str.match(r"[-+]?\.?\d").any())
 
 
+def digit_codes(cells: pd.Series) -> pd.Series:
+    return cells[cells.str.fullmatch(r"\d+")]
+
+
 def spelt_alike(values: Iterable[str]) -> list[str]:
     """Values that differ only in case, letter width or a last full stop, and so may be one."""
     distinct = pd.Series(sorted(values), dtype="str")
@@ -112,6 +116,7 @@ def parse_column(cells: pd.Series, kind: str, settings: Dataset, places: pd.Seri
     value, name = cells.iloc[wrong[0]], cells.name
     if kind == "date":
         way = 'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y".'
+        way = f'It does not fit "{settings.date_format}". {way}' if settings.date_format else way
     elif re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*", value):
         way = "Set decimal or thousands (init --decimal, --thousands) to match how it is written."
     else:

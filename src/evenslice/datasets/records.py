@@ -82,6 +82,7 @@ def build_records(
         "dtype": inputs.dtype,
         "classes": classes,
         "types": inputs.types,
+        "code_lengths": inputs.code_lengths,
         "notes": notes + inputs.notes + _warnings(rows, classes),
     }
     return Records(rows.drop(columns="place").reset_index(drop=True), description), inputs

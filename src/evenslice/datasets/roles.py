@@ -11,6 +11,7 @@ from evenslice.datasets import columns
 from evenslice.datasets.table import SPLITS
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|mrn)$|^id[\W_])|[a-z](Id|ID)$")
+_NUMBER_NAME = re.compile(r"(?i)(#|[\W_](no|nr|number)\.?)$")
 # A column gives the label away when it alone reaches this balanced accuracy.
 TELLTALE = 0.97
 MOST_SAMPLED = 10_000
@@ -46,6 +47,7 @@ def _guess(roles: Roles, values: pd.Series, rows: int, settings: Dataset) -> Non
     is_code = kind == "number" and values.str.fullmatch(r"0\d+").any()
     is_many = distinct > max(20, len(values) / 2)
     is_id_like = bool(_ID_NAME.search(name)) or (kind == "number" and _counts_up(values, settings))
+    is_id_like |= (is_code or bool(_NUMBER_NAME.search(name))) and distinct > max(20, rows / 10)
     is_token = words == 1 and is_many and (kind == "category" or is_code)
     if distinct == rows and (is_id_like or is_token) and not roles.id:
         roles.id = name

@@ -24,6 +24,8 @@ class Inputs:
     columns: dict[str, Any] = field(default_factory=dict)
     # The type of each feature column of a table.
     types: dict[str, str] = field(default_factory=dict)
+    # For each category column with leading zeros: the length of its shortest code.
+    code_lengths: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     is_costly: bool = False
 

@@ -165,5 +165,11 @@ def _inputs(cells: pd.DataFrame, kept: pd.DataFrame, settings: Dataset, extras: 
         numbers=sum(kind != "category" for kind in types.values()),
         columns=extra_columns(cells, kept, settings, extras),
         types=types,
+        code_lengths={
+            name: int(codes.str.len().min())
+            for name, kind in types.items()
+            if kind == "category"
+            and (codes := columns.digit_codes(cells[name][training])).str.match(r"0\d").any()
+        },
         notes=notes,
     )

@@ -28,7 +28,7 @@ def read_unlabelled(
 ) -> Unlabelled:
     """An id for each record, and the inputs in batches."""
     if description["layout"]["kind"] == "table":
-        return _table(source, settings, description["types"])
+        return _table(source, settings, description)
     if isinstance(source, pd.DataFrame) or source.suffix.lower() in TABLE_SUFFIXES:
         cells, name = _cells(source, settings, [settings.path_column])
         paths = [resolve_path(name, cell) for cell in cells[settings.path_column]]
@@ -46,9 +46,19 @@ def read_unlabelled(
     return ids, (decode_all(paths[at : at + IMAGES_AT_ONCE], size, channels, crop) for at in starts)
 
 
-def _table(source: Path | pd.DataFrame, settings: Dataset, types: dict[str, str]) -> Unlabelled:
-    cells, name = _cells(source, settings, list(types))
-    encoded = columns.encode(cells, types, settings, places_in(name, cells))
+def _table(
+    source: Path | pd.DataFrame, settings: Dataset, description: dict[str, Any]
+) -> Unlabelled:
+    cells, name = _cells(source, settings, list(description["types"]))
+    places = places_in(name, cells)
+    for column, length in description["code_lengths"].items():
+        codes = columns.digit_codes(cells[column])
+        for row, code in codes[codes.str.len() < length][:1].items():
+            raise EvensliceError(
+                f'{places[row]}: "{code}" in column "{column}" has lost its leading zeros. '
+                "Keep the column as text; with pandas, read the file with dtype=str."
+            )
+    encoded = columns.encode(cells, description["types"], settings, places)
     ids = cells[settings.id] if settings.id in cells else map(str, range(len(cells)))
     return list(ids), iter(np.split(encoded, range(ROWS_AT_ONCE, len(encoded), ROWS_AT_ONCE)))
 

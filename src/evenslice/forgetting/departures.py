@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from evenslice.datasets import storage
+from evenslice.evaluation.scopes import group_columns, group_key
 from evenslice.store import paths, tables
 
 COLUMNS = ["id", "subject", "origin"]
@@ -27,3 +29,24 @@ def departed(current: str, datasets: list[str]) -> pd.DataFrame:
     return pd.concat(frame[~frame["origin"].isin(present)] for frame in frames).drop_duplicates(
         "id"
     )
+
+
+def vanished_keys(current: str, datasets: list[str]) -> set[tuple[str, str]]:
+    """The (scope, key) of each class and group that only departed records had."""
+
+    def keys(rows: pd.DataFrame) -> set[tuple[str, str]]:
+        groups = {group_key(name, value) for name in group_columns(rows) for value in {*rows[name]}}
+        return {("class", label) for label in {*rows["label"]}} | {("group", key) for key in groups}
+
+    def read(path: str | Path) -> pd.DataFrame:
+        return tables.read_table(path, ["origin", "label", *storage.groups_in(str(path))])
+
+    present = read(current)
+    earlier = (read(path) for name in datasets for path in readings(name))
+    gone = (keys(rows[~rows["origin"].isin(present["origin"])]) for rows in earlier)
+    return set().union(*gone) - keys(present)
+
+
+def ever_held(ids: set[str], datasets: list[str]) -> set[str]:
+    earlier = (tables.read_table(p, ["subject"]) for name in datasets for p in readings(name))
+    return {entry for rows in earlier for entry in rows["subject"][rows["subject"].isin(ids)]}

@@ -63,3 +63,16 @@ def issue_receipts(ledger: Ledger, rebuilt: list[dict[str, Any]], full_samples: 
     ledger.requests, ledger.erasure = [], {}
     ledger.save()
     return written
+
+
+def redact(ledger: Ledger, folders: list[str], vanished: set[tuple[str, str]]) -> None:
+    """A class or group that left with a subject would, beside their id, say what they were."""
+
+    def without(errors: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [entry for entry in errors if (entry["scope"], entry["key"]) not in vanished]
+
+    ledger.erasure["errors"] = without(ledger.erasure["errors"])
+    for path in (path for name in folders for path in Path(paths.RECEIPTS, name).glob("*.json")):
+        receipt = files.read_json(path)
+        if (errors := without(receipt["errors"])) != receipt["errors"]:
+            files.write_json(path, receipt | {"errors": errors})

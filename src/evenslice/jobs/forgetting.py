@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from evenslice.errors import listing
 from evenslice.forgetting import departures, erasure, receipts
 from evenslice.forgetting.deletions import Ledger, source_of
 from evenslice.jobs.blueprint import Blueprint
 from evenslice.jobs.context import Context
 from evenslice.jobs.plan import Plan, dataset_of
-from evenslice.store import files, paths, seals
+from evenslice.store import files, paths, seals, tables
 
 
 def named_keys(blueprint: Blueprint, plan: Plan) -> set[str]:
@@ -41,6 +42,11 @@ def erase_stale(job: Context) -> None:
         _note_departures(job.blueprint, ledger, folders)
         if ledger.requests:
             _note_erasure(ledger, plan, folders, named)
+            if records := job.blueprint.records.get(name):
+                _note_unmatched(ledger, records, folders)
+                if vanished := departures.vanished_keys(records, folders):
+                    receipts.redact(ledger, folders, vanished)
+            ledger.save()
             for folder in folders:
                 erasure.erase(folder, named if folder == name else (), job.run)
     job.stamp()
@@ -74,7 +80,15 @@ def _note_erasure(ledger: Ledger, plan: Plan, folders: list[str], named: set[str
     missing = [path for path in plan.outstanding() if dataset_of(path) == ledger.dataset]
     notes["to_rebuild"] = sorted({*notes["to_rebuild"], *missing})
     ledger.erasure = notes
-    ledger.save()
+
+
+def _note_unmatched(ledger: Ledger, records: str, folders: list[str]) -> None:
+    """An id that no record has, or had, may be mistyped."""
+    listed = sorted(ledger.ids)
+    absent = {listed[at] for at in tables.read_description(records)["unmatched"]}
+    absent -= departures.ever_held(absent, folders) if absent else set()
+    for request in ledger.requests:
+        request.setdefault("unmatched", [entry for entry in request["ids"] if entry in absent])
 
 
 def issue_receipts(job: Context) -> None:
@@ -104,6 +118,11 @@ def issue_receipts(job: Context) -> None:
             lines.append(
                 f"evenslice never edits your source: remove the records from {source}, and from "
                 "any copy of it or of this folder, yourself."
+            )
+        if unmatched := [e for request in ledger.requests for e in request.get("unmatched", [])]:
+            lines.append(
+                f"Warning: no record matches {listing(unmatched)}, so nothing was erased for that. "
+                "It stays barred. If you expected a match, check the spelling and leading zeros."
             )
         lines += [f"Receipt: {path}" for path in receipts.issue_receipts(ledger, rebuilt, full)]
         summary = Path(paths.SUMMARY).read_text() + "\n" + "\n".join(lines) + "\n"

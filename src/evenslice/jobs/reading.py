@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from evenslice.config.settings import Settings
 from evenslice.datasets import storage
 from evenslice.datasets.fingerprint import fingerprint
@@ -33,11 +35,12 @@ def read_records(job: Context) -> None:
     forgotten = read_ids(survey.settings.deletion_list(name))
     source = open_source(survey.settings, name)
     records, inputs = build_records(source, dataset, survey.settings.seed, forgotten)
-    subjects = source.rows["subject"]
+    matches = pd.Series(sorted(forgotten), dtype="str").isin(source.rows["subject"])
     records.description |= {
         "source": source_of(dataset),
         "forgotten": len(forgotten),
-        "unmatched": len(forgotten) - subjects[subjects.isin(forgotten)].nunique(),
+        # Positions in the sorted list, so that no artifact holds a forgotten id.
+        "unmatched": matches.index[~matches].tolist(),
     }
     load = inputs.load
     if inputs.is_costly:

@@ -14,13 +14,12 @@ def data_cautions(study: Results) -> Iterator[str]:
     """These also go to the terminal."""
     records = study.summary["records"]
     yield from records["notes"]
-    if records["unmatched"]:
-        yield (
-            f"Listed ids that match no record in the source: {records['unmatched']:,}. "
-            "They stay barred. If you expected a match, check their spelling."
-        )
     if untested := [label for label in records["classes"] if label not in study.keys("class")]:
         yield f"No test record has the class {joined(untested)}; the balanced error leaves it out."
+        guesses = study.table("intervals").query("metric == 'precision' and scope == 'class'")
+        shares = 1 - guesses.groupby("arm")["n"].sum() / study.summary["splits"]["test"]
+        if shares.max() > 0.01:
+            yield f"{shares.idxmax()} still predicts it for {shares.max():.0%} of the test records."
     if diverged := [name for name, arm in study.arms.items() if arm["diverged"]]:
         yield f"Training diverged in {joined(diverged)}. Lower the learning rate."
 

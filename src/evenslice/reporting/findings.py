@@ -19,6 +19,8 @@ def change(values: pd.DataFrame, before: str, after: str) -> str:
     """Repeats are paired: the same sample of records under both arms."""
     difference = Number.over(values[after] - values[before], "points")
     old, new = percent(values[before].mean()), percent(values[after].mean())
+    if values[before].equals(values[after]):
+        return f"stays at {old}"
     if len(values) < 2:
         return f"goes from {old} to {new} (one repeat, so no interval)"
     if not difference.excludes_zero:
@@ -76,7 +78,8 @@ def _groups(study: Results) -> Iterator[str]:
         yield f"From {pair[0]} to {pair[1]}, the worst group's accuracy {change(worst, *pair)}."
     for kind in ("monolith", "sharded"):
         arms = {name: study.arms[name]["methods"] for name in study.arms_of(kind)}
-        plain = next((name for name, methods in arms.items() if not methods), None)
+        without = (name for name, methods in arms.items() if not methods)
+        plain = min(without, key=study.peculiarities, default=None)
         for name, methods in arms.items():
             if plain and any(describe(method).purpose == PROTECT for method in methods):
                 moved = change(worst, plain, name)
@@ -87,7 +90,7 @@ def _fairness(study: Results) -> Iterator[str]:
     for column, value in study.summary["privileged"].items():
         values = study.values("statistical_parity_difference", "group", f"{column}={value}")
         gaps = values.mean().dropna()
-        if len(gaps) > 1:
+        if gaps.nunique() > 1:
             low, high = (Number(gap, unit="points") for gap in (gaps.min(), gaps.max()))
             yield (
                 f"Against {column}={value}, the other records' chance of being predicted "

@@ -52,7 +52,7 @@ class Number:
 
     @property
     def interval(self) -> str:
-        if math.isnan(self.low + self.high):
+        if math.isnan(self.low + self.high) or self.low == self.high:
             return ""
         if math.isclose(self.high - self.value, self.value - self.low, abs_tol=1e-12):
             return f"± {self._digits(self.high - self.value)}"

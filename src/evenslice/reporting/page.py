@@ -71,7 +71,7 @@ def _about(summary: dict[str, Any]) -> str:
     if ratios := [f"1:{ratio:g}" for ratio in summary["settings"].get("imbalance", [])]:
         text += f" In training, a class is cut to each of the ratios {wording.joined(ratios)}."
     if records["forgotten"]:
-        text += f" Subjects forgotten so far: {records['forgotten']:,}."
+        text += f" Ids on the deletion list: {records['forgotten']:,}."
     return text
 
 

@@ -103,7 +103,12 @@ class Results:
             by_group[0] |= any(cell["group"] for cell in own["shared"])
             return sum(own[k] != other[k] for k in ("model", "training")) + len({*by_group})
 
-        return min(alike, key=differences, default=None)
+        return min(alike, key=lambda n: (differences(n), self.peculiarities(n)), default=None)
+
+    def peculiarities(self, arm: str) -> tuple[int, int]:
+        """How far an arm is from the plainest of its kind."""
+        described = self.arms[arm]
+        return len({"placement", "union"} & described["settings"].keys()), described["slices"]
 
     @property
     def family(self) -> list["Results"]:

@@ -34,6 +34,7 @@ def headline(studies: list[Results], tables: dict[str, list[Table]]) -> str:
             console.print("", grid, sep="\n")
             advice = advise(study)
             notes = [f"Note: {note}" for note in data_cautions(study)]
+            notes += ["The report has its rehearsal, before and after."] * bool(study.rehearsed)
             for sentence in [*([advice.verdict] if advice else []), *notes]:
                 console.print(textwrap.fill(printable(sentence), WIDTH))
     return f"{captured.get()}\nReport: {paths.PAGE}\n"
