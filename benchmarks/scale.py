@@ -1,4 +1,4 @@
-"""Time and peak memory of each job as the data grows. Use an idle machine.
+"""CPU time and peak memory of each job as the data grows.
 
 python benchmarks/scale.py [tables] [images]
 """
@@ -18,7 +18,7 @@ BRIEF = {"training": {"epochs": 0.002}}
 
 def compare(profiles):
     small, large = profiles.values()
-    growth = (large / small)[["seconds", "peak MB"]].round(1)
+    growth = (large / small)[["CPU s", "peak MB"]].round(1)
     print(
         pd.concat(
             {f"{n:,}": one for n, one in profiles.items()} | {"growth": growth}, axis=1
@@ -36,7 +36,7 @@ def tables():
             profiles[rows] = profile_jobs()
             if rows == 1_000_000:
                 project.configure({"monolith": {}}, model={}, **BRIEF)
-                monolith = profile_jobs().loc["train_slice", "peak MB"]
+                monolith = profile_jobs(["checkpoints"]).loc["train_slice", "peak MB"]
     compare(profiles)
     print(f"train_slice of a monolith, on all 1,000,000 rows: {monolith:.0f} MB")
 
@@ -53,7 +53,7 @@ def write_digits(folder, sizes):
 
 
 def images():
-    """EMNIST's 240,000 training images, and ten times that; 1,000 test images, to be quick."""
+    """EMNIST's 240,000 training images, and ten times that, up to training."""
     profiles = {}
     for rows in (240_000, 2_400_000):
         with workspace() as project:
@@ -61,7 +61,7 @@ def images():
             write_digits(Path("emnist"), [rows, 1_000])
             source = {"name": "emnist-digits", "checksums": False, "validation": 0}
             project.configure({"sisa": {"shards": 5}}, source=source, model={}, **BRIEF)
-            profiles[rows] = profile_jobs()
+            profiles[rows] = profile_jobs(["checkpoints"])
     compare(profiles)
 
 

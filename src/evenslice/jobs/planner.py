@@ -17,7 +17,7 @@ from evenslice.jobs.blueprint import Blueprint
 from evenslice.jobs.plan import Plan, Task, history_of, summary_of
 from evenslice.jobs.survey import weights_name
 from evenslice.planning.assignment import Assignment
-from evenslice.planning.estimates import JOB_SECONDS, SCORING_SHARE, estimate
+from evenslice.planning.estimates import JOB_SECONDS, SCORING_MB, SCORING_SHARE, estimate
 from evenslice.planning.graph import Ensemble, Job, Trainer, rows_digest
 from evenslice.store import paths
 from evenslice.store.code import is_reference
@@ -196,7 +196,7 @@ class _StudyPlanner:
             self.common_spec(job, model) | {"checkpoint": checkpoint},
             seconds=JOB_SECONDS
             + (training.seconds - JOB_SECONDS) * SCORING_SHARE * self.scored / job.samples,
-            memory_mb=training.memory_mb,
+            memory_mb=training.memory_mb + SCORING_MB,
             disk_bytes=4 * self.scored * len(self.records.classes),
         )
         self.tasks.setdefault(path, task)

@@ -11,6 +11,8 @@ from evenslice.planning.graph import Job
 JOB_SECONDS = 0.15
 # Scoring a record takes about this share of the time that training on it does.
 SCORING_SHARE = 0.3
+# It reads the held-out records in large batches, however small the shard was.
+SCORING_MB = 1_000
 _BASE_MB = 1_500
 
 
