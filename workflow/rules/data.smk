@@ -11,7 +11,7 @@ rule read_records:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("read_records")
+        pipeline.command("read_records", "records")
 
 
 rule extract_features:
@@ -30,4 +30,4 @@ rule extract_features:
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
     shell:
-        pipeline.command("extract_features")
+        pipeline.command("extract_features", "features")

@@ -17,7 +17,7 @@ rule select_candidate:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("select_candidate")
+        pipeline.command("select_candidate", "selection")
 
 
 rule evaluate_ensemble:
@@ -32,7 +32,7 @@ rule evaluate_ensemble:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("evaluate_ensemble")
+        pipeline.command("evaluate_ensemble", "predictions")
 
 
 rule compute_metrics:
@@ -48,7 +48,7 @@ rule compute_metrics:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("compute_metrics")
+        pipeline.command("compute_metrics", "summary")
 
 
 rule publish_results:
@@ -63,4 +63,4 @@ rule publish_results:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("publish_results")
+        pipeline.command("publish_results", "stamp")

@@ -16,7 +16,7 @@ rule synthesize_imbalance:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("synthesize_imbalance")
+        pipeline.command("synthesize_imbalance", "samples")
 
 
 rule assign_shards:
@@ -30,7 +30,7 @@ rule assign_shards:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("assign_shards")
+        pipeline.command("assign_shards", "assignments")
 
 
 rule plan_jobs:
@@ -44,7 +44,7 @@ rule plan_jobs:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("plan_jobs")
+        pipeline.command("plan_jobs", "plan")
 
 
 checkpoint erase_stale:
@@ -58,4 +58,4 @@ checkpoint erase_stale:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("erase_stale")
+        pipeline.command("erase_stale", "stamp")

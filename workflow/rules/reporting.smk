@@ -22,7 +22,7 @@ rule draw_figures:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("draw_figures")
+        pipeline.command("draw_figures", "stamp")
 
 
 rule write_report:
@@ -37,7 +37,7 @@ rule write_report:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("write_report")
+        pipeline.command("write_report", "stamp")
 
 
 rule issue_receipts:
@@ -51,4 +51,4 @@ rule issue_receipts:
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("issue_receipts")
+        pipeline.command("issue_receipts", "stamp")

@@ -19,7 +19,7 @@ rule train_slice:
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
     shell:
-        pipeline.command("train_slice")
+        pipeline.command("train_slice", "checkpoint")
 
 
 rule train_helper_slice:
@@ -41,7 +41,7 @@ rule train_helper_slice:
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
     shell:
-        pipeline.command("train_helper_slice")
+        pipeline.command("train_helper_slice", "checkpoint")
 
 
 rule score_model:
@@ -63,4 +63,4 @@ rule score_model:
         mem_mb=pipeline.memory("scores"),
         runtime=pipeline.minutes("scores"),
     shell:
-        pipeline.command("score_model")
+        pipeline.command("score_model", "scores")

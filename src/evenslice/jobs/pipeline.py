@@ -54,9 +54,10 @@ class Pipeline:
         lock_folder()
         return admit(settings)
 
-    def command(self, rule: str) -> str:
+    def command(self, rule: str, output: str) -> str:
+        """The shell command of a rule, whose job is known by the output of this name."""
         start = shlex.join([sys.executable, "-IS", client.__file__, self.key, rule])
-        return start.replace("{", "{{").replace("}", "}}") + " {output[0]:q} {log:q}"
+        return start.replace("{", "{{").replace("}", "}}") + f" {{output.{output}:q}} {{log:q}}"
 
     def start(self) -> None:
         if self.workflow.local_exec:

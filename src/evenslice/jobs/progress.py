@@ -74,6 +74,8 @@ class ProgressHandler(LogHandlerBase):
             return
         fields: dict[str, Any] = vars(record)
         event, message = fields.get("event"), record.getMessage()
+        # Outside a run, as with --lint, a warning is the answer that was asked for.
+        least = logging.ERROR if self.ran else logging.WARNING
         if event == LogEvent.RUN_INFO or message.startswith("Nothing to be done"):
             self.ran = True
             self.learn_plan()
@@ -92,7 +94,7 @@ class ProgressHandler(LogHandlerBase):
             for job in fields["job_error_info"]:
                 self.show_failure(job["rule_name"], job["log"], only_if_logged=True)
             self.console.print(message)
-        elif record.levelno >= logging.ERROR or "Report created" in message:
+        elif record.levelno >= least or "Report created" in message:
             self.failed |= "At least one job" in message
             if not any(noise in message for noise in _NOISE):
                 self.console.print(message)
