@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from snakemake.utils import min_version
 
 from evenslice.jobs.pipeline import Pipeline
@@ -7,7 +9,7 @@ min_version("9.27")
 
 # Validates config.yaml, or the --configfile, and names every artifact up to the plan.
 pipeline = Pipeline(workflow, checkpoints)
-ENVIRONMENT = workflow.basedir + "/envs/environment.yaml"
+ENVIRONMENT = str(Path(workflow.basedir, "envs", "environment.yaml"))
 
 
 report: "workflow/captions/workflow.rst"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from project import ROOT
 
 from evenslice.jobs.machine import visible_gpus
 
@@ -41,3 +42,12 @@ def test_jobs_spread_evenly_and_a_killed_one_frees_its_place(monkeypatch, tmp_pa
         for job in jobs:
             job.kill()
             job.communicate()
+
+
+@pytest.mark.slow
+def test_the_gpu_check_passes_on_a_cpu_without_the_pipeline_s_libraries():
+    script = "import runpy, sys; sys.modules.update(snakemake=None, pydantic=None, pandas=None); "
+    script += "runpy.run_path('gpu_check.py', run_name='__main__')"
+    command = [sys.executable, "-c", script, "--device", "cpu"]
+    output = subprocess.check_output(command, cwd=ROOT / "benchmarks", text=True)
+    assert "deterministic: yes" in output and "never seen: yes" in output

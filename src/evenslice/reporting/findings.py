@@ -40,7 +40,7 @@ def _errors(study: Results) -> dict[str, pd.DataFrame]:
 
 
 def _hardest_hit(errors: dict[str, pd.DataFrame], monolith: str, arm: str) -> str:
-    return max(errors, key=lambda key: (errors[key][arm] - errors[key][monolith]).mean())
+    return max(reversed(errors), key=lambda key: (errors[key][arm] - errors[key][monolith]).mean())
 
 
 def _sharding(study: Results) -> Iterator[str]:
