@@ -3,7 +3,11 @@
 _BOXES = "A box spans the middle half of the repeats, and the diamond is their mean."
 
 CAPTIONS = {
-    "errors": ("Who pays", f"Test error, from the most common classes to the rarest. {_BOXES}"),
+    "errors": (
+        "Who pays",
+        f"Test error, from the most common classes to the rarest. {_BOXES} "
+        "Where a panel has several classes, each counts as a point of its own.",
+    ),
     "error-against-cost": (
         "Error against deletion cost",
         "Lower left is better. The line joins the arms that no other beats on both. "
