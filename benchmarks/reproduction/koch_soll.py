@@ -172,3 +172,5 @@ def size_and_ratio(studies):
     yield Claim("... and so does halving it again", "+2.38", sized[135] - sized[270], "above")
     low, high = (error(studies[f"ratio-imbalance-{r}"], f"1:{r}")["sisa"] for r in (10, 100))
     yield Claim("At one minority size, 1:100 has more error than 1:10", "", high - low, "above")
+    longer = error(studies["ratio-equal-steps"], "1:10")["sisa"]
+    yield Claim("... when 1:10 trains for as many steps as 1:100", "", high - longer, "above")

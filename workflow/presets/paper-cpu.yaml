@@ -36,6 +36,7 @@ studies:
   # Table IV, Fig. 4
   slices:
     <<: *digits
+    keep: all  # Without each slice's checkpoint, slices would save nothing.
     arms:
       monolith: {}
       sisa: {shards: 5, sweep: {slices: [3, 6, 12]}}
@@ -52,6 +53,7 @@ studies:
   # Figs. 1 and 8-10: the minorities are more, or less, likely to ask for deletion.
   placement:
     <<: *digits
+    keep: all
     arms:
       sisa: *sisa
       fewer-shards-higher: {<<: *sisa, placement: fewer-shards, likelihood: &higher {shift: {minority: 1}}}
@@ -88,4 +90,11 @@ studies:
     <<: *digits
     minority_size: 54
     sweep: {imbalance: [[10], [25], [50], [100]]}
+    arms: {sisa: *sisa}
+  # 1:10 is a tenth of the data of 1:100. This control gives it the same number of steps.
+  ratio-equal-steps:
+    <<: *digits
+    minority_size: 54
+    imbalance: [10]
+    training: {epochs: 50}
     arms: {sisa: *sisa}

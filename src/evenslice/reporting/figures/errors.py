@@ -69,7 +69,7 @@ def by_layout(study: Results) -> Figure | None:
         for key, style in styles.items():
             errors = study.values("error", study.scope, key)
             _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], **style)
-        panel.set(xlabel=part, title=short(f"{names[0]} and the like", 44))
+        panel.set(xlabel=part, title=f"{short(names[0], 22)} to {short(names[-1], 22)}")
         panel.set_ylim(0, min(panel.get_ylim()[1], 1.03))
     legend(figure, styles)
     return figure
@@ -88,6 +88,7 @@ def across_studies(study: Results) -> Figure | None:
         style["marker"] = marker
         _line(panel, ticks, [error.get(arm, pd.Series()) for error in errors], **style)
     panel.set(xlabel=", ".join(swept[0]), ylim=(0, min(panel.get_ylim()[1], 1.03)))
+    panel.set_ylabel("test error of the rarest class")
     legend(figure, styles)
     return figure
 
