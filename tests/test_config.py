@@ -18,7 +18,7 @@ def config(arm, **study):
         ({"methods": ["ros", "costs"]}, "both rebalance the classes"),
         ({"methods": ["tab", "jtt"]}, "Keep one"),
         ({"methods": ["masktune"]}, "needs images"),
-        ({"methods": ["group-dro"]}, "name its groups"),
+        ({"methods": ["group-dro"]}, "group-dro needs the dataset to name its groups"),
         ({"shards": 2, "undersample": {"fraction": 0.5}}, "alternative to sharding"),
         ({"slices": 2, "placement": "later-slices"}, "needs a likelihood"),
         ({"model": "cnn"}, "is for images"),

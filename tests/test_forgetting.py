@@ -162,8 +162,9 @@ def test_a_record_never_comes_back_silently(project, mishap):
         case "renamed":
             datasets["people"] = datasets.pop("patients")
             project.config["studies"]["s"]["dataset"] = "people"
-    with pytest.raises(EvensliceError, match=r"bring (them|those records) back"):
+    with pytest.raises(EvensliceError, match=r"bring (them|those records) back") as refusal:
         project.save().build("plan")
+    assert ('was read as the dataset "patients"' in str(refusal.value)) == (mishap == "renamed")
     accept_list("config.yaml", next(iter(datasets)))
     assert project.build("plan").trained
 
@@ -226,4 +227,4 @@ def test_a_mistyped_id_is_named_but_one_that_left_the_source_is_not(project):
         ask("64")
     project.write_table(project.table[1:]).list_ids("0000", "64", "0055").build()
     assert project.receipts()[0]["unmatched"] == ["64"]
-    assert 'no record matches "64"' in Path("artifacts/_run/summary.txt").read_text()
+    assert 'no record matches "64"' in Path("artifacts/_run/notice.txt").read_text()

@@ -10,6 +10,7 @@ from project import SISA, patients
 from evenslice.config.arm import Arm
 from evenslice.config.study import Study
 from evenslice.datasets.records import Records
+from evenslice.errors import EvensliceError
 from evenslice.planning.assignment import assign
 from evenslice.planning.cost import deletion_costs
 from evenslice.planning.even import allocate
@@ -74,6 +75,12 @@ def test_a_threshold_shard_closes_at_its_expected_requests():
     places = places_of(sample, study, placement="threshold", threshold=1_000)
     expected = sample.rows["likelihood:risk"].groupby(places["shard"].to_numpy()).sum()
     assert expected.tolist() == pytest.approx([1_000] * 6, rel=0.09)
+
+
+def test_a_selector_on_a_column_that_is_no_group_says_so():
+    sample, _ = sample_of([20, 20])
+    with pytest.raises(EvensliceError, match='needs "gender" among'):
+        sample.members("gender=f")
 
 
 def test_a_simulated_likelihood_moves_the_minority_by_one_deviation():

@@ -8,7 +8,9 @@ from project import SISA
 import evenslice
 from evenslice.config.settings import Report
 from evenslice.reporting.advice import advise
+from evenslice.reporting.cautions import data_cautions
 from evenslice.reporting.findings import change
+from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
 from evenslice.store.spreadsheets import to_csv
 
@@ -52,6 +54,14 @@ def test_advice_is_chosen_on_validation_records_within_the_budget():
     assert advise(Invented(cost_budget=0.17)).arm == "sisa"
 
 
+def test_advice_names_its_records_and_a_tie_goes_to_the_cheaper_arm(monkeypatch):
+    monkeypatch.setitem(ARMS, "cheaper", ("even", 0.15, 0.5, 0.18, 1.0))
+    advice = advise(Invented())
+    assert advice.arm == "cheaper"
+    assert "on validation records: 15.0%" in advice.verdict
+    assert advice.verdict.endswith("from that of even.")
+
+
 def test_large_batches_call_for_a_monolith():
     assert advise(Invented(requests_at_once=20)).verdict.startswith("Retrain a monolith")
 
@@ -63,10 +73,30 @@ def test_little_data_gives_no_advice():
 
 @pytest.mark.parametrize(
     ("after", "words"),
-    [([0.3, 0.41, 0.5], "rises from 20.0% to 40.3%"), ([0.0, 0.5, 0.2], "does not clearly change")],
+    [
+        ([0.3, 0.41, 0.5], "rises from 20.0% to 40.3%"),
+        ([0.0, 0.5, 0.2], "does not clearly change"),
+        ([0.4, 0.5, 0.6], "goes from 20.0% to 50.0% (by the same amount"),
+    ],
 )
 def test_a_finding_rests_on_the_paired_interval(after, words):
     assert change(pd.DataFrame({"a": [0.1, 0.2, 0.3], "b": after}), "a", "b").startswith(words)
+
+
+def test_a_bootstrap_interval_shows_its_ends_even_if_symmetric():
+    assert str(Number(0.2, 0.1, 0.3, by_ends=True)) == "20.0% (10.0 to 30.0)"
+
+
+@pytest.mark.parametrize(
+    ("methods", "rare", "warns"),
+    [(["tab"], 10, True), (["tab"], 90, False), (["tab", "logit-adjustment"], 10, False)],
+)
+def test_tab_alone_on_imbalanced_classes_gets_a_caution(methods, rare, warns):
+    study = Invented()
+    study.summary["training_records"] = {"a": 100, "b": rare}
+    study.summary["records"] = {"notes": [], "classes": ["a"]}
+    study.summary["arms"] = {"mine": {"methods": methods, "diverged": False}}
+    assert any("methods of mine" in note for note in data_cautions(study)) == warns
 
 
 def test_labels_stay_text_everywhere(project):

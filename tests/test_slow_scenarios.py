@@ -90,6 +90,19 @@ def test_redo_repeats_one_stage_and_clean_frees_the_unused(project):
     assert Path("reports/figures/s/errors.png").stat().st_mtime_ns == drawn
 
 
+def test_clean_applies_a_later_keep_final(project):
+    project.prepare({"sisa": SISA}).build()
+    project.configure({"sisa": SISA}, keep="final").cli("clean")
+    assert len(project.checkpoints()) == 2
+    assert project.build().trained == []
+
+
+def test_a_repeated_request_does_not_announce_the_first_one_s_work(project):
+    gone = project.prepare().build().trained_id()
+    assert "Receipt: " in project.cli("forget", "patients", gone)
+    assert "Receipt: " not in project.cli("forget", "patients", gone)
+
+
 def test_verify_says_why_it_cannot_compare(project):
     project.prepare().build()
     path = Path("results/s/study.json")

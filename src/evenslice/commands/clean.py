@@ -28,10 +28,13 @@ def clean(configfiles: list[str]) -> int:
     lock_folder()
     blueprints = [Blueprint(Survey.take(settings)) for settings in configs]
     named: set[str] = set()
+    kept: set[str] = set()
     for blueprint in blueprints:
         if not Path(paths.plan(blueprint.key)).exists():
             raise EvensliceError("A source or a config changed just now. Run clean again.")
-        named |= named_keys(blueprint, Plan.read(paths.plan(blueprint.key)))
+        plan = Plan.read(paths.plan(blueprint.key))
+        named |= named_keys(blueprint, plan)
+        kept |= {paths.key_in(path) for path in plan.kept_checkpoints()}
 
     before = _used_bytes()
     for summary in Path().glob(paths.study_summary("*")):
@@ -39,6 +42,12 @@ def clean(configfiles: list[str]) -> int:
             erasure.remove_results(summary.parent.name)
     stale = [
         path for name in erasure.datasets_on_disk() for path in erasure.stale_files(name, named)
+    ]
+    # `keep: final` names these, but was set only after they had been stored.
+    stale += [
+        path
+        for path in Path(paths.ARTIFACTS).glob("*/checkpoints/*")
+        if paths.key_in(path) not in kept
     ]
     plans = erasure.stale_plans({blueprint.key for blueprint in blueprints})
     for path in [*stale, *plans, *erasure.temporary_files()]:

@@ -35,7 +35,7 @@ def preview(settings: Settings, datasets: list[str], ids: list[str]) -> str:
     ]
     total = (
         f"This would retrain {len(work):,} of {len(training):,} checkpoints, which is {share:.1%} "
-        "of a full training. Nothing was changed."
+        "of the training of all arms together. Nothing was changed."
     )
     return "\n".join([*lines, total])
 
@@ -64,4 +64,5 @@ def _describe(study: str, entry: dict[str, Any], work: dict[str, Task]) -> Itera
         share = sum(job["samples"] for job in jobs) / sum(job["samples"] for job in entry["jobs"])
         first = {job["shard"]: job["slice"] for job in sorted(jobs, key=lambda job: -job["slice"])}
         places = joined(f"shard {shard} from slice {first[shard]}" for shard in sorted(first))
-        yield f"{study}, {entry['arm']}, repeat {entry['repeat']}: {places} ({share:.0%})"
+        ensemble = f"{study}, {entry['arm']}, repeat {entry['repeat']}"
+        yield f"{ensemble}: {places} ({share:.0%} of its own training)"

@@ -134,8 +134,9 @@ class Study(Section):
                 raise WrongKey("methods", f"{name} needs images, and a model that is not frozen.")
             if name == "masktune" and model.name == "mlp":
                 raise WrongKey("methods", "masktune needs a convolutional model.")
-        if any(reads_groups(c.methods) for c in candidates) and not dataset.group_columns:
-            raise WrongKey("methods", "this method needs the dataset to name its groups.")
+        for name, settings in (method for c in candidates for method in c.methods.items()):
+            if reads_groups({name: settings}) and not dataset.group_columns:
+                raise WrongKey("methods", f"{name} needs the dataset to name its groups.")
         if arm.placement in BY_LIKELIHOOD and not (arm.likelihood or self.likelihood):
             raise WrongKey(
                 "placement",

@@ -111,10 +111,15 @@ def check_list(settings: Settings, name: str, adding: Sequence[str] = ()) -> lis
                 f"setting, or rewrite {path} in the new ids. {override}"
             )
         if lost := sorted(set(ledger.ids) - set(listed)):
+            remedy = (
+                "Restore the list"
+                if ledger.dataset == name
+                else f'This source was read as the dataset "{ledger.dataset}": copy its list there'
+            )
             raise EvensliceError(
                 f"The deletion list {path} lacks {listing(lost)}, forgotten earlier, which would "
-                f"bring those records back. Restore the list: {Ledger.path_of(ledger.dataset)} has "
-                f"every id. {override}"
+                f"bring those records back. {remedy}; {Ledger.path_of(ledger.dataset)} has every "
+                f"id. To let the records back in, run `evenslice accept-list {name}`."
             )
     if listed:
         require_ids(name, dataset)

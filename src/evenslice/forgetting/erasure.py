@@ -45,7 +45,14 @@ def remove_results(study: str) -> None:
 def erase(dataset: str, named: Collection[str], plan: str) -> None:
     """Results and report go too, and are made again from what remains."""
     logs = [*Path(paths.run_log("*")).parent.glob("*.log"), *Path(".snakemake/log").glob("*")]
-    for path in [paths.STAMPS, paths.PAGE, paths.FIGURES, paths.TABLES, paths.SUMMARY]:
+    for path in [
+        paths.STAMPS,
+        paths.PAGE,
+        paths.FIGURES,
+        paths.TABLES,
+        paths.SUMMARY,
+        paths.NOTICE,
+    ]:
         files.remove(path)
     for leftover in [*stale_plans([plan]), *temporary_files()]:
         files.remove(leftover)

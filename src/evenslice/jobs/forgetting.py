@@ -94,6 +94,7 @@ def _note_unmatched(ledger: Ledger, records: str, folders: list[str]) -> None:
 def issue_receipts(job: Context) -> None:
     job.clear_stamps()
     training = Plan.read(job.plan).of_kind("checkpoints")
+    notice = ""
     for name in job.blueprint.survey.settings.datasets:
         ledger = Ledger.load(name)
         if not ledger.requests:
@@ -111,8 +112,10 @@ def issue_receipts(job: Context) -> None:
         work = sum(checkpoint["samples"] for checkpoint in rebuilt) / max(full, 1)
         lines = [
             f"Checkpoints of {name} erased: {len(ledger.erasure['checkpoints']):,}; "
-            f"rebuilt: {len(rebuilt):,}, which is {work:.1%} of a full retraining."
+            f"rebuilt: {len(rebuilt):,}, which is {work:.1%} of the training of all arms together."
         ]
+        if not rebuilt and not ledger.erasure["checkpoints"]:
+            lines.append("No stored checkpoint had been trained on these records.")
         if any(request["cause"] == "deletion list" for request in ledger.requests):
             source = job.blueprint.survey.settings.datasets[name].source
             lines.append(
@@ -125,6 +128,6 @@ def issue_receipts(job: Context) -> None:
                 "It stays barred. If you expected a match, check the spelling and leading zeros."
             )
         lines += [f"Receipt: {path}" for path in receipts.issue_receipts(ledger, rebuilt, full)]
-        summary = Path(paths.SUMMARY).read_text() + "\n" + "\n".join(lines) + "\n"
-        files.write_bytes(paths.SUMMARY, summary.encode())
+        notice += "\n" + "\n".join(lines) + "\n"
+        files.write_bytes(paths.NOTICE, notice.encode())
     job.stamp()

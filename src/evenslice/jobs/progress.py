@@ -109,9 +109,10 @@ class ProgressHandler(LogHandlerBase):
             self.total, self.planned_at = sum(self.waiting.values()), time.monotonic()
             planned = pipeline.plan.of_kind("checkpoints")
             disk = sum(task.disk_bytes for task in tasks.values() if task.kept)
+            to_train = len(planned.keys() & tasks.keys())
             self.console.print(
-                f"{len(planned.keys() & tasks.keys()):,} of {len(planned):,} training jobs to run"
-                + (f"; they will add about {decimal(disk)} on disk." if disk else ".")
+                f"{to_train:,} of {len(planned):,} training jobs to run"
+                + (f"; they will add about {decimal(disk)} on disk." if to_train else ".")
             )
 
     def advance(self, output: str) -> None:
@@ -142,4 +143,7 @@ class ProgressHandler(LogHandlerBase):
         self.ran = False
         if pipeline and Path(pipeline.stamp("receipts")).exists() and Path(paths.SUMMARY).exists():
             print(Path(paths.SUMMARY).read_text(), end="")
+            if (notice := Path(paths.NOTICE)).exists():
+                print(notice.read_text(), end="")
+                notice.unlink()
         super().close()

@@ -50,6 +50,8 @@ class Sample:
         column, _, value = selector.partition("=")
         if column in columns and (chosen := self.rows[columns[column]] == value).any():
             return chosen.to_numpy()
+        if value and column not in columns:
+            raise EvensliceError(f'"{selector}" needs "{column}" among the dataset\'s groups.')
         known = [f"{name}={v}" for name, key in columns.items() for v in self.rows[key].unique()]
         hint = suggestion(selector, ["minority", *known])
         raise EvensliceError(f'no training record is "{selector}". {hint}')

@@ -51,6 +51,8 @@ def advise(study: Results) -> Advice | None:
     by_repeat = study.values("worst_class_error", split=split)
     records = study.values("worst_class_error", split=split, column="n").mean()
     errors, costs = by_repeat.mean(), study.batch_costs(study.report.requests_at_once)
+    # Cheapest first, so that a tie in error goes to the cheaper arm.
+    errors = errors[costs[errors.index].sort_values(kind="stable").index].round(9)
     front = unbeaten(errors, costs)
     batch = f"{count(study.report.requests_at_once, 'request')} at once"
     listed = joined(f"{arm} ({percent(errors[arm])}, {percent(costs[arm])})" for arm in front)
@@ -65,18 +67,17 @@ def advise(study: Results) -> Advice | None:
     if all_alike or records.min() < FEWEST_RECORDS:
         spread = (
             f"Their worst-class errors are {percent(errors.min())} to {percent(errors.max())}. "
-            f"With {count(records.min(), split + ' record')} in that class and "
+            f"With as few as {count(records.min(), split + ' record')} in a worst class and "
             f"{count(len(by_repeat), 'repeat')}, that does not support a choice. "
             f"The cheapest is {costs.idxmin()}."
         )
         verdict = "The data is too small to tell these arms apart on worst-class error."
         return Advice(None, verdict, [spread, *_on_groups(study, costs.idxmin(), split), *basis])
 
-    arm, verdict = _choose(study, errors, costs, batch)
-    reasons = [_given_up(study, arm, errors, costs, split)]
+    arm, verdict = _choose(study, errors, costs, batch, split)
     if alike := _alike(by_repeat, records, arm):
-        reasons.append(f"On worst-class error, the data cannot tell it from {joined(alike)}.")
-    reasons += _on_groups(study, arm, split)
+        verdict += f" The data cannot tell its worst-class error from that of {joined(alike)}."
+    reasons = [_given_up(study, arm, errors, costs, split), *_on_groups(study, arm, split)]
     return Advice(arm, verdict, [*reasons, *basis], _config_lines(study, arm))
 
 
@@ -90,15 +91,17 @@ def _on_groups(study: Results, arm: str, split: str) -> list[str]:
     ]
 
 
-def _choose(study: Results, errors: pd.Series, costs: pd.Series, batch: str) -> tuple[str, str]:
+def _choose(
+    study: Results, errors: pd.Series, costs: pd.Series, batch: str, split: str
+) -> tuple[str, str]:
+    lowest = f"it has the lowest worst-class error on {split} records"
     budget, monoliths = study.report.cost_budget, study.arms_of("monolith")
     sharded = costs[study.arms_of("sharded", "even")]
     if len(within := errors[costs[errors.index] <= budget]):
         arm = within.idxmin()
         return arm, (
             f"Use {arm}. Within your budget of {budget:.0%} of a monolith's training for {batch}, "
-            f"it has the lowest worst-class error: {percent(errors[arm])}, at a cost of "
-            f"{percent(costs[arm])}."
+            f"{lowest}: {percent(errors[arm])}, at a cost of {percent(costs[arm])}."
         )
     missed = f"No arm meets your budget of {budget:.0%} of a monolith's training for {batch}"
     if monoliths and len(sharded) and sharded.min() > LITTLE_SAVED:
@@ -108,7 +111,7 @@ def _choose(study: Results, errors: pd.Series, costs: pd.Series, batch: str) -> 
             f"{percent(sharded.min())} or more."
         )
     arm = errors[costs[errors.index] <= 1.25 * costs.min()].idxmin()
-    return arm, f"Use {arm}. {missed}; of the cheapest, it has the lowest worst-class error."
+    return arm, f"Use {arm}. {missed}; of the cheapest, {lowest}."
 
 
 def _given_up(study: Results, arm: str, errors: pd.Series, costs: pd.Series, split: str) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from evenslice.methods.catalog import describe
+from evenslice.methods.catalog import REBALANCE, describe
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import count, joined
 
 # Below this, a 95% interval on an error can be wider than 35 points.
 FEWEST_TEST_RECORDS = 30
+# How many times the largest class must outnumber the smallest for the data to count as imbalanced.
+IMBALANCED = 5
 
 
 def data_cautions(study: Results) -> Iterator[str]:
@@ -22,17 +24,37 @@ def data_cautions(study: Results) -> Iterator[str]:
             yield f"{shares.idxmax()} still predicts it for {shares.max():.0%} of the test records."
     if diverged := [name for name, arm in study.arms.items() if arm["diverged"]]:
         yield f"Training diverged in {joined(diverged)}. Lower the learning rate."
+    yield from _unbalanced_copies(study)
+
+
+def _unbalanced_copies(study: Results) -> Iterator[str]:
+    sizes = study.summary["training_records"].values()
+    if not study.is_synthetic and max(sizes) < IMBALANCED * min(sizes):
+        return
+    risky = [
+        name
+        for name, arm in study.arms.items()
+        if "tab" in arm["methods"]
+        and all(describe(method).purpose != REBALANCE for method in arm["methods"])
+    ]
+    if risky:
+        yield (
+            "TAB copies the hard records of the common class too, which can drown a rare class. "
+            f"Add logit-adjustment to the methods of {joined(risky)}."
+        )
 
 
 def cautions(study: Results) -> Iterator[str]:
     yield from data_cautions(study)
     yield from _too_few(study)
+    if study.summary["repeats"] == 2:
+        yield "Two repeats give very wide intervals. Use five or more to compare arms."
     for metric, reason in study.summary["undefined"].items():
         yield f"{metric} is undefined, because {reason}."
     if skewed := [name for name, arm in study.arms.items() if _is_rebalanced(arm)]:
         yield (
-            f"The probabilities of {joined(skewed)} are not calibrated: rebalancing raises those "
-            "of rare classes on purpose. Use them to rank records, not as risks."
+            f"The probabilities of {joined(skewed)} are not calibrated: training changed, on "
+            "purpose, how much each class or record counts. Use them to rank records, not as risks."
         )
     for name, arm in study.arms.items():
         if any(cell["shards"] < 0.9 * cell["wanted"] for cell in arm["shared"]):

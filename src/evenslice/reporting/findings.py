@@ -23,6 +23,8 @@ def change(values: pd.DataFrame, before: str, after: str) -> str:
         return f"stays at {old}"
     if len(values) < 2:
         return f"goes from {old} to {new} (one repeat, so no interval)"
+    if difference.high - difference.low < 1e-9:
+        return f"goes from {old} to {new} (by the same amount in each repeat, so no interval)"
     if not difference.excludes_zero:
         return f"does not clearly change: {old}, then {new} ({difference} points)"
     return (
@@ -93,9 +95,9 @@ def _fairness(study: Results) -> Iterator[str]:
         if gaps.nunique() > 1:
             low, high = (Number(gap, unit="points") for gap in (gaps.min(), gaps.max()))
             yield (
-                f"Against {column}={value}, the other records' chance of being predicted "
-                f"{name_of('class', study.summary['favourable'])} differs by {low} points "
-                f"({gaps.idxmin()}) to {high} points ({gaps.idxmax()})."
+                f"The share predicted as {name_of('class', study.summary['favourable'])} among "
+                f"the other records, minus that among {column}={value}, ranges from {low} points "
+                f"with {gaps.idxmin()} to {high} with {gaps.idxmax()}."
             )
 
 

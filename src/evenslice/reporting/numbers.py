@@ -22,6 +22,8 @@ class Number:
     high: float = math.nan
     unit: Unit = "percent"
     mark: str = ""
+    # A bootstrap interval is written by its ends, even where it happens to be symmetric.
+    by_ends: bool = False
 
     @classmethod
     def over(cls, repeats: Any, unit: Unit = "percent") -> Self:
@@ -54,9 +56,9 @@ class Number:
     def interval(self) -> str:
         if math.isnan(self.low + self.high) or self.low == self.high:
             return ""
-        if math.isclose(self.high - self.value, self.value - self.low, abs_tol=1e-12):
-            return f"± {self._digits(self.high - self.value)}"
-        return f"({self._digits(self.low)} to {self._digits(self.high)})"
+        if self.by_ends:
+            return f"({self._digits(self.low)} to {self._digits(self.high)})"
+        return f"± {self._digits(self.high - self.value)}"
 
     def __str__(self) -> str:
         return f"{self.alone} {self.interval}".strip()

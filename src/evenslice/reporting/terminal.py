@@ -25,7 +25,7 @@ def headline(studies: list[Results], tables: dict[str, list[Table]]) -> str:
         for study in studies:
             table = tables[study.name][0]
             grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-            grid.add_column(study.name, overflow="fold")
+            grid.add_column(f"{study.name}\n(test records)", overflow="fold")
             for heading in table.header[1:]:
                 lines = printable(heading).replace(" ", "\n", 1)
                 grid.add_column(lines, justify="right", overflow="fold")

@@ -16,6 +16,8 @@ PLANS = f"{RUN}/plans"
 STAMPS = f"{RUN}/done"
 SCRATCH = f"{RUN}/scratch"
 SUMMARY = f"{RUN}/summary.txt"
+# What the receipts say, until the terminal has shown it.
+NOTICE = f"{RUN}/notice.txt"
 
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 _SUFFIXES = {"checkpoints": "safetensors", "selections": "json", "summaries": "json"}

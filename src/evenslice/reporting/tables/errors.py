@@ -46,7 +46,10 @@ def multiples(study: Results) -> Iterator[Table]:
 def by_class_and_group(study: Results) -> Iterator[Table]:
     intervals = study.table("intervals")
     cells = {
-        (row.scope, row.key, row.arm, row.metric): (Number(row.value, row.low, row.high), row.n)
+        (row.scope, row.key, row.arm, row.metric): (
+            Number(row.value, row.low, row.high, by_ends=True),
+            row.n,
+        )
         for row in intervals.itertuples()
     }
     for scope in ("class", "group"):
