@@ -18,6 +18,8 @@ from evenslice.training.recipe import Setup
 from evenslice.training.runtime import configure
 
 SISA = {"shards": 5, "slices": 3}
+# A virtual machine's speed drifts, so the two sides of a ratio take turns.
+ROUNDS = 3
 
 
 def digits(project, model, name="mnist", **study):
@@ -38,7 +40,7 @@ def steps():
     rates = {"plain": [], **{setup.precision: [] for setup in setups}}
     for setup in setups:
         our_seconds(setup, 3)
-    for _ in range(3):
+    for _ in range(2 * ROUNDS):
         rates["plain"].append(plain_rate())
         for setup in setups:
             rates[setup.precision].append(50 * BATCH / our_seconds(setup, 50))
@@ -51,10 +53,11 @@ def pipeline():
     """Also times a deletion, on the model that it has just trained."""
     with workspace() as project:
         digits(project, "resnet18", training={})
-        before = plain_rate()
+        rates = [plain_rate() for _ in range(ROUNDS)]
         wall = seconds(project.cli, "run", "--cores", 1)
         stages = project.result("checkpoints")
-        plain = stages["steps"].sum() * BATCH / ((before + plain_rate()) / 2)
+        rates += [plain_rate() for _ in range(ROUNDS)]
+        plain = stages["steps"].sum() * BATCH / median(rates)
         print(f"Pipeline, one core: {wall:.0f} s; plain steps {plain:.0f} s; {plain / wall:.2f}x")
         sizes = stages["path"].map(os.path.getsize).groupby(stages["slice"]).max() / 1e6
         print(f"A checkpoint: {sizes.iloc[0]:.0f} MB, and {sizes.iloc[-1]:.0f} MB for a last slice")
@@ -81,12 +84,13 @@ def overhead():
 
 
 def cores():
-    walls = {}
-    for count in (1, 2):
+    walls = {1: [], 2: []}
+    for count in [1, 2] * ROUNDS:
         with workspace() as project:
             digits(project, "cnn", repeats=10, training={})
-            walls[count] = seconds(project.cli, "run", "--cores", count)
-    print(f"Cores: {walls[1]:.0f} s on one, {walls[2]:.0f} s on two; {walls[1] / walls[2]:.2f}x")
+            walls[count].append(seconds(project.cli, "run", "--cores", count))
+    one, two = map(median, walls.values())
+    print(f"Cores: {one:.0f} s on one, {two:.0f} s on two; {one / two:.2f}x")
 
 
 def rerun():
