@@ -68,7 +68,19 @@ def test_large_batches_call_for_a_monolith():
 
 def test_little_data_gives_no_advice():
     advice = advise(Invented(records=4))
-    assert advice.arm is None and "too small" in advice.verdict
+    assert advice.arm is None and "validation data is too small" in advice.verdict
+
+
+@pytest.mark.parametrize(("records", "arm"), [(4, "sisa"), (1_000, "even")])
+def test_the_verdict_names_an_arm_that_serves_the_worst_group_better(records, arm):
+    study = Invented(records)
+    study.summary["groups"] = ["sex"]
+    groups = study.metrics.query("scope == 'overall'").assign(metric="worst_group_accuracy")
+    groups["value"] = groups["arm"].map({"monolith": 0.7}).fillna(0.2)
+    study.metrics = pd.concat([study.metrics, groups], ignore_index=True)
+    assert advise(study).verdict.endswith(
+        f"validation accuracy is 20.0% with {arm}, and 70.0% with monolith."
+    )
 
 
 @pytest.mark.parametrize(

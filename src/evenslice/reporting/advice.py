@@ -71,24 +71,24 @@ def advise(study: Results) -> Advice | None:
             f"{count(len(by_repeat), 'repeat')}, that does not support a choice. "
             f"The cheapest is {costs.idxmin()}."
         )
-        verdict = "The data is too small to tell these arms apart on worst-class error."
-        return Advice(None, verdict, [spread, *_on_groups(study, costs.idxmin(), split), *basis])
+        verdict = f"The {split} data is too small to tell these arms apart on worst-class error."
+        return Advice(None, verdict + _on_groups(study, costs.idxmin(), split), [spread, *basis])
 
     arm, verdict = _choose(study, errors, costs, batch, split)
     if alike := _alike(by_repeat, records, arm):
         verdict += f" The data cannot tell its worst-class error from that of {joined(alike)}."
-    reasons = [_given_up(study, arm, errors, costs, split), *_on_groups(study, arm, split)]
-    return Advice(arm, verdict, [*reasons, *basis], _config_lines(study, arm))
+    reasons = [_given_up(study, arm, errors, costs, split), *basis]
+    return Advice(arm, verdict + _on_groups(study, arm, split), reasons, _config_lines(study, arm))
 
 
-def _on_groups(study: Results, arm: str, split: str) -> list[str]:
+def _on_groups(study: Results, arm: str, split: str) -> str:
     worst = study.values("worst_group_accuracy", split=split).mean()
     if not study.summary["groups"] or worst.max() - worst[arm] < 0.05:
-        return []
-    return [
-        f"If groups matter more than classes: the worst group's accuracy is {percent(worst[arm])} "
-        f"with {arm}, and {percent(worst.max())} with {worst.idxmax()}."
-    ]
+        return ""
+    return (
+        f" If groups matter more than classes: the worst group's {split} accuracy is "
+        f"{percent(worst[arm])} with {arm}, and {percent(worst.max())} with {worst.idxmax()}."
+    )
 
 
 def _choose(
