@@ -9,6 +9,7 @@ import evenslice
 from evenslice.config.settings import Report
 from evenslice.reporting.advice import advise
 from evenslice.reporting.cautions import data_cautions
+from evenslice.reporting.figures.style import line_styles
 from evenslice.reporting.findings import change
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
@@ -81,6 +82,14 @@ def test_the_verdict_names_an_arm_that_serves_the_worst_group_better(records, ar
     assert advise(study).verdict.endswith(
         f"validation accuracy is 20.0% with {arm}, and 70.0% with monolith."
     )
+
+
+@pytest.mark.parametrize("sharded", [5, 6, 40])
+def test_no_two_arms_are_drawn_alike(monkeypatch, sharded):
+    for number in range(sharded):
+        monkeypatch.setitem(ARMS, f"sisa-{number}", ARMS["sisa"])
+    styles = line_styles(Invented())
+    assert len({tuple(style.values()) for style in styles.values()}) == len(ARMS)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """Figures of what deletions cost."""
 
-from itertools import cycle
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
@@ -10,8 +7,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 from evenslice.evaluation.intervals import over_repeats
 from evenslice.reporting.advice import unbeaten
 from evenslice.reporting.figures.style import (
-    COLOURS,
     PERCENT,
+    arm_styles,
     legend,
     line_styles,
     panels,
@@ -30,11 +27,9 @@ def error_against_cost(study: Results) -> Figure | None:
     if study.summary["groups"]:
         measures["worst-group error"] = 1 - study.values("worst_group_accuracy")
     costs = study.values("deletion_cost").mean()
-    shapes = {kind: cycle("os^Dv<>PX") for kind in COLOURS}
-    styles: dict[str, dict[str, Any]] = {
-        name: {"color": COLOURS[arm["kind"]], "marker": next(shapes[arm["kind"]]), "linestyle": ""}
-        for name, arm in study.arms.items()
-    }
+    styles = arm_styles(study, "marker", "os^Dv<>")
+    for style in styles.values():
+        style["linestyle"] = ""
     figure, axes = panels(len(measures), 3.1 + 0.04 * len(styles))
     for panel, (title, errors) in zip(axes, measures.items(), strict=True):
         front = unbeaten(errors.mean(), costs)

@@ -1,8 +1,8 @@
 """What the figures share: a colour-blind safe palette, panels and box plots."""
 
 import math
-from collections.abc import Iterable
-from itertools import cycle
+from collections.abc import Iterable, Sequence
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from evenslice.reporting.results import Results
-from evenslice.reporting.wording import KINDS
 
 WIDTH = 9.0
 # Okabe and Ito's colours.
@@ -53,13 +52,22 @@ def panels(count: int, height: float, across: int = 4, **shared: Any) -> tuple[F
     return figure, list(axes[:count])
 
 
-def line_styles(study: Results) -> dict[str, dict[str, Any]]:
-    """An arm's colour is its kind's; arms of one kind differ in their dashes."""
-    dashes = {kind: cycle(DASHES) for kind in KINDS}
+def arm_styles(study: Results, part: str, choices: Sequence[Any]) -> dict[str, dict[str, Any]]:
+    """An arm's colour is its kind's, and arms of one kind differ in `part`, if choices last."""
+    kinds = [arm["kind"] for arm in study.arms.values()]
+    pairs: Iterable[tuple[Any, str]]
+    if max(map(kinds.count, kinds)) > len(choices):
+        pairs = cycle(product(choices, PALETTE))
+    else:
+        pairs = ((choices[kinds[:at].count(kind)], COLOURS[kind]) for at, kind in enumerate(kinds))
     return {
-        name: {"color": COLOURS[arm["kind"]], "linestyle": next(dashes[arm["kind"]])}
-        for name, arm in study.arms.items()
+        name: {part: choice, "color": colour}
+        for name, (choice, colour) in zip(study.arms, pairs, strict=False)
     }
+
+
+def line_styles(study: Results) -> dict[str, dict[str, Any]]:
+    return arm_styles(study, "linestyle", DASHES)
 
 
 def legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
