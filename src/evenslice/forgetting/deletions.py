@@ -103,12 +103,12 @@ def check_list(settings: Settings, name: str, adding: Sequence[str] = ()) -> lis
     for ledger in Ledger.load_all():
         if not ledger.ids or not ledger.concerns(name, dataset):
             continue
-        override = f"If you mean it, run `evenslice accept-list {name}`."
         if ledger.column != listed_column(dataset):
             raise EvensliceError(
                 f"datasets.{name}: records were forgotten by {ledger.column}, but id and subject "
                 f"now name {listed_column(dataset)}, which could bring them back. Restore the "
-                f"setting, or rewrite {path} in the new ids. {override}"
+                f"setting, or rewrite {path} in the new ids. "
+                f"If you mean it, run `evenslice accept-list {name}`."
             )
         if lost := sorted(set(ledger.ids) - set(listed)):
             remedy = (

@@ -1,5 +1,6 @@
 """The built-in methods. `training/methods/` holds what they compute."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -87,6 +88,10 @@ def with_defaults(methods: Methods) -> Methods:
         name: {key: value.default for key, value in describe(name).settings.items()} | methods[name]
         for name in names
     }
+
+
+def rebalances(names: Iterable[str]) -> bool:
+    return any(describe(name).purpose == REBALANCE for name in names)
 
 
 def reads_groups(methods: Methods) -> bool:

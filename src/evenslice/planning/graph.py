@@ -12,7 +12,7 @@ import numpy as np
 from evenslice.config.arm import Arm, Training
 from evenslice.config.study import Candidate
 from evenslice.datasets.records import Records, group_hashes
-from evenslice.methods.catalog import REBALANCE, Methods, describe, reads_groups, with_defaults
+from evenslice.methods.catalog import Methods, describe, reads_groups, rebalances, with_defaults
 from evenslice.planning.assignment import Assignment
 from evenslice.planning.placement import periods
 from evenslice.store.code import is_reference
@@ -66,8 +66,7 @@ def steps_for(samples: float, batch_size: int) -> int:
 def methods_of(candidate: Candidate, arm: Arm, assignment: Assignment, has_groups: bool) -> Methods:
     """`even` brings logit adjustment, unless the arm rebalances in its own way."""
     methods = candidate.methods
-    rebalances = any(describe(name).purpose == REBALANCE for name in methods)
-    if assignment.facts.get("adjusts") and not rebalances:
+    if assignment.facts.get("adjusts") and not rebalances(methods):
         by_group = has_groups and arm.protect_groups
         return with_defaults(methods | {"logit-adjustment": {"by_group": by_group}})
     return methods

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evenslice.methods.catalog import REBALANCE, describe
+from evenslice.methods.catalog import describe, rebalances
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import count, joined
 
@@ -34,8 +34,7 @@ def _unbalanced_copies(study: Results) -> Iterator[str]:
     risky = [
         name
         for name, arm in study.arms.items()
-        if "tab" in arm["methods"]
-        and all(describe(method).purpose != REBALANCE for method in arm["methods"])
+        if "tab" in arm["methods"] and not rebalances(arm["methods"])
     ]
     if risky:
         yield (
