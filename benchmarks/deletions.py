@@ -8,7 +8,7 @@ import pandas as pd
 from workspace import patients, workspace
 
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records import Records, build_records, read_source
+from evenslice.datasets.records.building import Records, build_records, read_source
 from evenslice.learners import learner_named
 from evenslice.plan.chains import Ensemble
 from evenslice.runner.admission import survey_of

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from workspace import customers, workspace
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.records.building import build_records, read_source
 from evenslice.learners.interface import lowest_hashed
 from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.moments import balanced_moments

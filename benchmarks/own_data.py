@@ -19,8 +19,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from workspace import Project, workspace
 
 from evenslice.config.loading import load_settings
-from evenslice.datasets import storage
-from evenslice.datasets.records import read_source
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import read_source
 from evenslice.reporting.numbers import Number
 
 DATA = Path(os.environ["EVENSLICE_DATA"]).resolve()

@@ -26,10 +26,10 @@ os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 import pandas, pyarrow
 pyarrow.set_cpu_count(1)
 from evenslice.config.loading import load_settings
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.narrowing import narrow
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.records.narrowing import narrow
+from evenslice.datasets.records.building import build_records, read_source
 dataset = load_settings().datasets["patients"]
 started = time.process_time()
 {work}

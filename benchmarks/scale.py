@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from workspace import patients, profile_jobs, workspace
 
-from evenslice.datasets.downloads import EMNIST_MEMBERS
+from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS
 
 BRIEF = {"training": {"epochs": 0.002}}
 

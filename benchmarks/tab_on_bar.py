@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 from evenslice.config.methods import with_defaults
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.neural import checkpoint
 from evenslice.learners.neural.clustering import small_clusters

@@ -18,7 +18,7 @@ from ruamel.yaml import YAML
 
 from evenslice.config.arm import parse_unlearning
 from evenslice.config.sweeps import combinations
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
 from evenslice.learners import learner_named

@@ -17,8 +17,8 @@ from evenslice.commands.init import presets
 from evenslice.config.builtins import BUILTINS
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.downloads import EMNIST_MEMBERS, builtin_files
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS, builtin_files
+from evenslice.datasets.records.building import build_records, read_source
 from evenslice.errors import EvensliceError
 
 

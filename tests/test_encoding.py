@@ -11,10 +11,10 @@ from project import patients
 from sklearn.linear_model import LogisticRegression
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import storage
-from evenslice.datasets.pixels import decode_all
-from evenslice.datasets.records import build_records, read_source
-from evenslice.datasets.seen import DataWarning, seen_values
+from evenslice.datasets.images.pixels import decode_all
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.tables.seen import DataWarning, seen_values
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.encoding import TableEncoder

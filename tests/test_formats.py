@@ -23,10 +23,11 @@ from project import patients
 from evenslice.config.base import MOST_HEADER_LENGTH, MOST_LINE_LENGTH
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets import columns, progress
-from evenslice.datasets.cells import read_cells
+from evenslice.datasets import progress
 from evenslice.datasets.formats import delimited
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.tables import columns
+from evenslice.datasets.tables.cells import read_cells
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_texts
 

@@ -8,7 +8,7 @@ from PIL import Image
 from project import SISA, write_image
 
 import evenslice
-from evenslice.datasets.pixels import decode_all
+from evenslice.datasets.images.pixels import decode_all
 from evenslice.errors import EvensliceError
 
 

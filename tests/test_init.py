@@ -12,9 +12,10 @@ from ruamel.yaml import YAML
 from evenslice.commands.init import init
 from evenslice.commands.template import as_yaml
 from evenslice.config.loading import load_settings
-from evenslice.datasets import cells, images
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.images import reading as images
+from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.tables import cells
 from evenslice.errors import EvensliceError
 
 pytestmark = pytest.mark.usefixtures("project")

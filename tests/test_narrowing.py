@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from project import patients, write_image
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import storage
-from evenslice.datasets.narrowing import narrow
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.records.narrowing import narrow
 from evenslice.errors import EvensliceError
 from evenslice.store import numerics, tables
 from evenslice.store.hashing import many_among, texts_among

@@ -5,7 +5,7 @@ import torchvision
 from safetensors.torch import save_file
 from torch import nn
 
-from evenslice.datasets.backbones import backbone_weights
+from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.networks.convolutions import OnePixel, Patches, Shortcut, Winograd
 from evenslice.learners.neural.networks.network import Network

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from evenslice.config.arm import Arm
 from evenslice.config.study import Study
-from evenslice.datasets.records import Records
+from evenslice.datasets.records.building import Records
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.snapshots import doubling_steps, epoch_ends
 from evenslice.sharding.assignment import assign

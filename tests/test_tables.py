@@ -14,7 +14,7 @@ from evenslice.commands.init import init
 from evenslice.commands.predict import check_output
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records import build_records, read_source
+from evenslice.datasets.records.building import build_records, read_source
 from evenslice.errors import EvensliceError
 
 

@@ -9,7 +9,7 @@ from project import patients
 
 # Notes each parse of a table, in every process.
 SPY = """
-from evenslice.datasets import cells
+from evenslice.datasets.tables import cells
 
 read = cells.read_delimited
 

@@ -13,7 +13,7 @@ from project import write_image
 pytestmark = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
 LEAK = """
-from evenslice.datasets import records
+from evenslice.datasets.records import building as records
 
 build = records.build_records
 

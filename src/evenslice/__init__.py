@@ -21,7 +21,7 @@ __all__ = [
 
 _HOMES = {
     "Batch": "learners.neural.stage",
-    "DataWarning": "datasets.seen",
+    "DataWarning": "datasets.tables.seen",
     "EvensliceError": "errors",
     "Examples": "learners.neural.unlearning.examples",
     "Method": "learners.neural.methods.base",

@@ -2,7 +2,7 @@
 
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records import read_source
+from evenslice.datasets.records.building import read_source
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.forgetting import returns
 from evenslice.forgetting.ledger import Ledger, ledgers_for, listed_column

@@ -11,7 +11,7 @@ from evenslice.commands.known_ids import check_known, store_reading
 from evenslice.commands.run import run
 from evenslice.commands.status import served_lines
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.errors import EvensliceError, failures, listing, show_failure
 from evenslice.forgetting import declared, erasure, holdings, lists, returns
 from evenslice.forgetting.ledger import (

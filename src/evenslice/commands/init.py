@@ -16,9 +16,9 @@ from evenslice.commands.template import FROZEN_BACKBONE, config_text
 from evenslice.config.dataset import PACKED_SUFFIXES
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
-from evenslice.datasets.folders import check_layout
-from evenslice.datasets.proposal import Proposal, propose
-from evenslice.datasets.records import build_records
+from evenslice.datasets.guessing.proposal import Proposal, propose
+from evenslice.datasets.images.folders import check_layout
+from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.reporting.terminal import printable
 from evenslice.store import files

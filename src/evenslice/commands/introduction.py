@@ -1,10 +1,10 @@
 """What `init` prints about the data."""
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.records import Records
-from evenslice.datasets.roles import Roles
-from evenslice.datasets.telltales import telltales
+from evenslice.datasets.guessing.roles import Roles
+from evenslice.datasets.guessing.telltales import telltales
+from evenslice.datasets.records.building import Records
+from evenslice.datasets.tables.cells import Cells
 from evenslice.errors import listing
 
 MOST_CLASSES_SHOWN = 12

@@ -6,8 +6,8 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.downloads import builtin_files
-from evenslice.datasets.records import read_source
+from evenslice.datasets.builtin.downloads import builtin_files
+from evenslice.datasets.records.building import read_source
 from evenslice.datasets.source import Source
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import erasure, holdings, receipts

@@ -12,7 +12,7 @@ from evenslice.config.arm import Model
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT
 from evenslice.config.unlearning import EXACT
-from evenslice.datasets.backbones import backbone_weights
+from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.ensemble import aggregate, as_predictions

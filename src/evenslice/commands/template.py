@@ -9,8 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from evenslice.datasets.records import Records
-from evenslice.datasets.roles import Roles
+from evenslice.datasets.guessing.roles import Roles
+from evenslice.datasets.records.building import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError
 from evenslice.learners.tally.feature_map import FeatureMap

@@ -17,7 +17,7 @@ TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", 
 
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
 _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
-_FILE_KEYS |= {"bins", "units"}
+_FILE_KEYS |= {"bins", "units", "smallest_class"}
 _ONLY_FOR = {
     "table": _FILE_KEYS | {"features", "types", "test_file"},
     "images": _FILE_KEYS | {"path_column", "image_folder", "test_file", "image_size", "channels"},
@@ -38,6 +38,8 @@ class Dataset(Section):
     """The column that names each record. `forget` needs it; an image's default is its path."""
     subject: Text | None = None
     """The column that names a record's owner. A subject's records stay and go together."""
+    people: Text | None = None
+    """Datasets with the same value name the same people by the same ids. The default: its name."""
     groups: list[Text] = []
     """Columns to report on. They can be features too."""
     bins: dict[Text, list[float]] = {}
@@ -60,8 +62,10 @@ class Dataset(Section):
     """The share of the rest held out for validation, where the data names none."""
     deletions: str | None = None
     """The deletion list, one id a line. The default is `deletions/<dataset>.txt`."""
-    max_vanished: float | None = Field(None, ge=0, le=1)
+    max_vanished: float = Field(0.2, ge=0, le=1)
     """The largest share of records that may leave the source in one run without being listed."""
+    smallest_class: int = Field(5, ge=1)
+    """In a table, a label that fewer subjects have is no class. Groups that rare are pooled."""
     favourable: Text | None = None
     """The favourable class, for the fairness metrics. The default is the rarer one."""
     privileged: dict[Text, Text] = {}

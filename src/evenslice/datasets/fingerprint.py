@@ -7,8 +7,8 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.downloads import builtin_files
-from evenslice.datasets.listing import list_images
+from evenslice.datasets.builtin.downloads import builtin_files
+from evenslice.datasets.images.listing import list_images
 from evenslice.errors import EvensliceError
 from evenslice.store.keys import file_digest, key_of
 
@@ -31,7 +31,7 @@ def fingerprint(settings: Dataset, download: bool = False) -> str:
                 files += sorted([*root.glob("*.txt"), *root.glob("*.csv")])
             parts += [strays, [str(file.relative_to(root)) for file in files]]
         elif settings.images:
-            from evenslice.datasets.images import listed_images
+            from evenslice.datasets.images.reading import listed_images
 
             files += listed_images(root, settings)
         with ThreadPoolExecutor() as pool:

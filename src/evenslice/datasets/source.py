@@ -11,7 +11,7 @@ import pandas as pd
 from evenslice.store.hashing import hash_rows
 
 if TYPE_CHECKING:
-    from evenslice.datasets.cells import Cells
+    from evenslice.datasets.tables.cells import Cells
 
 GROUP = "group:"
 NO_VALUE = "(missing)"

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from evenslice.config.dataset import TABLE_SUFFIXES, Dataset
 from evenslice.datasets.builtin.scenes import FRAMINGS
-from evenslice.datasets.cells import Cells, read_grid
-from evenslice.datasets.encoding import encode
 from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.parquet import frame_grid
-from evenslice.datasets.images import image_id
-from evenslice.datasets.listing import SUFFIXES, list_images, resolve_path
-from evenslice.datasets.notation import matches
-from evenslice.datasets.pixels import WHOLE, check_images, decode_all
+from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path
+from evenslice.datasets.images.pixels import WHOLE, check_images, decode_all
+from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.problems import Misread, Problems
-from evenslice.datasets.records import Description
-from evenslice.datasets.seen import Seen, warn_of_differences
+from evenslice.datasets.records.building import Description
+from evenslice.datasets.tables.cells import Cells, read_grid
+from evenslice.datasets.tables.encoding import encode
+from evenslice.datasets.tables.notation import matches
+from evenslice.datasets.tables.seen import Seen, warn_of_differences
 from evenslice.errors import EvensliceError, listing
 
 ROWS_AT_ONCE = 50_000

@@ -12,7 +12,7 @@ from evenslice.config.arm import Arm
 from evenslice.config.base import MOST_REQUESTS
 from evenslice.config.dataset import Dataset
 from evenslice.config.study import Study
-from evenslice.datasets.records import Records
+from evenslice.datasets.records.building import Records
 from evenslice.datasets.source import GROUP
 from evenslice.evaluation.fairness import fairness_metrics
 from evenslice.evaluation.intervals import bootstrap

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets import storage
-from evenslice.datasets.seen import seen_values
+from evenslice.datasets.records import storage
+from evenslice.datasets.tables.seen import seen_values
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement

@@ -8,8 +8,8 @@ import pandas as pd
 from evenslice.config.arm import Arm
 from evenslice.config.base import Given
 from evenslice.config.settings import Settings
-from evenslice.datasets.records import Description
-from evenslice.datasets.seen import Seen
+from evenslice.datasets.records.building import Description
+from evenslice.datasets.tables.seen import Seen
 from evenslice.evaluation.measurement import Measurement
 from evenslice.plan.specs import EnsembleEntry, StoredSetup
 from evenslice.sharding.assignment import Facts, SharedStratum

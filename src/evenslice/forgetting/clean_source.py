@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.cells import read_cells
-from evenslice.datasets.images import image_id
-from evenslice.datasets.listing import list_images, resolve_path
+from evenslice.datasets.images.listing import list_images, resolve_path
+from evenslice.datasets.images.reading import image_id
+from evenslice.datasets.tables.cells import read_cells
 from evenslice.store import files
 
 _ABSOLUTE_PATHS = "evenslice: path"

@@ -15,7 +15,7 @@ from functools import cache
 import numpy as np
 
 from evenslice.config.base import Given
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.forgetting import erasure, holdings, receipts
 from evenslice.forgetting.erasure import Doomed
 from evenslice.forgetting.ledger import SOURCE_CHANGED, Ledger

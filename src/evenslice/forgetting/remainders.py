@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import holdings
 from evenslice.learners import checkpoints, learner_named

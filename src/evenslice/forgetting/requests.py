@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.listing import list_images
+from evenslice.datasets.images.listing import list_images
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import erasure, repair, returns
 from evenslice.forgetting.ledger import LISTED, Ledger, ledgers_for, stored_receipts

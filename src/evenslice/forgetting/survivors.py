@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import storage
-from evenslice.datasets.narrowing import narrow
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.narrowing import narrow
 from evenslice.evaluation.scopes import group_columns, group_key
 from evenslice.forgetting.holdings import SubjectSearch, read_hashes, readings
 from evenslice.forgetting.ledger import Ledger

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.unlearning import NONE
-from evenslice.datasets.records import group_hashes
+from evenslice.datasets.records.building import group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.plan import specs
 from evenslice.plan.chains import Ensemble, rows_digest

@@ -11,7 +11,7 @@ import pandas as pd
 from evenslice.config.arm import Arm, Model, Training
 from evenslice.config.methods import Methods, describe, reads_groups, rebalances, with_defaults
 from evenslice.config.study import Candidate
-from evenslice.datasets.records import Records, group_hashes
+from evenslice.datasets.records.building import Records, group_hashes
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.learners.interface import Layout, Order, Recipe, lowest_hashed

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from evenslice.datasets.records import build_records
+from evenslice.datasets.records.building import build_records
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.inputs import assign_all, draw_samples, load_records, open_source
 from evenslice.plan.planner import StudyInputs, make_plan

@@ -9,8 +9,8 @@ from typing import cast
 from evenslice.config.dataset import Dataset
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.config.study import Study
-from evenslice.datasets import storage
-from evenslice.datasets.records import Description, Records, read_source
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import Description, Records, read_source
 from evenslice.datasets.source import Source
 from evenslice.errors import EvensliceError
 from evenslice.plan.blueprint import Blueprint

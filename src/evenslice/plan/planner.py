@@ -12,7 +12,7 @@ import pandas as pd
 from evenslice.config.arm import Arm, Model
 from evenslice.config.base import MOST_JOBS
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.datasets.records import Records, group_hashes
+from evenslice.datasets.records.building import Records, group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict

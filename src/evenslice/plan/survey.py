@@ -12,8 +12,8 @@ from evenslice.config.arm import Model
 from evenslice.config.loading import validate
 from evenslice.config.methods import Methods
 from evenslice.config.settings import Settings
-from evenslice.datasets.backbones import backbone_weights
 from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.learners import hardware, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.store import numerics

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.serve import Served
-from evenslice.datasets import storage
-from evenslice.datasets.seen import seen_in
+from evenslice.datasets.records import storage
+from evenslice.datasets.tables.seen import seen_in
 from evenslice.errors import EvensliceError
 from evenslice.evaluation import served as measuring
 from evenslice.evaluation.calibration import Calibration, fit_calibration

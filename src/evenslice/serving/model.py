@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records import Description
+from evenslice.datasets.records.building import Description
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named

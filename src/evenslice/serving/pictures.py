@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records import Description
+from evenslice.datasets.records.building import Description
 from evenslice.datasets.unlabelled import decode_like_training
 from evenslice.errors import EvensliceError
 

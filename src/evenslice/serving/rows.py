@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.columns import category_values
-from evenslice.datasets.encoding import in_input_order
-from evenslice.datasets.records import Description
-from evenslice.datasets.seen import Seen
+from evenslice.datasets.records.building import Description
+from evenslice.datasets.tables.columns import category_values
+from evenslice.datasets.tables.encoding import in_input_order
+from evenslice.datasets.tables.seen import Seen
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError, listing
 from evenslice.store.hashing import hash_buffers

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Arm
-from evenslice.datasets.records import group_hashes
+from evenslice.datasets.records.building import group_hashes
 from evenslice.sharding.coarse import coarse_counts
 from evenslice.sharding.synthesis import Sample
 from evenslice.store.hashing import hash_texts, uniform

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenslice.config.arm import Likelihood
 from evenslice.config.study import Study
-from evenslice.datasets.records import Records
+from evenslice.datasets.records.building import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.sharding.coarse import coarse_counts, floor_to_two_digits

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.membership import FORGOTTEN, confidence
 from evenslice.forgetting.holdings import COLUMNS, store_members

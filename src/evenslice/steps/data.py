@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evenslice.datasets import progress, storage
+from evenslice.datasets import progress
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.records import build_records
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import returns
 from evenslice.forgetting.holdings import COLUMNS, readings

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets import storage
+from evenslice.datasets.records import storage
 from evenslice.evaluation.ensemble import aggregate, as_predictions
 from evenslice.evaluation.publishing import publish_study
 from evenslice.evaluation.selection import select

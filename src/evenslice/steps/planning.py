@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from evenslice.config.study import Study
-from evenslice.datasets.records import Records
+from evenslice.datasets.records.building import Records
 from evenslice.forgetting import closing
 from evenslice.plan import inputs
 from evenslice.plan.blueprint import owner

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets import storage
-from evenslice.datasets.records import group_hashes
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.holdings import COLUMNS, store_members
 from evenslice.forgetting.remainders import head_start

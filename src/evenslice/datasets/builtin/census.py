@@ -3,11 +3,11 @@
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.downloads import checked_files
+from evenslice.datasets.builtin.downloads import checked_files
 from evenslice.datasets.formats.parquet import frame_grid
 from evenslice.datasets.source import Source
-from evenslice.datasets.table import table_source
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.table import table_source
 
 ADULT_COLUMNS = [
     *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"),

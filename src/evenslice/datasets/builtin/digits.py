@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.downloads import EMNIST_MEMBERS, checked_files, decompressed
+from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS, checked_files, decompressed
 from evenslice.datasets.source import Source, array_inputs, make_rows
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_rows

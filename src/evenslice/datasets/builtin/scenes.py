@@ -3,10 +3,10 @@
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.downloads import checked_files
-from evenslice.datasets.images import files_source, image_id
-from evenslice.datasets.listing import list_images
-from evenslice.datasets.pixels import Framing
+from evenslice.datasets.builtin.downloads import checked_files
+from evenslice.datasets.images.listing import list_images
+from evenslice.datasets.images.pixels import Framing
+from evenslice.datasets.images.reading import files_source, image_id
 from evenslice.datasets.source import GROUP, Source
 
 # Scale to 256, then crop 224. Waterbirds' authors scale both sides to 256.

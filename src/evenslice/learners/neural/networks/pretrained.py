@@ -9,7 +9,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from evenslice.datasets.backbones import published_config
+from evenslice.datasets.images.backbones import published_config
 from evenslice.errors import EvensliceError, is_out_of_memory
 
 CAUSE_LENGTH = 200

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.encoding import checked_values, encode
-from evenslice.datasets.inference import examine, infer_type, lookalikes
 from evenslice.datasets.problems import Problems
 from evenslice.datasets.source import GROUP, NO_VALUE, Inputs
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.encoding import checked_values, encode
+from evenslice.datasets.tables.inference import examine, infer_type, lookalikes
 from evenslice.errors import EvensliceError, listing
 
 # The columns that placement reads, by role. None stands for the table's only date column.

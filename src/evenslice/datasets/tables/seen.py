@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenslice.datasets import storage
-from evenslice.datasets.columns import Column, category_values
-from evenslice.datasets.encoding import in_input_order
-from evenslice.datasets.splits import TRAIN, split_codes
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.splits import TRAIN, split_codes
+from evenslice.datasets.tables.columns import Column, category_values
+from evenslice.datasets.tables.encoding import in_input_order
 from evenslice.store import tables
 from evenslice.store.columns import read_shared
 from evenslice.store.hashing import hash_strings, mix

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
-from evenslice.datasets.columns import Column
 from evenslice.datasets.formats.delimited import read_delimited
 from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.parquet import read_parquet
-from evenslice.datasets.notation import ENCODING, Notation
+from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.notation import ENCODING, Notation
 from evenslice.errors import EvensliceError
 
 EXCEL_SUFFIXES = {".xlsx", ".xlsm", ".xls"}

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.columns import Column
-from evenslice.datasets.inference import infer_type
-from evenslice.datasets.notation import matches
-from evenslice.datasets.splits import SPLITS
+from evenslice.datasets.records.splits import SPLITS
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.inference import infer_type
+from evenslice.datasets.tables.notation import matches
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|mrn)$|^id[\W_])|[a-z](Id|ID)$")
 _NUMBER_NAME = re.compile(

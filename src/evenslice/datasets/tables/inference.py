@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenslice.datasets.columns import Column, category_values
-from evenslice.datasets.notation import LIKE_A_DATE, LIKE_A_NUMBER, Texts, matches
+from evenslice.datasets.tables.columns import Column, category_values
+from evenslice.datasets.tables.notation import LIKE_A_DATE, LIKE_A_NUMBER, Texts, matches
 from evenslice.errors import listing
 from evenslice.store.hashing import hash_strings
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from evenslice.datasets import progress
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.columns import Column
 from evenslice.datasets.problems import Misread, Problems
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import Column
 from evenslice.errors import listing
 from evenslice.store.hashing import mix
 

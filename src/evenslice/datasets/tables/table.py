@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
-from evenslice.datasets.cells import Cells, read_grid
-from evenslice.datasets.columns import Column
-from evenslice.datasets.features import Extras, table_inputs
 from evenslice.datasets.formats.grid import Grid
-from evenslice.datasets.notation import Notation
 from evenslice.datasets.problems import all_at_once
+from evenslice.datasets.records.splits import SPLITS
 from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, Source
-from evenslice.datasets.splits import SPLITS
+from evenslice.datasets.tables.cells import Cells, read_grid
+from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.features import Extras, table_inputs
+from evenslice.datasets.tables.notation import Notation
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.store.hashing import mix
 

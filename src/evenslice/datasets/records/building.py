@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import checks, splits
-from evenslice.datasets.downloads import data_folder
-from evenslice.datasets.evidence import SHARED, UNLABELLED, Evidence
-from evenslice.datasets.features import Extras
-from evenslice.datasets.images import read_images
-from evenslice.datasets.notation import ENCODING
+from evenslice.datasets.builtin.downloads import data_folder
+from evenslice.datasets.images.reading import read_images
 from evenslice.datasets.problems import Problems
+from evenslice.datasets.records import checks, splits
+from evenslice.datasets.records.evidence import SHARED, UNLABELLED, Evidence
 from evenslice.datasets.source import GROUP, Inputs, Source, StoredLayout
-from evenslice.datasets.table import read_table
+from evenslice.datasets.tables.features import Extras
+from evenslice.datasets.tables.notation import ENCODING
+from evenslice.datasets.tables.table import read_table
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import combine, hash_texts
 

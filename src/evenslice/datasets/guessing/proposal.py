@@ -9,14 +9,14 @@ import numpy as np
 from evenslice.config.base import MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate_dataset
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.columns import Column
-from evenslice.datasets.images import image_table_source, read_images
-from evenslice.datasets.path_columns import guess_path_column, named_like_images
-from evenslice.datasets.roles import FREE_TEXT, Roles, guess_roles
+from evenslice.datasets.guessing.path_columns import guess_path_column, named_like_images
+from evenslice.datasets.guessing.roles import FREE_TEXT, Roles, guess_roles
+from evenslice.datasets.guessing.spellings import guess_spellings
+from evenslice.datasets.images.reading import image_table_source, read_images
 from evenslice.datasets.source import Source
-from evenslice.datasets.spellings import guess_spellings
-from evenslice.datasets.table import read_table_cells, table_source
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.table import read_table_cells, table_source
 from evenslice.errors import EvensliceError, listing, suggestion
 
 _IMAGE_KEYS = {"image_size", "path_column", "image_folder"}

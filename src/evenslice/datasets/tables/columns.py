@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenslice.datasets import notation as spelling
-from evenslice.datasets.notation import Notation, Texts
+from evenslice.datasets.tables import notation as spelling
+from evenslice.datasets.tables.notation import Notation, Texts
 from evenslice.store.hashing import hash_strings, mix
 
 # Whether a column's texts repeat is judged on this many cells. It changes only the speed.

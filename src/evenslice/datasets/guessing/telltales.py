@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenslice.datasets.cells import Cells
+from evenslice.datasets.tables.cells import Cells
 
 # The balanced accuracy from which a feature gives the label away.
 TELLTALE = 0.95

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.columns import Column
-from evenslice.datasets.inference import infer_type
-from evenslice.datasets.notation import LIKE_A_NUMBER, Notation, matches, without_unit
+from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.inference import infer_type
+from evenslice.datasets.tables.notation import LIKE_A_NUMBER, Notation, matches, without_unit
 
 _SIGN = r"(?P<sign>%|[A-Z]{0,2}\p{Sc})"
 _MARKS = [(".", ","), (".", " "), (".", "'"), (",", None), (",", "."), (",", " ")]

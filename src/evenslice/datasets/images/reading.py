@@ -12,15 +12,15 @@ from unicodedata import normalize
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import table
-from evenslice.datasets.cells import Cells, read_grid
-from evenslice.datasets.features import Extras, with_extra_columns
-from evenslice.datasets.folders import splits_and_labels
 from evenslice.datasets.formats.grid import Grid, tidy
-from evenslice.datasets.listing import list_images, resolve_path
-from evenslice.datasets.pixels import WHOLE, Framing, file_hashes, file_inputs
+from evenslice.datasets.images.folders import splits_and_labels
+from evenslice.datasets.images.listing import list_images, resolve_path
+from evenslice.datasets.images.pixels import WHOLE, Framing, file_hashes, file_inputs
 from evenslice.datasets.problems import all_at_once
 from evenslice.datasets.source import Inputs, Source, make_rows
+from evenslice.datasets.tables import table
+from evenslice.datasets.tables.cells import Cells, read_grid
+from evenslice.datasets.tables.features import Extras, with_extra_columns
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_texts
 from evenslice.store.keys import file_digest

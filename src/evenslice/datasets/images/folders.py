@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from evenslice.datasets.splits import SPLITS
+from evenslice.datasets.records.splits import SPLITS
 from evenslice.errors import EvensliceError, listing
 
 

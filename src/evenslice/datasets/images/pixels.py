@@ -12,10 +12,10 @@ import PIL
 from PIL import Image, ImageOps
 
 from evenslice.datasets import progress
-from evenslice.datasets.depth import eight_bits
-from evenslice.datasets.notation import ENCODING
+from evenslice.datasets.images.depth import eight_bits
 from evenslice.datasets.problems import all_at_once
 from evenslice.datasets.source import Inputs, StoredLayout
+from evenslice.datasets.tables.notation import ENCODING
 from evenslice.errors import EvensliceError
 from evenslice.store import numerics
 from evenslice.store.hashing import hash_buffers, mix

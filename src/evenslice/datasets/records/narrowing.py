@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import checks, progress, splits, storage
-from evenslice.datasets.columns import category_values
-from evenslice.datasets.encoding import in_input_order
-from evenslice.datasets.evidence import SHARED, Evidence, current_versions
+from evenslice.datasets import progress
+from evenslice.datasets.records import checks, splits, storage
+from evenslice.datasets.records.evidence import SHARED, Evidence, current_versions
 from evenslice.datasets.source import GROUP
+from evenslice.datasets.tables.columns import category_values
+from evenslice.datasets.tables.encoding import in_input_order
 from evenslice.errors import EvensliceError
 from evenslice.store import tables
 from evenslice.store.columns import read_shared

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from evenslice.datasets.cells import Cells
-from evenslice.datasets.listing import SUFFIXES, resolve_path
+from evenslice.datasets.images.listing import SUFFIXES, resolve_path
+from evenslice.datasets.tables.cells import Cells
 
 _IMAGE_NAME = re.compile(r"(?i)(image|img|photo|picture|file)[\W_]*(id|name|path|file|filename)?")
 SAMPLED = 20

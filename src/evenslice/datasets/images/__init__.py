@@ -1,0 +1,1 @@
+"""Image files: finding them, and turning them into pixels."""

@@ -1,0 +1,1 @@
+"""The stored records, and those of them that a plan uses."""

@@ -1,0 +1,1 @@
+"""A table's cells: what each means, and the inputs that they make."""
