@@ -1,6 +1,7 @@
 """How numbers, dates and categories are written, and their values, for whole arrays of text."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -44,6 +45,11 @@ class Notation:
     def of(cls, settings: Dataset, column: str, encoding: int = ENCODING) -> "Notation":
         marks = settings.decimal, settings.thousands, settings.date_format
         return cls(tuple(settings.missing), *marks, settings.units.get(column), encoding)
+
+
+def folded(text: str) -> str:
+    """Without regard to letter case, outer spaces or Unicode form."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def matches(texts: Texts, pattern: str) -> np.ndarray:
