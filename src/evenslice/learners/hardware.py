@@ -1,10 +1,19 @@
 """What this machine offers, found without importing torch."""
 
+import os
 import platform
 from functools import cache
 from pathlib import Path
 
 from evenslice.learners import cards
+
+# MKL and oneDNN do not say which kernels they chose, so what overrides their choice is named.
+_KERNEL_VARIABLES = (
+    "MKL_CBWR",
+    "MKL_ENABLE_INSTRUCTIONS",
+    "ONEDNN_MAX_CPU_ISA",
+    "DNNL_MAX_CPU_ISA",
+)
 
 
 @cache
@@ -18,6 +27,27 @@ def cpu_name() -> str:
     if name := _cpu_info("model name"):
         return f"{name} (family {_cpu_info('cpu family')}, model {_cpu_info('model')})"
     return platform.machine()
+
+
+def cpu_with_kernels(*others: str) -> str:
+    """The processor's name, and then the kernels that the libraries have chosen for it.
+
+    Kernels round differently. The choice follows the library's build, what a hypervisor reveals,
+    and variables such as OPENBLAS_CORETYPE. Every served model is calibrated with NumPy's.
+    """
+    from numpy.lib.introspect import opt_func_info
+    from threadpoolctl import threadpool_info
+
+    blas = {
+        f"{library['internal_api']} {library.get('architecture') or library['version']}"
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
+    loops = opt_func_info("^(exp|log|power)$", "float64").values()
+    targets = sorted({loop["current"] for by_type in loops for loop in by_type.values()})
+    overrides = [f"{name}={os.environ[name]}" for name in _KERNEL_VARIABLES if os.getenv(name)]
+    kernels = [*sorted(blas), " ".join(["numpy", *targets]), *others, *overrides]
+    return f"{cpu_name()} with {', '.join(kernels)}"
 
 
 def cpu_has_bf16() -> bool:

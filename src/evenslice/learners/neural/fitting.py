@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from evenslice.learners.interface import Fitted, LossHistory, Materials, Scorer, Setup
-from evenslice.learners.neural import checkpoint
+from evenslice.learners.neural import checkpoint, guest
 from evenslice.learners.neural.loop import train_stage
 from evenslice.learners.neural.recipe import Recipe
 from evenslice.learners.neural.runtime import configure, hardware_name
@@ -39,6 +40,11 @@ def fit(recipe: Recipe, materials: Materials, key: str) -> Fitted:
 
 
 def open_scorer(content: bytes, setup: Setup) -> Scorer:
-    device = configure(setup)
-    network = checkpoint.load_model(content, device)
-    return lambda inputs: logits_of(network, torch.from_numpy(inputs), setup).cpu().numpy()
+    # Only our own jobs score on a GPU.
+    device = torch.device("cpu") if setup.device == "cpu" else configure(setup)
+    network = guest.build(lambda: checkpoint.load_model(content, device))
+
+    def score(inputs: np.ndarray) -> np.ndarray:
+        return logits_of(network, torch.from_numpy(inputs), setup).cpu().numpy()
+
+    return lambda inputs: guest.compute(setup.threads, lambda: score(inputs))

@@ -1,4 +1,4 @@
-"""Puts torch into the state in which equal inputs give equal bits."""
+"""Puts torch into the state in which equal inputs give equal bits, in a process of our own."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ import torch
 
 from evenslice.errors import EvensliceError
 from evenslice.learners.cards import BF16_CAPABILITY, visible_gpus, why_unusable
-from evenslice.learners.hardware import cpu_name
+from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import Setup
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -52,7 +52,9 @@ def _check_gpu(setup: Setup) -> None:
 
 
 def hardware_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name() if device.type == "cuda" else cpu_name()
+    if device.type == "cuda":
+        return torch.cuda.get_device_name()
+    return cpu_with_kernels(f"torch {torch.backends.cpu.get_cpu_capability()}")
 
 
 def autocast(setup: Setup) -> torch.autocast:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenslice.learners import checkpoints
-from evenslice.learners.hardware import cpu_name
+from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import (
     Estimate,
     Fitted,
@@ -103,7 +103,7 @@ class Tally(Learner[Recipe]):
         head = fit_head(sums, len(recipe.classes), inputs, validation.labels, validation.groups)
         checkpoint = checkpoints.serialize(sums.to_arrays() | head.to_arrays(), recipe, key)
         update = Update(len(missing) + len(validation), time.perf_counter() - started - summing)
-        return Fitted(checkpoint, cpu_name(), update=update)
+        return Fitted(checkpoint, cpu_with_kernels(), update=update)
 
     def without(self, checkpoint: bytes, departed: Rows) -> bytes:
         sums = Sums.from_arrays(checkpoints.arrays_in(checkpoint))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from evenslice.learners import checkpoints
-from evenslice.learners.hardware import cpu_name
+from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import (
     Estimate,
     Fitted,
@@ -17,6 +17,7 @@ from evenslice.learners.interface import (
 )
 from evenslice.learners.trees import scoring
 from evenslice.learners.trees.fitting import fit
+from evenslice.learners.trees.library import import_lightgbm
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class Trees(Learner[Recipe]):
         )
 
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:
+        import_lightgbm()  # for its clear error
         rows, methods = materials.rows, dict(recipe.methods)
         arrays = fit(
             rows.inputs(),
@@ -75,7 +77,7 @@ class Trees(Learner[Recipe]):
             methods=Rebalancing("costs" in methods, **methods.get("logit-adjustment", {})),
             threads=recipe.setup.threads,
         )
-        return Fitted(checkpoints.serialize(arrays, recipe, key), cpu_name())
+        return Fitted(checkpoints.serialize(arrays, recipe, key), cpu_with_kernels())
 
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer:
         return scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads).logits

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evenslice.learners.trees.library import Forest
 from evenslice.learners.trees.vocabulary import number_categories
 
 # A class that the shard never saw gets the row's lowest logit minus this. It is finite, so that
@@ -15,18 +16,14 @@ class Scorer:
         self.vocabulary, self.present = arrays["vocabulary"], arrays["present"]
         self.base, self.threads, self.booster = arrays["base"], threads, None
         if len(arrays["trees"]):
-            import lightgbm
-
-            self.booster = lightgbm.Booster(model_str=arrays["trees"].tobytes().decode())
+            self.booster = Forest(arrays["trees"].tobytes().decode())
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         """As (records, classes)."""
         seen = np.zeros((len(rows), len(self.present))) + self.base
         if self.booster and len(rows):
             coded = number_categories(rows, self.numbers, self.vocabulary)
-            added = self.booster.predict(
-                coded, raw_score=True, num_threads=self.threads, verbosity=-1
-            )
+            added = self.booster.raw_scores(coded, self.threads)
             added = np.reshape(added, (len(rows), -1))
             # With two classes, the trees give only the second one's lead.
             seen[:, -added.shape[1] :] += added

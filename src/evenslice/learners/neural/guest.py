@@ -1,0 +1,55 @@
+"""Opens and runs a trained network, and leaves torch as the application around it had set it.
+
+Training owns its process, and uses `runtime.configure` instead. The same settings are made here,
+so that the bits are the same, but only for the calling thread and the length of a call.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+from evenslice.learners.openmp import on_threads
+
+T = TypeVar("T")
+# `torch.set_num_threads` would also change the count of every thread that starts later.
+_LIBRARY = ctypes.CDLL(torch._C.__file__)
+
+
+def build(create: Callable[[], T]) -> T:
+    """A new network draws random weights before the stored ones replace them."""
+    with torch.random.fork_rng(devices=[]):
+        return compute(1, create)
+
+
+def compute(threads: int, work: Callable[[], T]) -> T:
+    def prepared() -> T:
+        with _mkl_threads(threads), _flushing_denormals():
+            return work()
+
+    # torch sets a thread's count when it is first asked, which must not come after we set it.
+    return on_threads(_LIBRARY, threads, prepared, first=torch.get_num_threads)
+
+
+@contextmanager
+def _mkl_threads(threads: int) -> Iterator[None]:
+    # It returns the count that it replaces. torch for ARM has no MKL.
+    swap = getattr(_LIBRARY, "MKL_Set_Num_Threads_Local", lambda count: count)
+    before = swap(threads)
+    try:
+        yield
+    finally:
+        swap(before)
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    was_flushing = sys.float_info.min / 2 == 0  # torch cannot be asked
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

@@ -1,0 +1,59 @@
+"""Runs native code on a chosen number of threads, in a process that may be someone else's.
+
+OpenMP keeps a count and a team of workers for each calling thread. A fork copies the record of the
+team but not its workers, and libgomp then waits for them for ever. So our work either needs no
+team, or gets one that ends with it.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import copy_context
+from threading import Thread
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def on_threads(
+    library: ctypes.CDLL, threads: int, work: Callable[[], T], first: Callable[[], object] = int
+) -> T:
+    """`library` is the one that does the work: a process may hold several copies of OpenMP.
+
+    `first` is called on the thread that will work, before its count is set.
+    """
+
+    def limited() -> T:
+        first()
+        with _limit(library, threads):
+            return work()
+
+    return limited() if threads == 1 else in_new_thread(limited)
+
+
+def in_new_thread(work: Callable[[], T]) -> T:
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    (thread := Thread(target=copy_context().run, args=(run,))).start()
+    thread.join()
+    return outcome.result()
+
+
+@contextmanager
+def _limit(library: ctypes.CDLL, threads: int) -> Iterator[None]:
+    if not hasattr(library, "omp_set_num_threads"):  # it was built without OpenMP
+        yield
+        return
+    before = library.omp_get_max_threads()
+    library.omp_set_num_threads(threads)
+    try:
+        yield
+    finally:
+        library.omp_set_num_threads(before)
