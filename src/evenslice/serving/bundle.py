@@ -10,8 +10,9 @@ from typing import Any, TypedDict, cast
 import numpy as np
 import safetensors.numpy
 
-from evenslice.learners.checkpoints import ENTRY, description_in
+from evenslice.learners.checkpoints import ENTRY, description_in, recipe_in
 from evenslice.store import files
+from evenslice.store.code import is_reference
 from evenslice.store.keys import canonical
 
 MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"
@@ -66,6 +67,15 @@ def parts_of(content: bytes, name: str) -> dict[str, bytes]:
         return {part: array.tobytes() for part, array in safetensors.numpy.load(content).items()}
     except safetensors.SafetensorError:
         raise files.DamagedFile(name) from None
+
+
+def references_in(manifest: Manifest, parts: dict[str, bytes]) -> list[str]:
+    """Each `module:name` that the model is made with."""
+    names = [manifest["aggregation"]]
+    for recipe in (recipe_in(parts[name]) for name in parts if name.startswith(SHARD)):
+        names += [recipe.get("architecture", {}).get("name", "")]
+        names += [name for name, _ in recipe["methods"]]
+    return sorted(set(filter(is_reference, names)))
 
 
 def version_of(content: bytes) -> str:

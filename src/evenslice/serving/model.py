@@ -3,29 +3,64 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.records.building import Description
-from evenslice.errors import EvensliceError
+from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.serving import bundle
+from evenslice.serving.labels import as_classes
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import code, files
 
 
-def load(folder: str | Path) -> "ServedModel":
-    """Open a served folder, wherever it lies. Raises `EvensliceError`."""
+def load(folder: str | Path, trust_code: bool = False) -> "ServedModel":
+    """Open a served folder, wherever it lies. Raises `EvensliceError`.
+
+    A model that was made with its author's own code runs that code, and needs `trust_code=True`.
+    """
+    return _load(folder, ServedModel if trust_code else _without_code)
+
+
+def load_in_working_folder(folder: str | Path, trust_code: bool = False) -> "ServedModel":
+    """As `load`, but code that equals the working folder's own files is trusted unasked."""
+    return _load(folder, ServedModel if trust_code else _with_local_code)
+
+
+def _without_code(content: bytes, path: Path) -> "ServedModel":
+    # Even unnamed, a carried file would run in place of a library of the same name.
+    if carried := bundle.manifest_of(content, str(path))["own_code"]:
+        raise code.UntrustedCode(*carried)
+    with code.allowing_only([]):
+        return ServedModel(content, path)
+
+
+def _with_local_code(content: bytes, path: Path) -> "ServedModel":
+    manifest = bundle.manifest_of(content, str(path))
+    with files.reading(path):
+        references = bundle.references_in(manifest, bundle.parts_of(content, str(path)))
+    if not code.is_in_working_folder(references, manifest["own_code"]):
+        return _without_code(content, path)
+    with code.allowing_only(references):
+        return ServedModel(content, path)
+
+
+def _load(folder: str | Path, opener: Callable[[bytes, Path], "ServedModel"]) -> "ServedModel":
     path = Path(folder, bundle.MODEL_FILE)
     try:
-        return ServedModel(path.read_bytes(), path.absolute())
+        return opener(path.read_bytes(), path.absolute())
+    except code.UntrustedCode as untrusted:
+        raise EvensliceError(
+            f"Loading {folder} would run its author's code ({listing(untrusted.args)}). If you "
+            "trust them, pass trust_code=True, or --trust-code to `evenslice predict`."
+        ) from None
     except (FileNotFoundError, NotADirectoryError):
         raise EvensliceError(
             f"{folder} holds no served model. `evenslice run serve` writes served/<name>."
@@ -48,6 +83,7 @@ class ServedModel:
     version: str
 
     def __init__(self, content: bytes, path: Path) -> None:
+        """This runs any code that the model carries, as unpickling may. `load` is the safe way."""
         self._content, self._path = content, path
         manifest = self._manifest = bundle.manifest_of(content, str(path))
         description = self._description = cast(Description, manifest["records"])
@@ -70,14 +106,13 @@ class ServedModel:
         manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
         self._extract: Callable[[np.ndarray], np.ndarray] | None = None
         if backbone := manifest["backbone"]:
-            from evenslice.learners.backbone import feature_extractor
+            from evenslice.learners.backbone import feature_extractor, weights_file
 
-            with TemporaryDirectory() as folder:  # timm reads weights only from a file
-                Path(weights := f"{folder}/weights.safetensors").write_bytes(parts[bundle.BACKBONE])
-                shape, setup = (
-                    self._description["layout"]["shape"],
-                    Setup.on_this_cpu(backbone["setup"]),
-                )
+            shape, setup = (
+                self._description["layout"]["shape"],
+                Setup.on_this_cpu(backbone["setup"]),
+            )
+            with weights_file(parts[bundle.BACKBONE]) as weights:
                 self._extract = feature_extractor(backbone["name"], shape, weights, setup)[0]
         learner, setup = learner_named(manifest["learner"]), Setup.on_this_cpu(manifest["setup"])
         with code.unpacked(manifest["own_code"]):
@@ -94,14 +129,9 @@ class ServedModel:
         return self.classes_[self._outcomes(self._encode(rows))[0]]
 
     def score(self, rows: Any, labels: Any, sample_weight: Any = None) -> float:
-        """The accuracy. The labels 1, 1.0 and "1" are the same."""
-        texts = [
-            f"{one:.15g}" if isinstance(one, float) else str(one)
-            for one in np.asarray(labels).tolist()
-        ]
-        return float(
-            np.average(self.predict(rows) == np.array(texts, object), weights=sample_weight)
-        )
+        """The accuracy. The labels 1, 1.0 and "1" are the same, and so are "Yes" and "yes"."""
+        is_right = self.predict(rows) == as_classes(labels, self.classes_.tolist())
+        return float(np.average(is_right, weights=sample_weight))
 
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""
@@ -118,8 +148,11 @@ class ServedModel:
     def _scores(self, inputs: np.ndarray) -> np.ndarray:
         if not len(inputs):
             return np.empty((0, len(self.classes_)))
+        return aggregate(self._logits(inputs), self._rule)
+
+    def _logits(self, inputs: np.ndarray) -> np.ndarray:
         inputs = self._extract(inputs) if self._extract else inputs
-        return aggregate(np.array([shard(inputs) for shard in self._shards]), self._rule)
+        return np.array([shard(inputs) for shard in self._shards])
 
     def _outcomes(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From encoded inputs: the numbers of the predicted classes, and the probabilities."""

@@ -2,8 +2,10 @@
 
 import ast
 import sys
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -20,6 +22,11 @@ _loaded: set[str] = set()
 _imported: dict[str, bytes] = {}
 _pinned: dict[str, str] = {}
 _unpacked: list[str] = []
+_allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
+
+
+class UntrustedCode(Exception):
+    """Its arguments name the code that would have run."""
 
 
 def is_reference(name: str) -> bool:
@@ -35,11 +42,40 @@ def reference_digest(reference: str) -> str:
     return key_of([ast.dump(node) for node in used], [ast.dump(_parse(p)) for p in imported])
 
 
-def sources_of(reference: str) -> dict[str, str]:
-    """What `reference_digest` hashes, as source by file name. Comments are left out."""
-    used, root, (path, *imported) = _definition(reference)
-    trees = {path: ast.Module(used, [])} | {other: _parse(other) for other in imported}
-    return {str(file.relative_to(root)): ast.unparse(tree) for file, tree in trees.items()}
+def sources_of(*references: str) -> dict[str, str]:
+    """What `reference_digest` hashes of these, as source by file name. Comments are left out."""
+    # By file: where each statement that is needed begins. Several definitions may share a file.
+    needed: dict[tuple[Path, Path], set[tuple[int, int]]] = defaultdict(set)
+    for reference in references:
+        used, root, (path, *imported) = _definition(reference)
+        needed[root, path].update(map(_start, used))
+        for other in imported:
+            needed[root, other].update(map(_start, _parse(other).body))
+    return {
+        str(path.relative_to(root)): ast.unparse(
+            ast.Module([one for one in _parse(path).body if _start(one) in starts], [])
+        )
+        for (root, path), starts in needed.items()
+    }
+
+
+def is_in_working_folder(references: Collection[str], sources: Mapping[str, str]) -> bool:
+    """Whether these sources are just what the working folder's own files give for them."""
+    try:
+        is_local = all(_definition(reference)[1] == Path.cwd() for reference in references)
+        return is_local and sources_of(*references) == sources
+    except EvensliceError:
+        return False
+
+
+@contextmanager
+def allowing_only(references: Collection[str]) -> Iterator[None]:
+    """In this context, loading any other `module:name` raises `UntrustedCode`."""
+    token = _allowed.set(references)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 @contextmanager
@@ -84,6 +120,8 @@ def _definition(reference: str) -> tuple[list[ast.stmt], Path, list[Path]]:
 
 
 def load_reference(reference: str) -> Any:
+    if (allowed := _allowed.get()) is not None and reference not in allowed:
+        raise UntrustedCode(reference)
     module, _, name = reference.partition(":")
     if _unpacked:
         return getattr(import_module(module), name)
@@ -158,6 +196,10 @@ def _parse(path: Path) -> ast.Module:
         return ast.parse(path.read_bytes())
     except SyntaxError as error:
         raise EvensliceError(f"{path.name}, line {error.lineno}: {error.msg}.") from None
+
+
+def _start(statement: ast.stmt) -> tuple[int, int]:
+    return statement.lineno, statement.col_offset
 
 
 def _bound_names(statement: ast.stmt) -> Iterator[str]:

@@ -1,0 +1,33 @@
+"""Tries a packed model before it is published, so that no application is the first to load it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from evenslice.errors import EvensliceError, is_out_of_memory
+from evenslice.serving import bundle
+from evenslice.serving.model import ServedModel
+
+MOST_ROWS = 16
+
+
+def try_out(content: bytes, inputs: np.ndarray) -> None:
+    """`inputs` are of stored records: encoded rows or pixels, and never a backbone's features."""
+    try:
+        # Any code in it is the user's own, and has just been trained.
+        model = ServedModel(content, Path(bundle.MODEL_FILE))
+        rows = inputs[:MOST_ROWS].copy()
+        # The logits too, because aggregating hides a shard that has diverged.
+        answers = [model._logits(rows), model._outcomes(rows)[1]] if len(rows) else []
+    except Exception as error:  # the user's own code may raise anything
+        if is_out_of_memory(error):
+            raise
+        cause = error if isinstance(error, EvensliceError) else f"{type(error).__name__}: {error}"
+        raise EvensliceError(
+            f"the new model is not served, because it failed when it was tried: {cause}"
+        ) from error
+    if not all(np.isfinite(answer).all() for answer in answers):
+        raise EvensliceError(
+            "the new model is not served, because its scores are not finite. Lower the arm's "
+            "learning rate."
+        )
