@@ -157,9 +157,10 @@ class Builder:
         }
         backbone = None
         if model.frozen:
-            parts[bundle.BACKBONE] = Path(
-                self.survey.weights[weights_name(model)]["path"]
-            ).read_bytes()
+            from evenslice.learners.backbone import portable_weights
+
+            weights = self.survey.weights[weights_name(model)]["path"]
+            parts[bundle.BACKBONE] = portable_weights(weights)
             setup = self.survey.backbone_versions(model)["features"]
             backbone = bundle.BackboneManifest(name=str(model.pretrained), setup=setup)
         methods = [
@@ -177,7 +178,7 @@ class Builder:
             setup={**self.spec["setup"]},
             aggregation=self.spec["aggregation"],
             backbone=backbone,
-            own_code={name: text for one in own for name, text in code.sources_of(one).items()},
+            own_code=code.sources_of(*own),
             calibration=(calibration.factors.tolist(), calibration.offsets.tolist()),
             positive=positive,
             threshold=threshold,
