@@ -14,7 +14,7 @@ from evenslice.forgetting import declared
 from evenslice.forgetting.ledger import Ledger
 from evenslice.forgetting.status import open_requests
 from evenslice.serving.folder import in_service
-from evenslice.serving.model import load
+from evenslice.serving.model import load_in_working_folder
 from evenslice.store import paths
 
 
@@ -35,7 +35,7 @@ def predict_served(
             else "Add serve: to the config, and run it."
         )
         raise EvensliceError(f'No model "{name}" is served. For a study, give --arm. {hint}')
-    model = load(paths.served(name))
+    model = load_in_working_folder(paths.served(name))
     configured = declared.in_config([configfile]).get(served.dataset)
     # The file is read as the training file was, which the model itself does not record.
     trained = Dataset.model_validate(served.seal.facts["settings"]) if served.seal else configured
