@@ -129,7 +129,7 @@ def _check(
     obstacles = list(dict.fromkeys(_differences(survey, claim)))
     if survey.device == "cpu" and "--workflow-profile" not in options:  # else jobs run elsewhere
         here = hardware.cpu_name()
-        if claim.hardware and here not in claim.hardware:
+        if claim.hardware and not any(name.startswith(here) for name in claim.hardware):
             obstacles.append(f"it was trained on {', '.join(claim.hardware)}, and this is {here}.")
     served = claim.name if claim.checkpoints is None else None
     target = "plan" if obstacles else "serve" if served else "train"
