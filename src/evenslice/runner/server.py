@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 
@@ -159,7 +159,8 @@ def _serve(descriptor: str, when: str, *modules: str) -> None:
         sys.modules["sklearn"] = None  # type: ignore[assignment]
     gc.disable()
     for module in modules:
-        import_module(module)
+        with suppress(OSError):  # a missing system library: the job that needs it will explain
+            import_module(module)
     # Arrow loads its pandas support on first use, which every job would otherwise pay for.
     import_module("pyarrow").table({"text": [""]}).to_pandas(use_threads=False)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
