@@ -16,20 +16,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def on_threads(
-    library: ctypes.CDLL, threads: int, work: Callable[[], T], first: Callable[[], object] = int
-) -> T:
-    """`library` is the one that does the work: a process may hold several copies of OpenMP.
-
-    `first` is called on the thread that will work, before its count is set.
-    """
-
-    def limited() -> T:
-        first()
-        with _limit(library, threads):
-            return work()
-
-    return limited() if threads == 1 else in_new_thread(limited)
+def surviving_forks(threads: int, work: Callable[[], T]) -> T:
+    """`work` uses at most this many threads."""
+    return work() if threads == 1 else in_new_thread(work)
 
 
 def in_new_thread(work: Callable[[], T]) -> T:
@@ -47,7 +36,8 @@ def in_new_thread(work: Callable[[], T]) -> T:
 
 
 @contextmanager
-def _limit(library: ctypes.CDLL, threads: int) -> Iterator[None]:
+def limit(library: ctypes.CDLL, threads: int) -> Iterator[None]:
+    """For the calling thread, in the copy of OpenMP that `library` uses: there may be several."""
     if not hasattr(library, "omp_set_num_threads"):  # it was built without OpenMP
         yield
         return

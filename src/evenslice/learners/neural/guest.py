@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import torch
 
-from evenslice.learners.openmp import on_threads
+from evenslice.learners import openmp
 
 T = TypeVar("T")
 # `torch.set_num_threads` would also change the count of every thread that starts later.
@@ -27,11 +27,12 @@ def build(create: Callable[[], T]) -> T:
 
 def compute(threads: int, work: Callable[[], T]) -> T:
     def prepared() -> T:
-        with _mkl_threads(threads), _flushing_denormals():
+        # torch resets a thread's counts when it first runs there, which would undo the limit.
+        torch.get_num_threads()
+        with openmp.limit(_LIBRARY, threads), _mkl_threads(threads), _flushing_denormals():
             return work()
 
-    # torch sets a thread's count when it is first asked, which must not come after we set it.
-    return on_threads(_LIBRARY, threads, prepared, first=torch.get_num_threads)
+    return openmp.surviving_forks(threads, prepared)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from evenslice.errors import EvensliceError
-from evenslice.learners.openmp import in_new_thread, on_threads
+from evenslice.learners import openmp
 
 # With fewer rows, starting threads takes longer than it saves. Their number changes no score.
 ROWS_FOR_THREADS = 1_000
@@ -35,9 +35,14 @@ class Forest:
         lightgbm = import_lightgbm()
         self._library = lightgbm.basic._LIB
         # Parsing takes no thread count: it uses that of the process's last call to LightGBM.
-        self._booster = in_new_thread(partial(lightgbm.Booster, model_str=text))
+        self._booster = openmp.in_new_thread(partial(lightgbm.Booster, model_str=text))
 
     def raw_scores(self, rows: np.ndarray, threads: int) -> np.ndarray:
-        # LightGBM would keep any other count for the whole process. With 0 it asks OpenMP.
-        predict = partial(self._booster.predict, rows, raw_score=True, num_threads=0, verbosity=-1)
-        return on_threads(self._library, threads if len(rows) >= ROWS_FOR_THREADS else 1, predict)
+        threads = threads if len(rows) >= ROWS_FOR_THREADS else 1
+
+        def predict() -> np.ndarray:
+            # LightGBM would keep any other count for the whole process. With 0 it asks OpenMP.
+            with openmp.limit(self._library, threads):
+                return self._booster.predict(rows, raw_score=True, num_threads=0, verbosity=-1)
+
+        return openmp.surviving_forks(threads, predict)
