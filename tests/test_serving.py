@@ -228,7 +228,7 @@ def test_images_and_own_code_are_served_from_the_folder_alone(
     expected = evenslice.predict("s", "pictures", arm="own")["predicted"][:4]
     monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
     (project.folder / "mine.py").unlink()
-    model = model_of(project, "risk")
+    model = evenslice.load(project.folder / "served/risk", trust_code=True)
     from PIL import Image
 
     arrays = np.stack([np.asarray(Image.open(path)) for path in paths])
