@@ -10,20 +10,18 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from evenslice.commands.introduction import describe_columns, describe_records
+from evenslice.commands.introduction import describe_columns, describe_records, warn_of_telltales
 from evenslice.commands.run import PIPELINE
 from evenslice.commands.template import FROZEN_BACKBONE, config_text
-from evenslice.config.dataset import PACKED_SUFFIXES
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
+from evenslice.datasets.formats.files import unpacked_name
 from evenslice.datasets.guessing.proposal import Proposal, propose
 from evenslice.datasets.images.folders import check_layout
 from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.reporting.terminal import printable
 from evenslice.store import files
-
-MAX_VANISHED = 0.2
 
 
 def presets() -> dict[str, Path]:
@@ -65,7 +63,7 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     """The config, and the lines to print."""
     if not Path(source).exists():
         raise EvensliceError(f"{source} does not exist.")
-    if Path(source).is_dir():
+    if Path(source).is_dir() and not any(Path(source).glob("*.parquet")):
         proposal = Proposal({"images": source} | options)
     elif "label" not in options:
         raise EvensliceError("Name the column that holds the class, with --label.")
@@ -73,7 +71,6 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
         proposal = propose(source, options)
     if "images" in proposal.given:
         proposal.given.setdefault("image_size", 128)
-    proposal.given["max_vanished"] = MAX_VANISHED
     settings = validate_dataset(proposal.given)
     if settings.bins:
         proposal.given["bins"] = settings.bins  # as numbers: an option gives them as text
@@ -86,22 +83,17 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     records, inputs = build_records(read, settings, 0)
     if settings.images:
         # So that every damaged image is named now, and not by the first run.
-        for start in progress.tracked("Checking images", range(0, len(records.index), 256)):
-            inputs.load(np.arange(start, min(start + 256, len(records.index))))
+        for start in progress.tracked("Checking images", range(0, len(inputs.content), 256)):
+            inputs.load(np.arange(start, min(start + 256, len(inputs.content))))
     lines = describe_records(source, len(read.rows), records)
     if read.table is not None:
-        lines += describe_columns(read.table, inputs.types, settings, proposal.roles)
-    lines += proposal.remarks + [f"Note: {note}" for note in records.description["notes"]]
+        lines += describe_columns(read.table, inputs.types, settings, proposal)
+        lines += warn_of_telltales(read.table, inputs, settings)
+    notes = [*records.description["notes"], *inputs.remarks]
+    lines += proposal.remarks + [f"Note: {note}" for note in notes]
     if settings.images and not model:
         lines.append(f"The model is a head on {FROZEN_BACKBONE}, which the first run downloads.")
-    text = config_text(_name_of(source), proposal.given, proposal.roles, model, records)
-    return text, lines
-
-
-def _name_of(source: str) -> str:
-    path = Path(source).resolve()
-    is_packed = path.suffix.lower() in PACKED_SUFFIXES
-    return Path(path.stem).stem if is_packed else path.stem
+    return config_text(unpacked_name(Path(source).resolve()).stem, proposal, model, records), lines
 
 
 @contextmanager

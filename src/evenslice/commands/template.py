@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from evenslice.datasets.guessing.roles import Roles
+from evenslice.datasets.guessing.proposal import Proposal
 from evenslice.datasets.records.building import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError
@@ -25,7 +25,6 @@ _COMMENTS = {
     "groups": "reported on, and protected by `even`",
     "features": "the model sees only these",
     "ignore": "the model does not see these",
-    "max_vanished": "a run stops if a larger share of the records has left the source",
 }
 _TEMPLATE = """\
 # Written by `evenslice init`. docs/config.md lists every key.
@@ -80,15 +79,14 @@ def _quoted(value: Any) -> Any:
     return value if is_bare else DoubleQuotedScalarString(value)
 
 
-def config_text(
-    stem: str, dataset: dict[str, Any], roles: Roles, model: str | None, records: Records
-) -> str:
+def config_text(stem: str, proposal: Proposal, model: str | None, records: Records) -> str:
     lines = [
         f"{key}: {as_yaml(value)}" + (f"  # {_COMMENTS[key]}" if key in _COMMENTS else "")
-        for key, value in dataset.items()
+        for key, value in proposal.given.items()
     ]
     lines += [
-        indent(f"subject: {as_yaml(name)}  # if it names a person", "# ") for name in roles.subjects
+        indent(f"subject: {as_yaml(name)}  # if it names a person", "# ")
+        for name in proposal.possible_subjects
     ]
     training = records.index[records.index["split"] == "train"]
     rows, kind = len(training), records.description["layout"]["kind"]

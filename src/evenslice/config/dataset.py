@@ -1,16 +1,29 @@
 """The settings of a dataset."""
 
 import codecs
+import re
+from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from evenslice.config.base import MOST_IMAGE_SIZE, Section, Text, WrongKey
 from evenslice.config.builtins import BUILTINS, Builtin
 from evenslice.errors import suggestion
 
+
+def _usable_format(form: str) -> str:
+    try:
+        datetime.strptime(datetime(2025, 12, 31, tzinfo=UTC).strftime(form), form)
+    except (ValueError, re.error):
+        raise ValueError(f'"{form}" is not a format of dates. Write it like %d/%m/%Y.') from None
+    return form
+
+
 ColumnType = Literal["number", "category", "date"]
+DateFormat = Annotated[str, AfterValidator(_usable_format)]
+Unit = Annotated[Text, Field(pattern=r"^[^\d\\]+$")]
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", *PACKED_SUFFIXES}
@@ -45,12 +58,12 @@ class Dataset(Section):
     bins: dict[Text, list[float]] = {}
     """For a group column of numbers: where to cut it, as in `{age: [40, 65]}`."""
     features: list[Text] | None = Field(None, min_length=1)
-    """The only columns that the model sees. The default is every column with no other role."""
+    """The only columns that the model sees. The default is the schema's features."""
     ignore: list[Text] = []
     """Columns that the model must not see, even if they are under `features`."""
     types: dict[Text, ColumnType] = {}
     """The type of a column, where it should not be inferred."""
-    units: dict[Text, Annotated[Text, Field(pattern=r"^[^\d\\]+$")]] = {}
+    units: dict[Text, Unit] = {}
     """The sign to drop from a column's numbers, as in `{rate: "%", fee: "$"}`."""
     split: Text | None = None
     """A column that says `train`, `validation` or `test`."""
@@ -79,10 +92,10 @@ class Dataset(Section):
     encoding: str = "utf-8"
     """The text encoding, such as `cp1252` or `utf-16`."""
     decimal: Literal[".", ","] = "."
-    """The decimal mark."""
+    """The decimal mark. Unless this or `thousands` is set, the schema gives both."""
     thousands: Literal[",", ".", " ", "'"] | None = None
     """The mark between thousands."""
-    date_format: str | None = None
+    date_format: DateFormat | None = None
     """A `strptime` format, such as `%d/%m/%Y`, for dates that are not year-month-day."""
     missing: list[Text] = MISSING
     """What a missing value looks like, besides an empty cell."""
@@ -141,7 +154,8 @@ class Dataset(Section):
     def _check_columns(self) -> Self:
         if self.has_columns and not self.label:
             raise WrongKey("label", "is required: name the column that holds the class.")
-        if self.label and self.label in [self.id, self.subject, self.split, *self.groups]:
+        others = filter(None, [self.id, self.subject, self.split, *self.groups])
+        if self.label and self.label.casefold() in map(str.casefold, others):
             raise WrongKey("label", f'"{self.label}" cannot have a second role.')
         if self.split and self.test_file:
             raise WrongKey("test_file", "give either split or test_file, not both.")
@@ -184,14 +198,6 @@ class Dataset(Section):
     @property
     def has_ids(self) -> bool:
         return bool(self.id or self.subject or not self.table)
-
-    @property
-    def used_columns(self) -> set[str] | None:
-        """The columns that make a record. Without `features` it is None, for all of them."""
-        if self.features is None:
-            return None
-        roles = filter(None, [self.label, self.id, self.subject, self.split])
-        return {*roles, *self.groups} | (set(self.features) - set(self.ignore))
 
     @property
     def group_columns(self) -> list[str]:

@@ -16,6 +16,7 @@ class Misread(EvensliceError):
 
     def __init__(self, what: str, to_train: str, to_predict: str) -> None:
         super().__init__(f"{what} {to_train}")
+        self.what = what
         self.when_predicting = f"{what} {to_predict}"
 
 

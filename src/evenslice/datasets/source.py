@@ -1,17 +1,21 @@
 """What a reader hands over: its rows, and a way to get the inputs of those that survive."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from evenslice.datasets.tables.notation import ENCODING
+from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_rows
 
 if TYPE_CHECKING:
     from evenslice.datasets.tables.cells import Cells
+    from evenslice.datasets.tables.schema import Schema
 
 GROUP = "group:"
 NO_VALUE = "(missing)"
@@ -25,6 +29,31 @@ class StoredLayout(TypedDict):
     numbers: int
 
 
+class StoredNotation(TypedDict):
+    """How a table's features are written. Units and date formats are by column."""
+
+    missing: list[str]
+    decimal: str
+    thousands: str | None
+    units: dict[str, str]
+    date_formats: dict[str, str]
+
+
+class Encoding(TypedDict):
+    """All that is needed to encode new records as the training records were."""
+
+    layout: StoredLayout
+    dtype: str
+    # The type of each feature column of a table.
+    types: dict[str, str]
+    # For each category column with leading zeros: the length of its shortest code.
+    code_lengths: dict[str, int]
+    # The version of how cells and pixels are encoded. Version 1 lacks the key.
+    encoding: NotRequired[int]
+    # None for images. Before version 3, the dataset's settings held it.
+    notation: NotRequired[StoredNotation | None]
+
+
 @dataclass
 class Inputs:
     layout: StoredLayout
@@ -34,21 +63,32 @@ class Inputs:
     load: Callable[[np.ndarray], np.ndarray]
     # Further columns for the records, such as likelihoods and dates.
     columns: dict[str, Any] = field(default_factory=dict)
-    # The type of each feature column of a table.
+    # See `Encoding`.
     types: dict[str, str] = field(default_factory=dict)
-    # For each category column with leading zeros: the length of its shortest code.
     code_lengths: dict[str, int] = field(default_factory=dict)
+    notation: StoredNotation | None = None
+    # Only a user's table has one.
+    schema: "Schema | None" = None
+    # Notes are stored, and never quote a cell. Remarks may, and are only for the terminal.
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     is_costly: bool = False
-    # By column: see `Findings.witnesses`. After a deletion, `types`, `code_lengths` and `notes`
-    # still hold if each of these columns is not empty and keeps its witnesses. None if unknown.
-    witnesses: dict[str, list[int]] | None = field(default_factory=dict)
+
+    def described(self) -> Encoding:
+        return Encoding(
+            layout=self.layout,
+            dtype=self.dtype,
+            types=self.types,
+            code_lengths=self.code_lengths,
+            encoding=ENCODING,
+            notation=self.notation,
+        )
 
 
 @dataclass
 class Source:
-    # Text columns id, subject, label, split ("" where the data names none) and group:<name>, and
-    # `origin`, a hash of all that is used of the record. A reader may add id_hash and subject_hash.
+    # Text columns id, subject, label, split ("" where the data names none) and group:<name>.
+    # A reader may add id_hash and subject_hash.
     rows: pd.DataFrame
     # Called with the surviving rows, under their original index, once each has a split.
     inputs: Callable[[pd.DataFrame], Inputs]
@@ -64,7 +104,13 @@ class Source:
     @cached_property
     def cells(self) -> pd.DataFrame | None:
         """A table's cells as text, under the index of `rows`."""
-        return None if self.table is None else self.table.frame()
+        if self.table is None:
+            return None
+        columns = {}
+        for name, column in self.table.columns.items():
+            with suppress(EvensliceError):  # such as a column of lists, which is no feature
+                columns[name] = column.series()
+        return pd.DataFrame(columns)
 
     def listed(self, ids: Collection[str]) -> np.ndarray:
         """The mask of the rows that a deletion list with these ids removes."""
@@ -74,18 +120,20 @@ class Source:
                 mask |= subjects.isin(list(ids)).to_numpy()
         return mask
 
+    def lines(self) -> np.ndarray:
+        """Each row's line in its file. Zeros where there is no table."""
+        return np.zeros(len(self.rows), int) if self.table is None else self.table.lines()
+
     def place(self, row: int) -> str:
         """Where a row stands, for a message."""
         return str(self.rows["id"][row]) if self.table is None else self.table.place(row)
 
 
-def make_rows(
-    ids: Any, labels: Any, origin: np.ndarray, split: Any = "", **more: Any
-) -> pd.DataFrame:
+def make_rows(ids: Any, labels: Any, split: Any = "", **more: Any) -> pd.DataFrame:
     ids = np.asarray(ids, dtype=object)
     texts = {"id": ids, "subject": ids, "label": labels, "split": split} | more
     columns = {name: v if isinstance(v, str) else np.asarray(v) for name, v in texts.items()}
-    return pd.DataFrame(columns).astype("str").assign(origin=origin)
+    return pd.DataFrame(columns).astype("str")
 
 
 def array_inputs(array: np.ndarray, kind: str, **more: Any) -> Inputs:

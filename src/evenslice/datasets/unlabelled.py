@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow.compute as pc
 
 from evenslice.config.dataset import TABLE_SUFFIXES, Dataset
 from evenslice.datasets.builtin.scenes import FRAMINGS
+from evenslice.datasets.formats.files import read_grid
+from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.formats.grid import Grid
-from evenslice.datasets.formats.parquet import frame_grid
+from evenslice.datasets.formats.names import Names
 from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path
 from evenslice.datasets.images.pixels import WHOLE, check_images, decode_all
 from evenslice.datasets.images.reading import image_id
-from evenslice.datasets.problems import Misread, Problems
-from evenslice.datasets.records.building import Description
-from evenslice.datasets.tables.cells import Cells, read_grid
-from evenslice.datasets.tables.encoding import encode
-from evenslice.datasets.tables.notation import matches
-from evenslice.datasets.tables.seen import Seen, warn_of_differences
+from evenslice.datasets.problems import Misread
+from evenslice.datasets.source import Encoding
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.encoding import encode, encoders_of
+from evenslice.datasets.tables.notation import ENCODING, Notation
+from evenslice.datasets.tables.seen import ColumnCheck, Seen, warn_of_empty_rows
 from evenslice.errors import EvensliceError, listing
 
 ROWS_AT_ONCE = 50_000
@@ -30,18 +30,19 @@ Unlabelled = tuple[list[str], Iterator[np.ndarray]]
 
 
 def read_unlabelled(
-    source: Path | pd.DataFrame,
-    settings: Dataset,
-    description: Description,
-    seen: Seen | None = None,
-    warns: bool = True,
+    source: Path | Any, settings: Dataset, description: Encoding, seen: Seen | None = None
 ) -> Unlabelled:
-    """An id for each record, and the inputs in batches. Warns of columns unlike those `seen`."""
-    encoding = description.get("encoding", 1)
+    """From a path or a data frame: an id for each record, and the inputs in batches.
+
+    Warns of values unlike those `seen`.
+    """
     if description["layout"]["kind"] == "table":
-        return _table(source, settings, description, encoding, (seen or {}) if warns else None)
-    if isinstance(source, pd.DataFrame) or source.suffix.lower() in TABLE_SUFFIXES:
-        cells = _cells(source, settings, [settings.path_column], encoding)
+        is_former = description.get("encoding") != ENCODING
+        cells = _cells(source, settings, list(description["types"]), is_former)
+        batches = encode_table(_name(source), cells, settings, description, seen or {})
+        return _ids(cells, settings) or list(map(str, range(len(cells)))), batches
+    if not isinstance(source, Path) or source.suffix.lower() in TABLE_SUFFIXES:
+        cells = _cells(source, settings, [settings.path_column])
         named = cells[settings.path_column].series().tolist()
         paths = [resolve_path(_name(source), cell, settings.image_folder) for cell in named]
         ids = _ids(cells, settings) or named
@@ -53,7 +54,7 @@ def read_unlabelled(
         if not paths:
             raise EvensliceError(f"{source} holds no images.")
 
-    def batches() -> Iterator[np.ndarray]:
+    def decoded() -> Iterator[np.ndarray]:
         for at in range(0, len(paths), IMAGES_AT_ONCE):
             try:
                 yield decode_like_training(paths[at : at + IMAGES_AT_ONCE], settings, description)
@@ -61,90 +62,71 @@ def read_unlabelled(
                 check_images(paths[at:])
                 raise
 
-    return ids, batches()
+    return ids, decoded()
 
 
-def decode_like_training(
-    images: list[Any], settings: Dataset, description: Description
-) -> np.ndarray:
+def decode_like_training(images: list[Any], settings: Dataset, description: Encoding) -> np.ndarray:
     """From paths or open files."""
     size, _, channels = description["layout"]["shape"]
     framing = FRAMINGS.get(str(settings.name), WHOLE)
     return decode_all(images, size, channels, framing, description.get("encoding", 1))
 
 
-def _table(
-    source: Path | pd.DataFrame,
-    settings: Dataset,
-    description: Description,
-    encoding: int,
-    seen: Seen | None,
-) -> Unlabelled:
-    types, problems = description["types"], Problems(predicting=True)
-    cells = _cells(source, settings, list(types), encoding)
-    for name, length in description["code_lengths"].items():
-        with problems.collected():
-            _check_leading_zeros(cells, name, length)
-    encoded = encode(cells, types, np.ones(len(cells), bool), problems)
-    problems.raise_any()
-    if seen is not None:
-        for name, kind in types.items():
-            warn_of_differences(_name(source), cells[name], kind, seen)
+def encode_table(
+    name: str, cells: Cells, settings: Dataset, description: Encoding, seen: Seen
+) -> Iterator[np.ndarray]:
+    encoders, empty = encoders_of(description, settings), np.ones(len(cells), bool)
+    encoded = encode(cells, encoders, np.ones(len(cells), bool), predicting=True)
+    for encoder, (column, values) in zip(encoders, encoded.columns, strict=True):
+        ColumnCheck(encoder, seen).warn(name, column.spread(values), column.text_at)
+        empty &= column.spread(column.missing)
+    warn_of_empty_rows(name, empty)
     batches = np.split(np.arange(len(cells)), range(ROWS_AT_ONCE, len(cells), ROWS_AT_ONCE))
-    return _ids(cells, settings) or list(map(str, range(len(cells)))), map(encoded.rows, batches)
+    return map(encoded.rows, batches)
 
 
-def _name(source: Path | pd.DataFrame) -> str:
-    return FRAME if isinstance(source, pd.DataFrame) else str(source)
+def _name(source: Path | Any) -> str:
+    return str(source) if isinstance(source, Path) else FRAME
 
 
 def _ids(cells: Cells, settings: Dataset) -> list[str]:
-    return cells.ids(settings.id).series().tolist() if settings.id in cells.columns else []
+    return cells[name].series().tolist() if (name := cells.names.find(settings.id)) else []
 
 
-def _check_leading_zeros(cells: Cells, name: str, length: int) -> None:
-    column = cells[name]
-    short = matches(column.categories, r"\d+") & (
-        pc.binary_length(column.categories).to_numpy() < length
-    )
-    if len(rows := np.flatnonzero(column.spread(short))):
+def _cells(source: Path | Any, settings: Dataset, needed: list[str], raw: bool = False) -> Cells:
+    name = _name(source)
+    if not isinstance(source, Path):
+        return needed_cells(name, frame_grid(name, source), settings, needed)
+    try:
+        grid = read_grid(source, settings, needed, raw_times=raw)
+    except Misread as error:
+        raise EvensliceError(error.when_predicting) from None
+    if not settings.header:
+        names = _names_by_position(name, len(grid.columns), settings, needed)
+        grid = Grid(dict(zip(names, grid.columns.values(), strict=True)), grid.where, grid.lines)
+    return needed_cells(name, grid, settings, needed)
+
+
+def needed_cells(name: str, grid: Grid, settings: Dataset, needed: list[str]) -> Cells:
+    """And the id column, if there is one."""
+    header = Names(grid.columns)
+    headings = {header.find(column): column for column in needed}
+    if lacking := [one for one in needed if not header.find(one) or one not in headings.values()]:
         raise EvensliceError(
-            f'{cells.place(rows[0])}: "{column.text_at(rows[0])}" in column "{name}" has lost its '
-            "leading zeros. Keep the column as text; with pandas, read the file with dtype=str."
-        )
-
-
-def _cells(
-    source: Path | pd.DataFrame, settings: Dataset, needed: list[str], encoding: int
-) -> Cells:
-    name, wanted = _name(source), {*needed, settings.id or ""}
-    if isinstance(source, pd.DataFrame):
-        grid = frame_grid(name, source, settings, wanted)
-    else:
-        try:
-            grid = read_grid(source, settings, needed, wanted if settings.header else None)
-        except Misread as error:
-            raise EvensliceError(error.when_predicting) from None
-        if not settings.header:
-            names = _names_by_position(name, len(grid.columns), settings, needed)
-            grid = Grid(
-                dict(zip(names, grid.columns.values(), strict=True)), grid.where, grid.lines
-            )
-    if missing := [column for column in needed if column not in grid.columns]:
-        raise EvensliceError(
-            f"{name} lacks the column {listing(missing)}, which the model was trained on. "
+            f"{name} lacks the column {listing(lacking)}, which the model was trained on. "
             "Add it; its cells may be empty."
         )
     if len(grid.lines) == 0:
         raise EvensliceError(f"{name} holds no records.")
-    return Cells.of([grid], [one for one in grid.columns if one in wanted], settings, encoding)
+    ids = [found] if (found := header.find(settings.id)) and found not in headings else []
+    return Cells.of([grid], [*needed, *ids], Notation.of(settings))
 
 
 def _names_by_position(name: str, found: int, settings: Dataset, needed: list[str]) -> list[str]:
     """Without a header, a file has either all the training columns or all but the label."""
     roles = [settings.label, settings.id, settings.subject, settings.split, *settings.ignore]
     known = filter(None, [*needed, *roles, *settings.groups, *(settings.features or ())])
-    width = max(int(column.removeprefix("column_")) for column in known)
+    width = max(int(column.lower().removeprefix("column_")) for column in known)
     if found not in {width, width - 1}:
         raise EvensliceError(
             f"{name} has {found} columns. With no header it needs the training "

@@ -8,16 +8,27 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.formats.files import read_grid
+from evenslice.datasets.formats.names import Names
+from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.reading import image_id
-from evenslice.datasets.tables.cells import read_cells
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.notation import Notation
+from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files
 
 _ABSOLUTE_PATHS = "evenslice: path"
 
 
-def copy_without(dataset: Dataset, forgotten: Collection[str], folder: Path) -> dict[str, Any]:
+def copy_without(
+    dataset: Dataset, forgotten: Collection[str], folder: Path, schema: Schema | None = None
+) -> dict[str, Any]:
     """Returns the settings that read the copy as `dataset` reads the original."""
     settings = {key: value for key, value in dataset.given().items() if key != "deletions"}
     if dataset.builtin:
@@ -28,7 +39,9 @@ def copy_without(dataset: Dataset, forgotten: Collection[str], folder: Path) -> 
         if not (source := settings.get(key)):
             continue
         if dataset.has_columns:
-            settings[key] = _copy_table(source, dataset, forgotten, folder / f"{key}.parquet")
+            settings[key] = str(folder / f"{key}.parquet")
+            with files.atomic(settings[key]) as copy:
+                pq.write_table(_table_without(source, dataset, forgotten, schema), copy)
         else:
             prefix = "test/" if key == "test_file" else ""
             settings[key] = _link_images(Path(source), prefix, set(forgotten), folder / key)
@@ -38,15 +51,29 @@ def copy_without(dataset: Dataset, forgotten: Collection[str], folder: Path) -> 
     return settings
 
 
-def _copy_table(source: str, dataset: Dataset, forgotten: Collection[str], copy: Path) -> str:
-    cells = read_cells(Path(source), dataset, [str(dataset.label)], without=forgotten)
+def _table_without(
+    source: str, dataset: Dataset, forgotten: Collection[str], schema: Schema | None
+) -> pa.Table:
+    grid = read_grid(Path(source), dataset, [str(dataset.label)])
+    # A spreadsheet's columns have no one type, so they are copied as the text that they stand for.
+    features = Names(schema.types if schema else ())
+    columns = {
+        name: spell_all(values, (schema if schema and features.find(name) else dataset).decimal)
+        if isinstance(values, list)
+        else values
+        for name, values in grid.columns.items()
+    }
+    cells = Cells.of([grid], list(columns), Notation.of(dataset))
     if dataset.images:
-        images = (
-            resolve_path(source, cell, dataset.image_folder) for cell in cells[dataset.path_column]
-        )
-        cells = cells.assign(**{_ABSOLUTE_PATHS: [os.path.abspath(path) for path in images]})
-    files.write_bytes(copy, cells.to_parquet(index=False))
-    return str(copy)
+        paths = cells[dataset.path_column].series()
+        images = (resolve_path(source, cell, dataset.image_folder) for cell in paths)
+        columns[_ABSOLUTE_PATHS] = pa.array(map(os.path.abspath, images), pa.string())
+    kept = np.ones(len(cells), bool)
+    if forgotten and dataset.has_ids:
+        listed = dataset.subject or dataset.id or dataset.path_column
+        for spelt in (cells[listed].series(), cells.former_ids(listed)):
+            kept &= True if spelt is None else ~spelt.isin(list(forgotten)).to_numpy()
+    return pa.table(columns).filter(kept)
 
 
 def _link_images(source: Path, prefix: str, forgotten: set[str], copy: Path) -> str:

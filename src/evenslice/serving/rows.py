@@ -1,111 +1,104 @@
-"""Encodes a caller's rows as a table model's inputs, with a fast path for a few rows."""
+"""Takes a caller's rows, in any container, to the encoder of a table model."""
 
-import math
-import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.building import Description
-from evenslice.datasets.tables.columns import category_values
-from evenslice.datasets.tables.encoding import in_input_order
-from evenslice.datasets.tables.seen import Seen
-from evenslice.datasets.unlabelled import read_unlabelled
+from evenslice.datasets.formats.frames import frame_grid, is_frame
+from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.names import Names, column_names
+from evenslice.datasets.source import Encoding
+from evenslice.datasets.tables.encoding import encoders_of
+from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of_empty_rows
+from evenslice.datasets.unlabelled import FRAME, encode_table, needed_cells
 from evenslice.errors import EvensliceError, listing
-from evenslice.store.hashing import hash_buffers
 
-# Up to this many rows are encoded cell by cell. They are too few to warn of unusual values.
-FEW_ROWS = 16
-_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?").fullmatch
-_PLAIN_WORDS = re.compile(r"(?!(?i:true|false)$)[A-Za-z][!-~]*( [!-~]+)*").fullmatch
+ROWS = "The input"
+Rows = list[list[Any]]
+_COLUMNS = (list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
 class RowEncoder:
-    def __init__(self, settings: Dataset, description: Description, seen: Seen) -> None:
+    """Dicts and small frames go cell by cell, which for one row is far quicker than by column."""
+
+    def __init__(self, settings: Dataset, description: Encoding, seen: Seen) -> None:
         self.settings, self.description, self.seen = settings, description, seen
-        self.columns = in_input_order(description["types"])
-        self._needed = set(self.columns)
-        self._encoders = [self._encoder(name) for name in self.columns]
+        self._encoders = encoders_of(description, settings)
+        self._checks = [ColumnCheck(encoder, seen) for encoder in self._encoders]
+        self.columns = [encoder.name for encoder in self._encoders]
+        self._positions = lru_cache(maxsize=64)(self._positions_in)
 
     def __call__(self, given: Any) -> np.ndarray:
-        rows = self._as_rows(given)
-        if isinstance(rows, list) and not all(row.keys() >= self._needed for row in rows):
-            lacking = listing(name for name in self.columns if any(name not in r for r in rows))
+        if (rows := self._as_rows(given)) is None:
+            return self._by_column(FRAME, frame_grid(FRAME, given))
+        with suppress(ValueError, TypeError, OverflowError):
+            return self._by_cell(rows)
+        # This names the bad cells.
+        columns = dict(zip(self.columns, map(list, zip(*rows, strict=True)), strict=True))
+        return self._by_column(ROWS, Grid(columns, f"{ROWS}, row", np.arange(1, len(rows) + 1)))
+
+    def _by_column(self, name: str, grid: Grid) -> np.ndarray:
+        cells = needed_cells(name, grid, self.settings, self.columns)
+        batches = encode_table(name, cells, self.settings, self.description, self.seen)
+        return np.concatenate(list(batches))
+
+    def _by_cell(self, rows: Rows) -> np.ndarray:
+        values = [[e.one(cell) for e, cell in zip(self._encoders, r, strict=True)] for r in rows]
+        inputs = np.array(values, np.float64).reshape(len(rows), len(self.columns))
+        for position, check in enumerate(self._checks):
+            if len(rows) >= MANY_ROWS or not all(check.is_usual(row[position]) for row in values):
+                spell = check.encoder.notation.spell
+                check.warn(ROWS, inputs[:, position], lambda r: spell(rows[r][position]))  # noqa: B023
+        empty = [all(map(ColumnCheck.is_missing, self._checks, row)) for row in values]
+        if any(empty):
+            warn_of_empty_rows(ROWS, np.array(empty))
+        return inputs
+
+    def _as_rows(self, given: Any) -> Rows | None:
+        """The cells of the features. None for a frame that is better taken by column."""
+        if isinstance(given, pd.Series):
+            return [self._picked(tuple(given.index), list(given.array))]
+        if isinstance(given, Mapping):
+            cells = self._picked(tuple(given), list(given.values()))
+            if not any(isinstance(cell, _COLUMNS) for cell in cells):
+                return [cells]
+            if not all(isinstance(c, _COLUMNS) and len(c) == len(cells[0]) for c in cells):
+                raise EvensliceError("Give each column of a dict one value, or equally many.")
+            return list(map(list, zip(*(getattr(c, "array", c) for c in cells), strict=True)))
+        if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
+            return [self._picked(tuple(row), list(row.values())) for row in given]
+        if not is_frame(given):
             raise EvensliceError(
-                f"A row lacks the column {lacking}, which the model was trained on. "
+                f"The model takes a DataFrame, a dict or a list of dicts, not {type(given).__name__}."
+            )
+        if not isinstance(given, pd.DataFrame) or len(given) >= MANY_ROWS or any(given.index.names):
+            return None
+        # As a Python float, a float32 would gain digits that it was never written with.
+        if any(map(_is_float32, set(given.dtypes.array))):
+            return None
+        names = tuple(given.columns.tolist())
+        return [self._picked(names, row) for row in given.to_numpy(object).tolist()]
+
+    def _picked(self, names: tuple[Any, ...], cells: Sequence[Any]) -> list[Any]:
+        return [cells[position] for position in self._positions(names)]
+
+    def _positions_in(self, names: tuple[Any, ...]) -> list[int]:
+        header = column_names(ROWS, list(map(str, names)))
+        find = Names(header).find
+        if lacking := [name for name in self.columns if not find(name)]:
+            raise EvensliceError(
+                f"A row lacks the column {listing(lacking)}, which the model was trained on. "
                 "Add it; its value may be None."
             )
-        if isinstance(rows, pd.DataFrame) or len(rows) > FEW_ROWS:
-            batches = read_unlabelled(
-                pd.DataFrame(rows), self.settings, self.description, self.seen
-            )
-            return np.concatenate(list(batches[1]))
-        pairs = list(zip(self.columns, self._encoders, strict=True))
-        values = [[encode(row[name]) for name, encode in pairs] for row in rows]
-        return np.array(values, np.float64).reshape(len(rows), len(pairs))
+        return [header.index(str(find(name))) for name in self.columns]
 
-    def _as_rows(self, given: Any) -> pd.DataFrame | list[Mapping[str, Any]]:
-        if isinstance(given, pd.Series):
-            return [given.to_dict()]
-        if isinstance(given, Mapping):
-            if all(np.ndim(value) == 0 for value in given.values()):
-                return [given]
-            given = pd.DataFrame(given)
-        if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
-            return list(given)
-        if not isinstance(given, pd.DataFrame):
-            raise EvensliceError(
-                "The model takes a DataFrame, a dict or a list of dicts, "
-                f"not {type(given).__name__}."
-            )
-        if len(given) > FEW_ROWS:
-            return given
-        names, cells = given.columns.tolist(), given.to_numpy(object).tolist()
-        # As a Python float, a float32 would gain digits that it was never written with.
-        is_plain = all(kind.name.lower() != "float32" for kind in set(given.dtypes.array))
-        if is_plain and len(set(names)) == len(names) and set(names).issuperset(self.columns):
-            return [dict(zip(names, row, strict=True)) for row in cells]
-        return given
 
-    def _encoder(self, name: str) -> Callable[[Any], float]:
-        """Encodes one cell as `read_unlabelled` would, with a fast path for simple values."""
-        kind, settings = self.description["types"][name], self.settings
-        lengths = {k: v for k, v in self.description["code_lengths"].items() if k == name}
-        alone = cast(
-            Description, {**self.description, "types": {name: kind}, "code_lengths": lengths}
-        )
-        missing = set(settings.missing)
-        missing_numbers = {float(text) for text in missing if _PLAIN_NUMBER(text)}
-        has_plain_numbers = settings.decimal == "." and not settings.thousands
-
-        def general(value: Any) -> float:
-            frame = pd.DataFrame({name: [value]})
-            return float(next(read_unlabelled(frame, settings, alone, warns=False)[1])[0, 0])
-
-        @lru_cache(maxsize=4_096, typed=True)
-        def remembered(value: Any) -> float:
-            if (
-                kind == "category"
-                and type(value) is str
-                and value not in missing
-                and _PLAIN_WORDS(value)
-            ):
-                return float(category_values(hash_buffers([value.encode()]), name)[0])
-            return general(value)
-
-        def encode(value: Any) -> float:
-            if isinstance(value, float) and value != value:
-                value = None
-            if kind == "number":
-                is_text = type(value) is str and has_plain_numbers and _PLAIN_NUMBER(value)
-                if is_text or isinstance(value, float) or type(value) in (int, np.int64):
-                    number = float(value) + 0.0
-                    if math.isfinite(number) and number not in missing_numbers:
-                        return number
-            return remembered(value) if isinstance(value, Hashable) else general(value)
-
-        return encode
+def _is_float32(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _is_float32(dtype.categories.dtype)
+    return dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize == 4

@@ -6,7 +6,7 @@ the part's artifacts. tests/test_numerics.py fails if a result changes and its n
 """
 
 # From a source's cells to records: ids, splits, column types and encodings.
-RECORDS = 2
+RECORDS = 3
 # From an image file to pixels.
 PIXELS = 2
 # Samples, shards, slices and what `even` copies.
@@ -14,7 +14,7 @@ SHARDING = 1
 # A neural network's weights and scores.
 NEURAL = 2
 # The boosted trees, and the tally's features, sums and head.
-TREES = 1
+TREES = 2
 TALLY = 1
 # The approximate ways to unlearn.
 UNLEARNING = 1

@@ -1,12 +1,15 @@
 """Adult and COMPAS."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import checked_files
-from evenslice.datasets.formats.parquet import frame_grid
+from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.source import Source
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.table import table_source
 
 ADULT_COLUMNS = [
@@ -59,5 +62,9 @@ def read_compas(settings: Dataset, seed: int) -> Source:
 
 
 def _source(frame: pd.DataFrame, roles: Dataset) -> Source:
-    cells = Cells.of([frame_grid(roles.source, frame, roles)], list(frame), roles)
-    return table_source(cells, roles, {})
+    roles.features = [name for name in frame if name not in {roles.id, roles.label}]
+    cells = Cells.of([frame_grid(roles.source, frame)], list(frame), Notation.of(roles))
+    source = table_source(cells, roles, {})
+    return replace(
+        source, inputs=lambda kept: replace(source.inputs(kept), schema=None, remarks=[])
+    )

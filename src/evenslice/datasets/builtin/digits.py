@@ -12,7 +12,6 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS, checked_files, decompressed
 from evenslice.datasets.source import Source, array_inputs, make_rows
 from evenslice.errors import EvensliceError
-from evenslice.store.hashing import hash_rows
 
 
 def read_mnist_5k(settings: Dataset, seed: int) -> Source:
@@ -58,5 +57,5 @@ def _parse_idx(path: Path, content: bytes, rank: int) -> np.ndarray:
 
 
 def _source(ids: list[str], pixels: np.ndarray, labels: np.ndarray, splits: list[str]) -> Source:
-    rows = make_rows(ids, labels, hash_rows(pixels) + labels, splits)
+    rows = make_rows(ids, labels, splits)
     return Source(rows, lambda kept: array_inputs(pixels[kept.index][..., None], "image"))

@@ -1,1 +1,1 @@
-"""From a file of each format to a grid of text."""
+"""From a file or a data frame to a grid of cells."""

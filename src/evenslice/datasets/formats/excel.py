@@ -1,32 +1,37 @@
 """Excel workbooks."""
 
-import datetime
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 import numpy as np
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import progress
 from evenslice.datasets.formats import grid, xlsx
 from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.names import column_names
+from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing, suggestion
 
 ERRORS = "Cells with an Excel error, such as #DIV/0!, which are read as missing"
 MERGED = "Cells that are merged into another, which are read as missing"
-# Beyond this, a float's exact digits are not those that were typed.
-_EXACT_UP_TO = 2.0**53
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ParseError)
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ParseError,
+    ExpatError,
+)
 
 
 @dataclass
@@ -45,28 +50,15 @@ def read_excel(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
         raise EvensliceError(
             f"{path} is not an Excel file, or has a password ({error}). Save it again from Excel."
         ) from None
-    header = _texts(rows[0], settings) if settings.header else [""] * len(rows[0])
-    names = grid.column_names(path, header)
-    columns, long_numbers = [], {}
-    for index in progress.tracked(f"Reading {path.name}", range(len(names))):
-        values = [row[index] for row in rows]
-        columns.append(pa.array(_texts(values, settings), pa.string()))
-        long_numbers[names[index]] = {
-            line: str(int(Decimal(repr(value))))
-            for line, value in enumerate(values, sheet.start + 1)
-            if type(value) is float and abs(value) > _EXACT_UP_TO
-        }
-    block = grid.without_filler((columns, sheet.start + 1 + np.arange(len(rows))), header)
-    found = grid.grid_of(names, header, [block], f"{path}, row")
-    texts, lines = dict(found.columns), found.lines.tolist()
-
-    def spell_ids(name: str) -> pa.ChunkedArray | None:
-        if not (shown := long_numbers[name]):
-            return None
-        return pa.chunked_array([list(map(shown.get, lines, texts[name].to_pylist()))], pa.string())
-
-    found.spell_ids = spell_ids
-    positions = {line - 1: position for position, line in enumerate(lines)}
+    header = _texts(rows[0]) if settings.header else [""] * len(rows[0])
+    names = column_names(path, header)
+    columns = {name: [row[index] for row in rows] for index, name in enumerate(names)}
+    lines = sheet.start + 1 + np.arange(len(rows))
+    # The header is the first of the rows, and goes as any repeat of it does.
+    for values, heading in zip(columns.values(), header, strict=True):
+        values[0] = heading if settings.header else values[0]
+    found = grid.without_filler(Grid(columns, f"{path}, row", lines), header)
+    positions = {line - 1: position for position, line in enumerate(found.lines.tolist())}
     merged = _merged_cells(sheet.content, len(names))
     for reason, cells in [(ERRORS, sheet.errors), (MERGED, merged)]:
         found.blanked[reason] = [
@@ -90,7 +82,7 @@ def _sheet_with_records(path: Path, settings: Dataset, holds: Sequence[str]) -> 
         errors = xlsx.scan_sheet(path, name) if is_xlsx else []
         content = book.get_sheet_by_name(name)
         rows = content.to_python(skip_empty_area=False, nrows=grid.HEADER_WITHIN)
-        tops.append([_texts(row, settings) for row in rows])
+        tops.append([_texts(row) for row in rows])
         for start, row in enumerate(tops[-1]):
             if grid.is_header(row, holds) if settings.header else any(map(str.strip, row)):
                 fitting[name] = _Sheet(content, errors, start)
@@ -111,13 +103,5 @@ def _merged_cells(content: Any, width: int) -> Iterator[tuple[int, int]]:
             yield from ((row, column) for column in range(first, min(right + 1, width)))
 
 
-def _texts(values: Iterable[object], settings: Dataset) -> list[str]:
-    return [value if type(value) is str else _text(value, settings.decimal) for value in values]
-
-
-def _text(value: object, decimal: str) -> str:
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else repr(value).replace(".", decimal)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return str(value.date())
-    return str(value)
+def _texts(row: list[Any]) -> list[str]:
+    return list(map(spell, row))

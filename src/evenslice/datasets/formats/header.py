@@ -1,75 +1,92 @@
 """Finds the header and the delimiter among the first lines of a text file."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-from unicodedata import normalize
+
+import pyarrow as pa
+import pyarrow.csv
 
 from evenslice.config.base import MOST_HEADER_LENGTH
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import is_header, no_header
+from evenslice.datasets.formats.names import caseless
 from evenslice.errors import EvensliceError
 
-DELIMITERS = ",;\t|"
+# The less likely that a character stands inside a cell, the earlier it comes.
+DELIMITERS = "\t;|, "
+_QUOTED = rb'("[^"]*+(?:""[^"]*+)*+")'
 
 
-def reader_of(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def without_padding(content: bytes | bytearray, delimiter: str) -> bytes | bytearray:
+    """Arrow takes spaces before a quote for text, and each space of a run for a delimiter."""
+    if delimiter == " ":
+        return re.sub(_QUOTED + rb"|(?<![^\r\n]) +| +(?![^\r\n])|( ) +", rb"\1\2", content)
+    if b'"' not in content or b' "' not in content:
+        return content
+    return re.sub(rb"(?<![^%b\r\n]) *" % re.escape(delimiter.encode()) + _QUOTED, rb"\1", content)
 
 
-def fields_of(row: list[str], delimiter: str) -> list[str]:
-    """In a space-separated file, a trailing space does not start another field."""
-    return row[:-1] if delimiter == " " and row[-1:] == [""] else row
+def first_row(lines: Sequence[bytes], delimiter: str) -> tuple[list[str], int]:
+    """Its fields, and how many of the lines it takes."""
+    for count in range(1, len(lines) + 1):
+        text = without_padding(b"".join(lines[:count]), delimiter) + b"\n"
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            )
+        except pa.ArrowInvalid:  # the row is empty, or a quoted field goes on in the next line
+            if not text.strip():
+                break
+        else:
+            return table.column_names, count
+    return [], 1
 
 
 def find_start(
-    path: Path, top: list[str], settings: Dataset, holds: Sequence[str]
+    path: Path, top: list[bytes], settings: Dataset, holds: Sequence[str]
 ) -> tuple[int, str]:
-    """The number of lines before the header, and the delimiter."""
-    if not settings.header:
-        return 0, next(_delimiters(top, settings))
+    """The number of lines before the first row, and the delimiter."""
+    usual = settings.delimiter or _usual_delimiter(top)
     for start, line in enumerate(top):
+        if not settings.header and line.strip():
+            return start, usual
         if len(line) > MOST_HEADER_LENGTH:
             raise EvensliceError(
                 f"{path}, line {start + 1}: the limit for a header is {MOST_HEADER_LENGTH:,} "
                 "characters. Shorten its names, or check that the file is a table."
             )
-        if any(name.replace('"', '""') in normalize("NFC", line) for name in holds):
-            for delimiter in _delimiters(top[start:], settings):
-                if is_header(next(reader_of(top[start:], delimiter)), holds):
-                    return start, delimiter
-    # No header fits, so all that remains is to split the lines well enough for a useful message.
-    delimiter = next(_delimiters(top[len(top) // 2 :], settings))
-    if top and delimiter not in top[0] and not settings.delimiter:
-        delimiter = max([delimiter, *DELIMITERS], key=top[0].count)
-    raise no_header(path, list(reader_of(top, delimiter)), holds)
+        # A name may be on the second line of a header whose cells are wrapped.
+        text = caseless(b"".join(top[start : start + 1 + 9 * (line.count(b'"') % 2)]).decode())
+        if any(caseless(name).replace('"', '""') in text for name in holds):
+            # Any title has spaces, so they count only where the rows have nothing else.
+            marks = settings.delimiter or DELIMITERS.strip(" ") + usual
+            rows = {mark: first_row(top[start:], mark)[0] for mark in marks}
+            if fitting := [mark for mark, row in rows.items() if is_header(row, holds)]:
+                return start, max(fitting, key=lambda mark: (len(rows[mark]), mark == usual))
+    raise no_header(path, [first_row([line], usual)[0] for line in top], holds)
 
 
-def _delimiters(lines: list[str], settings: Dataset) -> Iterator[str]:
-    """The sniffer's verdict on these lines, then on the first alone, then every delimiter."""
-    if settings.delimiter:
-        yield settings.delimiter
-        return
-    sample = "".join(line[:5_000] for line in lines[:20])
-    allowed = DELIMITERS if any(mark in sample for mark in DELIMITERS) else " "
-    for text in (sample, sample.partition("\n")[0]):
-        with suppress(csv.Error):
-            yield csv.Sniffer().sniff(text, allowed).delimiter
-    yield from DELIMITERS
+def _usual_delimiter(top: list[bytes]) -> str:
+    """The first that nearly every line has outside quotes. Failing that, the commonest."""
+    lines = [line for line in re.sub(_QUOTED, b"x", b"".join(top)).splitlines() if line.strip()]
+    counts = {mark: sum(mark.encode() in line.strip(b" ") for line in lines) for mark in DELIMITERS}
+    nearly_all = (mark for mark in DELIMITERS if counts[mark] > 0.8 * len(lines))
+    return next(nearly_all, max(",;\t|", key=counts.__getitem__))
 
 
-def unnamed_fields(top: list[str], delimiter: str) -> tuple[list[str], list[str]]:
-    """What to put before and after a header that has one field fewer than every row.
+def completed(header: list[str], body: list[bytes], delimiter: str) -> list[str]:
+    """A header may have one field fewer than every row.
 
     R writes no name for its column of row names, and some programs end each row in a delimiter.
     """
-    rows = (fields_of(row, delimiter) for row in reader_of(top[:-1], delimiter))
-    header, *body = [row for row in rows if any(map(str.strip, row))] or [[]]
-    if len(body) > 1 and all(len(row) == len(header) + 1 for row in body):
-        if not any(row[-1].strip() for row in body):
-            return [], [""]
-        if len({row[0] for row in body}) == len(body):
-            return [""], []
-    return [], []
+    rows = [first_row([line], delimiter)[0] for line in body[:20]]
+    rows = [row for row in rows if any(map(str.strip, row))]
+    if len(rows) > 1 and all(len(row) == len(header) + 1 for row in rows):
+        if not any(row[-1].strip() for row in rows):
+            return [*header, ""]
+        if len({row[0] for row in rows}) == len(rows):
+            return ["", *header]
+    return header

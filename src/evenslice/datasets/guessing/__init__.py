@@ -1,1 +1,1 @@
-"""What `init` proposes for a new table."""
+"""What is inferred from a new table: its schema, and the settings that `init` proposes."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evenslice.datasets.images.listing import SUFFIXES, resolve_path
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import Unreadable
 
 _IMAGE_NAME = re.compile(r"(?i)(image|img|photo|picture|file)[\W_]*(id|name|path|file|filename)?")
 SAMPLED = 20
@@ -20,8 +21,10 @@ def guess_path_column(
     stems = {folder: _stems(Path(table).parent / folder) for folder in folders}
     unfound: dict[str, str] = {}
     for name in sorted(names, key=lambda name: not _IMAGE_NAME.fullmatch(name)):
-        column = cells[name]
-        sample = column.texts.filter(~column.missing)[:SAMPLED].to_pylist()
+        try:
+            sample = cells[name].present[:SAMPLED].to_pylist()
+        except Unreadable:
+            continue
         has_suffixes = all(os.path.splitext(cell)[1].lower() in SUFFIXES for cell in sample)
         if not sample or (len(set(sample)) < min(SAMPLED, len(cells)) // 2 and not has_suffixes):
             continue

@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from evenslice.config.base import MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate_dataset
+from evenslice.datasets.guessing import roles
 from evenslice.datasets.guessing.path_columns import guess_path_column, named_like_images
-from evenslice.datasets.guessing.roles import FREE_TEXT, Roles, guess_roles
-from evenslice.datasets.guessing.spellings import guess_spellings
+from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.images.reading import image_table_source, read_images
+from evenslice.datasets.records.splits import SPLITS
 from evenslice.datasets.source import Source
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.notation import Notation
+from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table_cells, table_source
 from evenslice.errors import EvensliceError, listing, suggestion
 
@@ -28,54 +32,94 @@ MANY_GROUPS, FEW_RECORDS = 10, 100
 class Proposal:
     # The dataset's settings, as they will be written.
     given: dict[str, Any]
-    roles: Roles = field(default_factory=Roles)
     # What was found, and what the user should look at.
     remarks: list[str] = field(default_factory=list)
     cells: Cells | None = None
+    # Why each column that the user did not name is left out.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # Ids that repeat, but are not named as a person's are.
+    possible_subjects: list[str] = field(default_factory=list)
 
     def source(self, settings: Dataset) -> Source:
         if self.cells is None:
             return read_images(settings, {})
-        read = table_source if settings.table else image_table_source
-        return read(self.cells.under(settings), settings, {})
+        notation = Notation.of(settings)
+        self.cells.columns = {n: c.under(notation) for n, c in self.cells.columns.items()}
+        return (table_source if settings.table else image_table_source)(self.cells, settings, {})
 
 
 def propose(file: str, options: dict[str, Any]) -> Proposal:
     given = {"table": file} | {key: v for key, v in options.items() if key not in _IMAGE_KEYS}
     settings = validate_dataset(given)
     cells = read_table_cells(settings, {})
-    proposal = Proposal(given, cells=cells)
-    taken = {settings.label, settings.id, settings.subject, settings.split}
-    taken |= {*settings.ignore, *settings.types}
-    if paths := _path_column(file, cells, settings, options):
-        proposal.roles = guess_roles(cells, settings, {*taken, paths["path_column"]})
-        found = {"id": proposal.roles.id, "split": proposal.roles.split}
-        proposal.given = {"images": file} | options | paths | {k: v for k, v in found.items() if v}
+    schema = infer_schema(cells, np.ones(len(cells), bool), settings)
+    paths = _path_column(file, cells, settings, options)
+    proposal = Proposal(({"images": file} if paths else given) | options | paths, cells=cells)
+    taken = set(map(cells.names.spelling, [*settings.ignore, paths.get("path_column", "")]))
+    free = {name: entry for name, entry in schema.columns.items() if name not in taken}
+    proposal.left_out = {name: entry.because for name, entry in free.items() if entry.because}
+    _name_records_and_people(proposal, cells)
+    features = [name for name in schema.types if name not in taken]
+    if not settings.split and not settings.test_file:
+        splits = [name for name in features if _names_splits(cells[name])]
+        proposal.given |= {"split": splits[0]} if splits else {}
+    if paths:
         proposal.remarks.append(
             f'The column "{paths["path_column"]}" names images, so they are the input. To learn '
             "from the table's cells instead, --ignore it."
         )
     else:
-        proposal.given |= options
-        found = guess_spellings(
-            [c for c in cells.columns.values() if c.name not in taken], settings
-        )
-        for key, value in found.items():
-            proposal.given[key] = given.get(key, {}) | value if isinstance(value, dict) else value
-        settings = validate_dataset(proposal.given)
-        proposal.cells = cells = cells.under(settings)
-        _add_roles(proposal, cells, settings, {*taken, *settings.groups})
-        proposal.remarks += _spelling_remarks(found, proposal.roles.id)
+        features = [name for name in features if name != proposal.given.get("split")]
+        _add_features(proposal, features, schema, settings, cells)
     for name in settings.group_columns:
         if name not in settings.bins:
-            _look_at_group(proposal, cells[name])
+            notation = Notation(tuple(schema.missing), schema.decimal, schema.thousands)
+            _look_at_group(proposal, name, cells[name].under(notation))
     return proposal
+
+
+def _name_records_and_people(proposal: Proposal, cells: Cells) -> None:
+    given, left_out = proposal.given, proposal.left_out
+    for name in sorted(left_out, key=lambda name: not roles.is_named_like_an_id(name)):
+        if left_out[name] not in {roles.AN_ID, roles.NEAR_UNIQUE}:
+            continue
+        values, is_full = pc.unique(cells[name].present), not cells[name].missing.any()
+        if len(values) == len(cells):
+            is_token = (
+                left_out[name] == roles.AN_ID or not pc.any(pc.match_substring(values, " ")).as_py()
+            )
+            if is_token and "id" not in given:
+                given["id"] = name
+        elif (
+            left_out[name] == roles.AN_ID
+            and len(values) < cells[name].spread(~cells[name].missing).sum()
+        ):
+            proposal.possible_subjects.append(name)
+            if roles.is_named_like_a_person(name) and is_full and "subject" not in given:
+                given["subject"] = name
+                proposal.remarks.append(
+                    f'"{name}" repeats, so it is the subject: its records stay in one split, and '
+                    "are forgotten together. If it names no person, move it to ignore."
+                )
+    if "subject" in given:
+        proposal.possible_subjects.clear()
+    for role in ("id", "subject"):
+        left_out.pop(given.get(role, ""), None)
+
+
+def _names_splits(column: Column) -> bool:
+    values = pc.unique(column.texts[:100]).to_pylist()
+    if not all(value.lower() in SPLITS for value in values):
+        return False
+    parts = {SPLITS.get(value.lower()) for value in pc.unique(column.texts).to_pylist()}
+    return None not in parts and {"train", "test"} <= parts
 
 
 def _path_column(
     file: str, cells: Cells, settings: Dataset, options: dict[str, Any]
 ) -> dict[str, str]:
-    names = [name for name in cells.columns if name not in {settings.label, *settings.ignore}]
+    taken = set(map(cells.names.spelling, [str(settings.label), *settings.ignore]))
+    names = [name for name in cells.columns if name not in taken]
     if not (named := options.get("path_column")):
         found = guess_path_column(file, cells, names, options.get("image_folder"))
         if not found and "image_folder" in options:
@@ -84,7 +128,7 @@ def _path_column(
                 "which is relative to the table, or give --path-column."
             )
         return found
-    if named not in names:
+    if (named := cells.names.spelling(named)) not in names:
         hint = suggestion(named, names)
         raise EvensliceError(f'path_column: {file} has no column "{named}". {hint}')
     return {"path_column": named} | guess_path_column(
@@ -92,56 +136,60 @@ def _path_column(
     )
 
 
-def _spelling_remarks(found: dict[str, Any], id_column: str | None) -> Iterator[str]:
+def _add_features(
+    proposal: Proposal, features: list[str], schema: Schema, settings: Dataset, cells: Cells
+) -> None:
+    """Writes out what the schema would hold anyway, so that the user sees it and can change it."""
+    entries = {name: schema.columns[name] for name in features}
+    formats = {entry.date_format for entry in entries.values()} - {None}
+    found = {
+        "units": {name: entry.unit for name, entry in entries.items() if entry.unit},
+        "decimal": schema.decimal if schema.decimal != "." else None,
+        "thousands": schema.thousands,
+        "date_format": formats.pop() if len(formats) == 1 else None,
+        "types": {
+            name: "category"
+            for name, entry in entries.items()
+            if entry.type == "category" and not np.isnan(cells[name].plain_numbers).all()
+        },
+    }
+    found = {
+        key: value for key, value in found.items() if value and value != getattr(settings, key)
+    }
+    proposal.remarks += _notation_remarks(found)
+    for key, value in found.items():
+        own = proposal.given.get(key, {})
+        proposal.given[key] = own | value if isinstance(value, dict) else value
+    chosen = {"features": features, "ignore": [*settings.ignore, *proposal.left_out]}
+    proposal.given |= {key: names for key, names in chosen.items() if names}
+    proposal.remarks += [
+        f'Warning: "{name}" may name images, but none was found beside the table. If it does, give '
+        f"--path-column {name} and --image-folder FOLDER."
+        for name in named_like_images([*proposal.left_out, proposal.given.get("id", "")])
+    ]
+
+
+def _notation_remarks(found: dict[str, Any]) -> Iterator[str]:
     for key, value in found.items():
         if key == "units":
             signs = ", ".join(f'{sign} in "{name}"' for name, sign in value.items())
             yield f"Read as numbers, without the sign: {signs}. This is written under units."
-        elif key != "types":
-            yield f'The cells can be read in only one way, so {key} is set to "{value}".'
-        elif codes := [name for name in value if name != id_column]:
+        elif key == "types":
             yield (
-                f"Read as categories, because of codes among their numbers: {listing(codes, 24)}. "
+                f"Read as categories, because they hold codes: {listing(value, 24)}. "
                 "This is written under types."
             )
+        else:
+            yield f'The cells can be read in only one way, so {key} is set to "{value}".'
 
 
-def _add_roles(proposal: Proposal, cells: Cells, settings: Dataset, taken: set[str | None]) -> None:
-    proposal.roles = roles = guess_roles(cells, settings, taken)
-    ignore = [*settings.ignore, *roles.ignore]
-    others = {settings.label, settings.subject, roles.id, roles.split, *ignore}
-    found = {
-        "id": roles.id,
-        "split": roles.split,
-        "features": [name for name in cells.columns if name not in others],
-        "ignore": ignore,
-        "types": {name: kind for name, kind in settings.types.items() if name != roles.id}
-        | dict.fromkeys(roles.codes, "category"),
-    }
-    proposal.given.pop("types", None)
-    proposal.given |= {key: value for key, value in found.items() if value}
-    unopened = [
-        f'"{name}" may name images, but none was found beside the table. If it does, give '
-        f"--path-column {name} and --image-folder FOLDER."
-        for name in named_like_images([*roles.ignore, roles.id or ""])
-    ]
-    proposal.remarks += [f"Warning: {remark}" for remark in unopened]
-    if not found["features"]:
-        reasons = [f'"{name}" is left out ({why}).' for name, why in roles.ignore.items()]
-        if FREE_TEXT in roles.ignore.values():
-            reasons.append("evenslice does not learn from text: turn it into columns of numbers.")
-        reasons += [f'"{roles.id}" is the id.'] * bool(roles.id)
-        nothing = f"{settings.source} has no column to learn from."
-        raise EvensliceError(" ".join([nothing, *reasons[-8:], *unopened]))
-
-
-def _look_at_group(proposal: Proposal, column: Column) -> None:
+def _look_at_group(proposal: Proposal, name: str, column: Column) -> None:
     sizes = column.series(missing_as="").value_counts()
     is_numeric = not np.isnan(column.numbers[~column.missing]).any()
     if len(sizes) <= MANY_GROUPS or (sizes.median() >= FEW_RECORDS and not is_numeric):
         return
     what = (
-        f'Warning: the group "{column.name}" has {len(sizes):,} values, and their median '
+        f'Warning: the group "{name}" has {len(sizes):,} values, and their median '
         f"size is {sizes.median():,.0f}. The worst of many small groups is mostly noise."
     )
     if not is_numeric:
@@ -151,9 +199,7 @@ def _look_at_group(proposal: Proposal, column: Column) -> None:
     cuts = sorted({float(f"{cut:.2g}") for cut in thirds})
     shown = [int(cut) if cut.is_integer() else cut for cut in cuts]
     if len(sizes) > MOST_GROUP_VALUES:
-        proposal.given["bins"] = proposal.given.get("bins", {}) | {column.name: shown}
+        proposal.given["bins"] = proposal.given.get("bins", {}) | {name: shown}
         proposal.remarks.append(f"{what} It is cut at {shown}, which is written under bins.")
     else:
-        proposal.remarks.append(
-            f"{what} Cut it into ranges, with bins: {{{column.name}: {shown}}}."
-        )
+        proposal.remarks.append(f"{what} Cut it into ranges, with bins: {{{name}: {shown}}}.")

@@ -2,22 +2,13 @@
 
 import numpy as np
 
-from evenslice.datasets.tables.cells import Cells
-
 # The balanced accuracy from which a feature gives the label away.
 TELLTALE = 0.95
-MOST_SAMPLED = 10_000
 
 
-def telltales(cells: Cells, types: dict[str, str], label: str) -> list[str]:
-    labelled = np.flatnonzero(~cells[label].spread(cells[label].missing))
-    rows = np.random.default_rng(0).permutation(labelled)[:MOST_SAMPLED]
-    labels = np.unique(cells[label].spread(cells[label].text_hashes, rows), return_inverse=True)[1]
-    return [
-        name
-        for name, kind in types.items()
-        if _accuracy(cells[name].spread(cells[name].values(kind), rows), labels) >= TELLTALE
-    ]
+def gives_away(values: np.ndarray, labels: np.ndarray) -> bool:
+    """The rows must come in random order."""
+    return _accuracy(values, labels) >= TELLTALE
 
 
 def _accuracy(values: np.ndarray, labels: np.ndarray) -> float:

@@ -12,17 +12,20 @@ from unicodedata import normalize
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.formats.grid import Grid, tidy
+from evenslice.datasets.formats.files import read_grid
+from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.names import Names
+from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.images.folders import splits_and_labels
 from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.pixels import WHOLE, Framing, file_hashes, file_inputs
 from evenslice.datasets.problems import all_at_once
 from evenslice.datasets.source import Inputs, Source, make_rows
 from evenslice.datasets.tables import table
-from evenslice.datasets.tables.cells import Cells, read_grid
-from evenslice.datasets.tables.features import Extras, with_extra_columns
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.features import Extras, extra_columns, mask_of
+from evenslice.datasets.tables.notation import Notation
 from evenslice.errors import EvensliceError
-from evenslice.store.hashing import hash_texts
 from evenslice.store.keys import file_digest
 
 
@@ -42,8 +45,7 @@ def files_source(
     **columns: Any,
 ) -> Source:
     hashes = file_hashes(paths)
-    rows = make_rows(ids, labels, hashes, **columns)
-    rows["origin"] ^= hash_texts(rows["label"])
+    rows = make_rows(ids, labels, **columns)
 
     def inputs(kept: pd.DataFrame) -> Inputs:
         surviving = [paths[row] for row in kept.index]
@@ -56,7 +58,7 @@ def read_images(settings: Dataset, extras: Extras) -> Source:
     if not settings.has_columns:
         return _read_folders(settings)
     return image_table_source(
-        table.read_table_cells(settings, extras, _read_once), settings, extras
+        table.read_table_cells(settings, extras, read=_read_once), settings, extras
     )
 
 
@@ -100,21 +102,24 @@ def image_table_source(cells: Cells, settings: Dataset, extras: Extras) -> Sourc
             raise EvensliceError(f"{all_at_once(named)} {way}")
         surviving = [paths[row] for row in kept.index]
         result = file_inputs(surviving, hashes[kept.index], settings.image_size, settings.channels)
-        return with_extra_columns(result, cells, kept, settings, extras)
+        if settings.bins or any(extras.values()):
+            schema = infer_schema(cells, mask_of(cells, kept), settings)
+            result.columns = extra_columns(cells, kept, settings, schema, extras)
+        return result
 
-    source = table.source_of_rows(cells, settings, settings.id or settings.path_column, inputs)
-    source.rows["origin"] ^= hashes
-    return source
+    return table.source_of_rows(cells, settings, settings.id or settings.path_column, inputs)
 
 
 def listed_images(file: Path, settings: Dataset) -> list[Path]:
     """The image of each row of a table of paths."""
-    column = _read_once(file, settings, [str(settings.label)]).columns.get(settings.path_column)
-    cells = [] if column is None else column.to_pylist()
-    return [resolve_path(file, tidy(cell), settings.image_folder) for cell in cells]
+    grid = _read_once(file, settings, [str(settings.label)])
+    if not (name := Names(grid.columns).find(settings.path_column)):
+        return []
+    cells = Cells.of([grid], [name], Notation.of(settings))[name].series()
+    return [resolve_path(file, cell, settings.image_folder) for cell in cells]
 
 
-def _read_once(file: Path, settings: Dataset, holds: Sequence[str], wanted: object = None) -> Grid:
+def _read_once(file: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
     """Fingerprinting and reading both need a table of paths, and share one parse of it."""
     digest = file.is_file() and file_digest(file)
     grid = _cached_grid(file, digest, json.dumps(settings.given()), tuple(holds))

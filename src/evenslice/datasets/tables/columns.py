@@ -1,21 +1,31 @@
-"""A column of cells. Each text that repeats is held, parsed and hashed only once."""
+"""A column of cells. Each value that repeats is held, parsed and hashed only once."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
-from unicodedata import normalize
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenslice.datasets.tables import notation as spelling
-from evenslice.datasets.tables.notation import Notation, Texts
-from evenslice.store.hashing import hash_strings, mix
+from evenslice.datasets.formats.grid import Values, filtered
+from evenslice.datasets.formats.names import tidy
+from evenslice.datasets.formats.spelling import TEXT, NotOneValue
+from evenslice.datasets.tables.notation import MICROSECONDS_A_DAY, Notation
+from evenslice.errors import EvensliceError
+from evenslice.store.hashing import hash_buffers
 
-# Whether a column's texts repeat is judged on this many cells. It changes only the speed.
+Texts: TypeAlias = pa.Array | pa.ChunkedArray
+# Whether a column's values repeat is judged on this many cells. It changes only the speed.
 SAMPLED = 50_000
+_PLAIN_DATE = r"[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?)?"
+
+
+class Unreadable(EvensliceError):
+    """A column's cells have no text."""
 
 
 @dataclass
@@ -23,36 +33,43 @@ class Column:
     """Each array has one entry per item of `texts`. `spread` expands it to one entry per row."""
 
     name: str
-    texts: Texts
-    # Each row's position in `texts`, or None if each row has its own.
+    # The values, from each of the table's files.
+    parts: list[Values]
+    # Each row's position among them, or None if each row has its own.
     codes: np.ndarray | None
     notation: Notation
 
     @classmethod
-    def of(cls, name: str, cells: pa.ChunkedArray, notation: Notation) -> "Column":
-        sample = cells[:SAMPLED]
-        if len(pc.unique(sample)) > len(sample) // 2:
-            return cls(name, _tidy(cells), None, notation)
-        chunks = pc.dictionary_encode(cells).chunks
-        texts = chunks[-1].dictionary
-        kind = np.min_scalar_type(len(texts))
-        codes = np.concatenate([chunk.indices.to_numpy().astype(kind) for chunk in chunks])
-        return cls(name, _tidy(pa.chunked_array([texts])), codes, notation)
+    def of(cls, name: str, cells: Sequence[Values], notation: Notation) -> "Column":
+        parts, codes = zip(*map(_without_repeats, cells), strict=True)
+        if len(parts) == 1:
+            return cls(name, [*parts], codes[0], notation)
+        starts = np.cumsum([0, *map(len, parts)])
+        positions = [
+            start + (np.arange(len(part)) if own is None else own)
+            for part, own, start in zip(parts, codes, starts, strict=False)
+        ]
+        return cls(name, [*parts], np.concatenate(positions), notation)
 
     def __len__(self) -> int:
-        return len(self.texts if self.codes is None else self.codes)
+        return sum(map(len, self.parts)) if self.codes is None else len(self.codes)
 
     def under(self, notation: Notation) -> "Column":
         return self if notation == self.notation else replace(self, notation=notation)
 
+    def only(self, rows: np.ndarray) -> "Column":
+        """The rows of this mask, with no trace of the others' values."""
+        if rows.all():
+            return self
+        ends, used, codes = np.cumsum(list(map(len, self.parts))), rows, None
+        if self.codes is not None:
+            used = np.bincount(self.codes[rows], minlength=ends[-1]) > 0
+            codes = (used.cumsum() - 1).astype(self.codes.dtype)[self.codes[rows]]
+        parts = list(map(filtered, self.parts, np.split(used, ends[:-1])))
+        return replace(self, parts=parts, codes=codes)
+
     def spread(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         return values[rows] if self.codes is None else values.take(self.codes[rows])
-
-    def used_by(self, rows: np.ndarray) -> np.ndarray:
-        """Which texts occur in the rows of this mask."""
-        if self.codes is None:
-            return rows
-        return np.bincount(self.codes[rows], minlength=len(self.texts)) > 0
 
     def text_at(self, row: int) -> str:
         return str(self.texts[row if self.codes is None else self.codes[row]].as_py())
@@ -61,78 +78,97 @@ class Column:
         texts = self.texts
         if missing_as is not None:
             texts = pc.if_else(self.missing, pa.scalar(missing_as, texts.type), texts)
-        texts = texts.cast(pa.large_string())
         cells = texts if self.codes is None else texts.take(self.codes)
         return pd.Series(cells, dtype="str", name=self.name)
 
     @cached_property
-    def missing(self) -> np.ndarray:
-        return spelling.is_missing(self.texts, self.notation)
+    def texts(self) -> pa.ChunkedArray:
+        try:
+            chunks = [c for part in self.parts for c in self.notation.spell_all(part).chunks]
+            return pa.chunked_array(map(_tidy, chunks), TEXT)
+        except (pa.ArrowException, ValueError, OverflowError) as error:
+            why = "its cells hold several values" if isinstance(error, NotOneValue) else error
+            raise Unreadable(
+                f'Column "{self.name}" cannot be read: {why}. Give it one number, date or text '
+                "in each cell, or leave it out."
+            ) from None
 
     @cached_property
-    def bare_numbers(self) -> np.ndarray:
-        """The numbers, with NaN for any cell that has a unit."""
-        return spelling.parse_numbers(spelling.only(self.texts, ~self.missing), self.notation)
+    def missing(self) -> np.ndarray:
+        return matches(self.texts, self.notation.missing_pattern)
+
+    @cached_property
+    def present(self) -> pa.ChunkedArray:
+        return self.texts.filter(~self.missing) if self.missing.any() else self.texts
+
+    @cached_property
+    def plain_numbers(self) -> np.ndarray:
+        """Those of `numbers` that Arrow can parse, which it does many times more quickly."""
+        numbers, mark, plain = (
+            np.full(len(self.texts), np.nan),
+            self.notation.decimal,
+            ~self.missing,
+        )
+        if mark != "." or (parsed := _cast(self.present, pa.float64())) is None:
+            plain = plain & matches(self.texts, rf"-?\d+([{mark}]\d+)?")
+            parsed = pc.replace_substring(self.texts.filter(plain), ",", ".").cast(pa.float64())
+        numbers[plain] = parsed.to_numpy() + 0.0  # -0.0 + 0.0 is 0.0
+        numbers[np.isinf(numbers)] = np.nan
+        return numbers
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        if not self.notation.unit:
-            return self.bare_numbers
-        texts = spelling.only(self.texts, ~self.missing)
-        return spelling.parse_numbers(
-            spelling.without_unit(texts, self.notation.unit), self.notation
-        )
+        """NaN where a cell is missing, or is no number."""
+        return self._completed(self.plain_numbers, self.notation.number)
 
     @cached_property
     def dates(self) -> np.ndarray:
-        """Parses even the cells that are listed under `missing`."""
-        return spelling.parse_dates(self.texts, self.notation)
-
-    @cached_property
-    def categories(self) -> Texts:
-        return spelling.as_categories(self.texts, self.notation)
-
-    @cached_property
-    def text_hashes(self) -> np.ndarray:
-        return hash_strings(self.texts)
+        days, plain = np.full(len(self.texts), np.nan), matches(self.texts, _PLAIN_DATE)
+        plain = plain & ~self.missing & (not self.notation.date_format)
+        if (moments := _cast(self.texts.filter(plain), pa.timestamp("us"))) is not None:
+            days[plain] = moments.cast(pa.int64()).to_numpy() / MICROSECONDS_A_DAY
+        return self._completed(days, self.notation.date)
 
     @cached_property
     def category_hashes(self) -> np.ndarray:
-        return self.text_hashes if self.categories is self.texts else hash_strings(self.categories)
+        return hash_categories(self.texts.to_pylist(), self.notation)
 
-    def values(self, kind: str) -> np.ndarray:
-        """As a model's input holds them. NaN where a number or date is missing or is not one."""
-        if kind == "category":
-            return category_values(self.category_hashes, self.name)
-        if kind == "number":
-            return self.numbers
-        return np.where(self.missing & (self.notation.encoding > 1), np.nan, self.dates)
-
-    def value_hashes(self) -> np.ndarray:
-        """A hash of each text's value, independent of the file format and of the other cells."""
-        values = self.bare_numbers
-        if (rest := np.isnan(values)).any():
-            values = np.where(rest, self.dates, values)
-            rest = np.isnan(values)
-        if rest.all():
-            return self.category_hashes
-        hashes = values.view(np.uint64)
-        if rest.any():
-            hashes[rest] = hash_strings(
-                spelling.as_categories(self.texts.filter(rest), self.notation)
-            )
-        return hashes
+    def _completed(self, values: np.ndarray, parse: Callable[[str], float]) -> np.ndarray:
+        if (rest := np.isnan(values) & ~self.missing).any():
+            values = values.copy()
+            values[rest] = list(map(parse, self.texts.filter(rest).to_pylist()))
+        return values
 
 
-def category_values(hashes: np.ndarray, column: str) -> np.ndarray:
-    """Each category as a 48-bit hash, which a float64 holds exactly."""
-    return (mix(hashes, column) >> 16).astype(np.float64)
+def hash_categories(texts: list[str], notation: Notation) -> np.ndarray:
+    return hash_buffers(notation.category(text).encode(errors="replace") for text in texts)
 
 
-def _tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    def composed(chunk: pa.Array) -> pa.Array:
-        if pc.all(pc.string_is_ascii(chunk)).as_py():
-            return chunk
-        return pa.array([normalize("NFC", text) for text in chunk.to_pylist()], chunk.type)
+def matches(texts: Texts, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"), bool)
 
-    return pa.chunked_array(map(composed, pc.utf8_trim_whitespace(cells).chunks), cells.type)
+
+def _cast(texts: Texts, kind: pa.DataType) -> Texts | None:
+    """Arrow is quick to convert, but slow to fail, so a few cells go first."""
+    with suppress(pa.ArrowInvalid):
+        texts[:200].cast(kind)
+        return texts.cast(kind)
+    return None
+
+
+def _without_repeats(cells: Values) -> tuple[Values, np.ndarray | None]:
+    with suppress(pa.ArrowNotImplementedError):
+        sample = cells[:SAMPLED]
+        if not isinstance(cells, list) and 0 < len(pc.unique(sample)) <= len(sample) // 2:
+            chunks = pc.dictionary_encode(cells, "encode").chunks
+            values = chunks[-1].dictionary
+            kind = np.min_scalar_type(len(values))
+            codes = np.concatenate([chunk.indices.to_numpy().astype(kind) for chunk in chunks])
+            return pa.chunked_array([values]), codes
+    return cells, None
+
+
+def _tidy(texts: pa.Array) -> pa.Array:
+    if pc.all(pc.string_is_ascii(texts)).as_py():
+        return pc.utf8_trim_whitespace(texts)
+    return pa.array(map(tidy, texts.to_pylist()), TEXT)

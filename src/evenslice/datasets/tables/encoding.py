@@ -1,24 +1,166 @@
-"""Encodes a table's columns as inputs: numbers and dates first, then categories, each by name."""
+"""The one encoder: from a table's cells to a model's inputs, in training and ever after.
 
+An input holds the numbers and dates first, and then the categories, each in the order of names.
+"""
+
+import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
+from evenslice.datasets.formats.names import caseless, tidy
 from evenslice.datasets.problems import Misread, Problems
 from evenslice.datasets.tables.cells import Cells
-from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.columns import Column, hash_categories, matches
+from evenslice.datasets.tables.former import FormerNotation
+from evenslice.datasets.tables.notation import ENCODING, Notation
 from evenslice.errors import listing
 from evenslice.store.hashing import mix
 
+_NUMBERS = {float, int, np.float64, np.int64}
 _UNIT = re.compile(r"[%$€£¥]")
 
 
-def in_input_order(types: dict[str, str]) -> list[str]:
-    return sorted(types, key=lambda name: (types[name] == "category", name))
+@dataclass(frozen=True)
+class ColumnEncoder:
+    """A number or a date becomes itself, or NaN. A category becomes a hash of 48 bits."""
+
+    name: str
+    kind: str
+    notation: Notation
+    code_length: int = 0
+    # What its categories are hashed under, and what it is sorted by.
+    key: str = ""
+
+    def all(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
+        """The value of each text. Raises at a bad cell in the rows of this mask."""
+        column = column.under(self.notation)
+        if self.kind == "category":
+            values, wrong = self._hashed(column.category_hashes), np.zeros(len(column.texts), bool)
+            if self.code_length > 1:
+                wrong = matches(column.texts, self._short_code) & ~column.missing
+        else:
+            values = column.numbers if self.kind == "number" else column.dates
+            wrong = np.isnan(values) & ~column.missing
+        if wrong.any() and (wrong_rows := column.spread(wrong) & rows).any():
+            raise self._misread(column, wrong_rows, place)
+        return values
+
+    @cached_property
+    def one(self) -> Callable[[Any], float]:
+        """The value of a single cell of any type. It raises a built-in error at a bad one."""
+        remembered = lru_cache(maxsize=4_096, typed=True)(self._one)
+        if self.kind != "number":
+            return remembered
+        codes = set(map(self.notation.number, self.notation.missing))
+
+        def number(cell: Any) -> float:
+            # A number's text would be parsed back to the same number.
+            if type(cell) in _NUMBERS and cell not in codes and not math.isinf(cell):
+                return cell + 0.0 if cell == cell else math.nan
+            return remembered(cell)
+
+        return number
+
+    @cached_property
+    def missing_value(self) -> float:
+        return self._one("")
+
+    def _one(self, cell: Any) -> float:
+        text = tidy(self.notation.spell(cell))
+        is_missing = self.notation.is_missing(text)
+        if self.kind == "category":
+            if self.code_length > 1 and re.fullmatch(self._short_code, text) and not is_missing:
+                raise ValueError
+            return float(self._hashed(hash_categories([text], self.notation))[0])
+        parse = self.notation.number if self.kind == "number" else self.notation.date
+        if math.isnan(value := math.nan if is_missing else parse(text)) and not is_missing:
+            raise ValueError
+        return value
+
+    def _hashed(self, hashes: np.ndarray) -> np.ndarray:
+        return (mix(hashes, self.key) >> 16).astype(np.float64)
+
+    @property
+    def _short_code(self) -> str:
+        return rf"[0-9]{{1,{self.code_length - 1}}}([{self.notation.decimal}]0+)?"
+
+    def _misread(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> Misread:
+        first, count = int(rows.argmax()), int(rows.sum())
+        text, name, kind = column.text_at(first), self.name, self.kind
+        if kind == "category":
+            return Misread(
+                f'{place(first)}: "{text}" in column "{name}" has lost its leading zeros.',
+                "Export the column as text. If the code is right, lower code_length in the schema.",
+                "Keep the column as text; with pandas, read the file with dtype=str.",
+            )
+        what = f'{place(first)}: column "{name}" holds {kind}s, but "{text[:60]}" is not one.'
+        if count > 1:
+            others = pc.unique(column.only(rows).texts)[:4].to_pylist()
+            what += f" It has {count:,} such cells, like {listing(one[:30] for one in others)}."
+        to_train = (
+            f"{self._way_to_read(text)} If the column is really categories, set types: "
+            f"{{{name}: category}} (init --category); to leave it out, set ignore (init --ignore)."
+        )
+        example = f"1234{self.notation.decimal}5"
+        if kind == "date":
+            example = " or ".join(filter(None, ["2025-12-31", self.notation.date_format]))
+        return Misread(what, to_train, f"Write it like {example}, or leave it empty.")
+
+    def _way_to_read(self, text: str) -> str:
+        form, unit = self.notation.date_format, self.notation.unit
+        if self.kind == "date" and re.search(r"\d", text):
+            way = 'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y".'
+            return f'It does not fit "{form}". {way}' if form else way
+        if re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*", text.replace(unit or "", "")):
+            return (
+                "Set decimal or thousands (init --decimal, --thousands) to match how it is written."
+            )
+        if sign := _UNIT.search(text):
+            if not unit:
+                return (
+                    f'If all its values are in {sign[0]}, set units: {{{self.name}: "{sign[0]}"}}.'
+                )
+            if sign[0] not in unit:
+                return f"The column is in {unit}. Convert its values to one unit."
+        return "Correct it, or list it under missing (init --missing=TEXT) if it means no value."
+
+
+def encoders_of(
+    description: Mapping[str, Any], settings: Dataset | None = None
+) -> list[ColumnEncoder]:
+    """In the order of an input. Only a description of an earlier encoding needs the settings."""
+    encoders, version = [], description.get("encoding", 1)
+    for name, kind in description["types"].items():
+        if version == ENCODING:
+            notation, key = notation_in(description["notation"], name), caseless(name)
+        else:
+            assert settings is not None
+            notation, key = _former_notation(settings, name, kind, version), name
+        length = description["code_lengths"].get(name, 0)
+        encoders.append(ColumnEncoder(name, kind, notation, length, key))
+    return sorted(encoders, key=lambda one: (one.kind == "category", one.key, one.name))
+
+
+def notation_in(stored: Mapping[str, Any], name: str) -> Notation:
+    marks = tuple(stored["missing"]), stored["decimal"], stored["thousands"]
+    return Notation(*marks, stored["date_formats"].get(name), stored["units"].get(name))
+
+
+def _former_notation(settings: Dataset, name: str, kind: str, version: int) -> Notation:
+    marks = tuple(settings.missing), settings.decimal, settings.thousands, settings.date_format
+    notation = FormerNotation(*marks, settings.units.get(name), version)
+    if kind == "date" and version == 1:
+        no_dates = (text for text in settings.missing if math.isnan(notation.date(text)))
+        return replace(notation, missing=tuple(no_dates))
+    return notation
 
 
 @dataclass
@@ -38,55 +180,14 @@ class Encoded:
         return total
 
 
-def encode(cells: Cells, types: dict[str, str], rows: np.ndarray, problems: Problems) -> Encoded:
-    """Bad cells are reported only in the rows of the mask `rows`."""
-    columns = []
-    for name in progress.tracked("Encoding columns", in_input_order(types)):
+def encode(
+    cells: Cells, encoders: list[ColumnEncoder], rows: np.ndarray, predicting: bool = False
+) -> Encoded:
+    """Names every column that has a bad cell in the rows of this mask."""
+    columns, problems = [], Problems(predicting)
+    for encoder in progress.tracked("Encoding columns", encoders):
         with problems.collected():
-            columns.append(
-                (cells[name], checked_values(cells[name], types[name], rows, cells.place))
-            )
+            column = cells[encoder.name].under(encoder.notation)
+            columns.append((column, encoder.all(column, rows, cells.place)))
+    problems.raise_any()
     return Encoded(columns)
-
-
-def checked_values(
-    column: Column, kind: str, rows: np.ndarray, place: Callable[[int], str]
-) -> np.ndarray:
-    """The column's values. Raises at the first cell that is not missing and does not parse."""
-    values = column.values(kind)
-    wrong = np.isnan(values) & ~column.missing
-    if not wrong.any() or not (wrong_rows := column.spread(wrong) & rows).any():
-        return values
-    first, count = int(wrong_rows.argmax()), int(wrong_rows.sum())
-    text, name = column.text_at(first), column.name
-    what = f'{place(first)}: column "{name}" holds {kind}s, but "{text[:60]}" is not one.'
-    if count > 1:
-        others = pc.unique(column.texts.filter(column.used_by(wrong_rows)))[:4].to_pylist()
-        what += f" It has {count:,} such cells, like {listing(one[:30] for one in others)}."
-    to_train = (
-        f"{_way_to_read(column, kind, text)} If the column is really categories, set types: "
-        f"{{{name}: category}} (init --category); to leave it out, set ignore (init --ignore)."
-    )
-    raise Misread(what, to_train, f"Write it like {_example(column, kind)}, or leave it empty.")
-
-
-def _way_to_read(column: Column, kind: str, text: str) -> str:
-    form, unit = column.notation.date_format, column.notation.unit
-    if kind == "date":
-        way = 'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y".'
-        return f'It does not fit "{form}". {way}' if form else way
-    if re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*", text.replace(unit or "", "")):
-        return "Set decimal or thousands (init --decimal, --thousands) to match how it is written."
-    if sign := _UNIT.search(text):
-        if not unit:
-            return f'If all its values are in {sign[0]}, set units: {{{column.name}: "{sign[0]}"}}.'
-        if sign[0] not in unit:
-            return f"The column is in {unit}. Convert its values to one unit."
-    return "Correct it, or list it under missing (init --missing=TEXT) if it means no value."
-
-
-def _example(column: Column, kind: str) -> str:
-    if kind == "date":
-        form = column.notation.date_format
-        return f"2025-12-31 or {form}" if form else "2025-12-31"
-    return f"1234{column.notation.decimal}5"

@@ -1,5 +1,6 @@
 """The inputs of a table's surviving rows, and the further columns that are stored beside them."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -8,93 +9,117 @@ import pandas as pd
 import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import progress
-from evenslice.datasets.problems import Problems
-from evenslice.datasets.source import GROUP, NO_VALUE, Inputs
+from evenslice.datasets.formats.names import Names
+from evenslice.datasets.guessing.doubts import doubts_on_feature, doubts_on_label
+from evenslice.datasets.guessing.roles import FREE_TEXT
+from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, StoredNotation
 from evenslice.datasets.tables.cells import Cells
-from evenslice.datasets.tables.encoding import checked_values, encode
-from evenslice.datasets.tables.inference import examine, infer_type, lookalikes
+from evenslice.datasets.tables.encoding import ColumnEncoder, encode, encoders_of, notation_in
+from evenslice.datasets.tables.notation import ENCODING
+from evenslice.datasets.tables.schema import BY_CONFIG, Schema
 from evenslice.errors import EvensliceError, listing
 
 # The columns that placement reads, by role. None stands for the table's only date column.
 Extras = dict[str, list[Any]]
 
 
-def feature_names(cells: Cells, settings: Dataset) -> list[str]:
-    others = {settings.label, settings.id, settings.subject, settings.split, *settings.ignore}
-    names = cells.columns if settings.features is None else settings.features
-    return sorted({name for name in names if name not in others})
+def mask_of(cells: Cells, kept: pd.DataFrame) -> np.ndarray:
+    surviving = np.zeros(len(cells), bool)
+    surviving[kept.index] = True
+    return surviving
 
 
-def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, extras: Extras) -> Inputs:
-    surviving, training = _masks(cells, kept)
-    declared = dict.fromkeys(settings.units, "number") | settings.types
-    found = {
-        name: examine(cells[name], training, declared.get(name))
-        for name in progress.tracked("Examining columns", feature_names(cells, settings))
+def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema) -> Inputs:
+    types, surviving, positions = schema.types, mask_of(cells, kept), kept.index.to_numpy()
+    # An unreadable column is left out, unless the config asks for it: then this says why not.
+    for name in set(settings.features or ()) - set(settings.ignore):
+        cells[name].only(surviving).texts  # noqa: B018
+    left_out = {
+        n: c.because for n, c in schema.columns.items() if c.because not in {None, BY_CONFIG}
     }
-    types = {name: findings.kind for name, findings in found.items() if findings.kind}
     if not types:
+        reasons = [f'"{name}" is left out ({why}).' for name, why in left_out.items()][-8:]
+        if FREE_TEXT in left_out.values():
+            reasons.append("evenslice does not learn from text: turn it into columns of numbers.")
         raise EvensliceError(
-            f"{settings.source} has no column left to learn from: each is empty, ignored or has "
-            "another role."
+            " ".join([f"{settings.source} has no column to learn from.", *reasons])
         )
-    problems, positions = Problems(), kept.index.to_numpy()
-    encoded = encode(cells, types, surviving, problems)
-    problems.raise_any()
+    lengths = {n: length for n in types if (length := schema.columns[n].code_length)}
+    notation = _notation(schema, list(types))
+    description = {"types": types, "code_lengths": lengths, "notation": notation}
+    encoded = encode(cells, encoders_of(description | {"encoding": ENCODING}), surviving)
     numbers = sum(kind != "category" for kind in types.values())
-    inputs = Inputs(
+    remarks = [*doubts_on_label(cells[str(settings.label)].only(surviving))]
+    for column, _ in encoded.columns:
+        remarks += doubts_on_feature(column.only(surviving), types[column.name])
+    return Inputs(
         {"kind": "table", "shape": [len(types)], "numbers": numbers},
         "float64",
         encoded.hashes()[positions],
         lambda rows: encoded.rows(positions[rows]),
         types=types,
-        code_lengths={name: one.code_length for name, one in found.items() if one.code_length},
-        notes=[note for findings in found.values() for note in findings.notes],
-        witnesses={
-            name: found[name].witnesses or []
-            for name in types
-            if name not in declared or found[name].witnesses
-        },
+        code_lengths=lengths,
+        notation=notation,
+        schema=schema,
+        notes=[*_notes_on(left_out, settings)],
+        remarks=[*remarks, *_remarks_on_new_columns(cells, settings, schema)],
     )
-    if any(findings.witnesses is None for findings in found.values()):
-        inputs.witnesses = None
-    return with_extra_columns(inputs, cells, kept, settings, extras)
 
 
-def _masks(cells: Cells, kept: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the source's rows survive, and which of them are for training."""
-    surviving, training = np.zeros((2, len(cells)), bool)
-    surviving[kept.index] = True
-    training[kept.index] = (kept["split"] == "train").to_numpy()
-    return surviving, training
+def _notation(schema: Schema, names: list[str]) -> StoredNotation:
+    return StoredNotation(
+        missing=schema.missing,
+        decimal=schema.decimal,
+        thousands=schema.thousands,
+        units={name: unit for name in names if (unit := schema.columns[name].unit)},
+        date_formats={name: form for name in names if (form := schema.columns[name].date_format)},
+    )
 
 
-def with_extra_columns(
-    inputs: Inputs, cells: Cells, kept: pd.DataFrame, settings: Dataset, extras: Extras
-) -> Inputs:
-    """Adds the groups that are binned, and the likelihoods and dates that placement reads."""
-    if not settings.bins and not any(extras.values()):
-        return inputs
-    surviving, training = _masks(cells, kept)
+def _notes_on(left_out: dict[str, Any], settings: Dataset) -> Iterator[str]:
+    """On the columns that the user may expect the model to see."""
+    ignored, listed = Names(settings.ignore), Names(settings.features or left_out)
+    for name, because in sorted(left_out.items()):
+        if listed.find(name) and not ignored.find(name):
+            yield f'Column "{name}" is left out ({because}). To use it, give it a type under types.'
+
+
+def _remarks_on_new_columns(cells: Cells, settings: Dataset, schema: Schema) -> Iterator[str]:
+    known = Names([*schema.columns, *settings.ignore])
+    if new := [name for name in cells.grids[0].columns if not known.find(name)]:
+        yield (
+            f"The model does not see {listing(new)}, which the schema lacks. To use a new column, "
+            "give it a type under types, and add it to features if the config has that key."
+        )
+
+
+def extra_columns(
+    cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema, extras: Extras
+) -> dict[str, Any]:
+    """The groups that are binned, and the likelihoods and dates that placement reads."""
+    columns, surviving = dict[str, Any](), mask_of(cells, kept)
+    stored, spelling = _notation(schema, list(schema.columns)), Names(schema.columns).spelling
+
+    def values_of(name: str, kind: str) -> np.ndarray:
+        encoder = ColumnEncoder(name, kind, notation_in(stored, spelling(name)))
+        return cells[name].spread(encoder.all(cells[name], surviving, cells.place), kept.index)
+
     for name, cuts in settings.bins.items():
-        values = checked_values(cells[name], "number", surviving, cells.place)
+        values = values_of(name, "number")
         bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values, "right"))
-        names = pa.array([*_bin_names(cuts), NO_VALUE]).take(cells[name].spread(bins, kept.index))
-        inputs.columns[GROUP + name] = pd.array(names, dtype="str")
+        names = pa.array([*_bin_names(cuts), NO_VALUE]).take(bins)
+        columns[GROUP + name] = pd.array(names, dtype="str")
     for role, kind in [("likelihood", "number"), ("date", "date")]:
         for given in extras.get(role, []):
-            column = cells[given or _only_date_column(cells, training, settings, inputs)]
-            values = column.spread(checked_values(column, kind, surviving, cells.place))
-            unusable = training & (np.isnan(values) | ((values < 0) & (role == "likelihood")))
-            if unusable.any():
+            name = given or _only_date_column(settings, schema)
+            columns[f"{role}:{given or ''}"] = values = values_of(name, kind)
+            unusable = np.isnan(values) | ((values < 0) & (role == "likelihood"))
+            if len(rows := kept.index[unusable & (kept["split"] == "train").to_numpy()]):
                 needed = "a date" if kind == "date" else "a number, zero or more"
                 raise EvensliceError(
-                    f"{cells.place(int(unusable.argmax()))}: placement needs {needed} in "
-                    f'column "{column.name}".'
+                    f'{cells.place(rows.min())}: placement needs {needed} in column "{name}".'
                 )
-            inputs.columns[f"{role}:{given or ''}"] = values[kept.index]
-    return inputs
+    return columns
 
 
 def _bin_names(cuts: list[float]) -> list[str]:
@@ -103,14 +128,14 @@ def _bin_names(cuts: list[float]) -> list[str]:
     return [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
 
 
-def _only_date_column(cells: Cells, training: np.ndarray, settings: Dataset, inputs: Inputs) -> str:
-    columns = cells.columns.values()
-    dates = [column.name for column in columns if infer_type(column, training) == "date"]
-    if len(dates) != 1:
+def date_columns(schema: Schema) -> list[str]:
+    """The features that are dates, or else any columns that are."""
+    dates = [name for name, column in schema.columns.items() if column.type == "date"]
+    return [name for name in dates if schema.columns[name].role == "feature"] or dates
+
+
+def _only_date_column(settings: Dataset, schema: Schema) -> str:
+    if len(dates := date_columns(schema)) != 1:
         found = f"the date columns {listing(dates)}" if dates else "no date column"
         raise EvensliceError(f"by-date: {settings.source} has {found}. Set the arm's date.")
-    # Among fewer rows, another column with a few dates could become a second date column.
-    for column in (column for column in columns if column.name not in dates):
-        if lookalikes(column, column.used_by(training) & ~column.missing)[1].any():
-            inputs.witnesses = None
     return dates[0]

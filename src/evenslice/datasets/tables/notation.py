@@ -1,141 +1,136 @@
-"""How numbers, dates and categories are written, and their values, for whole arrays of text."""
+"""What a cell's text means as a number, a date or a category. Nothing else decides that."""
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.errors import EvensliceError
+from evenslice.datasets.formats.grid import Values
+from evenslice.datasets.formats.names import caseless
+from evenslice.datasets.formats.spelling import plain_number, spell, spell_all
 
-Texts: TypeAlias = pa.Array | pa.ChunkedArray
-# The way from cells and pixels to inputs. A model predicts with the one that it was trained with.
-# 2: the category 3.0 is 3, a date can be listed as missing, deep images use their own range,
-# and Waterbirds are squashed.
-ENCODING = 2
+# The way from cells and pixels to inputs. A model predicts with the one that it was trained with,
+# and `former.py` keeps the earlier ones.
+ENCODING = 3
+MICROSECONDS_A_DAY = 86_400e6
+DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
 
-_ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}([T ].*)?"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-LIKE_A_DATE = (
-    rf"(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}(\d\d)?|\d{{1,2}}[-/. ]+{_MONTH}[-/., ]+\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}},? \d{{4}})([T, ].*)?"
-)
-LIKE_A_NUMBER = (
-    r"[-+\x{2212}(<>$€£¥' ]*[.,]?\d[\d.,' \x{a0}\x{202f}\x{2019}]*([eE][-+]?\d+)?[-%)$€£¥ ]*"
-)
-_MICROSECONDS_A_DAY = 86_400e6
+_EXCEL_ERRORS = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+_FLAGS = {"true": "1", "false": "0"}
+_INFINITE_DATES = {"infinity": "9999-12-31", "-infinity": "0001-01-01"}
+_SIGNS = str.maketrans("\N{MINUS SIGN}\xa0\u202f\u2019", "-  '")
+_ISO_DATE = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ] *(\d\d?)(.*))?", re.ASCII | re.I)
+# Not 007 or 3e4, which are codes.
+_NUMERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d{1,3})?", re.ASCII)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def folded(text: str, decimal: str = ".") -> str:
+    """The key under which two categories, labels or group values are the same.
+
+    Letter case, outer spaces and Unicode form do not count, and 1, 1.0 and true are one value.
+    """
+    key = caseless(text)
+    if not key[-1:].isdigit() and key[-1:] != "z":
+        return _FLAGS.get(key, key)
+    if (decimal == "." or "." not in key) and _NUMERAL.fullmatch(key.replace(decimal, ".")):
+        return plain_number(Decimal(key.replace(decimal, "."))).replace(".", decimal)
+    with suppress(ValueError, OverflowError):
+        return spell(_iso_moment(key))
+    return key
 
 
 @dataclass(frozen=True)
 class Notation:
+    """How a column is written. Its methods take a text without outer spaces."""
+
     missing: tuple[str, ...] = ()
     decimal: str = "."
     thousands: str | None = None
     date_format: str | None = None
     unit: str | None = None
-    encoding: int = ENCODING
 
     @classmethod
-    def of(cls, settings: Dataset, column: str, encoding: int = ENCODING) -> "Notation":
+    def of(cls, settings: Dataset) -> "Notation":
         marks = settings.decimal, settings.thousands, settings.date_format
-        return cls(tuple(settings.missing), *marks, settings.units.get(column), encoding)
+        return cls(tuple(settings.missing), *marks)
+
+    def spell(self, value: Any) -> str:
+        return spell(value, self.decimal)
+
+    def spell_all(self, values: Values) -> pa.ChunkedArray:
+        return spell_all(values, self.decimal)
+
+    @cached_property
+    def missing_pattern(self) -> str:
+        """For Python and Arrow alike. A listed -999 also matches -999.0, as an export may put it."""
+        words = [re.escape(text.strip()) for text in ["", *self.missing, *_EXCEL_ERRORS]]
+        for key in (folded(text, self.decimal) for text in self.missing):
+            if re.fullmatch(r"-?[\d.,]+", key):
+                zeros = "0*" if self.decimal in key else f"([{self.decimal}]0+)?"
+                words.append(re.escape(key) + zeros)
+            elif _ISO_DATE.fullmatch(key):
+                words.append(re.escape(key) + r"([T ]00:00:00(\.0+)?)?")
+        return f"(?i:{'|'.join(words)})"
+
+    def is_missing(self, text: str) -> bool:
+        return bool(re.fullmatch(self.missing_pattern, text))
+
+    def category(self, text: str) -> str:
+        return "" if self.is_missing(text) else folded(text, self.decimal)
+
+    def number(self, text: str) -> float:
+        """NaN if it is none. A duration is its number of days."""
+        text = self.without_unit(text.translate(_SIGNS))
+        if self._number.fullmatch(text):
+            number = float(text.replace(self.thousands or "", "").replace(",", "."))
+            return number + 0.0 if math.isfinite(number) else math.nan  # -0.0 + 0.0 is 0.0
+        if re.fullmatch(DURATION, text):
+            with suppress(ValueError, OverflowError):
+                return float(spell(pd.Timedelta(text)))
+        return float(_FLAGS.get(text.lower(), "nan"))
+
+    @cached_property
+    def _number(self) -> re.Pattern[str]:
+        point, whole = re.escape(self.decimal), r"\d+"
+        if self.thousands:
+            whole = rf"(\d+|\d{{1,3}}([{self.thousands}]\d{{3}})+)"
+        return re.compile(rf"[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?", re.ASCII)
+
+    def without_unit(self, text: str) -> str:
+        """The unit may stand before or after the number. Accountants write -5 as (5)."""
+        if not self.unit:
+            return text
+        sign = rf"\s*{re.escape(self.unit)}\s*"
+        text = re.sub(rf"^([-+(]?){sign}|{sign}(\)?)$", r"\1\2", text)
+        return f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else text
+
+    def date(self, text: str) -> float:
+        """Days since 1970, in UTC. NaN if it is no date."""
+        if self.date_format:
+            with suppress(ValueError):
+                return _days(datetime.strptime(text, self.date_format))
+        with suppress(ValueError):
+            return _days(_iso_moment(_INFINITE_DATES.get(text.lower(), text)))
+        return math.nan
 
 
-def matches(texts: Texts, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"), bool)
+def _iso_moment(text: str) -> datetime:
+    if not (found := _ISO_DATE.fullmatch(text)):
+        raise ValueError
+    year, month, day, hour, rest = found.groups("")
+    rest = rest.upper().replace("UTC", "Z").replace(" ", "")
+    return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}")
 
 
-def is_missing(texts: Texts, notation: Notation) -> np.ndarray:
-    return np.asarray(pc.is_in(texts, pa.array(["", *notation.missing], texts.type)), bool)
-
-
-def only(texts: Texts, kept: np.ndarray) -> Texts:
-    """Null where not `kept`."""
-    return texts if kept.all() else pc.if_else(pa.array(kept), texts, None)
-
-
-def parse_numbers(texts: Texts, notation: Notation) -> np.ndarray:
-    """NaN for whatever is null or not a number."""
-    parsed = _cast(texts, pa.float64()) if notation.decimal == "." else None
-    if parsed is None:
-        parsed = _plain_numbers(texts, notation).cast(pa.float64())
-    numbers = parsed.to_numpy(zero_copy_only=False) + 0.0  # -0.0 + 0.0 is 0.0
-    numbers[~np.isfinite(numbers)] = np.nan
-    return numbers
-
-
-def _cast(texts: Texts, kind: pa.DataType) -> Texts | None:
-    """Arrow is quick to convert, but slow to fail, so a few cells go first."""
-    with suppress(pa.ArrowInvalid):
-        texts[:200].cast(kind)
-        return texts.cast(kind)
-    return None
-
-
-def _plain_numbers(texts: Texts, notation: Notation) -> Texts:
-    point, whole = re.escape(notation.decimal), r"\d+"
-    if not pc.all(pc.string_is_ascii(texts)).as_py():
-        texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
-        texts = pc.replace_substring_regex(texts, r"[\x{a0}\x{202f}]", " ")
-    if notation.thousands:
-        whole = rf"(\d+|\d{{1,3}}([{notation.thousands}]\d{{3}})+)"
-    pattern = rf"^[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
-    texts = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
-    if notation.thousands:
-        texts = pc.replace_substring(texts, notation.thousands, "")
-    return texts if notation.decimal == "." else pc.replace_substring(texts, ",", ".")
-
-
-def without_unit(texts: Texts, unit: str) -> Texts:
-    """The unit may stand before or after the number. Accountants write -5 as (5)."""
-    sign = rf"[\s\x{{a0}}\x{{202f}}]*\Q{unit}\E[\s\x{{a0}}\x{{202f}}]*"
-    texts = pc.replace_substring_regex(texts, rf"^([-+(\x{{2212}}]?){sign}|{sign}(\)?)$", r"\1\2")
-    return pc.replace_substring_regex(texts, r"^\((.*)\)$", r"-\1")
-
-
-def parse_dates(texts: Texts, notation: Notation) -> np.ndarray:
-    """Days since 1970, in UTC; NaN for whatever is not a date."""
-    days = np.full(len(texts), np.nan)
-    if (is_iso := matches(texts, _ISO_DATE)).any():
-        days[is_iso] = _iso_days(texts.filter(is_iso))
-    if form := notation.date_format:
-        # pandas is slow to refuse a text, and would read "now" as a date.
-        may_fit = np.asarray(pc.match_substring_regex(texts, r"\d"), bool)
-        for mark in set(re.sub(r"%.|\w|\s", "", form)):
-            may_fit = may_fit & np.asarray(pc.match_substring(texts, mark), bool)
-        try:
-            written = _days(texts.filter(may_fit), form)
-        except (ValueError, re.error) as error:
-            raise EvensliceError(f"date_format: {error}. Write it like %d/%m/%Y.") from None
-        days[may_fit] = np.where(np.isnan(written), days[may_fit], written)
-    return days
-
-
-def _iso_days(texts: Texts) -> np.ndarray:
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        if (stamps := _cast(texts, kind)) is not None:
-            return np.asarray(stamps.cast(pa.int64())) / _MICROSECONDS_A_DAY
-    return _days(texts, "ISO8601")
-
-
-def _days(texts: Texts, form: str) -> np.ndarray:
-    cells = pd.Series(texts, dtype="str")
-    times = pd.to_datetime(cells, format=form, utc=True, errors="coerce").dt.tz_localize(None)
-    stamps = times.to_numpy("datetime64[us]")
-    return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / _MICROSECONDS_A_DAY)
-
-
-def as_categories(texts: Texts, notation: Notation) -> Texts:
-    """One spelling for missing values, for each boolean, and for each whole number."""
-    missing = is_missing(texts, notation)
-    whole = rf"(-?\d+){re.escape(notation.decimal)}0+"
-    if matches(texts, f"(?i:true|false)|{whole}").any():
-        texts = pc.if_else(matches(texts, "(?i:true|false)"), pc.utf8_lower(texts), texts)
-        if notation.encoding > 1:
-            texts = pc.replace_substring_regex(texts, f"^{whole}$", r"\1")
-    return pc.if_else(missing, pa.scalar("", texts.type), texts) if missing.any() else texts
+def _days(moment: datetime) -> float:
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // _MICROSECOND / MICROSECONDS_A_DAY

@@ -1,29 +1,27 @@
-"""The values that a table's training records have, so that `predict` can warn of other ones.
+"""What a table's training records are like, so that every prediction can warn of other values.
 
-A number counts by its sign and power of two. Values are hashed, and one that only a few subjects
-have is left out.
+Values are hashed, and one that only a few subjects have is left out. A number counts by its sign
+and power of two.
 """
 
+import math
 import warnings
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.splits import TRAIN, split_codes
-from evenslice.datasets.tables.columns import Column, category_values
-from evenslice.datasets.tables.encoding import in_input_order
-from evenslice.store import tables
-from evenslice.store.columns import read_shared
-from evenslice.store.hashing import hash_strings, mix
+from evenslice.datasets.tables.encoding import ColumnEncoder, encoders_of
+from evenslice.store.hashing import mix
 
 FEWEST_SUBJECTS = 5
 MOST_VALUES = 1_000
-# The values are those of the subjects with the lowest hashes, up to about this many cells.
-MOST_CELLS = 5_000_000
+# A number is unusual if it lies beyond the training records' by about this factor.
+MARGIN = 4
+# From this many rows on, a call's shares of missing and rare values mean something.
+MANY_ROWS = 20
+# By column: the hashed `values`; the shares of cells that are `other` or `missing`; whether the
+# model knows missing cells, `has_missing`; and for numbers a coarse `range`.
 Seen = dict[str, dict[str, Any]]
 
 
@@ -31,81 +29,107 @@ class DataWarning(UserWarning):
     """The records to predict differ from those that the model was trained on."""
 
 
-def seen_values(records: str | Path) -> Seen:
-    """From a records file. By column: `values`, and the shares that are `other` or `missing`."""
-    types = tables.read_description(records)["types"]
-    if not types:
-        return {}
-    index = tables.read_table(records, ["split", "subject_hash"])
-    rows = np.flatnonzero(split_codes(index["split"]) == TRAIN)
-    subjects = index["subject_hash"].to_numpy()[rows]
-    chosen = np.sort(np.argsort(subjects, kind="stable")[: MOST_CELLS // len(types)])
-    return seen_in(records, rows[chosen])
-
-
-def seen_in(records: str | Path, rows: np.ndarray) -> Seen:
-    """As `seen_values`, for the records at these ascending positions."""
-    if not (types := tables.read_description(records)["types"]):
-        return {}
-    inputs = storage.read_inputs(records, rows)
-    subjects = read_shared(str(records), ["subject_hash"])["subject_hash"].to_numpy()[rows]
+def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, Any]) -> Seen:
+    """From the inputs of some training rows, and the hashes of their subjects."""
     seen = {}
-    for position, name in enumerate(in_input_order(types)):
-        missing = _is_missing(inputs[:, position], name, types[name])
-        keys = _keys(inputs[~missing, position], name, types[name])
-        one_for_each_subject = np.unique(mix(keys) + subjects[~missing], return_index=True)[1]
+    for position, encoder in enumerate(encoders_of(description) if len(inputs) else ()):
+        missing = _is_missing(inputs[:, position], encoder)
+        present, holders = inputs[~missing, position], subjects[~missing]
+        keys = _keys(present, encoder)
+        one_for_each_subject = np.unique(mix(keys) + holders, return_index=True)[1]
         values, owners = np.unique(keys[one_for_each_subject], return_counts=True)
         commonest = np.argsort(-owners, kind="stable")[:MOST_VALUES]
         values = np.sort(values[commonest[owners[commonest] >= FEWEST_SUBJECTS]])
-        seen[name] = {
+        seen[encoder.name] = {
             "values": values.tolist(),
             "other": round(float(np.isin(keys, values, invert=True).sum() / len(inputs)), 1),
             "missing": round(float(missing.mean()), 1),
+            "has_missing": len(np.unique(subjects[missing])) >= FEWEST_SUBJECTS,
         }
+        if encoder.kind == "number" and len(np.unique(holders)) >= 2 * FEWEST_SUBJECTS:
+            seen[encoder.name]["range"] = [
+                0.0 - _limit(-present, holders),
+                _limit(present, holders),
+            ]
     return seen
 
 
-def _is_missing(values: np.ndarray, name: str, kind: str) -> np.ndarray:
-    if kind != "category":
-        return np.isnan(values)
-    return np.asarray(values == category_values(hash_strings(pa.array([""])), name))
+def _limit(numbers: np.ndarray, subjects: np.ndarray) -> float:
+    """Zero or a power of two, well above the numbers of all but a few subjects."""
+    order = np.argsort(-numbers, kind="stable")
+    firsts = np.sort(np.unique(subjects[order], return_index=True)[1])
+    highest = float(np.clip(numbers[order[firsts[FEWEST_SUBJECTS - 1]]], -1e300, 1e300))
+    power = math.ldexp(1, math.frexp(highest)[1])
+    return power * MARGIN if highest > 0 else -power / 2 / MARGIN if highest < 0 else 0.0
 
 
-def _keys(values: np.ndarray, name: str, kind: str) -> np.ndarray:
-    if kind == "category":
+def _is_missing(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
+    return np.isnan(values) | (values == encoder.missing_value)
+
+
+def _keys(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
+    if encoder.kind == "category":
         return values.astype(np.uint64)
     # Later dates are to be expected, so all dates count as one.
     magnitudes = np.ascontiguousarray(values).view(np.uint64) >> 52
-    return mix(magnitudes * np.uint64(kind == "number"), name) >> 16
+    return mix(magnitudes * np.uint64(encoder.kind == "number"), encoder.name) >> 16
 
 
-def warn_of_differences(source: str, column: Column, kind: str, seen: Seen) -> None:
-    # A model of version 0.1 stored no values, so for it only missing cells can be warned of.
-    usual = seen.get(column.name, {"values": [], "other": 1.0, "missing": 0.0})
-    known = np.array(usual["values"], np.uint64)
-    new = ~column.missing & ~np.isin(_keys(column.values(kind), column.name, kind), known)
-    missing, other = (float(column.spread(mask).mean()) for mask in (column.missing, new))
-    examples = column.texts.filter(new)[:MOST_VALUES]
-    if missing > max(0.5, usual["missing"] + 0.25):
-        what = f"is missing in {missing:.0%} of the rows"
-    elif kind == "category" and (respelt := _known_in_another_case(examples, column.name, known)):
-        what = f'has "{respelt[0]}" where the training records have "{respelt[1]}"'
-    elif other > 0 and other + missing > max(0.5, usual["other"] + usual["missing"] + 0.25):
-        unusual = "values" if kind == "category" else "numbers of a size"
-        what = (
-            f"has {unusual} that few or no training records have, such as "
-            f'"{examples[0].as_py()[:60]}", in {other:.0%} of the rows'
-        )
-    else:
-        return
-    message = f'{source}: column "{column.name}" {what}. The predictions may be poor.'
-    warnings.warn(message, DataWarning, stacklevel=2)
+class ColumnCheck:
+    """Compares a column's encoded values with those of the training records."""
+
+    def __init__(self, encoder: ColumnEncoder, seen: Seen) -> None:
+        # An early model stored no values, so for it only missing cells can be warned of.
+        usual = seen.get(encoder.name, {"values": [], "other": 1.0, "missing": 0.0})
+        self.encoder, self.other, self.missing = encoder, usual["other"], usual["missing"]
+        self.known = np.array(usual["values"], np.uint64)
+        self.low, self.high = usual.get("range", (-math.inf, math.inf))
+        self.has_missing = usual.get("has_missing", usual["missing"] > 0)
+        # Where many training records had a rare value, one more is no surprise.
+        is_closed = encoder.kind == "category" and self.other == 0
+        self.categories = set(usual["values"]) if is_closed else None
+
+    def is_missing(self, value: float) -> bool:
+        return value != value or value == self.encoder.missing_value
+
+    def is_usual(self, value: float) -> bool:
+        if self.is_missing(value):
+            return bool(self.has_missing)
+        if self.categories is not None:
+            return value in self.categories
+        return bool(self.low <= value <= self.high)
+
+    def warn(self, source: str, values: np.ndarray, text_at: Callable[[int], str]) -> None:
+        """At most once. `values` has an entry for each row."""
+        missing = _is_missing(values, self.encoder)
+        rare = ~missing & ~np.isin(_keys(values, self.encoder), self.known)
+        is_large = len(values) >= MANY_ROWS
+        is_shifted = (rare | missing).mean() > max(0.5, self.other + self.missing + 0.25)
+        if self.categories is None and not (is_large and is_shifted):
+            rare = (values < self.low) | (values > self.high)
+        is_emptied = is_large and missing.mean() > max(0.5, self.missing + 0.25)
+        findings = []
+        if rare.any():
+            unusual = "values" if self.encoder.kind == "category" else "numbers of a size"
+            example = text_at(int(rare.argmax()))[:60]
+            findings.append(
+                f'has {unusual} that few or no training records have, such as "{example}", in '
+                f"{_rows(rare)}"
+            )
+        if is_emptied or (missing.any() and not self.has_missing):
+            findings.append(f"is missing in {_rows(missing)}, which is unusual in training")
+        if findings:
+            warn(f'{source}: column "{self.encoder.name}" {", and ".join(findings)}.')
 
 
-def _known_in_another_case(texts: pa.Array, name: str, known: np.ndarray) -> tuple[str, str] | None:
-    for recase in (pc.utf8_lower, pc.utf8_upper, pc.utf8_capitalize, pc.utf8_title):
-        recased = recase(texts)
-        keys = category_values(hash_strings(recased), name).astype(np.uint64)
-        if len(found := np.flatnonzero(np.isin(keys, known))):
-            return texts[found[0]].as_py(), recased[found[0]].as_py()
-    return None
+def warn_of_empty_rows(source: str, empty: np.ndarray) -> None:
+    if empty.any():
+        warn(f"{source}: every feature is missing in {_rows(empty)}.")
+
+
+def warn(message: str) -> None:
+    warnings.warn(f"{message} The predictions may be poor.", DataWarning, stacklevel=2)
+
+
+def _rows(mask: np.ndarray) -> str:
+    return f"{mask.sum():,} of {len(mask):,} rows" if len(mask) > 1 else "the one row"

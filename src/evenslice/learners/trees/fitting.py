@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evenslice.errors import EvensliceError
+from evenslice.learners.tally.rulers import fit_rulers
 from evenslice.learners.trees.rebalancing import class_costs, logit_offsets
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings
 from evenslice.learners.trees.vocabulary import fit_vocabulary, number_categories
@@ -56,7 +57,16 @@ def fit(
         "classes": np.array([classes], np.int64),
         "present": present.astype(np.int64),
         "base": base,
+        "typical": _typical(rows[:, :numbers], subjects),
     }
+
+
+def _typical(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """What stands in for a missing number where training had none, as LightGBM would take 0.
+
+    It is a rounded median, and so nobody's own value. NaN where the trees know missing numbers.
+    """
+    return np.where(np.isnan(numbers).any(0), np.nan, fit_rulers(numbers, subjects)[:, 0])
 
 
 def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -> dict[str, Any]:

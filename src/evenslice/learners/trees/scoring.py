@@ -14,6 +14,8 @@ class Scorer:
         self.numbers, self.classes = int(arrays["numbers"][0]), int(arrays["classes"][0])
         self.vocabulary, self.present = arrays["vocabulary"], arrays["present"]
         self.base, self.threads, self.booster = arrays["base"], threads, None
+        # Trees of an earlier release have no typical values.
+        self.typical = arrays.get("typical", np.nan)
         if len(arrays["trees"]):
             import lightgbm
 
@@ -24,6 +26,10 @@ class Scorer:
         seen = np.zeros((len(rows), len(self.present))) + self.base
         if self.booster and len(rows):
             coded = number_categories(rows, self.numbers, self.vocabulary)
+            if (missing := np.isnan(numbers := coded[:, : self.numbers])).any():
+                coded = np.hstack(
+                    [np.where(missing, self.typical, numbers), coded[:, self.numbers :]]
+                )
             added = self.booster.predict(
                 coded, raw_score=True, num_threads=self.threads, verbosity=-1
             )

@@ -1,0 +1,59 @@
+"""Data frames: those of pandas, and any that Arrow can take, such as those of polars."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evenslice.datasets.formats.grid import Grid, Values
+from evenslice.datasets.formats.names import column_names
+
+_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+
+
+def is_frame(given: Any) -> bool:
+    return hasattr(given, "__arrow_c_stream__") and not isinstance(given, pd.Series)
+
+
+def frame_grid(source: str, frame: Any) -> Grid:
+    """A named index of pandas is a column."""
+    if isinstance(frame, pd.DataFrame):
+        named = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(named) if named else frame
+        header, columns = list(frame), [_values(cells) for _, cells in frame.items()]
+    else:
+        frame = _with_range_index(pa.table(frame))
+        header, columns = frame.column_names, list(map(_decoded, frame.columns))
+    by_name = dict(zip(column_names(source, list(map(str, header))), columns, strict=True))
+    by_name.pop("__index_level_0__", None)
+    return Grid(by_name, f"{source}, row", np.arange(1, len(frame) + 1))
+
+
+def _values(cells: pd.Series) -> Values:
+    """Python objects, sparse arrays and the like have no Arrow type."""
+    if cells.dtype != "object":
+        with suppress(pa.ArrowException):
+            return _decoded(pa.table({"cells": pa.array(cells, from_pandas=True)})[0])
+    return list(cells.array)
+
+
+def _with_range_index(table: pa.Table) -> pa.Table:
+    """pandas stores an index that counts up only as its start and step."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in {None, *table.column_names}:
+            numbers = np.arange(index["start"], index["stop"], index["step"])
+            if len(numbers) == len(table):
+                return table.append_column(str(index["name"]), pa.array(numbers))
+    return table
+
+
+def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without dictionaries and views, which many of Arrow's functions do not take."""
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        plain = _VIEWS.get(str(kind.value_type), kind.value_type)
+        parts = [chunk.dictionary.cast(plain).take(chunk.indices) for chunk in values.chunks]
+        return pa.chunked_array(parts, plain)
+    return values.cast(_VIEWS[str(kind)]) if str(kind) in _VIEWS else values

@@ -1,0 +1,87 @@
+"""From a file of text, packed or not, to UTF-8."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from evenslice.config.base import MOST_LINE_LENGTH
+from evenslice.datasets import progress
+from evenslice.datasets.problems import Misread
+from evenslice.errors import EvensliceError, listing
+
+BLOCK_LENGTH = 4 << 20
+
+
+def read_utf8(path: Path, encoding: str) -> bytearray:
+    """Without byte order marks, which joined exports have in their middle too."""
+    content, unpack = bytearray(), _UNPACKERS.get(path.suffix.lower(), lambda file: file)
+    try:
+        with path.open("rb") as file, io.TextIOWrapper(unpack(file), encoding, newline="") as text:
+            while block := text.read(BLOCK_LENGTH):
+                begun = len(block) - 1 - max(block.rfind("\n"), block.rfind("\r"))
+                rest = text.readline(MOST_LINE_LENGTH + 1 - begun)
+                start = len(content)
+                content += (block + rest).replace("\N{BYTE ORDER MARK}", "").encode()
+                _refuse_nul(path, content, start)
+                if begun + len(rest) > MOST_LINE_LENGTH:
+                    raise EvensliceError(
+                        f"{path}, line {line_at(content, len(content) - 1)}: the limit for a line "
+                        f"is {MOST_LINE_LENGTH:,} characters. Check that the file is a table."
+                    )
+                progress.report(f"Reading {path.name}", file.tell() / path.stat().st_size)
+    except UnicodeError:
+        usual = (
+            'Excel on Windows saves CSV as cp1252, and "Unicode text" as utf-16. If it is an '
+            "Excel, Parquet or packed file, end its name in .xlsx, .parquet, .gz or .zip."
+        )
+        raise Misread(
+            f"{path} is not {encoding} text.",
+            f"Set encoding (init --encoding): {usual}",
+            f"Give its encoding (predict --encoding): {usual}",
+        ) from None
+    except PermissionError:
+        raise
+    except (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as why:
+        raise EvensliceError(
+            f"{path} is damaged, cut short, or not packed as its name says ({why}). "
+            "Copy it again, or unpack it."
+        ) from None
+    return content
+
+
+def line_at(content: bytes | bytearray, position: int) -> int:
+    feeds, returns, both = (content.count(end, 0, position) for end in (b"\n", b"\r", b"\r\n"))
+    return 1 + feeds + returns - both
+
+
+def _refuse_nul(path: Path, content: bytearray, start: int) -> None:
+    """A few NUL characters mean damage. Many mean UTF-16, or a file that is not text."""
+    if (first := content.find(0, start)) < 0:
+        return
+    if 20 * content.count(0) > len(content):
+        raise UnicodeError
+    line = line_at(content, first)
+    raise EvensliceError(f"{path}, line {line}: it holds a NUL character. Remove that.")
+
+
+def _only_member(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    names = [n for n in archive.namelist() if n[-1:] != "/" and not Path(n).name.startswith(".")]
+    if len(names) != 1:
+        held = f"{len(names):,} files, {listing(names)}" if names else "no file"
+        raise EvensliceError(f"{file.name} holds {held}. Unpack it, and name one table or folder.")
+    return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _only_member,
+}

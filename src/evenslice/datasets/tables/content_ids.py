@@ -1,0 +1,53 @@
+"""Ids for a table that has none, made from each row's values."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenslice.config.dataset import Dataset
+from evenslice.datasets import progress
+from evenslice.datasets.formats.names import caseless
+from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import Column, Unreadable, hash_categories
+from evenslice.datasets.tables.notation import Notation
+from evenslice.datasets.tables.schema import Schema
+from evenslice.store.hashing import mix
+
+
+def identifying_columns(cells: Cells, settings: Dataset, schema: Schema | None) -> list[str]:
+    """The schema keeps them, so that a new column or another choice of features renames nobody."""
+    if schema and schema.ids_from:
+        return [name for name in schema.ids_from if cells.names.find(name)]
+    spelling = cells.names.spelling
+    features = set(map(spelling, settings.features or cells.columns))
+    roles = filter(None, [settings.label, settings.subject, settings.split, *settings.groups])
+    return sorted(features - set(map(spelling, settings.ignore)) | set(map(spelling, roles)))
+
+
+def content_ids(cells: Cells, names: list[str]) -> tuple[Column, Column]:
+    """Ids and subjects. Identical rows are one subject."""
+    hashes = np.zeros(len(cells), np.uint64)
+    for name in progress.tracked("Hashing rows", names):
+        with suppress(Unreadable):
+            hashes += cells[name].spread(mix(_value_hashes(cells[name]), caseless(name)))
+    digits = pa.py_buffer(hashes.astype(">u8").tobytes().hex().encode())
+    subjects = pa.Array.from_buffers(pa.binary(16), len(hashes), [None, digits]).cast(pa.string())
+    copies = pa.array(pd.Series(hashes).groupby(hashes, sort=False).cumcount()).cast(pa.string())
+    ids = pc.binary_join_element_wise(subjects, copies, "-")
+    return (
+        Column("id", [pa.chunked_array([ids])], None, Notation()),
+        Column("subject", [pa.chunked_array([subjects])], None, Notation()),
+    )
+
+
+def _value_hashes(column: Column) -> np.ndarray:
+    """They do not depend on the file's format, on the other cells or on the column's type."""
+    values = column.numbers
+    if (np.isnan(values) & ~column.missing).any():
+        values = np.where(np.isnan(values), column.dates, values)
+    hashes, rest = values.view(np.uint64).copy(), np.isnan(values)
+    hashes[rest] = hash_categories(column.texts.filter(rest).to_pylist(), column.notation)
+    return hashes
