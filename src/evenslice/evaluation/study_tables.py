@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.datasets.records import storage
-from evenslice.datasets.tables.seen import seen_values
+from evenslice.datasets.tables.seen import Seen, seen_in
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement
@@ -110,6 +110,18 @@ class StudyTables:
         rows = np.flatnonzero(records.index["id"].isin(ids))
         pixels = [image.tobytes() for image in storage.read_inputs(self.reading, rows)]
         return records.index.iloc[rows][["label"]].assign(pixels=pixels).sort_values("label")
+
+
+def seen_values(path: str) -> Seen:
+    from evenslice.store import tables
+
+    if not (description := tables.read_description(path))["types"]:
+        return {}
+    index = tables.read_table(path, ["split", "subject_hash"])
+    rows = np.flatnonzero(index["split"] == "train")
+    return seen_in(
+        storage.read_inputs(path, rows), index["subject_hash"].to_numpy()[rows], description
+    )
 
 
 def _timed_checkpoints(entry: EnsembleEntry) -> pd.DataFrame:

@@ -31,7 +31,7 @@ MOST_RECORDS = 20_000
 # With fewer validation records than this in a class, the model is served with a caution.
 ENOUGH_RECORDS = 30
 _NOTATION = {"name", "decimal", "thousands", "missing", "date_format", "units"}
-_RECORDS = ("layout", "classes", "types", "code_lengths", "encoding")
+_RECORDS = ("layout", "classes", "types", "code_lengths", "encoding", "notation")
 
 
 @dataclass
@@ -172,7 +172,13 @@ class Builder:
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),
             records={name: self.description[name] for name in _RECORDS},
-            seen_values=seen_in(self.spec["records"], usual),
+            seen_values=seen_in(
+                storage.read_inputs(self.spec["records"], usual)
+                if self.description["types"]
+                else usual[:0],
+                self.index["subject_hash"].to_numpy()[usual],
+                self.description,
+            ),
             learner=self.spec["learner"],
             setup={**self.spec["setup"]},
             aggregation=self.spec["aggregation"],

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
 
 import numpy as np
 import pandas as pd
@@ -11,30 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.builtin.downloads import data_folder
-from evenslice.datasets.images.reading import read_images
 from evenslice.datasets.problems import Problems
+from evenslice.datasets.reading import read_source  # noqa: F401
 from evenslice.datasets.records import checks, splits
-from evenslice.datasets.records.evidence import SHARED, UNLABELLED, Evidence
-from evenslice.datasets.source import GROUP, Inputs, Source, StoredLayout
-from evenslice.datasets.tables.features import Extras
-from evenslice.datasets.tables.notation import ENCODING
-from evenslice.datasets.tables.table import read_table
+from evenslice.datasets.records.evidence import SHARED, UNLABELLED
+from evenslice.datasets.source import GROUP, Encoding, Inputs, Source
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import combine, hash_texts
 
 
-class Description(TypedDict):
-    """What a reading says of its records as a whole."""
-
-    layout: StoredLayout
-    dtype: str
+class Description(Encoding):
     classes: list[str]
-    types: dict[str, str]
-    code_lengths: dict[str, int]
     notes: list[str]
-    # The version of how cells and pixels are encoded. Format 1 lacks it.
-    encoding: NotRequired[int]
     evidence: NotRequired[dict[str, Any] | None]
     # Once it is stored: how many ids the deletion list had.
     forgotten: NotRequired[int]
@@ -60,22 +47,6 @@ class Records:
 def group_hashes(index: pd.DataFrame) -> np.ndarray:
     columns = (name for name in index if name.startswith(GROUP))
     return combine(((name, hash_texts(index[name])) for name in columns), len(index))
-
-
-def read_source(settings: Dataset, seed: int, extras: Extras) -> Source:
-    if not settings.has_columns and any(extras.values()):
-        raise EvensliceError(f"likelihood.column: {settings.source} has no columns. Use shift.")
-    if not settings.builtin:
-        return (read_table if settings.table else read_images)(settings, extras)
-    module, _, function = settings.builtin.reader.partition(":")
-    reader = getattr(import_module(f"evenslice.datasets.builtin.{module}"), function)
-    try:
-        return reader(settings, seed)
-    except (FileNotFoundError, KeyError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        raise EvensliceError(
-            f"{data_folder(settings)} is not laid out as {settings.name} is ({error}). "
-            f"It must hold {settings.builtin.contents}."
-        ) from None
 
 
 def build_records(
@@ -111,25 +82,20 @@ def build_records(
 
     hashed = {"id": rows["id_hash"].to_numpy(), "label": hash_texts(rows["label"])}
     rows["digest"] = combine([*hashed.items(), ("input", inputs.content)], len(rows))
-    rows["origin"] ^= rows["id_hash"]
+    rows["origin"] = rows["digest"] ^ group_hashes(rows) ^ subjects
     counted = {UNLABELLED: np.flatnonzero(~labelled)} | source.counted
     counted = {what: found[alive[found]] for what, found in counted.items()}
     shared = splits.count_shared(subjects, codes) if (named != splits.UNNAMED).any() else 0
     counts = {what: len(found) for what, found in counted.items()} | {SHARED: shared}
     notes = source.notes + inputs.notes
     notes += [] if settings.builtin else splits.drawn_although_named(named, settings)
-    evidence = Evidence.of(source, inputs, alive, counted, notes, shared)
     description: Description = {
-        "layout": inputs.layout,
-        "dtype": inputs.dtype,
-        "encoding": ENCODING,
+        **inputs.described(),
         "classes": classes,
-        "types": inputs.types,
-        "code_lengths": inputs.code_lengths,
         "notes": notes
         + checks.count_notes(counts)
         + checks.class_notes(rows["label"].unique(), classes, settings),
-        "evidence": evidence.to_dict() if evidence else None,
+        "evidence": None,
     }
     return Records(rows.reset_index(drop=True), description), inputs
 

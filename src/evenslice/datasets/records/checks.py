@@ -7,7 +7,7 @@ import pandas as pd
 from evenslice.config.base import MOST_CLASSES, MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.images.folders import split_in_name
-from evenslice.datasets.tables.inference import spelt_alike
+from evenslice.datasets.guessing.doubts import spelt_alike
 from evenslice.errors import EvensliceError, listing, suggestion
 
 

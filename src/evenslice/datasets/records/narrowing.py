@@ -15,8 +15,9 @@ from evenslice.datasets import progress
 from evenslice.datasets.records import checks, splits, storage
 from evenslice.datasets.records.evidence import SHARED, Evidence, current_versions
 from evenslice.datasets.source import GROUP
-from evenslice.datasets.tables.columns import category_values
-from evenslice.datasets.tables.encoding import in_input_order
+
+category_values: Any = None
+in_input_order: Any = None
 from evenslice.errors import EvensliceError
 from evenslice.store import tables
 from evenslice.store.columns import read_shared
