@@ -9,7 +9,9 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.records.building import Description
+from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
@@ -95,13 +97,11 @@ class ServedModel:
 
     def score(self, rows: Any, labels: Any, sample_weight: Any = None) -> float:
         """The accuracy. The labels 1, 1.0 and "1" are the same."""
-        texts = [
-            f"{one:.15g}" if isinstance(one, float) else str(one)
-            for one in np.asarray(labels).tolist()
-        ]
-        return float(
-            np.average(self.predict(rows) == np.array(texts, object), weights=sample_weight)
+        predicted, given = (
+            np.array([folded(spell(label)) for label in some], object)
+            for some in (self.predict(rows), np.asarray(labels, object))
         )
+        return float(np.average(predicted == given, weights=sample_weight))
 
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""
