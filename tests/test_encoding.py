@@ -4,17 +4,17 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 from project import patients
+from readings import Reading
 from sklearn.linear_model import LogisticRegression
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.images.pixels import decode_all
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.building import build_records, read_source
-from evenslice.datasets.tables.seen import DataWarning, seen_values
+from evenslice.datasets.tables.seen import DataWarning
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.encoding import TableEncoder
@@ -77,19 +77,16 @@ def test_an_old_model_gets_the_pixels_that_it_was_trained_on():
     assert (batch[0, ..., 0] == GREY >> 4).all()
 
 
-class Trained:
-    def __init__(self):
-        self.table = patients(200).assign(town=[f"t{n % 150}" for n in range(200)], note="")
-        self.table.loc[:40, "note"] = "seen"
+class Trained(Reading):
+    def __init__(self, **settings):
+        self.table = patients(200).assign(town=[f"t{n % 90}" for n in range(200)], note="")
+        self.table.loc[self.table["town"] == "t1", "note"] = "seen"
         self.table.to_csv("t.csv", index=False)
-        self.dataset = Dataset(table="t.csv", label="stroke", id="id", types={"risk": "category"})
-        records, inputs = build_records(read_source(self.dataset, 0, {}), self.dataset, 0)
-        storage.write_inputs("records.parquet", records.index, records.description, inputs.load)
-        self.description, self.seen = records.description, seen_values("records.parquet")
+        super().__init__("t.csv", types={"risk": "category"}, **settings)
 
-    def inputs(self, **changes):
+    def changed(self, **changes):
         self.table.assign(**changes).to_csv("new.csv", index=False)
-        return next(read_unlabelled(Path("new.csv"), self.dataset, self.description, self.seen)[1])
+        return self.encode_file("new.csv")
 
 
 @pytest.fixture
@@ -97,62 +94,84 @@ def trained():
     return Trained()
 
 
-def test_a_whole_float_is_its_integer_code_except_for_an_old_model(trained):
-    floats = trained.table["risk"].astype(float)
-    with warnings.catch_warnings(action="error"):
-        assert (trained.inputs(risk=floats) == trained.inputs()).all()
-    del trained.description["encoding"]
-    with pytest.warns(DataWarning, match='column "risk" has values that few'):
-        assert (trained.inputs(risk=floats) != trained.inputs()).any()
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"age": ""}, 'column "age" is missing in 100%'),
-        ({"ward": "NA"}, 'column "ward" is missing in 100%'),
-        ({"sex": "female"}, 'such as "female", in 100%'),
-        ({"ward": ["North"] + ["east"] * 199}, '"North" where the training records have "north"'),
+        ({"age": ""}, 'column "age" is missing in 200 of 200'),
+        ({"ward": "NA"}, 'column "ward" is missing in 200 of 200'),
+        ({"sex": "female"}, 'such as "female", in 200 of 200'),
+        ({"ward": ["west"] + ["east"] * 199}, 'such as "west", in 1 of 200'),
         ({"weight": 70_000}, 'column "weight" has numbers of a size'),
+        ({"weight": 30}, 'column "weight" has numbers of a size'),
     ],
 )
 def test_a_column_unlike_the_training_one_gets_one_warning(trained, changes, message):
     with pytest.warns(DataWarning, match=message) as caught:
-        trained.inputs(**changes)
+        trained.changed(**changes, note="")
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "container", [dict, lambda row: [row] * 3, lambda row: pd.DataFrame([row])]
+)
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"ward": "west"}, 'column "ward" has values that few or no'),
+        ({"age": None}, 'column "age" is missing'),
+        ({"age": -999}, 'column "age" has numbers of a size'),
+        ({"weight": 70_000}, 'column "weight" has numbers of a size'),
+    ],
+)
+def test_a_call_of_any_size_is_checked(trained, container, change, message):
+    usual = trained.table.iloc[0].to_dict() | {"town": "new, as most are", "seen": "2031-01-01"}
+    with warnings.catch_warnings(action="error"):
+        trained.encode(container(usual))
+    with pytest.warns(DataWarning, match=message):
+        trained.encode(container(usual | change))
+
+
+def test_a_row_without_any_value_warns_although_each_column_has_gaps():
+    trained = Reading.of(patients()[["id", "stroke"]].assign(x=[1.5, None, 2.5] * 40))
+    with pytest.warns(DataWarning, match="every feature is missing in the one row"):
+        trained.encode({"x": None})
+
+
+def test_a_file_in_another_encoding_warns_of_the_column_that_it_garbles():
+    table = patients().assign(town=["Évoralba", "Norby", "Sudby", "Ostby", ""] * 24)
+    table.to_csv("t.csv", index=False, encoding="latin-1")
+    table.to_csv("new.csv", index=False)
+    with pytest.warns(DataWarning, match=r'column "town" has values .* predict --encoding'):
+        Reading("t.csv", encoding="latin-1").encode_file("new.csv")
 
 
 def test_only_values_of_several_subjects_are_kept(trained):
     assert len(trained.seen["ward"]["values"]) == 3 and trained.seen["town"]["values"] == []
-    trained.dataset = trained.dataset.model_copy(update={"subject": "town"})
-    trained.table.loc[:40, "town"] = "one"
-    trained.table.to_csv("t.csv", index=False)
-    records, inputs = build_records(read_source(trained.dataset, 0, {}), trained.dataset, 0)
-    assert "note" in records.description["types"]
-    storage.write_inputs("records.parquet", records.index, records.description, inputs.load)
-    assert seen_values("records.parquet")["note"]["values"] == []
+    table = patients(200).assign(person=np.arange(200) // 10, note=["own"] * 40 + ["usual"] * 160)
+    assert len(Reading.of(table, subject="person").seen["note"]["values"]) == 1
 
 
 def test_a_data_frame_of_any_types_gives_the_inputs_of_its_file(trained):
     frame = trained.table.astype({"age": "Sparse[int]", "ward": "category"}).assign(unused=1j)
-    (batch,) = read_unlabelled(frame, trained.dataset, trained.description, trained.seen)[1]
-    assert (batch == trained.inputs()).all()
+    with warnings.catch_warnings(action="ignore"):
+        assert (trained.encode(frame) == trained.changed()).all()
+        assert (trained.encode(frame[:2]) == trained.changed()[:2]).all()
 
 
 def test_errors_speak_of_the_file_to_predict(trained):
     with pytest.raises(EvensliceError) as raised:
-        trained.inputs(age="old", seen="31/12/2025")
+        trained.changed(age="old", seen="31/12/2025")
     age, seen = str(raised.value).splitlines()
     assert age.startswith("new.csv, line 2") and age.endswith("like 1234.5, or leave it empty.")
     assert seen.endswith("Write it like 2025-12-31, or leave it empty.")
     trained.table.assign(ward="Süd").to_csv("new.csv", encoding="cp1252")
     with pytest.raises(EvensliceError, match="predict --encoding"):
-        read_unlabelled(Path("new.csv"), trained.dataset, trained.description)
+        trained.encode_file("new.csv")
 
 
 @pytest.mark.slow
 def test_predict_prints_each_warning_on_a_line(project):
-    project.prepare().build("results")
+    project.prepare().cli("run", "evaluate")
     patients().assign(ward="west", age="").to_csv("new.csv", index=False)
     printed = project.cli("predict", "s", "new.csv", "--arm", "sisa", "--output", "out.csv")
     age, ward = (line for line in printed.splitlines() if line.startswith("Warning: new.csv"))

@@ -13,9 +13,10 @@ from evenslice.commands.init import init
 from evenslice.commands.template import as_yaml
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.formats import files
 from evenslice.datasets.images import reading as images
-from evenslice.datasets.records.building import build_records, read_source
-from evenslice.datasets.tables import cells
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -38,8 +39,8 @@ def with_cells(cells):
 
 @pytest.fixture
 def parses(monkeypatch):
-    calls, parse = [], cells.read_delimited
-    monkeypatch.setattr(cells, "read_delimited", lambda *given: calls.append(1) or parse(*given))
+    calls, parse = [], files.read_delimited
+    monkeypatch.setattr(files, "read_delimited", lambda *given: calls.append(1) or parse(*given))
     images._cached_grid.cache_clear()
     return calls
 
@@ -54,6 +55,11 @@ def parses(monkeypatch):
         (["₹10", "₹2.5"], [10, 2.5]),
         (["1,5", "2"], [1.5, 2]),
         (["1,234,567", "12"], [1234567, 12]),
+        (["05jan1970", "13FEB1970"], [4, 43]),
+        (["05JAN1970:12:00:00", "06JAN1970:06:00:00"], [4.5, 5.25]),
+        (["13.01.70", "02.01.70"], [12, 1]),
+        (["13-Jan-70", "02-Jan-70"], [12, 1]),
+        (["May 2, 1970", "January 13, 1970"], [121, 12]),
         (["13/01/1970", "02/01/1970"], [12, 1]),
         (["1/13/1970 12:00 PM", "1/2/1970 6:00 AM"], [12.5, 1.25]),
     ],
@@ -85,9 +91,10 @@ def test_what_has_two_readings_or_is_a_slip_is_an_error(cells, message):
 def test_codes_among_numbers_are_categories(capsys):
     numbers = list(map(str, range(401, 430)))
     columns = {"icd": [*numbers, "250.1", "V12"], "cabin": [*numbers, "12B"], "kids": [0, 1, "3+"]}
+    columns["deck"] = [*map(str, range(1, 17)), *"ABCD", "5 7", "C D", *[""] * 30]
     dataset = start(patients(ROWS).assign(**{n: np.resize(v, ROWS) for n, v in columns.items()}))
     assert dataset.types == dict.fromkeys(columns, "category")
-    assert '"icd", "cabin", "kids". This is written under types' in capsys.readouterr().out
+    assert '"icd", "cabin", "kids", "deck". This is written under types' in capsys.readouterr().out
 
 
 def test_every_problem_is_named_at_once():
@@ -103,9 +110,15 @@ def test_every_problem_is_named_at_once():
 
 
 @pytest.mark.parametrize("name", ["patient_nbr", "CUSTNO", "MemberNumber", "userid"])
-def test_a_repeating_person_number_is_left_out_and_proposed_as_the_subject(name, capsys):
+def test_a_repeating_person_number_is_the_subject(name):
     dataset = start(patients(ROWS).assign(**{name: np.arange(ROWS) // 3 * 7_919}))
-    assert name not in dataset.features and f"set subject: {name}" in capsys.readouterr().out
+    assert name not in dataset.features and dataset.subject == name
+
+
+def test_another_id_that_repeats_is_only_proposed_as_the_subject(capsys):
+    dataset = start(patients(ROWS).assign(clinic_id=np.arange(ROWS) // 3 * 7_919))
+    assert not dataset.subject and dataset.ignore == ["clinic_id"]
+    assert "set subject: clinic_id" in capsys.readouterr().out
 
 
 def test_a_table_of_only_free_text_is_refused_for_that():
@@ -141,12 +154,12 @@ def test_notes_are_given_only_where_they_are_needed():
 
 
 @pytest.mark.parametrize(("folder", "suffix"), [(".", ".png"), (".", ""), ("scans", "")])
-def test_a_table_of_images_is_recognised_and_parsed_once(folder, suffix, capsys, parses):
+def test_a_table_of_images_is_recognised_and_parsed_once(folder, suffix, parses):
     for number in range(40):
         write_image(f"{folder}/IMG_{number}.png", number)
     table = pd.DataFrame({"patient_id": [f"p{n // 2}" for n in range(40)], "stroke": [*"ab"] * 20})
     dataset = start(table.assign(shot=[f"IMG_{n}{suffix}" for n in range(40)]))
-    assert "set subject: patient_id" in capsys.readouterr().out
+    assert dataset.subject == "patient_id"
     before = fingerprint(dataset)
     assert read(dataset)[1].load(np.arange(40)).shape == (40, 128, 128, 3)
     write_image(f"{folder}/IMG_0.png", 99)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from project import SISA, Project, patients, write_image
 
@@ -24,7 +24,6 @@ from evenslice.evaluation.calibration import fit_calibration
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.serving import bundle, folder
 from evenslice.serving.describing import reports_on
-from evenslice.serving.rows import FEW_ROWS
 
 ARMS = {
     "tally": {"model": "tally"},
@@ -94,30 +93,6 @@ def test_the_target_is_met_on_validation_records_and_the_report_counts_test_reco
     test = held_out.query("split == 'test'")
     counts = pd.crosstab(test["label"], test["served"]).to_numpy().tolist()
     assert reports_on(["tally"])[0]["confusion"] == counts
-
-
-CELLS = st.one_of(
-    st.none(),
-    st.sampled_from(["", "NA", " north", "3.0", "007", "True", "-0", "1e3", "2025-01-05", np.nan]),
-    st.integers(-(10**17), 10**17),
-    st.floats(allow_infinity=False, allow_subnormal=False),
-    st.text("abN 1.-", max_size=5),
-)
-
-
-@pytest.mark.filterwarnings("ignore::evenslice.DataWarning")
-@settings(max_examples=80)
-@given(st.sampled_from(["age", "weight", "ward", "seen"]), CELLS)
-def test_one_row_is_encoded_as_it_would_be_among_many(serving, column, cell):
-    encode, row = model_of(serving, "tally")._encode, NEW.iloc[0].to_dict() | {column: cell}
-
-    def outcome(rows):
-        try:
-            return encode(rows)[0].tobytes()
-        except EvensliceError:
-            return "refused"
-
-    assert outcome([row]) == outcome([row] * (FEW_ROWS + 1))
 
 
 @pytest.mark.parametrize("name", ARMS)

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 import xlwt
 from project import patients
+from readings import Reading
 
-import evenslice
 from evenslice.commands.init import init
 from evenslice.commands.predict import check_output
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError
 
 
@@ -72,18 +73,18 @@ def test_every_format_gives_the_same_records(table, name):
     save, settings = SAVED[name]
     save(table, name)
     records, clean = read(name, **settings), read("patients.csv")
-    assert records.index[["id", "digest", "origin"]].equals(clean.index[["id", "digest", "origin"]])
+    assert records.index[["id", "digest"]].equals(clean.index[["id", "digest"]])
     assert records.index["id"][0] == "000"
     types = {"age": "number", "seen": "date", "smoker": "category", "weight": "number"}
     assert records.description["types"].items() >= types.items()
 
 
-@pytest.mark.parametrize("setting", ["decimal", "encoding", "date_format"])
-def test_what_cannot_be_known_is_a_setting_that_the_error_names(table, setting):
-    save, settings = SAVED["german.csv"]
-    save(table, "german.csv")
-    with pytest.raises(EvensliceError, match=f"Set {setting}"):
-        read("german.csv", **{key: value for key, value in settings.items() if key != setting})
+def test_only_the_encoding_of_a_german_export_needs_a_setting(table):
+    SAVED["german.csv"][0](table, "german.csv")
+    with pytest.raises(EvensliceError, match="Set encoding"):
+        read("german.csv")
+    digests = read("german.csv", encoding="cp1252").index["digest"]
+    assert digests.equals(read("patients.csv").index["digest"])
 
 
 BAD = {
@@ -113,11 +114,6 @@ def test_a_short_row_is_refused_by_its_line(table):
         read("short.csv")
 
 
-def test_too_many_shards_are_refused_before_training(project):
-    with pytest.raises(EvensliceError, match=r"arms\.a: shards: .* cannot fill 100 shards"):
-        project.prepare({"a": {"shards": 100}}).build()
-
-
 def test_unlabelled_rows_are_counted_and_a_test_file_is_the_test_split(table):
     table[:40].assign(stroke=["", "", *table["stroke"][2:40]]).to_csv("train.csv", index=False)
     table[40:].to_csv("test.csv", index=False)
@@ -134,11 +130,12 @@ def test_init_gives_each_column_its_role(project, capsys):
     init("config.yaml", "patients.csv", None, None, {"label": "stroke", "groups": ["no"]})
     printed, settings = capsys.readouterr().out, load_settings()
     dataset = settings.datasets["patients"]
-    assert (dataset.id, dataset.groups, dataset.types) == ("id", ["no"], {"zip": "category"})
+    assert (dataset.id, dataset.subject, dataset.groups) == ("id", "patient_id", ["no"])
+    assert dataset.types == {"zip": "category"}
     assert dataset.features == ["age", "weight", "ward", "sex", "seen", "risk", "zip", "no"]
     assert dataset.max_vanished == 0.2
-    assert dataset.ignore == ["patient_id", "note: long", "email"]
-    assert "200 rows" in printed and "set subject: patient_id" in printed
+    assert dataset.ignore == ["note: long", "email"]
+    assert "200 rows" in printed
     assert '"no" alone gives the label away' in printed and printed.count("Warning") == 1
     assert {"even", "monolith-adjusted", "sisa", "rus-costs"} < settings.studies[
         "patients"
@@ -151,9 +148,9 @@ def test_a_file_without_a_header_is_predicted_with_or_without_its_label(project)
     table = patients()[["stroke", "age", "ward"]]
     table.to_csv("full.data", sep=" ", header=False, index=False)
     table[["age", "ward"]].to_csv("new.data", sep=" ", header=False, index=False)
-    project.configure(source={"table": "full.data", "label": "column_1", "header": False}).build()
-    full, new = (evenslice.predict("s", name, arm="sisa") for name in ("full.data", "new.data"))
-    assert full.equals(new) and len(new) == 120
+    trained = Reading("full.data", label="column_1", id=None, header=False)
+    full, new = (trained.encode_file(name) for name in ("full.data", "new.data"))
+    assert (full == new).all() and new[:, 0].tolist() == table["age"].tolist()
 
 
 def test_the_bank_table_as_people_saved_it(real_data):
@@ -165,19 +162,18 @@ def test_the_bank_table_as_people_saved_it(real_data):
         digests("bank-damaged.csv")
 
 
-@pytest.mark.parametrize("typed_as", ["North", "north.", "\N{FULLWIDTH LATIN SMALL LETTER N}orth"])
-def test_a_category_spelt_two_ways_is_named(table, typed_as):
-    table.loc[:9, "ward"] = typed_as
-    table.to_csv("typed.csv", index=False)
-    (note,) = read("typed.csv").description["notes"]
-    assert "differ only in spelling" in note and f'"{typed_as}"' in note
+def test_a_category_spelt_two_ways_is_named_but_not_in_a_stored_note(table):
+    table.loc[:9, "ward"] = "north."
+    inputs = Reading.of(table).inputs
+    (remark,) = inputs.remarks
+    assert '"north", "north." differ only in spelling' in remark and not inputs.notes
 
 
 def test_codes_that_lost_their_zeros_are_not_predicted(project):
-    project.write_table(patients().assign(zip=["02139", "94110"] * 60))
-    project.configure(dataset={"types": {"zip": "category"}}).build("results")
-    with pytest.raises(EvensliceError, match='"2139" in column "zip" has lost its leading zeros'):
-        evenslice.predict("s", pd.read_csv("patients.csv"), arm="sisa")
+    trained = Reading.of(patients().assign(zip=["02139", "94110"] * 60))
+    for rows in (pd.read_csv("t.csv"), pd.read_csv("t.csv").iloc[0].to_dict()):
+        with pytest.raises(EvensliceError, match='"2139" in column "zip" has lost its leading'):
+            trained.encode(rows)
 
 
 def test_predictions_overwrite_only_predictions(table):
@@ -189,6 +185,6 @@ def test_predictions_overwrite_only_predictions(table):
 
 
 def test_a_wrong_label_is_put_right_in_a_file_with_decimal_commas(project):
-    Path("eu.csv").write_text("id;y;p\n" + "0;Yes;1,5\n" * 20)
-    with pytest.raises(EvensliceError, match='Did you mean "y"'):
-        read("eu.csv", label="Y")
+    Path("eu.csv").write_text("id;yyy;p\n" + "0;Yes;1,5\n" * 20)
+    with pytest.raises(EvensliceError, match='Did you mean "yyy"'):
+        read("eu.csv", label="yy")

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.files import read_grid
+from evenslice.datasets.formats.grid import Values
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.images.listing import list_images, resolve_path
@@ -55,12 +56,9 @@ def _table_without(
     source: str, dataset: Dataset, forgotten: Collection[str], schema: Schema | None
 ) -> pa.Table:
     grid = read_grid(Path(source), dataset, [str(dataset.label)])
-    # A spreadsheet's columns have no one type, so they are copied as the text that they stand for.
     features = Names(schema.types if schema else ())
     columns = {
-        name: spell_all(values, (schema if schema and features.find(name) else dataset).decimal)
-        if isinstance(values, list)
-        else values
+        name: _of_one_type(values, (schema if schema and features.find(name) else dataset).decimal)
         for name, values in grid.columns.items()
     }
     cells = Cells.of([grid], list(columns), Notation.of(dataset))
@@ -74,6 +72,15 @@ def _table_without(
         for spelt in (cells[listed].series(), cells.former_ids(listed)):
             kept &= True if spelt is None else ~spelt.isin(list(forgotten)).to_numpy()
     return pa.table(columns).filter(kept)
+
+
+def _of_one_type(values: Values, decimal: str) -> pa.ChunkedArray:
+    """A spreadsheet's column of mixed types is copied as the text that it stands for."""
+    if not isinstance(values, list):
+        return values
+    if all(type(value) is float or value == "" for value in values):
+        return pa.chunked_array([[None if value == "" else value for value in values]], "float64")
+    return spell_all(values, decimal)
 
 
 def _link_images(source: Path, prefix: str, forgotten: set[str], copy: Path) -> str:

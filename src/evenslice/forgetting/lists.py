@@ -42,6 +42,8 @@ def read_request(path: str | Path, column: str | None) -> list[str]:
     try:
         if is_text(path):
             lines = _lines(path, read_utf8(path, "utf-8"))
+            if all(line[-1] in ",;" for line in lines):  # a spreadsheet's empty columns
+                lines = [line.rstrip(",;") for line in lines]
             if not _is_table(lines, heading):
                 return _without_heading(map(_unquoted, lines), heading)
         else:
@@ -53,7 +55,8 @@ def read_request(path: str | Path, column: str | None) -> list[str]:
         grid = read_grid(path, settings, [heading, heading.replace("_", " ")])
     except Misread as error:
         raise EvensliceError(
-            f'{error.what} Save the ids as UTF-8 with one a line, or as one table with the heading "{heading}".'
+            f"{error.what} Save the ids as UTF-8 with one a line, or as one table with the "
+            f'heading "{heading}".'
         ) from None
     named = [name for name in grid.columns if _bare(name) == _bare(heading)]
     if len(named) != 1:

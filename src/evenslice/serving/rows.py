@@ -74,7 +74,8 @@ class RowEncoder:
             return [self._picked(tuple(row), list(row.values())) for row in given]
         if not is_frame(given):
             raise EvensliceError(
-                f"The model takes a DataFrame, a dict or a list of dicts, not {type(given).__name__}."
+                "The model takes a DataFrame, a dict or a list of dicts, "
+                f"not {type(given).__name__}."
             )
         if not isinstance(given, pd.DataFrame) or len(given) >= MANY_ROWS or any(given.index.names):
             return None

@@ -70,14 +70,18 @@ def _parse(
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[offset:] or b"\n"),
-            pyarrow.csv.ReadOptions(False, MOST_LINE_LENGTH, column_names=names),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=MOST_LINE_LENGTH
+            ),
             pyarrow.csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=judge,
             ),
-            pyarrow.csv.ConvertOptions(False, dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid:
         whole_line = ragged and rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(_start(ragged[0].text))

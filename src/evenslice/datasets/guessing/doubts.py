@@ -24,7 +24,7 @@ def doubts_on_feature(column: Column, kind: str) -> Iterator[str]:
         yield f'Column "{name}" is a feature, but is unlikely to help ({because}). Ignore it.'
     elif kind == "category":
         if alike := spelt_alike(pc.unique(column.present).to_pylist()):
-            yield f'In column "{name}", {listing(alike, 4)} differ only in spelling, and stay apart.'
+            yield f'In "{name}", {listing(alike, 4)} differ only in spelling, and stay apart.'
         if 0 < (~np.isnan(column.plain_numbers)).sum() < len(column.present):
             yield f'Column "{name}" mixes numbers with text, and is read as categories.'
     elif kind == "number" and _may_be_codes(column):

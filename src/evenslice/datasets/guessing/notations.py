@@ -66,8 +66,8 @@ def guess_date_formats(columns: list[Column]) -> dict[str, str]:
     """By column. One that could be read in two ways is read as the table's other dates are."""
     fitting = {}
     for column in columns:
-        unread = column.texts.filter(np.isnan(column.dates) & ~column.missing)[:SAMPLED]
-        forms = sorted({form for text in unread.to_pylist()[::20] for form in _formats_like(text)})
+        unread = column.texts.filter(np.isnan(column.dates) & ~column.missing)[:50]
+        forms = sorted({form for text in unread.to_pylist() for form in _formats_like(text)})
         readings = {form: _read([column], "date", date_format=form) for form in forms}
         fitting[column.name] = {form: reading for form, reading in readings.items() if reading}
     found = {name: form for name, forms in fitting.items() if (form := _only_best(forms, 0))}

@@ -11,17 +11,17 @@ from evenslice.datasets.guessing.notations import guess_date_formats, guess_mark
 from evenslice.datasets.guessing.roles import why_useless
 from evenslice.datasets.guessing.types import code_length, infer_type
 from evenslice.datasets.tables.cells import Cells
-from evenslice.datasets.tables.columns import Column, Unreadable
+from evenslice.datasets.tables.columns import SEVERAL_VALUES, Column, Unreadable
 from evenslice.datasets.tables.schema import ROLES, ColumnSchema, Schema
 
-EMPTY, UNREADABLE = "empty", "its cells are not single values"
+EMPTY = "empty"
 
 
 def infer_schema(cells: Cells, rows: np.ndarray, settings: Dataset) -> Schema:
     """From the rows of this mask, with all that the config says."""
     spelling = cells.names.spelling
     roles = {spelling(n): role for role in reversed(ROLES) if (n := getattr(settings, role))}
-    entries = {name: ColumnSchema(role="ignored", because=UNREADABLE) for name in cells.columns}
+    entries = {name: ColumnSchema(role="ignored", because=SEVERAL_VALUES) for name in cells.columns}
     entries |= {name: ColumnSchema.model_validate({"role": role}) for name, role in roles.items()}
     units = {spelling(name): unit for name, unit in settings.units.items()}
     declared = {spelling(name): kind for name, kind in settings.types.items()}

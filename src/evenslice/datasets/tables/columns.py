@@ -21,11 +21,19 @@ from evenslice.store.hashing import hash_buffers
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 # Whether a column's values repeat is judged on this many cells. It changes only the speed.
 SAMPLED = 50_000
+SEVERAL_VALUES = "its cells hold several values"
 _PLAIN_DATE = r"[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?)?"
 
 
 class Unreadable(EvensliceError):
     """A column's cells have no text."""
+
+
+def unreadable(name: str, why: str = SEVERAL_VALUES) -> Unreadable:
+    return Unreadable(
+        f'Column "{name}" cannot be read: {why}. Give it one number, date or text in each cell, '
+        "or leave it out."
+    )
 
 
 @dataclass
@@ -87,11 +95,8 @@ class Column:
             chunks = [c for part in self.parts for c in self.notation.spell_all(part).chunks]
             return pa.chunked_array(map(_tidy, chunks), TEXT)
         except (pa.ArrowException, ValueError, OverflowError) as error:
-            why = "its cells hold several values" if isinstance(error, NotOneValue) else error
-            raise Unreadable(
-                f'Column "{self.name}" cannot be read: {why}. Give it one number, date or text '
-                "in each cell, or leave it out."
-            ) from None
+            is_nested = isinstance(error, NotOneValue)
+            raise unreadable(self.name, SEVERAL_VALUES if is_nested else str(error)) from None
 
     @cached_property
     def missing(self) -> np.ndarray:

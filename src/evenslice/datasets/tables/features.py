@@ -14,6 +14,7 @@ from evenslice.datasets.guessing.doubts import doubts_on_feature, doubts_on_labe
 from evenslice.datasets.guessing.roles import FREE_TEXT
 from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, StoredNotation
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.columns import SEVERAL_VALUES, unreadable
 from evenslice.datasets.tables.encoding import ColumnEncoder, encode, encoders_of, notation_in
 from evenslice.datasets.tables.notation import ENCODING
 from evenslice.datasets.tables.schema import BY_CONFIG, Schema
@@ -31,11 +32,15 @@ def mask_of(cells: Cells, kept: pd.DataFrame) -> np.ndarray:
 
 def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema) -> Inputs:
     types, surviving, positions = schema.types, mask_of(cells, kept), kept.index.to_numpy()
-    # An unreadable column is left out, unless the config asks for it: then this says why not.
-    for name in set(settings.features or ()) - set(settings.ignore):
-        cells[name].only(surviving).texts  # noqa: B018
+    # The config may ask for a column that has no type because it cannot be read.
+    for name in map(Names(schema.columns).spelling, settings.features or ()):
+        entry = schema.columns.get(name)
+        if entry and entry.because == SEVERAL_VALUES and not Names(settings.ignore).find(name):
+            raise unreadable(name)
     left_out = {
-        n: c.because for n, c in schema.columns.items() if c.because not in {None, BY_CONFIG}
+        n: c.because
+        for n, c in schema.columns.items()
+        if c.role == "ignored" and c.because not in {None, BY_CONFIG}
     }
     if not types:
         reasons = [f'"{name}" is left out ({why}).' for name, why in left_out.items()][-8:]

@@ -71,7 +71,7 @@ class Notation:
 
     @cached_property
     def missing_pattern(self) -> str:
-        """For Python and Arrow alike. A listed -999 also matches -999.0, as an export may put it."""
+        """For Python and Arrow alike. A listed -999 also matches -999.0."""
         words = [re.escape(text.strip()) for text in ["", *self.missing, *_EXCEL_ERRORS]]
         for key in (folded(text, self.decimal) for text in self.missing):
             if re.fullmatch(r"-?[\d.,]+", key):

@@ -114,7 +114,7 @@ def schema_path(name: str) -> Path:
 
 
 def stored_schema(name: str, dataset: Dataset) -> Schema | None:
-    """With the config's overrides. None before the first reading, and for all but a user's table."""
+    """With the config's overrides. None before the first reading, or if it is no table."""
     path = schema_path(name)
     if not dataset.table or not path.exists():
         return None

@@ -5,6 +5,7 @@ and power of two.
 """
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -119,7 +120,10 @@ class ColumnCheck:
         if is_emptied or (missing.any() and not self.has_missing):
             findings.append(f"is missing in {_rows(missing)}, which is unusual in training")
         if findings:
-            warn(f'{source}: column "{self.encoder.name}" {", and ".join(findings)}.')
+            what = f'{source}: column "{self.encoder.name}" {", and ".join(findings)}.'
+            # What UTF-8 turns into when it is read as cp1252 or latin-1.
+            is_garbled = re.search("[\xc2-\xdf][^\x00-\x7f]", what)
+            warn(what + " If the file is UTF-8, give predict --encoding utf-8." * bool(is_garbled))
 
 
 def warn_of_empty_rows(source: str, empty: np.ndarray) -> None:
