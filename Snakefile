@@ -7,7 +7,7 @@ from evenslice.store import paths
 
 min_version("9.27")
 
-# Validates config.yaml, or the --configfile, and names every artifact up to the plan.
+# Validates config.yaml, or the --configfile.
 pipeline = Pipeline(workflow, checkpoints)
 ENVIRONMENT = str(Path(workflow.basedir, "envs", "environment.yaml"))
 
@@ -19,10 +19,20 @@ wildcard_constraints:
     dataset="[^/_][^/]*",
     study="[^/]+",
     key="[0-9a-f]+",
+    name="[^/]+",
+    run="current|preview",
 
 
 onstart:
     pipeline.start()
+
+
+onsuccess:
+    pipeline.finish()
+
+
+onerror:
+    pipeline.finish(has_failed=True)
 
 
 rule all:

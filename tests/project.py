@@ -1,8 +1,4 @@
-"""A working folder, driven as a user would.
-
-`build` runs the same jobs in this process, which is quicker. It is for tests of what the jobs
-compute. Tests of what is erased use real commands, and so also see their logs.
-"""
+"""A working folder, driven through real commands as a user would."""
 
 import json
 import struct
@@ -11,35 +7,19 @@ import sys
 from contextlib import chdir, suppress
 from pathlib import Path
 
+import commands
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from evenslice.config.loading import load_settings
+from evenslice.errors import EvensliceError
 from evenslice.plan.tasks import Plan
-from evenslice.runner.admission import admit
-from evenslice.runner.dispatch import perform
 from evenslice.store import paths
-from evenslice.store.paths import kind_of
 
 ROOT = Path(__file__).parents[1]
 SISA = {"shards": 2, "slices": 2}
-# The step that makes each kind of artifact.
-STEPS = {
-    "records": "data.read_records",
-    "features": "data.extract_features",
-    "samples": "planning.synthesize_imbalance",
-    "assignments": "planning.assign_shards",
-    "checkpoints": "training.train_slice",
-    "scores": "training.score_model",
-    "selections": "evaluation.select_candidate",
-    "predictions": "evaluation.evaluate_ensemble",
-    "audits": "audit.audit_ensemble",
-    "summaries": "evaluation.compute_metrics",
-    "bundles": "serving.build_served",
-}
 
 
 def patients(rows=120, seed=0):
@@ -129,49 +109,53 @@ class Project:
         options.setdefault("umask", 0o022)
         return subprocess.Popen(command, cwd=self.folder, **pipes, **options)
 
-    def cli(self, *arguments, status=0, **options):
-        process = self.start(*arguments, **options)
-        output = process.communicate()[0]
-        assert process.returncode == status, output
+    def cli(self, *arguments, status=0, module="evenslice", before="", **options):
+        """With `options` for Popen, it is a process of its own from the start."""
+        if options:
+            process = self.start(*arguments, module=module, **options)
+            output, found = process.communicate()[0], process.returncode
+        else:
+            found, output, _ = commands.run(module, arguments, self.folder, before)
+        assert found == status, output
         assert "Traceback" not in output, output
         return output
 
-    def snakemake(self, *arguments):
-        return self.cli(*arguments, "--snakefile", ROOT / "Snakefile", module="snakemake")
+    def ask(self, *arguments, status=0):
+        """The JSON answer, with standard error under `stderr`."""
+        found, out, errors = commands.run(
+            "evenslice", [*arguments, "--json"], self.folder, apart=True
+        )
+        assert found == status and "Traceback" not in errors, errors + out
+        return json.loads(out) | {"stderr": errors}
+
+    def snakemake(self, *arguments, **options):
+        return self.cli(
+            *arguments, "--snakefile", ROOT / "Snakefile", module="snakemake", **options
+        )
 
     def build(self, through="report"):
-        """`plan`, `train`, `results`, `report` (which draws no figure) or `figures`."""
-        with chdir(self.folder):
-            blueprint = admit(load_settings())
-
-            def run(step, output):
-                if not Path(output).exists():
-                    perform(blueprint.key, step, "tables", output)
-
-            for path in blueprint.needs:
-                run(STEPS[kind_of(path)], path)
-            run("planning.plan_jobs", paths.plan(blueprint.key))
-            run("planning.erase_stale", paths.stamp("erase", blueprint.key))
-            self.plan = Plan.read(blueprint.key)
-            due = self.plan.outstanding()
-            self.trained = [path for path in due if kind_of(path) == "checkpoints"]
-            for path in (path for path in self.plan.tasks if path in due and through != "plan"):
-                if path in self.trained or through != "train":
-                    is_unlearned = paths.UNLEARNED in path
-                    run("audit.unlearn_model" if is_unlearned else STEPS[kind_of(path)], path)
-            stamps = {
-                f"results/{name}": "evaluation.publish_results" for name in self.plan.summaries()
-            }
-            stamps |= {"served": "serving.publish_served"} if self.plan.bundles() else {}
-            stamps |= {"figures": "reporting.draw_figures"} if through == "figures" else {}
-            if through in {"report", "figures"}:
-                stamps |= {
-                    "report": "reporting.write_report",
-                    "receipts": "reporting.issue_receipts",
-                }
-            for name, step in stamps.items() if through not in {"plan", "train"} else ():
-                run(step, paths.stamp(name, blueprint.key))
+        """`evenslice run` up to `plan`, `train`, `results` (and `serve`) or `report`."""
+        served = ["serve"] * bool(self.config.get("serve"))
+        targets = {"results": ["evaluate", *served], "figures": []}.get(through, [through])
+        before = self.checkpoint_times()
+        status, output, errors = commands.run(
+            "evenslice", ["run", *targets], self.folder, apart=True
+        )
+        assert "Traceback" not in errors, errors
+        if status:
+            raise EvensliceError(errors)
+        self.trained = [name for name, _ in self.checkpoint_times().items() - before.items()]
+        self.output = output + errors
         return self
+
+    @property
+    def plan(self):
+        with chdir(self.folder):
+            return Plan.read(json.loads(Path(paths.PLANNED).read_text())["key"])
+
+    def journal(self, *kinds):
+        lines = map(json.loads, (self.folder / paths.JOURNAL).read_text().splitlines())
+        return [line for line in lines if not kinds or line["event"] in kinds]
 
     def result(self, table, study="s"):
         return pd.read_parquet(self.folder / paths.result(study, table))

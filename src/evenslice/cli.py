@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from evenslice.commands.answers import Answer, answering
-from evenslice.errors import explained
+from evenslice.errors import EvensliceError, explained
 from evenslice.runner.interrupts import stop_on_signals
+from evenslice.store.paths import is_project
 
 PHASES = ["records", "plan", "train", "evaluate", "figures", "report"]
 # What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside
@@ -65,13 +66,16 @@ def create_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--configfile", action="append", metavar="FILE", help="default: config.yaml"
         )
+        sub.add_argument(
+            "--directory", metavar="DIR", help="the working folder (default: this one)"
+        )
         if name in {"forget", "verify", "redo"}:
             for option, text in _SNAKEMAKE_OPTIONS.items():
                 sub.add_argument(option, help=text)
         if name in {"run", "forget"}:
             text = "use an export although more records have vanished than max_vanished allows"
             sub.add_argument("--allow-vanished", action="store_true", help=text)
-        if name in {"forget", "verify", "status"}:
+        if name in {"forget", "verify", "status", "confirm"}:
             sub.add_argument("--json", action="store_true", help="print one JSON object instead")
         return sub.add_argument
 
@@ -96,11 +100,12 @@ def create_parser() -> argparse.ArgumentParser:
     add("--output", required=True, help="a .csv or .parquet file")
     add("--sheet", help="the Excel sheet")
     add("--encoding", help="default: that of the training file")
+    add("--trust-code", action="store_true", help="run the code that a served model carries")
 
     add = command("forget", "erase records, and retrain what they touched")
     add("dataset")
     add("ids", nargs="*", metavar="id", help="a record's id, or a subject's where subject is set")
-    add("--from", dest="from_file", metavar="FILE", help="a file with one id a line")
+    add("--from", dest="from_file", metavar="FILE", help="a list or a table of ids")
     add("-n", "--dry-run", "--dryrun", action="store_true", help="print the cost; change nothing")
     add("--allow-unknown", action="store_true", help="bar an id that the source does not hold")
     add("--later", action="store_true", help="only accept the request; the next run carries it out")
@@ -109,6 +114,10 @@ def create_parser() -> argparse.ArgumentParser:
     add = command("status", "show what is open for a dataset, or what has become of one id")
     add("dataset")
     add("id", nargs="?")
+
+    add = command("confirm", "state, for one person, that their records are erased")
+    add("dataset")
+    add("id")
 
     add = command("verify", "train again with no cache, compare the bytes, look for leftovers")
     add("study", metavar="name", help="a study, or a served name")
@@ -119,6 +128,7 @@ def create_parser() -> argparse.ArgumentParser:
     command("accept-list", "let a deletion list stand, although it may let people back in")(
         "dataset"
     )
+    command("accept-journal", "go on from a journal whose faults cannot be mended")
     return parser
 
 
@@ -136,11 +146,42 @@ def main() -> None:
             options += [option, value]
     if getattr(given, "allow_vanished", False):
         os.environ["EVENSLICE_ALLOW_VANISHED"] = "yes"
-    given.configfile = given.configfile or ["config.yaml"]
-    if len(given.configfile) > 1 and given.command != "clean":
+    if len(given.configfile or []) > 1 and given.command != "clean":
         parser.error("give one --configfile")
     with explained(), answering(getattr(given, "json", False)) as answer:
+        _enter_project(given)
         sys.exit(_dispatch(given, options, answer))
+
+
+def _enter_project(given: argparse.Namespace) -> None:
+    """Paths on the command line are the caller's. Those in a config are the working folder's."""
+    if given.directory:
+        if not Path(given.directory).is_dir():
+            raise EvensliceError(f"--directory: {given.directory} is not a folder.")
+
+        def from_there(path: str) -> str:
+            return (
+                path
+                if os.path.isabs(path)
+                else os.path.relpath(path, os.path.realpath(given.directory))
+            )
+
+        for key in ("source", "test_file", "from_file", "output"):
+            if path := getattr(given, key, None):
+                setattr(given, key, from_there(path))
+        given.configfile = list(map(from_there, given.configfile or []))
+        os.chdir(given.directory)
+    given.configfile = given.configfile or ["config.yaml"]
+    home = Path(given.configfile[0]).resolve().parent
+    if given.directory or given.command == "init" or home == Path.cwd():
+        return
+    is_foreign = not home.is_relative_to(Path.cwd())
+    builds = given.command == "run" or is_project()
+    if is_project(home) or (is_foreign and not builds):
+        raise EvensliceError(
+            f"{given.configfile[0]} lies in another folder, and it is not clear which project you "
+            f"mean. Give --directory {home} for the one there, or --directory . for one here."
+        )
 
 
 def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> int:
@@ -158,10 +199,18 @@ def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> 
         case "predict":
             return _predict(given, config)
         case "forget":
-            from evenslice.commands.forget import Wish, forget
+            from evenslice.commands.forget import ForgetRequest, forget
 
-            wish = Wish(**{field.name: getattr(given, field.name) for field in fields(Wish)})
-            return forget(config, wish, options, answer)
+            asked = {field.name: getattr(given, field.name) for field in fields(ForgetRequest)}
+            return forget(config, ForgetRequest(**asked), options, answer)
+        case "confirm":
+            from evenslice.commands.confirm import confirm
+
+            return confirm(config, given.dataset, given.id, answer)
+        case "accept-journal":
+            from evenslice.commands.accept_journal import accept_journal
+
+            return accept_journal(config)
         case "status":
             from evenslice.commands.status import status
 
@@ -187,7 +236,7 @@ def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> 
 def _dataset_settings(given: argparse.Namespace) -> dict[str, Any]:
     from evenslice.config.dataset import MISSING
 
-    own = {"command", "configfile", "source", "preset", "model"}
+    own = {"command", "configfile", "directory", "source", "preset", "model"}
     settings = {key: value for key, value in vars(given).items() if key not in own}
     if "category" in settings:
         settings["types"] = dict.fromkeys(settings.pop("category"), "category")
@@ -209,7 +258,9 @@ def _predict(given: argparse.Namespace, config: str) -> int:
     from evenslice.store.spreadsheets import to_csv
 
     check_output(Path(given.output))
-    keys = {key: getattr(given, key) for key in ("arm", "repeat", "sheet", "encoding")}
+    keys = {
+        key: getattr(given, key) for key in ("arm", "repeat", "sheet", "encoding", "trust_code")
+    }
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         warnings.simplefilter("always", OpenRequestWarning)

@@ -1,22 +1,22 @@
-rule read_records:
+rule read_export:
     """Read a source, drop the forgotten, and store the rest in the one record format."""
     output:
-        records=paths.artifact("records"),
+        outcome=paths.export("{dataset}", f"{paths.RUN}/{{run}}"),
     log:
-        paths.log("read_records"),
+        paths.run_log("read_export.{run}.{dataset}"),
     localrule: True
     conda:
         ENVIRONMENT
     message:
         "Reading records"
     shell:
-        pipeline.command("data.read_records", "records")
+        pipeline.command("data.read_export", "outcome")
 
 
 rule extract_features:
     """Run a frozen backbone over the records, once for all arms."""
     input:
-        records=pipeline.early_inputs("features"),
+        records=pipeline.inputs("features"),
     output:
         features=paths.artifact("features"),
     log:

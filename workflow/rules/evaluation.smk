@@ -54,12 +54,11 @@ rule publish_results:
     input:
         summary=pipeline.study_inputs,
     output:
-        stamp=pipeline.stamp("results/{study}"),
-        tables=[paths.result("{study}", table) for table in paths.RESULT_TABLES],
+        **{table: paths.result("{study}", table) for table in paths.RESULT_TABLES},
     log:
         paths.run_log("publish_results.{study}"),
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        pipeline.command("evaluation.publish_results", "stamp")
+        pipeline.command("evaluation.publish_results", "metrics")

@@ -1,9 +1,9 @@
 rule draw_figures:
     """Draw the figures that suit what each study varies, as PNG and PDF."""
     input:
-        results=pipeline.published,
+        results=pipeline.figure_inputs,
     output:
-        stamp=pipeline.stamp("figures"),
+        pictures=paths.PICTURES,
         figures=report(
             directory(paths.WORKFLOW_FIGURES),
             patterns=["{study}/{figure}.png"],
@@ -19,7 +19,7 @@ rule draw_figures:
     message:
         "Drawing figures"
     shell:
-        pipeline.command("reporting.draw_figures", "stamp")
+        pipeline.command("reporting.draw_figures", "pictures")
 
 
 rule write_report:
@@ -27,7 +27,6 @@ rule write_report:
     input:
         figures=pipeline.page_inputs,
     output:
-        stamp=pipeline.stamp("report"),
         page=paths.PAGE,
     log:
         paths.run_log("write_report"),
@@ -37,19 +36,4 @@ rule write_report:
     message:
         "Writing the report"
     shell:
-        pipeline.command("reporting.write_report", "stamp")
-
-
-rule issue_receipts:
-    """Close the open deletion requests, now that erasure and retraining are both done."""
-    input:
-        rebuilt=pipeline.rebuilt,
-    output:
-        stamp=pipeline.stamp("receipts"),
-    log:
-        paths.run_log("issue_receipts"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    shell:
-        pipeline.command("reporting.issue_receipts", "stamp")
+        pipeline.command("reporting.write_report", "page")

@@ -23,13 +23,13 @@ rule build_served:
 
 
 rule publish_served:
-    """Replace each served/<name>/ by its new version, in one rename."""
+    """Replace served/<name>/ by its new version, in one rename."""
     input:
-        bundles=pipeline.bundles,
+        bundle=pipeline.bundle_of,
     output:
-        stamp=pipeline.stamp("served"),
+        stamp=paths.published("{name}"),
     log:
-        paths.run_log("publish_served"),
+        paths.run_log("publish_served.{name}"),
     priority: 2
     localrule: True
     conda:

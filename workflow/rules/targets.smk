@@ -1,7 +1,7 @@
 rule plan:
     """Read the data, work out every job, and erase what held a deleted record."""
     input:
-        ancient(pipeline.stamp("erase")),
+        pipeline.plan_file,
 
 
 rule train:
@@ -23,13 +23,13 @@ rule figures:
 
 
 rule report:
-    """Write reports/index.html, and the receipts that are due."""
+    """Write reports/index.html."""
     input:
         pipeline.report,
 
 
 rule serve:
-    """Build served/ alone, and write the receipts that are due."""
+    """Build served/ alone."""
     input:
-        pipeline.serving,
+        pipeline.served,
         pipeline.all_checkpoints,

@@ -2,65 +2,52 @@
 
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records.building import read_source
+from evenslice.datasets.reading import read_source
 from evenslice.errors import EvensliceError, listing, suggestion
-from evenslice.forgetting import returns
-from evenslice.forgetting.ledger import Ledger, ledgers_for, listed_column
-from evenslice.forgetting.lists import read_ids
-from evenslice.forgetting.requests import keep_private
-from evenslice.forgetting.spelling import respellings
-from evenslice.runner.admission import lock_folder
+from evenslice.forgetting import intake, lookalikes
+from evenslice.journal.events import ToldApart, Withdrawn
+from evenslice.journal.history import History
+from evenslice.runner.admission import take_folder
 
 
 def accept_list(configfile: str, name: str) -> int:
-    """Each call overrules one check: the first that would stop a run."""
+    """Each call overrules one check: the first that would hold an export back."""
     settings = load_settings([configfile])
-    if name not in settings.datasets:
-        raise EvensliceError(f'There is no dataset "{name}". {suggestion(name, settings.datasets)}')
-    lock_folder()
-    dataset = settings.datasets[name]
-    keep_private({name: dataset})
-    listed = read_ids(dataset.list_for(name))
-    outcome = _unbar_unlisted(name, dataset, listed) or _set_apart(name, dataset)
-    if not outcome:
-        twins = (
-            respellings(read_source(dataset, settings.seed, {}).rows["subject"], listed)
-            if listed
-            else {}
+    history = take_folder(settings.datasets)
+    if name not in history.datasets:
+        raise EvensliceError(f'There is no dataset "{name}". {suggestion(name, history.datasets)}')
+    declared = history.datasets[name]
+    if dataset := settings.datasets.get(name):
+        declared = intake.declaration(name, dataset)
+    own, listed = history.barred(name, only_own=True), set(intake.listed_ids(declared))
+    kept = listed if declared.column == history.datasets[name].column else set()
+    if lost := [entry for entry in own if entry not in kept]:
+        outcome = _withdraw(history, name, lost, settings.datasets)
+    elif others := lookalikes.predecessors(history, name):
+        history.record(ToldApart(dataset=name, datasets=others))
+        outcome = f"{name} is now taken to be about other people than {listing(others)}."
+    elif dataset and (twins := _twins(history, name, dataset, settings.seed)):
+        history.record(ToldApart(dataset=name, ids=twins))
+        outcome = (
+            f"These ids are now taken to name other people than the listed ones: {listing(twins)}."
         )
-        outcome = _admit_twins(name, set(twins))
-    print(
-        f"{dataset.list_for(name)} is accepted as it is. {outcome} Run `evenslice run` to apply it."
-    )
+    else:
+        outcome = "Ids no longer barred: 0."
+    if history.failure:
+        raise history.failure
+    print(f"{declared.deletions} is accepted as it is. {outcome} Run `evenslice run` to apply it.")
     return 0
 
 
-def _unbar_unlisted(name: str, dataset: Dataset, listed: list[str]) -> str:
-    dropped, on_list = set(), set(listed)
-    for ledger in ledgers_for(name, dataset):
-        kept = on_list if ledger.column in {"", listed_column(dataset)} else set()
-        if lost := set(ledger.ids) - kept:
-            dropped |= lost
-            ledger.ids = [entry for entry in ledger.ids if entry in kept]
-            ledger.column = listed_column(dataset)
-            ledger.save()
-    return f"Ids no longer barred: {len(dropped - on_list):,}." if dropped else ""
+def _withdraw(history: History, name: str, lost: list[str], datasets: dict[str, Dataset]) -> str:
+    with history.locked():
+        history.record(Withdrawn(dataset=name, ids=lost))
+        intake.declare(history, datasets)
+        intake.note_lists(history)
+    return f"Ids no longer barred: {len(set(lost) - set(history.barred(name))):,}."
 
 
-def _set_apart(name: str, dataset: Dataset) -> str:
-    if not (others := [other.dataset for other in returns.predecessors(name, dataset)]):
-        return ""
-    ledger = Ledger.load(name)
-    ledger.unrelated += others
-    ledger.describe(dataset)
-    ledger.save()
-    return f"{name} is now taken to be about other people than {listing(others)}."
-
-
-def _admit_twins(name: str, twins: set[str]) -> str:
-    ledger = Ledger.load(name)
-    if not (new := sorted(twins - set(ledger.other_people))):
-        return "Ids no longer barred: 0."
-    ledger.other_people += new
-    ledger.save()
-    return f"These ids are now taken to name other people than the listed ones: {listing(new)}."
+def _twins(history: History, name: str, dataset: Dataset, seed: int) -> list[str]:
+    if not history.barred(name):
+        return []
+    return list(lookalikes.twins_in(history, name, read_source(dataset, seed, {}).rows["subject"]))

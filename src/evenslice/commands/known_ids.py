@@ -1,79 +1,54 @@
 """Checks that the ids given to `forget` name somebody, reading the source only if it must."""
 
-from contextlib import suppress
-
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.config.loading import load_settings
 from evenslice.datasets.builtin.downloads import builtin_files
-from evenslice.datasets.records.building import read_source
-from evenslice.datasets.source import Source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import erasure, holdings, receipts
-from evenslice.forgetting.ledger import Ledger
+from evenslice.forgetting import survivors
 from evenslice.forgetting.spelling import respellings
-from evenslice.plan.blueprint import Blueprint
-from evenslice.plan.inputs import open_source
-from evenslice.runner.admission import admit, survey_of
-from evenslice.runner.client import TABLES
-from evenslice.runner.dispatch import perform
-from evenslice.store import seals
+from evenslice.journal.history import History
 
 
 def check_known(
-    configfile: str, name: str, dataset: Dataset, ids: list[str], allow_unknown: bool
-) -> bool:
-    """Returns whether it had to parse the source."""
-    if not ids:
-        return False
-    ledger, unknown = Ledger.load(name), set(ids)
-    ledger.describe(dataset)
-    for folder in erasure.folders_of(ledger):
-        unknown -= holdings.stored_subjects(folder, unknown)
-        unknown -= receipts.erased_earlier(folder, unknown).keys() if unknown else set()
-        for reading in holdings.readings(folder) if unknown and dataset.subject else ():
-            _refuse_record_ids(name, unknown, holdings.read_columns(reading, ["id", "subject"]))
-    if not unknown or (allow_unknown and (holdings.readings(name) or not dataset.subject)):
-        return False
+    history: History, name: str, dataset: Dataset | None, ids: list[str], allow_unknown: bool
+) -> None:
+    people = history.people(name)
+    asked = (e for e in ids if any(r.asked.dataset in people for r in history.by_id.get(e, [])))
+    unknown = set(ids) - set(asked)
+    for reading in (
+        (one for other in people for one in survivors.readings(other)) if unknown else ()
+    ):
+        unknown -= set(reading.holds(list(unknown)))
+    own = survivors.readings(name)[:1] if unknown else []
+    for reading in own:
+        if reading.holds(list(unknown), "id_hash"):
+            _refuse_record_ids(name, unknown, reading.stored.frame(["id", "subject"]))
+    if not unknown or (allow_unknown and (own or not (dataset and dataset.subject))):
+        return
     try:
-        source = _open(configfile, name, dataset)
+        if not dataset:
+            raise EvensliceError("the config does not declare it.")
+        if dataset.builtin:
+            builtin_files(dataset, download=True)
+        rows = read_source(dataset, 0, {}, stored_schema(name, dataset)).rows
     except EvensliceError as error:
         if allow_unknown:
-            return False
+            return
         raise EvensliceError(
             f"No stored file holds {listing(sorted(unknown))}, and the source cannot be read: "
             f"{error} Nothing was changed. Add --allow-unknown to bar the id all the same."
         ) from None
-    for subjects in (source.rows["subject"], source.former_subjects):
-        unknown -= set() if subjects is None else set(subjects[subjects.isin(unknown)])
-    _refuse_record_ids(name, unknown, source.rows)
+    unknown -= set(rows["subject"][rows["subject"].isin(unknown)])
+    _refuse_record_ids(name, unknown, rows)
     if unknown and not allow_unknown:
-        raise _no_such_ids(name, sorted(unknown), source.rows["subject"])
-    return True
+        raise _no_such_ids(name, sorted(unknown), rows["subject"], len(ids))
 
 
-def store_reading(configfile: str, name: str, only_served: bool) -> None:
-    """Run the reading job here, where the source is already parsed. A run reports any error."""
-    with suppress(EvensliceError):
-        blueprint = admit(load_settings([configfile]), only_served)
-        if (reading := blueprint.records.get(name)) and not seals.is_intact(reading, False):
-            perform(blueprint.key, "data.read_records", TABLES, reading)
-
-
-def _open(configfile: str, name: str, dataset: Dataset) -> Source:
-    blueprint = None
-    with suppress(EvensliceError):
-        blueprint = Blueprint(survey_of(load_settings([configfile])))
-    if blueprint and name in blueprint.records:
-        return open_source(blueprint, name)
-    if dataset.builtin:
-        builtin_files(dataset, download=True)
-    return read_source(dataset, 0, {})
-
-
-def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame | None) -> None:
-    if rows is not None and len(named := rows[rows["id"].isin(unknown)]):
+def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame) -> None:
+    if len(named := rows[rows["id"].isin(unknown)]):
         record = named.iloc[0]
         raise EvensliceError(
             f'"{record["id"]}" is a record of the subject "{record["subject"]}". {name} forgets '
@@ -81,15 +56,16 @@ def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame | None) 
         )
 
 
-def _no_such_ids(name: str, unknown: list[str], subjects: pd.Series) -> EvensliceError:
+def _no_such_ids(name: str, unknown: list[str], subjects: pd.Series, given: int) -> EvensliceError:
     typed = unknown[0]
     # An image's id is its path without the folder that holds them all.
     shortened = typed.partition("/")[2]
-    near = [*respellings(subjects, [typed]), *subjects[subjects == shortened]]
-    if near:
-        hint = f'Did you mean "{near[0]}"?'
-        return EvensliceError(f'{name} has no "{typed}". {hint} Nothing was changed.')
-    return EvensliceError(
-        f"{name} has no {listing(unknown)}. Nothing was changed. Check the spelling, "
-        "or add --allow-unknown to bar the id from later exports all the same."
+    if near := [*respellings(subjects, [typed]), *subjects[subjects == shortened]]:
+        way = f'Did you mean "{near[0]}"?'
+        return EvensliceError(f'{name} has no "{typed}". {way} Nothing was changed.')
+    way = (
+        "None of the ids matches anybody: check that they come from the right column and dataset."
+        if len(unknown) == given > 1
+        else "Check the spelling, or add --allow-unknown to bar the id from later exports."
     )
+    return EvensliceError(f"{name} has no {listing(unknown)}. Nothing was changed. {way}")

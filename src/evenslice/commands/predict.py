@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from evenslice.commands.predict_served import predict_served
 from evenslice.config.arm import Model
 from evenslice.config.dataset import Dataset
-from evenslice.config.loading import DEFAULT
+from evenslice.config.loading import DEFAULT, valid_datasets
 from evenslice.config.unlearning import EXACT
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.unlabelled import read_unlabelled
@@ -18,9 +18,7 @@ from evenslice.errors import EvensliceError
 from evenslice.evaluation.ensemble import aggregate, as_predictions
 from evenslice.evaluation.publishing import open_study
 from evenslice.evaluation.summary import ArmSummary, Summary
-from evenslice.forgetting import declared
-from evenslice.forgetting.ledger import ledgers_for, source_of
-from evenslice.forgetting.lists import read_ids
+from evenslice.forgetting.intake import open_history
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Scorer, Setup
 from evenslice.store import paths, tables
@@ -38,6 +36,7 @@ def predict(
     configfile: str = DEFAULT,
     sheet: str | None = None,
     encoding: str | None = None,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
     """Predict a table, a data frame or a folder of images, with a model of the working folder.
 
@@ -50,7 +49,7 @@ def predict(
         raise EvensliceError(f"There is no {configfile} here.")
     if arm is None:
         given = {"sheet": sheet, "encoding": encoding and _codec(encoding)}
-        return predict_served(study, records, configfile, given)
+        return predict_served(study, records, configfile, given, trust_code)
     summary, checkpoints = open_study(study, arm)
     if not 0 <= repeat < summary["repeats"]:
         raise EvensliceError(f"{study} has the repeats 0 to {summary['repeats'] - 1}. Choose one.")
@@ -108,14 +107,10 @@ def _refuse_if_held(
     summary: Summary, settings: Dataset, arm: str, repeat: int, configfile: str
 ) -> None:
     study, name = summary["study"], summary["dataset"]
-    lists = {summary["deletions"]}
-    lists |= {
-        dataset.list_for(other)
-        for other, dataset in declared.in_config([configfile]).items()
-        if other == name or source_of(dataset) == source_of(settings)
-    }
-    listed = {entry for path in lists for entry in read_ids(path)}
-    listed.update(*(ledger.ids for ledger in ledgers_for(name, settings)))
+    history = open_history(valid_datasets([configfile]))
+    if name not in history.datasets:
+        history = open_history({name: settings})
+    listed = history.barred(name)
     subjects = tables.read_table(paths.result(study, "subjects"))
     asked = subjects[subjects["subject"].isin(listed)]
     if asked.empty:

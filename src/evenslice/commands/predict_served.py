@@ -7,50 +7,45 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
+from evenslice.config.loading import valid_datasets
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.ensemble import as_predictions
-from evenslice.forgetting import declared
-from evenslice.forgetting.ledger import Ledger
-from evenslice.forgetting.status import open_requests
-from evenslice.serving.folder import in_service
+from evenslice.forgetting.intake import open_history
+from evenslice.serving.folder import all_in_service, in_service
 from evenslice.serving.model import load_in_working_folder
 from evenslice.store import paths
 
 
 class OpenRequestWarning(UserWarning):
-    """A served model answers although a request to forget is still open."""
+    """A served model answers although it may hold a record that is to be forgotten."""
 
 
 def predict_served(
-    name: str, source: Path | pd.DataFrame, configfile: str, reading: dict[str, str | None]
+    name: str,
+    source: Path | pd.DataFrame,
+    configfile: str,
+    reading: dict[str, str | None],
+    trust_code: bool,
 ) -> pd.DataFrame:
     if not (served := in_service(name)):
-        others = [
-            folder.name for folder in Path(paths.SERVED).glob("*/") if in_service(folder.name)
-        ]
+        others = [one.name for one in all_in_service()]
         hint = (
             f"Served are {listing(sorted(others))}."
             if others
             else "Add serve: to the config, and run it."
         )
         raise EvensliceError(f'No model "{name}" is served. For a study, give --arm. {hint}')
-    model = load_in_working_folder(paths.served(name))
-    configured = declared.in_config([configfile]).get(served.dataset)
+    model = load_in_working_folder(paths.served(name), trust_code)
+    configured = valid_datasets([configfile])
+    if held := open_history(configured).held_by(served.version, served.dataset):
+        message = (
+            f"served/{name} may still hold a record that is to be forgotten, by a request of "
+            f"{held[0].asked.time}. `evenslice status {served.dataset}` says more."
+        )
+        warnings.warn(message, OpenRequestWarning, stacklevel=3)
     # The file is read as the training file was, which the model itself does not record.
-    trained = Dataset.model_validate(served.seal.facts["settings"]) if served.seal else configured
-    if waiting := open_requests(served.dataset, configured or trained or model._settings):
-        message = (
-            f"A request to forget has been open since {waiting[0]['requested']}, so {name} may "
-            f"still hold the record. `evenslice status {served.dataset}` says more."
-        )
-        warnings.warn(message, OpenRequestWarning, stacklevel=3)
-    elif not served.seal and Ledger.load(served.dataset).receipts:
-        message = (
-            f"served/{name} is not the version that was last built, so it may hold a forgotten "
-            "record. Run `evenslice run serve`."
-        )
-        warnings.warn(message, OpenRequestWarning, stacklevel=3)
+    trained = Dataset(**served.facts.settings) if served.facts else configured.get(served.dataset)
     settings = (trained or model._settings).model_copy(
         update={k: v for k, v in reading.items() if v}
     )

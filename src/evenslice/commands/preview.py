@@ -1,61 +1,58 @@
-"""`evenslice forget --dry-run`: what would be erased and retrained, judged from the disk."""
+"""`evenslice forget --dry-run`: what the collector would remove, and what would be retrained."""
 
-from collections.abc import Iterator, Mapping
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator
 from typing import cast
 
-from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.errors import EvensliceError
-from evenslice.forgetting import erasure
-from evenslice.forgetting.ledger import Ledger
-from evenslice.forgetting.lists import read_ids
-from evenslice.forgetting.returns import check_list
-from evenslice.forgetting.survivors import derive_reading
-from evenslice.plan.blueprint import Blueprint
-from evenslice.plan.in_memory import plan_in_memory
+from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.replanning import Planned
+from evenslice.journal.history import LISTED, History
 from evenslice.plan.specs import EnsembleEntry, SummarySpec
-from evenslice.plan.survey import Survey
-from evenslice.plan.tasks import Task
+from evenslice.plan.tasks import Task, read_spec
 from evenslice.reporting.wording import joined
-from evenslice.store import seals
+from evenslice.runner.admission import survey_of
+from evenslice.store import paths, seals
 
 
-def preview(configfile: str, datasets: Mapping[str, Dataset], ids: list[str]) -> Iterator[str]:
-    doomed: set[str] = set()
-    for name, dataset in datasets.items():
-        ledger = Ledger.load(name)
-        ledger.describe(dataset)
-        barred = {*ledger.ids, *read_ids(dataset.list_for(name)), *ids}
-        doomed.update(erasure.holding_listed(ledger, barred)[0].checkpoints)
-    yield f"Stored checkpoints that hold these records, or may, and would go: {len(doomed):,}."
+def preview(configfile: str, history: History, name: str, ids: list[str]) -> Iterator[str]:
+    """`history` must not write."""
+    if new := sorted(set(ids) - set(history.barred(name))):
+        history.request(name, LISTED, new)
+    surveys, problems = [], []
     try:
-        yield from _retraining(configfile, datasets, ids)
+        settings = load_settings([configfile])
+        served = settings.served_studies
+        is_served = any(one.dataset in history.people(name) for one in served.values())
+        surveys = [survey_of(settings, list(served if is_served else settings.all_studies))]
     except EvensliceError as error:
-        yield f"Nothing could be retrained until this is put right: {error}"
+        problems = [str(error)]
+    collector = Collector(history, surveys)
+    doomed = [path for path in collector.garbage.files if path.endswith(".safetensors")]
+    yield f"Stored checkpoints that hold these records, or may, and would go: {len(doomed):,}."
+    for survey, own in zip(surveys, collector.own, strict=True):
+        problems += own.failures.values()
+        if own.names:
+            yield from _retraining(own)
+        if own.names != survey.names and not own.failures:
+            yield (
+                "The source would be read, and everything trained, since no stored records fit "
+                "these settings. That is so before a first run, and once after an upgrade."
+            )
+    yield from (f"This could not be retrained until it is put right: {one}" for one in problems)
     yield "Nothing was changed."
 
 
-def _retraining(configfile: str, datasets: Mapping[str, Dataset], ids: list[str]) -> Iterator[str]:
-    settings = load_settings([configfile])
-    lists = {
-        name: check_list(name, dataset, adding=ids if name in datasets else [])
-        for name, dataset in settings.datasets.items()
-    }
-    only_served = any(study.dataset in datasets for study in settings.served_studies.values())
-    blueprint = Blueprint(Survey.take(settings, lists, False, only_served))
-    with TemporaryDirectory(prefix="evenslice-") as folder:
-        copies = {name: f"{folder}/{name}" for name in datasets if name in blueprint.records}
-        copies = {
-            n: c for n, c in copies.items() if derive_reading(blueprint.records[n], c, lists[n])
-        }
-        plan = plan_in_memory(blueprint, lists, copies)
-    work = plan.outstanding(plan.kept_checkpoints(), exists=seals.is_intact)
+def _retraining(own: Planned) -> Iterator[str]:
+    plan = own.plan
     training = plan.of_kind("checkpoints")
+    due = plan.outstanding(plan.kept_checkpoints(), exists=seals.is_intact)
+    work = {path: task for path, task in due.items() if paths.kind_of(path) == "checkpoints"}
     for study, summary in plan.summaries().items():
-        for entry in cast(SummarySpec, plan.specs[summary])["ensembles"]:
+        spec = plan.specs.get(summary) or read_spec(own.key, summary)
+        for entry in cast(SummarySpec, spec)["ensembles"]:
             yield from _describe(study, entry, work)
-    if only_served:
+    if not plan.summaries():
         names = joined(f"served/{name}" for name in plan.bundles())
         yield f"This would rebuild only {names}: {len(work):,} of {len(training):,} checkpoints."
         return
@@ -64,11 +61,6 @@ def _retraining(configfile: str, datasets: Mapping[str, Dataset], ids: list[str]
         f"This would retrain {len(work):,} of {len(training):,} checkpoints, which is {share:.1%} "
         "of the training of all arms together."
     )
-    if work and not any(seals.is_intact(path, thorough=False) for path in training):
-        yield (
-            "No stored checkpoint can be reused. That is so before a first run, and once after an "
-            "upgrade that changes how models are trained."
-        )
 
 
 def _samples(tasks: dict[str, Task]) -> int:

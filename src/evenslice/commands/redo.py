@@ -3,42 +3,42 @@
 from collections.abc import Sequence
 
 from evenslice.commands.run import run
-from evenslice.runner.admission import admit, load_or_erase, lock_folder, stored_plan
-from evenslice.store import artifacts, files, paths, seals
+from evenslice.config.loading import load_settings
+from evenslice.plan import stored
+from evenslice.plan.stored import StoredPlan
+from evenslice.runner.admission import take_folder
+from evenslice.store import files, outputs, paths, seals
 
-# For each phase: the kinds of artifact that it makes, and the fixed-name steps that show them.
+# For each phase: the kinds of artifact that it makes, and the rule to force.
 PHASES = {
-    "records": ({"records", "features"}, []),
-    "plan": ({"samples", "assignments"}, []),
-    "train": ({"checkpoints", "bundles"}, ["served"]),
-    "evaluate": ({"scores", "selections", "predictions", "audits", "summaries"}, ["results"]),
-    "figures": (set(), ["figures", "report"]),
-    "report": (set(), ["report"]),
+    "records": ({"features"}, "read_export"),
+    "plan": ({"assignments"}, ""),
+    "train": ({"checkpoints", "bundles"}, ""),
+    "evaluate": ({"scores", "selections", "predictions", "audits", "summaries"}, ""),
+    "figures": (set(), "draw_figures"),
+    "report": (set(), "write_report"),
 }
 
 
 def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
-    settings = load_or_erase([configfile])
-    lock_folder()
-    blueprint = admit(settings)
-    plan = stored_plan(blueprint)
-    made = [*blueprint.needs, *(plan.tasks if plan else [])]
+    settings = load_settings([configfile])
+    take_folder(settings.datasets)
+    keys = {key for name, key in stored.last_plans().items() if name in settings.all_studies}
+    plans = [one.plan for key, one in StoredPlan.all().items() if key in keys]
+    made = [path for plan in plans for path in [*plan.made_from, *plan.tasks]]
     trained = [p for p in made if paths.kind_of(p) == "checkpoints" and seals.is_intact(p, False)]
     before = {path: seals.sha256_of(path) for path in trained}
-    _undo(made, phase)
-    status = run(configfile, options)
-    if not status and any(seals.sha256_of(path) != before[path] for path in trained):
-        # On other hardware, or with other data behind the user's own code, the scores change too.
-        _undo(made, "evaluate")
-        _undo(made, "figures")
-        return run(configfile, options)
-    return status
 
+    def again(phase: str) -> int:
+        kinds, rule = PHASES[phase]
+        files.remove(
+            *(one for p in made if paths.kind_of(p) in kinds for one in (p, paths.seal(p)))
+        )
+        for study in settings.studies if phase == "evaluate" else ():
+            outputs.withdraw(outputs.seal_at(paths.results_seal(study)))
+        return run(configfile, [*options, *["--forcerun", rule] * bool(rule)])
 
-def _undo(made: list[str], phase: str) -> None:
-    kinds, steps = PHASES[phase]
-    for path in made:
-        if paths.kind_of(path) in kinds:
-            files.remove(path, paths.seal(path))
-    for step in steps:
-        artifacts.clear_stamps(step)
+    status = again(phase)
+    # On other hardware, or with other data behind the user's own code, the scores change too.
+    is_changed = any(seals.is_intact(p, False) and seals.sha256_of(p) != before[p] for p in trained)
+    return again("evaluate") if is_changed and not status else status

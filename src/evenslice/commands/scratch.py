@@ -10,11 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from evenslice.commands.run import run
+from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT
-from evenslice.config.settings import Settings
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
+from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.clean_source import copy_without
-from evenslice.forgetting.returns import check_list
+from evenslice.plan.survey import Survey
 from evenslice.runner.interrupts import on_interrupt
 from evenslice.store import files, paths
 
@@ -31,9 +34,18 @@ def scratch_folder() -> Iterator[None]:
 
 
 def run_afresh(
-    settings: Settings, name: str, arms: list[str], served: str | None, options: list[str]
-) -> None:
-    """These arms of the study of this name, and the served model, if one is named."""
+    survey: Survey,
+    barred: list[str],
+    name: str,
+    arms: list[str],
+    served: str | None,
+    options: list[str],
+) -> list[str]:
+    """These arms of the study of this name, and the served model, if one is named.
+
+    Returns how the schema would differ if it were inferred from the survivors.
+    """
+    settings = survey.settings
     study = settings.studies[name].given()
     study["arms"] = {arm: study["arms"][arm] for arm in arms}
     # A rehearsed study is made from its original. Any other needs no rehearsal.
@@ -41,14 +53,14 @@ def run_afresh(
         study.pop("rehearsal", None)
         for arm in study["arms"].values():
             arm.pop("unlearning", None)
-    original = settings.datasets[study["dataset"]]
-    forgotten = check_list(study["dataset"], original)
-    dataset = copy_without(original, forgotten, Path(paths.SCRATCH, "source").absolute())
+    dataset = study["dataset"]
+    copy = copy_without(
+        settings.datasets[dataset], barred, Path(paths.SCRATCH, "source").absolute()
+    )
     for model in (section.get("model", {}) for section in [study, *study["arms"].values()]):
         if model.get("weights"):
             model["weights"] = os.path.abspath(model["weights"])
-    config = settings.given() | {"datasets": {study["dataset"]: dataset}}
-    config["studies"] = {rehearsed or name: study}
+    config = settings.given() | {"datasets": {dataset: copy}, "studies": {rehearsed or name: study}}
     config["serve"] = {served: config["serve"][served]} if served else {}
     files.write_bytes(Path(paths.SCRATCH, DEFAULT), json.dumps(config, ensure_ascii=False).encode())
     # The user's own modules and profiles are still to be found from the scratch folder.
@@ -56,5 +68,15 @@ def run_afresh(
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.getenv("PYTHONPATH")]))
     options = [os.path.abspath(o) if Path(o, DEFAULT).is_file() else o for o in options]
     with chdir(paths.SCRATCH):
-        if run(DEFAULT, options):
-            raise EvensliceError("The fresh training failed, so nothing was verified.")
+        if schema := survey.schemas.get(dataset):
+            save_schema(dataset, schema := schema.moved_to(Dataset(**copy)))
+        run(DEFAULT, ["serve" if served else "train", *options])
+        try:
+            inferred = schema and _inferred(Dataset(**copy), settings.seed)
+        except EvensliceError:
+            return ["they could not be read without it."]
+    return schema.differences(inferred) if schema and inferred else []
+
+
+def _inferred(dataset: Dataset, seed: int) -> Schema | None:
+    return build_records(read_source(dataset, seed, {}), dataset, seed)[1].schema

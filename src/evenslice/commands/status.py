@@ -1,71 +1,112 @@
-"""`evenslice status`: what is open for a dataset, or what has become of one id."""
+"""`evenslice status`: what is open for a dataset's people, or what has become of one id."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from evenslice.commands.answers import Answer
-from evenslice.errors import listing
-from evenslice.forgetting import declared
+from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.forgetting import intake
 from evenslice.forgetting.lists import tidy_ids
 from evenslice.forgetting.status import (
     DatasetStatus,
     IdStatus,
     ServedStatus,
+    Status,
     dataset_status,
     id_status,
 )
+from evenslice.journal.history import History
+from evenslice.reporting.terminal import printable
+
+MOST_LINES = 20
+
+
+def history_for(configfile: str, name: str) -> History:
+    """One that writes nothing. The journal knows a dataset even if the config no longer does."""
+    history = intake.open_history(valid_datasets([configfile]))
+    if name not in history.datasets:
+        hint = suggestion(name, history.datasets or load_settings([configfile]).datasets)
+        raise EvensliceError(f'There is no dataset "{name}". {hint}')
+    return history
 
 
 def status(configfile: str, name: str, entry: str | None, answer: Answer) -> int:
     """It takes no lock, so it answers while another command runs."""
-    dataset = declared.around(configfile, name)[name]
-    if entry is None:
-        answer.update(whole := dataset_status(name, dataset))
-        print(*_of_dataset(whole), sep="\n")
-    else:
-        answer.update(one := id_status(name, dataset, "".join(tidy_ids([entry]))))
-        print(*_of_id(one), sep="\n")
-    return 0
+    history = history_for(configfile, name)
+    found = (
+        dataset_status(history, name) if entry is None else id_status(history, name, one_id(entry))
+    )
+    answer |= found.model_dump()
+    lines = _of_id(found) if isinstance(found, IdStatus) else _of_dataset(found)
+    print(*map(printable, [*lines, *_of_the_disk(found)]), sep="\n")
+    show_doubts(found)
+    return int(bool(found.faults))
+
+
+def one_id(entry: str) -> str:
+    return "".join(tidy_ids([entry]))
+
+
+def show_doubts(found: Status) -> None:
+    lines = [f"Warning: {one.message}" for one in found.elsewhere]
+    lines += at_most(f"Fault in the record: {fault}" for fault in found.faults)
+    if found.faults:
+        lines += ["Restore receipts/ from a backup, or else run `evenslice accept-journal`."]
+    sys.stderr.writelines(f"{printable(line)}\n" for line in lines)
+
+
+def at_most(lines: Iterable[str]) -> list[str]:
+    found = list(lines)
+    return found[:MOST_LINES] + [f"And {len(found) - MOST_LINES:,} more."] * (
+        len(found) > MOST_LINES
+    )
 
 
 def _of_dataset(found: DatasetStatus) -> Iterator[str]:
     yield (
-        f"{found['dataset']}: open requests: {len(found['open']):,}; "
-        f"receipts: {found['receipts']:,}; ids barred: {found['forgotten']:,}; "
-        f"last verified: {found['last_verified'] or 'never'}."
+        f"{', '.join(found.datasets)}: open requests: {len(found.open):,}; "
+        f"receipts: {found.receipts:,}; ids barred: {found.forgotten:,}; "
+        f"last verified: {found.last_verified or 'never'}."
     )
-    if found["verification_failed"]:
-        yield f"The latest verification failed, at {found['verification_failed']}."
-    for request in found["open"]:
-        reference = f" ({request['reference']})" if request["reference"] else ""
-        state = "Stored files are erased" if request["files_erased"] else "Nothing is erased yet"
-        yield (
-            f"Open for {timedelta(seconds=request['open_seconds'])}, since {request['requested']}: "
-            f"{listing(request['ids']) or 'edited records'}{reference}. {state}."
-        )
-    yield from served_lines(found["served"])
-    if found["open"] or any(model["holds_forgotten"] for model in found["served"]):
-        yield "`evenslice run` finishes what is open."
+    if found.verification_failed:
+        yield f"The latest verification failed, at {found.verification_failed}."
+    yield from at_most(
+        f"Open for {timedelta(seconds=one.open_seconds)}, since {one.requested}: "
+        f"{listing(one.ids) or 'edited records'}{f' ({one.reference})' * bool(one.reference)}. "
+        + ("Stored files are erased." if one.files_erased else "Nothing is erased yet.")
+        for one in found.open
+    )
 
 
 def _of_id(found: IdStatus) -> Iterator[str]:
-    yield f'"{found["id"]}" in {found["dataset"]}: {found["state"]}.'
-    if found["state"] == "returned":
+    yield f'"{found.id}" in {", ".join(found.datasets)}: {found.state}.'
+    if found.state == "returned":
         yield "It was erased, but is back in the source and in use. `evenslice forget` bars it."
-    elif found["state"] == "barred" or not (found["requested"] or found["stored"]):
+    elif found.state == "withdrawn":
+        yield "The request was withdrawn, so the records may be in use."
+    elif found.state == "barred" or not (found.requested or found.stored):
         yield "No record matched this id. If you expected one, check its spelling."
-    if found["requested"]:
-        yield f"  requested  {found['requested']}" + (
-            f" ({found['reference']})" if found["reference"] else ""
+    if found.requested:
+        yield f"  requested  {found.requested}" + f" ({found.reference})" * bool(found.reference)
+        yield f"  erased     {found.erased or 'nothing'}" + f" ({found.receipt})" * bool(
+            found.receipt
         )
-        yield f"  erased     {found['erased'] or 'nothing'}" + (
-            f" ({found['receipt']})" if found["receipt"] else ""
-        )
-        yield f"  verified   {found['verified'] or 'not yet'}"
-    yield from served_lines(found["served"])
+        yield f"  verified   {found.verified or 'not yet'}"
+
+
+def _of_the_disk(found: Status) -> Iterator[str]:
+    yield from served_lines(found.served)
+    if found.leftovers:
+        yield f"These files may hold a forgotten record: {listing(found.leftovers, 3)}."
+    is_open = found.state == "open" if isinstance(found, IdStatus) else getattr(found, "open", None)
+    if is_open or found.leftovers or any(model.holds_forgotten for model in found.served):
+        yield "`evenslice run` finishes what is open."
+    yield from at_most(f"Accepted fault in the record: {one}" for one in found.accepted_faults)
 
 
 def served_lines(models: list[ServedStatus]) -> Iterator[str]:
     for model in models:
-        holds = ", and still holds a record that is to be forgotten" * model["holds_forgotten"]
-        yield f"served/{model['name']} is version {model['version']}{holds}."
+        holds = ", and still holds a record that is to be forgotten" * model.holds_forgotten
+        yield f"served/{model.name} is version {model.version}{holds}."

@@ -1,34 +1,37 @@
 """`evenslice verify`: train again with no cache, compare the bytes, and look for leftovers."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from evenslice.commands.answers import Answer
 from evenslice.commands.scratch import run_afresh, scratch_folder
-from evenslice.config.loading import load_settings
-from evenslice.config.settings import Settings
-from evenslice.errors import EvensliceError
+from evenslice.commands.status import at_most
+from evenslice.config.loading import valid_datasets
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
-from evenslice.evaluation.summary import MadeWith
-from evenslice.forgetting.requests import keep_private
-from evenslice.forgetting.verification import leftovers, mismatches, other_hardware, record
+from evenslice.forgetting import lookalikes, survivors, verification
+from evenslice.journal.events import Verified
+from evenslice.journal.history import History
 from evenslice.learners import hardware
+from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.survey import Survey
-from evenslice.runner.admission import lock_folder, refusals, survey_of
-from evenslice.serving import bundle
-from evenslice.serving.folder import in_service
-from evenslice.store import artifacts, paths, seals
+from evenslice.plan.tasks import Plan
+from evenslice.reporting.terminal import printable
+from evenslice.runner import admission, notices
+from evenslice.serving import bundle, folder
+from evenslice.store import artifacts, files, outputs, paths
 
 FAILED, NOT_COMPARABLE = 1, 3
-MOST_LINES = 20
-_WAY_TO_COMPARE = "Verify where it was trained, or retrain here with `evenslice redo train` first."
+_RETRAIN = "Verify where it was trained, or retrain here with `evenslice redo train` first."
 
 
 @dataclass
@@ -36,144 +39,193 @@ class Claim:
     """What is to be verified: some arms of a study, or a served model."""
 
     name: str
-    study: str
-    # By arm, and then for all of them.
-    made_with: dict[str, MadeWith]
-    hardware: list[str]
-    libraries: dict[str, str]
-    # A study's published checkpoints, or None for a served model.
-    checkpoints: pd.DataFrame | None
+    dataset: str
+    # The artifacts that it was published from.
+    made_from: list[str]
+    # The set-up and versions of each arm. A served model's one arm has no name here.
+    made_with: dict[str, Any] = field(default_factory=dict)
+    hardware: list[str] = field(default_factory=list)
+    libraries: dict[str, str] = field(default_factory=dict)
+    # A study has the one, and a served model the other.
+    checkpoints: pd.DataFrame | None = None
+    version: str | None = None
+
+    @property
+    def planned_as(self) -> str:
+        return SERVED_STUDY * bool(self.version) + self.name
 
 
 def verify(
     configfile: str, name: str, arm: str | None, options: Sequence[str], answer: Answer
 ) -> int:
     answer |= {"name": name, "result": None}
-    settings = load_settings([configfile])
-    lock_folder()
-    keep_private(settings.datasets)
-    is_served = name in settings.serve and arm is None
-    claim = (
-        _served_claim(settings, name)
-        if is_served
-        else _study_claim(settings, name, arm, configfile)
-    )
-    blueprint = Blueprint(survey_of(settings, only_served=is_served))
-    dataset = settings.studies[claim.study].dataset
-    if refusal := refusals(blueprint.survey).get(dataset):
-        raise EvensliceError(f"Nothing can be verified against this source. {refusal[1]}")
-    faults, obstacles = _check(blueprint, claim, options)
+    if not paths.is_project():
+        raise EvensliceError("Nothing has been built in this folder. Run `evenslice run` first.")
+    history = admission.take_folder(valid_datasets([configfile]))
+    claim = _claim(name, arm)
+    applied = history.applied(claim.dataset)
+    faults = list(verification.untrue_claims(claim.dataset))
+    obstacles, notes = list[str](), list[str]()
+    if all(one.completed for one in history.reaching(claim.dataset)):
+        try:
+            survey = _survey_behind(claim)
+        except EvensliceError as error:
+            obstacles = [str(error)]
+        else:
+            mismatches, obstacles, notes = _compare(history, survey, claim, options)
+            faults = mismatches + faults
 
-    result = "failed" if faults else "not comparable" if obstacles else "verified"
-    answer |= {"result": result, "study": claim.study, "arms": list(claim.made_with)}
-    answer["faults"] = faults + obstacles
+    result: Any = "failed" if faults else "not comparable" if obstacles else "verified"
+    history.record(
+        Verified(
+            dataset=claim.dataset, name=name, version=claim.version, result=result, applied=applied
+        )
+    )
+    if history.failure:
+        raise history.failure
+    barred = history.barred(claim.dataset)
+    elsewhere = list(lookalikes.elsewhere(history, claim.dataset, barred))
+    if unmatched := [
+        e
+        for e in barred
+        if not any(e in one.found or e in one.asked.subjects for one in history.by_id[e])
+    ]:
+        notes.append(
+            f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
+        )
+    answer |= {
+        "result": result,
+        "faults": faults + obstacles,
+        "notes": notes,
+        "record": paths.JOURNAL,
+    }
+    answer |= {"elsewhere": [one.model_dump() for one in elsewhere]}
     if claim.checkpoints is None:
-        answer["version"] = (served := in_service(name)) and served.version
-        verified = f"served/{name}, version {answer['version']}, equals"
+        answer["version"] = claim.version
+        verified = f"served/{name}, version {claim.version}, equals"
     else:
         answer["checkpoints"] = int(claim.checkpoints["path"].nunique())
         verified = f"all {answer['checkpoints']:,} checkpoints of {name} equal"
-    answer["record"] = record(dataset, **answer)
+    for one in elsewhere:
+        notices.warn(one.message)
     if faults:
-        more = [f"... and {len(faults) - MOST_LINES:,} more."] * (len(faults) > MOST_LINES)
-        print("Verification failed.", *faults[:MOST_LINES], *more, sep="\n", file=sys.stderr)
+        print("Verification failed.", *map(printable, at_most(faults)), sep="\n", file=sys.stderr)
     if obstacles:
         print("The bytes cannot be compared here:", *obstacles, sep="\n  ", file=sys.stderr)
-        print(_WAY_TO_COMPARE, file=sys.stderr)
     if faults or obstacles:
         return FAILED if faults else NOT_COMPARABLE
     print(
         f"Verified: {verified} a fresh training on the surviving records, byte for byte, and "
-        f"nothing is left over. This is recorded in {answer['record']}."
+        f"nothing is left over. This is recorded in {paths.JOURNAL}.",
+        *(f"Note: {printable(note)}" for note in notes),
+        sep="\n",
     )
-    if blueprint.survey.code:
-        print("Your own code ran as it is. What it reads from other files is not checked.")
     return 0
 
 
-def _study_claim(settings: Settings, name: str, arm: str | None, configfile: str) -> Claim:
-    summary, checkpoints = open_study(name, arm)
-    arms = list(checkpoints["arm"].unique())
-    if name not in settings.studies or set(arms) - settings.studies[name].arms.keys():
-        raise EvensliceError(
-            f"The results of {name} are not from {configfile} as it stands. Run `evenslice run` "
-            "first, or give the --configfile that made them."
+def _claim(name: str, arm: str | None) -> Claim:
+    if arm is None and (model := folder.in_service(name)):
+        if not (facts := model.facts):
+            return Claim(name, model.dataset, [], version=model.version)
+        made_with = {"": facts.made_with}
+        return Claim(
+            name,
+            model.dataset,
+            [facts.bundle],
+            made_with,
+            facts.hardware,
+            facts.libraries,
+            version=model.version,
         )
-    made_with = {arm: summary["arms"][arm]["made_with"] for arm in arms}
-    return Claim(name, name, made_with, summary["hardware"], summary["versions"], checkpoints)
-
-
-def _served_claim(settings: Settings, name: str) -> Claim:
-    served, seal = settings.serve[name], seals.Seal.read(paths.served_seal(name))
-    if not in_service(name):
+    if arm is None and SERVED_STUDY + name in stored.last_plans():
         raise EvensliceError(f"served/{name} is not here. Run `evenslice run serve`.")
-    if seal is None:  # then the bytes are simply compared
-        unknown = MadeWith(setup={}, versions={})  # type: ignore[typeddict-item]
-        return Claim(name, served.study, {served.arm: unknown}, [], {}, None)
-    facts = seal.facts
+    summary, checkpoints = open_study(name, arm)
+    by_arm = {arm: summary["arms"][arm]["made_with"] for arm in checkpoints["arm"].unique()}
+    made_from = outputs.result_seals()[name].facts.get("made_from", [])
     return Claim(
         name,
-        served.study,
-        {served.arm: facts["made_with"]},
-        facts["hardware"],
-        facts["libraries"],
-        None,
+        summary["dataset"],
+        made_from,
+        by_arm,
+        summary["hardware"],
+        summary["versions"],
+        checkpoints,
     )
 
 
-def _check(
-    blueprint: Blueprint, claim: Claim, options: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """What is wrong, and why the bytes cannot be compared."""
-    survey, dataset = blueprint.survey, blueprint.survey.settings.studies[claim.study].dataset
+def _survey_behind(claim: Claim) -> Survey:
+    """The settings that it was built with, on this machine. Raises if its inputs are gone."""
+    out_of_date = EvensliceError(
+        f"{claim.name} is not from the latest run. Run `evenslice run` on its config first."
+    )
+    try:
+        key = stored.last_plans()[claim.planned_as]
+        plan, blueprint = Plan.read(key), Blueprint.read(key)
+    except (KeyError, files.DamagedFile):
+        raise out_of_date from None
+    then, records = blueprint.survey, blueprint.records.get(claim.dataset)
+    reading = next((one for one in survivors.readings(claim.dataset) if one.path == records), None)
+    if not reading or not plan.tasks.keys() >= set(claim.made_from):
+        raise out_of_date
+    if fingerprint(dataset := then.datasets[claim.dataset]) != reading.said.fingerprint:
+        raise EvensliceError(
+            f"{dataset.source} is no longer the export that {claim.name} was built from. Verify "
+            "after the run that accepts the new one."
+        )
+    return Survey.take(then.settings, [claim.planned_as], then.schemas)
+
+
+def _compare(
+    history: History, survey: Survey, claim: Claim, options: Sequence[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """What is wrong, why the bytes cannot be compared, and notes."""
     obstacles = list(dict.fromkeys(_differences(survey, claim)))
     if survey.device == "cpu" and "--workflow-profile" not in options:  # else jobs run elsewhere
         here = hardware.cpu_name()
         if claim.hardware and not any(name.startswith(here) for name in claim.hardware):
             obstacles.append(f"it was trained on {', '.join(claim.hardware)}, and this is {here}.")
-    served = claim.name if claim.checkpoints is None else None
-    target = "plan" if obstacles else "serve" if served else "train"
+    if obstacles:
+        return [], [*obstacles, _RETRAIN], []
+    served = survey.settings.serve[claim.name] if claim.version else None
+    study, arms = (served.study, [served.arm]) if served else (claim.name, list(claim.made_with))
     with scratch_folder():
-        run_afresh(survey.settings, claim.study, list(claim.made_with), served, [target, *options])
+        barred = history.barred(claim.dataset)
+        differences = run_afresh(
+            survey, barred, study, arms, claim.name if served else None, [*options]
+        )
         with chdir(paths.SCRATCH):
-            survivors = os.path.abspath(artifacts.finished(dataset, "records")[0])
-        faults, obstacles = ([], obstacles) if obstacles else _compare(claim, dataset)
-        faults += leftovers(dataset, survivors, blueprint.records[dataset], survey.sources[dataset])
-    return faults, obstacles
-
-
-def _compare(claim: Claim, dataset: str) -> tuple[list[str], list[str]]:
-    if claim.checkpoints is not None:
-        with chdir(paths.SCRATCH):
-            fresh = kept_checkpoints(paths.key_in(artifacts.plans()[0]), claim.study)
-        return mismatches(claim.checkpoints, fresh)
-    files = (
-        Path(paths.served(claim.name), f) for f in (bundle.MODEL_FILE, bundle.REQUIREMENTS_FILE)
+            key = stored.last_plans().get(claim.planned_as)
+            plan = Plan.read(key) if key else None
+            if (
+                not key
+                or not plan
+                or plan.outstanding([*plan.kept_checkpoints(), *plan.bundles().values()])
+            ):
+                raise EvensliceError("The fresh training failed, so nothing was verified.")
+            fresh = (
+                artifacts.of_kind(claim.dataset, "checkpoints")
+                if served
+                else kept_checkpoints(key, study)
+            )
+        if claim.checkpoints is None:
+            built = Path(paths.SCRATCH, plan.bundles()[claim.name])
+            faults, obstacles = verification.served_mismatches(claim.name, built, fresh)
+        else:
+            faults, obstacles = verification.mismatches(claim.checkpoints, fresh)
+    notes = [f"The survivors alone would give another schema: {one}" for one in differences]
+    notes += ["Your own code ran as it is. What it reads from other files is not checked."] * bool(
+        survey.code
     )
-    faults = [
-        f"{path} differs from a fresh training. Run `evenslice run serve`."
-        for path in files
-        if not path.exists() or path.read_bytes() != Path(paths.SCRATCH, path).read_bytes()
-    ]
-    seal = seals.Seal.read(paths.served_seal(claim.name))
-    if not faults or not seal or seal.damaged():
-        return faults, []
-    with chdir(paths.SCRATCH):
-        trained = artifacts.finished(dataset, "checkpoints")
-    obstacles = sorted({difference for path in trained for difference in other_hardware(path)})
-    return ([], obstacles) if obstacles else (faults, [])
+    return faults, obstacles and [*obstacles, _RETRAIN], notes
 
 
 def _differences(survey: Survey, claim: Claim) -> Iterator[str]:
-    study = survey.settings.studies[claim.study]
-    dataset = survey.settings.datasets[study.dataset]
+    study, dataset = survey.studies[claim.planned_as], survey.datasets[claim.dataset]
     # Pillow decides an image's pixels, and a served folder lists the versions of its libraries.
-    read_with = (
-        bundle.PACKAGES if claim.checkpoints is None else ["pillow"] * (not dataset.is_table)
-    )
+    read_with = bundle.PACKAGES if claim.version else ["pillow"] * (not dataset.is_table)
     then = {name: claim.libraries[name] for name in read_with if name in claim.libraries}
     for arm, made_with in claim.made_with.items():
-        model = study.model_of(study.arms[arm], dataset)
+        model = study.model_of(study.arms.get(arm) or next(iter(study.arms.values())), dataset)
         now = survey.versions | asdict(survey.setup_of(model)) | survey.versions_of(model)
         for key, was in {**then, **made_with["setup"], **made_with["versions"]}.items():
             if now.get(key) != was:

@@ -21,6 +21,8 @@ class Builtin:
     downloads: tuple[Download, ...] = ()
     is_table: bool = False
     groups: tuple[str, ...] = ()
+    # Like `reader`: a function that picks among the surviving rows, and names their split.
+    quota: str | None = None
     # Defaults for the dataset's settings, and for the studies that use it.
     dataset: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=lambda: {"name": "cnn"})
@@ -116,6 +118,7 @@ BUILTINS = {
         "UTKFace",
         "the aligned and cropped images, named age_gender_race_time.jpg.chip.jpg",
         groups=("race",),
+        quota="faces:fill_quotas",
         dataset={"image_size": 64, "favourable": "young", "privileged": {"race": "white"}},
         model={"name": "resnet18"},
     ),

@@ -2,16 +2,17 @@
 
 import reprlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 
-from evenslice.config.base import WrongKey
+from evenslice.config.base import FolderName, WrongKey
 from evenslice.config.dataset import Dataset
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError
@@ -38,6 +39,17 @@ def read_config(files: Sequence[str | Path]) -> dict[str, Any]:
     for file in files or [DEFAULT]:
         given = _merge(given, _read(Path(file)))
     return given
+
+
+def valid_datasets(files: Sequence[str | Path]) -> dict[str, Dataset]:
+    """The config's datasets that are valid, whatever is wrong with the rest of it."""
+    given, found = None, {}
+    with suppress(EvensliceError):
+        given = read_config(files).get("datasets")
+    for name, settings in given.items() if isinstance(given, dict) else ():
+        with suppress(ValidationError):
+            found[TypeAdapter(FolderName).validate_python(name)] = Dataset.model_validate(settings)
+    return found
 
 
 def validate(given: Any, origin: str = DEFAULT) -> Settings:

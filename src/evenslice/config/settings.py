@@ -104,8 +104,9 @@ class Settings(Section):
             for name, served in self.serve.items()
         }
 
-    def planned_studies(self, only_served: bool) -> dict[str, Study]:
-        return ({} if only_served else self.studies) | self.served_studies
+    @property
+    def all_studies(self) -> dict[str, Study]:
+        return self.studies | self.served_studies
 
     def columns_read_by_studies(self, dataset: str) -> dict[str, list[str | None]]:
         """The likelihood and date columns that placement will need. `None` is the only date."""

@@ -1,5 +1,6 @@
 """A study's results under their fixed names: writing them, and opening them again."""
 
+import os
 from pathlib import Path
 from typing import Any, cast
 
@@ -28,7 +29,7 @@ def kept_checkpoints(run: str, study: str) -> pd.DataFrame:
     )
 
 
-def publish_study(blueprint: Blueprint, name: str, advice: dict[str, Any]) -> None:
+def publish_study(blueprint: Blueprint, name: str, advice: dict[str, Any], key: str) -> None:
     survey, source = blueprint.survey, summary_in(blueprint.key, name)
     listed, summary = kept_checkpoints(blueprint.key, name), read_summary(source)
     sealed = {path: seals.seal_of(path) for path in listed["path"].unique()}
@@ -48,8 +49,7 @@ def publish_study(blueprint: Blueprint, name: str, advice: dict[str, Any]) -> No
     # Last, because `open_study` takes it as the sign that the folder is whole.
     columns = [*CHECKPOINT_KEY, "path", "sha256", "rows", "steps"]
     contents[paths.result(name, "checkpoints")] = tables.table_bytes(listed[columns])
-    reading = blueprint.records[summary["dataset"]]
-    outputs.publish(paths.results_seal(name), contents, [reading], dataset=summary["dataset"])
+    outputs.publish(paths.results_seal(name), contents, key, [source])
 
 
 def open_study(study: str, arm: str | None) -> tuple[Summary, pd.DataFrame]:
@@ -62,7 +62,7 @@ def open_study(study: str, arm: str | None) -> tuple[Summary, pd.DataFrame]:
             f'Results of "{study}" are not here.{others} Run `evenslice run` on its config.'
         )
     summary, seal = read_summary(paths.study_summary(study)), published[study]
-    if seal.holds is not None and (damaged := seal.damaged(thorough=False)):
+    if os.path.exists(seal.path) and (damaged := seal.damaged(thorough=False)):
         raise files.DamagedFile(f"{damaged[0]} is missing or damaged. Run `evenslice run`.")
     if arm is not None and arm not in summary["arms"]:
         raise EvensliceError(f'{study} has no arm "{arm}". {suggestion(arm, summary["arms"])}')

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets.records import storage
-from evenslice.datasets.tables.seen import seen_values
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.selection import load_records, seen_values
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement
@@ -26,12 +26,11 @@ class StudyTables:
     def __init__(self, blueprint: Blueprint, name: str) -> None:
         self.blueprint, self.name, self.settings = blueprint, name, blueprint.survey.settings
         self.study = self.settings.studies[name]
-        self.reading = blueprint.records[self.study.dataset]
-        self.records = inputs.load_records(self.reading)
+        self.records = load_records(blueprint.records[self.study.dataset]).with_names()
         self.entries = ensembles_in(blueprint.key, name)
 
     def measure(self) -> tuple[Summary, dict[str, Parts]]:
-        study, samples = self.study, inputs.load_samples(self.blueprint, self.name, self.records)
+        study, samples = self.study, inputs.draw_samples(self.blueprint, self.name, self.records)
         dataset, requests = (
             self.settings.datasets[study.dataset],
             self.settings.report.requests_at_once,
@@ -41,7 +40,7 @@ class StudyTables:
         original = ensembles_in(self.blueprint.key, study.rehearses or self.name)
         before = {one["path"] for entry in original for one in entry["checkpoints"]}
         evaluated = []
-        assignments = inputs.load_assignments(self.blueprint, self.name)
+        assignments = inputs.load_assignments(self.blueprint.assignments[self.name])
         for entry, assignment in zip(self.entries, assignments, strict=True):
             predicted = tables.read_table(entry["predictions"]).drop(columns=["id", "label"])
             checkpoints = _timed_checkpoints(entry)
@@ -66,11 +65,11 @@ class StudyTables:
             "predictions": map(_predictions, self.entries),
         }
         summary = summarise(self.settings, self.name, measurement, samples, evaluated)
-        summary["tables"], summary["seen_values"] = list(found), seen_values(self.reading)
+        summary["tables"], summary["seen_values"] = list(found), seen_values(self.records)
         return summary, found
 
     def _assignments(self) -> Iterator[pd.DataFrame]:
-        assignments = inputs.load_assignments(self.blueprint, self.name)
+        assignments = inputs.load_assignments(self.blueprint.assignments[self.name])
         for entry, assignment in zip(self.entries, assignments, strict=True):
             ids = self.records.index["id"].array.take(assignment.places["row"].to_numpy())
             yield _keyed(entry, assignment.places[["shard", "slice"]].assign(id=ids), ["id"])
@@ -102,13 +101,16 @@ class StudyTables:
         """Images, or a table's feature cells. Never an id."""
         records = self.records
         if records.description["layout"]["kind"] == "table":
-            source = inputs.open_source(self.blueprint, self.study.dataset)
+            name, survey = self.study.dataset, self.blueprint.survey
+            source = read_source(
+                survey.datasets[name], self.settings.seed, {}, survey.schemas.get(name)
+            )
             assert source.cells is not None
             drawn = source.rows["id"].isin(ids)
             cells = source.cells.loc[drawn, list(records.description["types"])].add_prefix("cell:")
             return cells.assign(label=source.rows["label"][drawn]).sort_values("label")
         rows = np.flatnonzero(records.index["id"].isin(ids))
-        pixels = [image.tobytes() for image in storage.read_inputs(self.reading, rows)]
+        pixels = [image.tobytes() for image in records.inputs(rows)]
         return records.index.iloc[rows][["label"]].assign(pixels=pixels).sort_values("label")
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from evenslice.config.serve import Target
-from evenslice.errors import EvensliceError
 
 # A recall or a precision that rests on fewer records than this says nothing.
 FEWEST_RECORDS = 5
@@ -11,10 +10,11 @@ FEWEST_RECORDS = 5
 
 def threshold_for(
     target: Target, risks: np.ndarray, truth: np.ndarray, weights: np.ndarray
-) -> float:
-    """`truth` marks the records of the rarer class."""
+) -> tuple[float, str | None]:
+    """The nearest to the target, and why it falls short. `truth` marks the rarer class."""
+    shortfall = None
     if truth.sum() < FEWEST_RECORDS:
-        raise EvensliceError(
+        shortfall = (
             f"target: only {truth.sum()} validation records have the rarer class, and setting a "
             f"threshold needs {FEWEST_RECORDS}. Raise the dataset's validation, or remove target."
         )
@@ -28,10 +28,12 @@ def threshold_for(
         precisions = np.where(is_enough, caught / np.bincount(level, weights).cumsum(), 0)
         reaching = np.flatnonzero(precisions >= (target.precision or 0) - 1e-12)
         if not len(reaching):
-            raise EvensliceError(
+            reaching = np.flatnonzero(precisions == precisions.max())
+            shortfall = shortfall or (
                 f"target: a precision of {target.precision:.0%} cannot be reached. The best on "
                 f"validation records is {precisions.max():.1%}. Lower it, or serve another arm."
             )
         chosen = int(reaching[caught[reaching].argmax()])
     # Midway to the next level, so that the threshold is no one record's risk.
-    return -float(levels[chosen] + (levels[chosen + 1] if chosen + 1 < len(levels) else 0)) / 2
+    below = levels[chosen + 1] if chosen + 1 < len(levels) else 0
+    return -float(levels[chosen] + below) / 2, shortfall

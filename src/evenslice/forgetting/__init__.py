@@ -1,1 +1,1 @@
-"""Deletion lists, erasure, receipts and verification."""
+"""From a request to its receipt. `collector` is the only module that deletes artifacts."""

@@ -1,112 +1,69 @@
-"""A run's part in a request: the erasure before it trains, and the receipt after."""
+"""Completes the requests that nothing holds any more, and writes their receipts."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
 
-from evenslice.config.dataset import Dataset
-from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import departures, receipts
-from evenslice.forgetting.ledger import Ledger
-from evenslice.forgetting.receipts import Rebuilt
-from evenslice.forgetting.remainders import remove_remainders
-from evenslice.forgetting.status import may_hold
-from evenslice.plan.blueprint import Blueprint
-from evenslice.plan.tasks import Plan, Task
-from evenslice.serving.folder import served_from
-from evenslice.store import files, paths, seals, tables
+from evenslice.journal import receipts
+from evenslice.journal.events import Completed, Versions
+from evenslice.journal.history import History
+from evenslice.serving.folder import InService, all_in_service
 
 
-def _datasets(blueprint: Blueprint) -> Iterator[tuple[str, Dataset]]:
-    for name, dataset in blueprint.survey.settings.datasets.items():
-        if name in blueprint.records or not blueprint.survey.only_served:
-            yield name, dataset
+def outdated(history: History) -> list[InService]:
+    """The served models that may hold a record whose other files are erased."""
+    return [
+        model
+        for model in all_in_service()
+        if any(one.erased for one in history.held_by(model.version, model.dataset))
+    ]
 
 
-def erase_before_training(blueprint: Blueprint, plan: Plan) -> None:
-    for name, dataset in _datasets(blueprint):
-        ledger, current = Ledger.load(name), blueprint.records.get(name)
-        ledger.describe(dataset)
-        departures.erase_unplanned(ledger, blueprint, plan)
-        if ledger.requests:
-            missing = {path for path in plan.outstanding() if paths.dataset_of(path) == name}
-            ledger.erasure["to_rebuild"] = sorted(
-                missing.union(ledger.erasure.get("to_rebuild", []))
+def close_requests(history: History, retraining: Collection[str]) -> None:
+    """A request also waits for the datasets in `retraining`, unless a model of them is served."""
+    with history.locked():
+        models, batches = all_in_service(), defaultdict(list)
+        held = {one.hash for m in models for one in history.held_by(m.version, m.dataset)}
+        for request in history.open_requests():
+            reached = frozenset(history.reached_by(request))
+            is_served = any(model.dataset in reached for model in models)
+            if (
+                request.erased
+                and request.hash not in held
+                and (is_served or reached.isdisjoint(retraining))
+            ):
+                batches[reached].append(request.asked.line)
+        history.record(
+            *(
+                Completed(
+                    requests=lines,
+                    datasets=sorted(reached),
+                    served=_versions(history, reached, models),
+                )
+                for reached, lines in batches.items()
             )
-            listed = sorted(ledger.ids)
-            absent = tables.read_description(current)["unmatched"] if current else []
-            receipts.note_matches(ledger, [listed[at] for at in absent])
-            ledger.save()
-
-
-def close_requests(blueprint: Blueprint, plan: Plan) -> None:
-    training = plan.of_kind("checkpoints")
-    notice = ""
-    for name, dataset in _datasets(blueprint):
-        ledger = Ledger.load(name)
-        remove_remainders(name)
-        if not ledger.requests:
-            continue
-        _refuse_while_served(ledger, plan.bundles())
-        if blueprint.survey.only_served:  # the studies have no errors to compare with yet
-            noted = ledger.erasure.get("errors", [])
-            ledger.erasure["errors"] = [
-                one for one in noted if one["study"].startswith(f"{paths.SERVED}/")
-            ]
-        due = ledger.erasure.get("to_rebuild", [])
-        rebuilt = [_rebuilt(path, training[path]) for path in due if path in training]
-        full = sum(
-            task.samples for path, task in training.items() if paths.dataset_of(path) == name
         )
-        lines = list(_account(ledger, dataset.source, rebuilt, full, blueprint.survey.only_served))
-        lines += [f"Receipt: {path}" for path in receipts.issue_receipts(ledger, rebuilt, full)]
-        notice += "\n" + "\n".join(lines) + "\n"
-        files.write_bytes(paths.NOTICE, notice.encode())
+        history.flush()
+        if history.writes:
+            receipts.write_missing(history)
 
 
-def _refuse_while_served(ledger: Ledger, replaced: Collection[str]) -> None:
-    for model in served_from(ledger.dataset):
-        if model.name not in replaced and may_hold(model, sorted(ledger.requested_ids)):
-            raise EvensliceError(
-                f"served/{model.name} may still hold a record that is to be forgotten, and this "
-                "config does not serve it. Run the config that does, or remove that folder."
-            )
-
-
-def _rebuilt(path: str, task: Task) -> Rebuilt:
-    if not task.kept:
-        return Rebuilt(path=path, sha256=None, samples=task.samples)
-    samples = seals.seal_of(path).facts.get("samples", task.samples)
-    return Rebuilt(path=path, sha256=seals.sha256_of(path), samples=samples)
-
-
-def _account(
-    ledger: Ledger, source: str, rebuilt: list[Rebuilt], full: int, only_served: bool
-) -> Iterator[str]:
-    erased = len(ledger.erasure.get("checkpoints", {}))
-    work = sum(checkpoint["samples"] for checkpoint in rebuilt) / max(full, 1)
-    yield (
-        f"Checkpoints of {ledger.dataset} erased: {erased:,}; rebuilt: {len(rebuilt):,}, which is "
-        f"{work:.1%} of the training of {'what is served' if only_served else 'all arms together'}."
+def _versions(
+    history: History, datasets: Collection[str], models: list[InService]
+) -> list[Versions]:
+    """Each model's version, and the others that it has had since the last receipt."""
+    done = (one.completed[1] for one in history.requests.values() if one.completed)
+    since = max((one.line for one in done if not set(one.datasets).isdisjoint(datasets)), default=0)
+    had: dict[str, list[str | None]] = defaultdict(list)
+    for event in (one for one in history.served if one.dataset in datasets):
+        earlier = [*had[event.name], event.replaces] if event.line > since else []
+        had[event.name] = [*earlier, event.version]
+    now = {model.name: model.version for model in models if model.dataset in datasets}
+    found = (
+        Versions(
+            name=name,
+            version=now.get(name),
+            superseded=[old for old in dict.fromkeys(had[name]) if old and old not in now.values()],
+        )
+        for name in sorted({*had, *now})
     )
-    for model in receipts.served_versions(ledger):
-        if model["superseded"]:
-            versions = ", ".join(model["superseded"])
-            yield f"Recall any copy of served/{model['name']} that has the version {versions}."
-    for request in ledger.requests:
-        if "edited" in request:
-            gone = len(request["ids"])
-            yield f"Records gone from {source}: {gone:,}; edited there: {request['edited']:,}."
-        earlier = request.get("erased_earlier", {})
-        for receipt in sorted(set(earlier.values())):
-            ids = listing(entry for entry in earlier if earlier[entry] == receipt)
-            yield f"The records of {ids} had been erased earlier: see {receipt}."
-        if request.get("unmatched"):
-            yield (
-                f"Warning: no record matches {listing(request['unmatched'])}, so nothing was "
-                "erased for that. It stays on the deletion list. If you expected a match, check "
-                "the spelling and leading zeros."
-            )
-    if ledger.requested_ids:
-        yield (
-            f"evenslice never edits your source: remove the records from {source}, and from any "
-            "copy of it or of this folder, yourself."
-        )
+    return [one for one in found if one.version or one.superseded]

@@ -1,30 +1,36 @@
-"""What has become of a dataset's requests, from the ledger, the receipts and the served models."""
+"""What has become of the requests. Every answer is a view of the journal and of the disk."""
 
-import json
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Literal
 
-from evenslice.config.dataset import Dataset
-from evenslice.forgetting import holdings
-from evenslice.forgetting.ledger import Ledger, ledgers_for, stored_receipts
-from evenslice.forgetting.lists import read_ids
-from evenslice.serving.folder import InService, served_from
+from pydantic import BaseModel
+
+from evenslice.forgetting import survivors, upgrade
+from evenslice.forgetting.collector import find_garbage
+from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
+from evenslice.journal import receipts
+from evenslice.journal.events import Cause, Verified
+from evenslice.journal.history import History, Request
+from evenslice.plan.stored import StoredPlan
+from evenslice.serving import folder
 from evenslice.store import paths
 
+State = Literal["not requested", "open", "erased", "verified", "barred", "withdrawn", "returned"]
 
-class ServedStatus(TypedDict):
+
+class ServedStatus(BaseModel):
     name: str
     version: str
     # True also where that cannot be ruled out.
     holds_forgotten: bool
 
 
-class OpenRequest(TypedDict):
-    # None for ids that are on the list, but that no command has accepted yet.
-    number: int | None
-    cause: str
+class OpenRequest(BaseModel):
+    dataset: str
+    number: int
+    cause: Cause
     ids: list[str]
     reference: str | None
     requested: str
@@ -33,155 +39,211 @@ class OpenRequest(TypedDict):
     files_erased: bool
 
 
-class DatasetStatus(TypedDict):
+class Status(BaseModel):
     dataset: str
-    open: list[OpenRequest]
+    # All those of the same people. Every other key answers for all of them.
+    datasets: list[str]
     served: list[ServedStatus]
+    # Files that may hold a record whose erasure is done, as after restoring a backup.
+    leftovers: list[str]
+    elsewhere: list[Elsewhere]
+    faults: list[str]
+    accepted_faults: list[str]
+
+
+class DatasetStatus(Status):
+    open: list[OpenRequest]
     forgotten: int
     receipts: int
     last_verified: str | None
-    # The time of the latest verification, if that one failed.
+    # The time of the latest verification that compared bytes, if that one failed.
     verification_failed: str | None
 
 
-class IdStatus(TypedDict):
-    dataset: str
+class IdStatus(Status):
     id: str
-    # One of: not requested, open, barred, erased, verified, returned.
-    state: str
+    state: State
     # Whether the stored records have it now.
     stored: bool
-    requested: str | None
-    erased: str | None
-    verified: str | None
-    reference: str | None
-    receipt: str | None
-    served: list[ServedStatus]
+    requested: str | None = None
+    erased: str | None = None
+    verified: str | None = None
+    reference: str | None = None
+    receipt: str | None = None
 
 
-def may_hold(model: InService, ids: list[str]) -> bool:
-    """Also true if a list of its members is missing: erasure removes lists that hold an id."""
-    search = holdings.SubjectSearch(ids)
-    return model.seal is None or not holdings.is_clean(model.seal, search.is_free)
+def faults(history: History) -> list[str]:
+    """Where the journal and its receipts are not as they were written."""
+    return history.chain.unaccepted([*history.chain.faults(), *_other_faults(history)])
 
 
-def _served(name: str, ids: list[str], is_open: bool) -> list[ServedStatus]:
-    # A model with no seal may have come back from a backup.
-    is_doubtful = bool(Ledger.load(name).receipts)
+def _other_faults(history: History) -> Iterator[str]:
+    issued, stored = receipts.issued(history), set(receipts.stored())
+    yield from (f"{path} is not in the journal." for path in sorted(stored - issued.keys()))
+    for path, request in issued.items():
+        old = request.completed and request.completed[1].receipt
+        if path not in stored:
+            yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
+        elif old and upgrade.digest_of(path) != old:
+            yield f"{path} was changed."
+        elif not old and Path(path).read_bytes() != receipts.content_of(history, request):
+            yield f"{path} was changed. Remove it, and `evenslice run` writes it again."
+    for name in sorted(one.stem for one in Path(paths.served_facts("")).parent.glob("*.json")):
+        facts = folder.stored_facts(name)
+        if facts and facts.journal and facts.journal not in history.chain.events:
+            yield f"{paths.JOURNAL} lacks the line that put served/{name} into service."
+
+
+def served_status(
+    history: History, name: str, requests: list[Request] | None
+) -> list[ServedStatus]:
+    """With respect to these requests, or to all."""
     return [
         ServedStatus(
-            name=one.name,
-            version=one.version,
-            holds_forgotten=may_hold(one, ids) if is_open else is_doubtful and not one.seal,
-        )
-        for one in served_from(name)
-    ]
-
-
-def open_requests(name: str, dataset: Dataset) -> list[OpenRequest]:
-    ledger, path = Ledger.load(name), Path(dataset.list_for(name))
-    requests: list[dict[str, Any]] = [{**request} for request in ledger.requests]
-    barred = [*read_ids(path), *(entry for one in ledgers_for(name, dataset) for entry in one.ids)]
-    if unaccepted := sorted(set(barred) - set(ledger.ids)):
-        edited = (
-            datetime.fromtimestamp(path.stat().st_mtime, UTC)
-            if path.exists()
-            else datetime.now(UTC)
-        )
-        requests.append(
-            {
-                "cause": "deletion list",
-                "ids": unaccepted,
-                "requested": edited.isoformat(timespec="seconds"),
-            }
-        )
-    return [
-        OpenRequest(
-            number=one.get("number"),
-            cause=one["cause"],
-            ids=one["ids"],
-            reference=one.get("reference"),
-            requested=one["requested"],
-            open_seconds=round(
-                (datetime.now(UTC) - datetime.fromisoformat(one["requested"])).total_seconds()
+            name=model.name,
+            version=model.version,
+            holds_forgotten=any(
+                requests is None or any(one is asked for asked in requests)
+                for one in history.held_by(model.version, model.dataset)
             ),
-            files_erased="files_erased" in one,
         )
-        for one in requests
+        for model in folder.all_in_service()
+        if model.dataset in history.people(name)
     ]
 
 
-def _verifications(name: str) -> tuple[list[dict[str, Any]], str | None]:
-    """Those that passed since the last failure, oldest first, or else the time of that failure."""
-    path, failed_at = Path(paths.verifications(name)), None
-    passed: list[dict[str, Any]] = []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with suppress(ValueError):
-            if (entry := json.loads(line))["result"] == "failed":
-                passed, failed_at = [], entry["time"]
-            elif entry["result"] == "verified":
-                passed, failed_at = [*passed, entry], None
-    return passed, failed_at
-
-
-def _is_stored(name: str, entry: str) -> bool:
-    search = holdings.SubjectSearch([entry])
-    latest = list(holdings.readings(name))[-1:]
-    found = (holdings.read_hashes(path, ["id_hash", "subject_hash"]) for path in latest)
-    return any(search.among(rows[key]).any() for rows in found if rows is not None for key in rows)
-
-
-def dataset_status(name: str, dataset: Dataset) -> DatasetStatus:
-    waiting, (verified, failed_at) = open_requests(name, dataset), _verifications(name)
-    return DatasetStatus(
-        dataset=name,
-        open=waiting,
-        served=_served(name, [entry for one in waiting for entry in one["ids"]], bool(waiting)),
-        forgotten=len(Ledger.load(name).ids),
-        receipts=sum(1 for _ in stored_receipts(name)),
-        last_verified=verified[-1]["time"] if verified else None,
-        verification_failed=failed_at,
-    )
-
-
-def id_status(name: str, dataset: Dataset, entry: str) -> IdStatus:
-    """The status of the latest request that names this id."""
-    waiting = [one for one in open_requests(name, dataset) if entry in one["ids"]]
-    status = IdStatus(
-        dataset=name,
-        id=entry,
-        state="not requested",
-        stored=_is_stored(name, entry),
-        requested=None,
-        erased=None,
-        verified=None,
-        reference=None,
-        receipt=None,
-        served=_served(name, [entry], bool(waiting)),
-    )
-    if waiting:
-        status.update(
-            {
-                "state": "open",
-                "requested": waiting[-1]["requested"],
-                "reference": waiting[-1]["reference"],
-            }
+def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator[str]:
+    """The collector's garbage, if it kept every plan that took these requests into account."""
+    lines, plans = {one.asked.line for one in requests if one.erased}, StoredPlan.all().values()
+    for dataset in sorted(history.people(name)):
+        if not (erased := [one for one in history.reaching(dataset) if one.asked.line in lines]):
+            continue
+        clean = (one for one in plans if not history.unapplied(one.applied.get(dataset), erased))
+        keys = {key for one in clean for key in one.plan.keys} | upgrade.trusted_keys(
+            history, dataset
         )
+        readings = survivors.readings(dataset)
+        listed = [entry for one in erased if one.is_listed for entry in one.ids]
+        recent = (
+            readings
+            if all(one.is_listed for one in erased)
+            else survivors.accepted(history, dataset, readings)
+        )
+        keys |= {paths.key_in(one.path) for one in recent if not one.holds(listed)}
+        found = find_garbage(keys, [dataset], checked=None).paths
+        yield from (path for path in found if "/seals/" not in path and "/logs/" not in path)
+
+
+def _common(
+    history: History, name: str, ids: list[str], requests: list[Request] | None
+) -> dict[str, object]:
+    every = [one for dataset in history.people(name) for one in history.reaching(dataset)]
+    return {
+        "dataset": name,
+        "datasets": sorted(history.people(name)),
+        "served": served_status(history, name, requests),
+        "leftovers": list(
+            dict.fromkeys(_leftovers(history, name, every if requests is None else requests))
+        ),
+        "elsewhere": list(elsewhere(history, name, ids)),
+        "faults": faults(history),
+        "accepted_faults": history.chain.accepted_faults,
+    }
+
+
+def _verifications(history: History, name: str) -> list[Verified]:
+    people = history.people(name)
+    return [
+        v for v in history.verifications if v.dataset in people and v.result != "not comparable"
+    ]
+
+
+def dataset_status(history: History, name: str) -> DatasetStatus:
+    people, verifications = history.people(name), _verifications(history, name)
+    requests = [one for one in history.requests.values() if one.asked.dataset in people]
+    passed, barred = (
+        [one for one in verifications if one.result == "verified"],
+        history.barred(name),
+    )
+    return DatasetStatus.model_validate(
+        _common(history, name, barred, None)
+        | {
+            "open": [_as_open(one) for one in requests if one.stands and not one.completed],
+            "forgotten": len(barred),
+            "receipts": sum(1 for one in requests if one.completed),
+            "last_verified": passed[-1].time if passed else None,
+            "verification_failed": None
+            if verifications[-1:] == passed[-1:]
+            else verifications[-1].time,
+        }
+    )
+
+
+def _as_open(request: Request) -> OpenRequest:
+    asked = request.asked
+    return OpenRequest(
+        dataset=asked.dataset,
+        number=asked.number,
+        cause=asked.cause,
+        ids=request.ids,
+        reference=asked.reference,
+        requested=asked.time,
+        open_seconds=round(
+            (datetime.now(UTC) - datetime.fromisoformat(asked.time)).total_seconds()
+        ),
+        files_erased=bool(request.erased),
+    )
+
+
+def id_status(history: History, name: str, entry: str) -> IdStatus:
+    """It goes by the latest request that names this id, and a listed one before any other."""
+    people = history.people(name)
+    named = [one for one in history.by_id.get(entry, []) if one.asked.dataset in people]
+    standing = [one for one in named if entry in one.ids or not one.is_listed]
+    requests = [one for one in standing if one.is_listed] or standing
+    holders = (
+        dataset
+        for dataset in people
+        for one in survivors.readings(dataset)
+        if one.holds([entry])
+        or (not any(r.is_listed for r in requests) and one.holds([entry], "id_hash"))
+    )
+    stored_in = set(holders)
+    # The first request that erased it is enough: a second ticket finds nothing more.
+    first = next((one for one in reversed(requests) if entry in one.found), None) or next(
+        iter(requests), None
+    )
+    common = _common(history, name, [entry], [first] if first else [])
+    status = IdStatus.model_validate(
+        common | {"id": entry, "state": "not requested", "stored": bool(stored_in)}
+    )
+    if not (last := next(reversed(requests or named), None)):
         return status
-    for path, receipt in stored_receipts(name):
-        if entry in receipt["ids"] or entry in receipt.get("subjects", []):
-            passed = (
-                one for one in _verifications(name)[0] if one["last_request"] >= receipt["number"]
-            )
-            status["requested"], status["reference"] = (
-                receipt["requested"],
-                receipt.get("reference"),
-            )
-            status["erased"], status["receipt"] = receipt["completed"], str(path)
-            status["verified"] = next((one["time"] for one in passed), None)
-            status["state"] = "verified" if status["verified"] else "erased"
-            if entry in receipt.get("unmatched", []):
-                status["state"], status["erased"] = "barred", None
-    if status["requested"] and status["stored"]:
-        status["state"], status["verified"] = "returned", None
+    status.requested, status.reference = last.asked.time, last.asked.reference
+    is_held = status.leftovers or any(model.holds_forgotten for model in status.served)
+    if not requests or (named[-1] not in standing and not last.is_listed):
+        status.state = "withdrawn"
+    elif not last.completed or is_held or (last.is_listed and stored_in):
+        status.state = "open"
+    elif stored_in:
+        status.state = "returned"
+    else:
+        erasure = receipts.erasure_of(history, entry, last)
+        status.erased = erasure.completed[1].time if erasure and erasure.completed else None
+        status.receipt, status.verified = receipts.path_of(last), _verified(history, status, last)
+        status.state = "barred" if not erasure else "verified" if status.verified else "erased"
     return status
+
+
+def _verified(history: History, status: IdStatus, request: Request) -> str | None:
+    """When every served model of theirs, or else any study, had been verified since the request."""
+    passed: dict[str | None, str] = {}
+    for one in _verifications(history, status.dataset):
+        if one.result == "failed":
+            passed = {}
+        elif not history.unapplied(one.applied, [request]):
+            passed.setdefault(one.name if one.version else None, one.time)
+    times = [passed.get(model.name) for model in status.served] or [
+        min(passed.values(), default=None)
+    ]
+    return max(map(str, times)) if all(times) else None

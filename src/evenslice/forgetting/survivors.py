@@ -1,124 +1,106 @@
-"""Before a reading is erased: saves its other records, and finds classes and groups that vanish."""
+"""The stored readings of a source, and what is left of each without the forgotten."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+from pydantic import BaseModel, ConfigDict
 
-from evenslice.config.dataset import Dataset
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.narrowing import narrow
-from evenslice.evaluation.scopes import group_columns, group_key
-from evenslice.forgetting.holdings import SubjectSearch, read_hashes, readings
-from evenslice.forgetting.ledger import Ledger
-from evenslice.plan.blueprint import records_name
-from evenslice.plan.survey import list_digest
-from evenslice.store import files, paths, seals, tables
-from evenslice.store.columns import read_shared
-from evenslice.store.keys import key_of
-
-# The rest of a description, such as the classes and the notes, may quote a departed record.
-_IMPERSONAL = {"layout", "dtype", "backbone", "source", "fingerprint", "column", "settings"}
+from evenslice.datasets.records.storage import Stored
+from evenslice.journal.history import History
+from evenslice.store import artifacts, files, paths, seals
+from evenslice.store.hashing import among, hash_texts
+from evenslice.store.keys import digest_of_arrays, key_of
 
 
-def narrowed_name(reading: str, ids: list[str]) -> str | None:
-    """The path that this reading would have under a longer deletion list, or None if unknown.
+class Provenance(BaseModel):
+    """The part of a reading's description that says where it came from."""
 
-    `ids` is the longer list, in the ledger's order.
+    model_config = ConfigDict(extra="ignore")
+    # See `Survey.basis`.
+    basis: str
+    fingerprint: str
+    # What its subjects' ids refer to.
+    column: str
+    # How many of the barred ids it was filtered against, and their digest.
+    barred: tuple[int, str]
+    table_schema: dict[str, Any] | None = None
+
+
+def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
+    return len(ids), key_of(ids)
+
+
+def records_name(dataset: str, said: Provenance, subjects: np.ndarray) -> str:
+    key = key_of(said.basis, said.fingerprint, digest_of_arrays(subjects))
+    return paths.artifact("records", dataset, key)
+
+
+def hash_ids(ids: Collection[str]) -> np.ndarray:
+    return hash_texts(pd.Series(list(ids), dtype="str"))
+
+
+@dataclass
+class Reading:
+    path: str
+    stored: Stored
+    said: Provenance
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        return self.stored["subject_hash"]
+
+    def holds(self, ids: Sequence[str], column: str = "subject_hash") -> list[str]:
+        hashes, own = (
+            hash_ids(ids),
+            self.subjects if column == "subject_hash" else self.stored[column],
+        )
+        return [ids[at] for at in np.flatnonzero(np.isin(hashes, own[among(own, hashes)])).tolist()]
+
+    def stays(self, barred: Sequence[str]) -> np.ndarray:
+        return ~among(self.subjects, hash_ids(barred))
+
+    def lacks_nobody(self, barred: Sequence[str]) -> bool:
+        """False if someone who was dropped from it is no longer barred."""
+        return self.said.barred == barred_mark(barred[: self.said.barred[0]])
+
+    def name_without(self, stays: np.ndarray) -> str:
+        dataset = paths.dataset_of(self.path)
+        return self.path if stays.all() else records_name(dataset, self.said, self.subjects[stays])
+
+    def write_without(self, stays: np.ndarray, barred: Sequence[str], path: str) -> None:
+        mark = {"barred": barred_mark(barred)} if self.lacks_nobody(barred) else {}
+        self.stored.copy_to(path, stays, self.stored.description | mark)
+        seals.seal(path)
+
+
+def readings(dataset: str, thorough: bool = False) -> list[Reading]:
+    """The intact ones, newest first. Another command may be removing them meanwhile."""
+    found = []
+    for path in artifacts.of_kind(dataset, "records"):
+        with suppress(files.DamagedFile), files.reading(path):
+            if seals.is_intact(path, thorough):
+                stored = Stored.open(path)
+                reading = Reading(path, stored, Provenance(**stored.description))
+                found.append((-os.path.getmtime(path), path, reading))
+    return [reading for *_, reading in sorted(found)]
+
+
+def accepted(history: History, dataset: str, found: list[Reading]) -> list[Reading]:
+    """Those from exports that no row has left since, the latest export's first.
+
+    Any other is a candidate that did not pass, or came back from a backup.
     """
-    stored = tables.read_description(reading)
-    if "basis" not in stored or not seals.is_intact(reading, thorough=False):
-        return None
-    dataset, basis = paths.dataset_of(reading), stored["basis"]
-    if reading != records_name(dataset, basis, list_digest(ids[: stored["forgotten"]])):
-        return None
-    return records_name(dataset, basis, list_digest(ids))
-
-
-def narrow_reading(reading: str, output: str, ids: list[str]) -> bool:
-    """Write what reading the source again with this list would give, if that can be known."""
-    stored = tables.read_description(reading)
-    earlier, search = sorted(ids[: stored["forgotten"]]), SubjectSearch(ids[stored["forgotten"] :])
-    search.is_free(reading)
-    # Rows without a label are in no reading, but they are in the source.
-    evidence = storage.read_evidence(reading) or {"counted": {}}
-    unread = {subject for subjects in evidence["counted"].values() for subject in subjects}
-    absent = {earlier[at] for at in stored["unmatched"]}
-    absent |= {
-        i for i, h in zip(search.ids, search.hashes.tolist(), strict=True) if h not in unread
-    }
-    absent -= search.found
-    unmatched = [at for at, entry in enumerate(sorted(ids)) if entry in absent]
-    settings = Dataset.model_validate(stored["settings"])
-    return narrow(reading, output, ids, settings, {"forgotten": len(ids), "unmatched": unmatched})
-
-
-def derive_reading(wanted: str, output: str, listed: Collection[str]) -> bool:
-    """Make the reading `wanted` by dropping records from a stored one. False if none will do."""
-    dataset = paths.dataset_of(wanted)
-    ids = list(dict.fromkeys([*Ledger.load(dataset).ids, *listed]))
-    earlier = (path for path in readings(dataset) if narrowed_name(path, ids) == wanted)
-    return any(narrow_reading(path, output, ids) for path in earlier)
-
-
-def keep_survivors(path: str, search: SubjectSearch) -> None:
-    """Copy a reading or a file of features without the departed records.
-
-    If possible, the copy is the next run's reading. If not, it still saves decoding the images
-    again, and lets that run see which other records have left the source.
-    """
-    kind, dataset = paths.kind_of(path), paths.dataset_of(path)
-    stored = tables.read_description(path)
-    if stored.get("column", search.column) != search.column:
-        return
-    if (output := narrowed_name(path, search.ids)) and narrow_reading(path, output, search.ids):
-        seals.seal(output, [output])
-        return
-    file = pq.ParquetFile(path)
-
-    def parts() -> Iterator[pa.Table]:
-        for part in map(file.read_row_group, range(file.num_row_groups)):
-            yield part.filter(~search.among(part["subject_hash"].to_pandas()))
-
-    copy = paths.artifact(kind, dataset, key_of(path, sorted(search.ids)))
-    description = {name: stored[name] for name in _IMPERSONAL & stored.keys()}
-    tables.write_parts(copy, parts(), description, compression="none", use_dictionary=False)
-    if seals.is_intact(path, thorough=False):
-        seals.seal(copy, [copy])
-
-
-def worth_keeping(doomed: list[str]) -> list[str]:
-    """The newest doomed reading or file of features for each dataset, settings and backbone."""
-    latest = {}
-    for path in sorted(doomed, key=os.path.getmtime):
-        if paths.kind_of(path) in {"records", "features"} and path.endswith(".parquet"):
-            with suppress(files.DamagedFile), files.reading(path):
-                stored = tables.read_description(path)
-                alike = [paths.dataset_of(path), stored.get("settings"), stored.get("backbone")]
-                latest[key_of(alike)] = path
-    return list(latest.values())
-
-
-def loses_a_class(reading: str, search: SubjectSearch) -> bool:
-    rows = read_hashes(reading, ["subject_hash", "split", "label"])
-    if rows is None:
-        return False
-    leaving, labels = search.among(rows["subject_hash"]), rows["label"].array
-    training = (rows["split"] == "train").to_numpy()
-    return not set(labels[training & leaving].unique()) <= set(labels[training & ~leaving].unique())
-
-
-def scope_keys(rows: pd.DataFrame) -> set[tuple[str, str]]:
-    """The classes and groups of these records, as receipts name them."""
-    groups = {group_key(name, v) for name in group_columns(rows) for v in rows[name].unique()}
-    return {("class", label) for label in rows["label"].unique()} | {("group", k) for k in groups}
-
-
-def vanishing_keys(reading: str, search: SubjectSearch) -> set[tuple[str, str]]:
-    """The classes and groups that only the departed have."""
-    rows = read_shared(reading, ["subject_hash", "label", *storage.groups_in(reading)])
-    leaving = search.among(rows.pop("subject_hash"))
-    return scope_keys(rows[leaving]) - scope_keys(rows[~leaving])
+    order = {fingerprint: at for at, fingerprint in enumerate(history.accepted[dataset])}
+    requests, declared = history.reaching(dataset), history.datasets.get(dataset)
+    if declared and any(one.is_listed for one in requests):
+        found = [one for one in found if one.said.column == declared.column]
+    if dataset not in history.last_export and all(one.is_listed for one in requests):
+        return found  # the journal is lost
+    known = (one for one in found if one.said.fingerprint in order)
+    return sorted(known, key=lambda one: -order[one.said.fingerprint])

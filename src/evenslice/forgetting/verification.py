@@ -1,20 +1,19 @@
-"""The two checks of `verify`, equal bytes and nothing left over, and the record of their result."""
+"""The two checks of `verify`: equal bytes, and nothing left over."""
 
-import json
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
-from evenslice.forgetting import departures, erasure, holdings
-from evenslice.forgetting.ledger import Ledger, now
-from evenslice.store import artifacts, files, outputs, paths, tables
-from evenslice.store.hashing import many_among, texts_among
+from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.status import faults, served_status
+from evenslice.journal.history import History
+from evenslice.serving import folder
+from evenslice.store import paths
 from evenslice.store.keys import file_digest
-from evenslice.store.seals import hardware_behind, is_intact
+from evenslice.store.seals import hardware_behind
 
 
 def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], list[str]]:
@@ -60,56 +59,41 @@ def _fresh(path: str) -> str:
     return f"{paths.SCRATCH}/{path}"
 
 
-def leftovers(dataset: str, fresh: str, current: str, fingerprint: str) -> Iterator[str]:
-    """`fresh` is a new reading of the survivors, and `current` the name of the folder's own.
+def served_mismatches(
+    name: str, fresh: Path, checkpoints: list[str]
+) -> tuple[list[str], list[str]]:
+    """As `mismatches`, given the fresh model's file and the checkpoints behind it."""
+    if Path(path := folder.model_file(name)).read_bytes() == fresh.read_bytes():
+        return [], []
+    model = folder.in_service(name)
+    if (
+        model
+        and model.facts
+        and (differences := {d for one in checkpoints for d in other_hardware(one)})
+    ):
+        return [], sorted(differences)
+    return [f"{path} differs from a fresh training. Run `evenslice run serve`."], []
 
-    `fingerprint` is that of the source as it now is.
-    """
-    ledger = Ledger.load(dataset)
-    if ledger.requests:
+
+def untrue_claims(dataset: str) -> Iterator[str]:
+    """Where the disk belies the journal, for this dataset's people."""
+    history = History()
+    yield from faults(history)
+    people = history.people(dataset)
+    if not (requests := [one for name in people for one in history.reaching(name)]):
+        return
+    if not all(one.completed for one in requests):
         yield f"A deletion request for {dataset} is unfinished. Run `evenslice run`."
-    survivors = tables.read_table(fresh, ["id"])
-    present = tables.read_table(current if is_intact(current) else fresh, ["origin"])
-    readings = holdings.readings(dataset)
-    up_to_date = [
-        path
-        for path, description in readings.items()
-        if description.get("fingerprint") == fingerprint or _within(path, "origin", present)
-    ]
-    suspects = holdings.unclean_artifacts(dataset, departures.holds_only([fresh, *up_to_date]))
-    if ledger.ids:
-        suspects += erasure.holding_listed(ledger, ledger.ids)[0].artifacts
-    # A file with no seal is suspect only after a deletion, and not while all are of format 1.
-    if not (ledger.receipts and artifacts.of_kind(dataset, "seals")):
-        suspects = sorted(set(suspects) - set(holdings.unsealed(dataset)))
-    suspects += [path for path in readings if path not in up_to_date]
-    suspects += map(str, artifacts.partial_files() if ledger.receipts else ())
-    # The ids are checked too, so that this does not rest on what the seals claim.
-    holders = [current]
-    for study, seal in outputs.result_seals().items():
-        if seal.facts["dataset"] == dataset and not set(seal.holds or []) & {*up_to_date} - {
-            current
-        }:
-            holders += [paths.result(study, table) for table in ("assignments", "predictions")]
-    suspects += [p for p in holders if Path(p).exists() and not _within(p, "id", survivors)]
-    for path in dict.fromkeys(suspects):
-        if not path.startswith(paths.SCRATCH) and "/seals/" not in path:
+        return
+    for model in served_status(history, dataset, None):
+        if model.holds_forgotten:
+            yield f"served/{model.name} may hold a forgotten record. Run `evenslice run serve`."
+    collector = Collector(history)
+    for path in collector.garbage.paths:
+        is_artifact = path.startswith(paths.ARTIFACTS) and not path.startswith(paths.RUN)
+        if is_artifact and (
+            paths.dataset_of(path) not in people or paths.key_in(path) in collector.keys
+        ):
+            continue  # other people's, or only damaged
+        if Path(path).exists() and not path.startswith(paths.RUN) and "/seals/" not in path:
             yield f"{path} is left over, and may hold a departed record. Run `evenslice run`."
-
-
-def _within(path: str, column: str, present: pd.DataFrame) -> bool:
-    rows = holdings.read_columns(path, [column])
-    if rows is None:
-        return False
-    if column == "id":
-        return bool(texts_among(rows["id"], present["id"]).all())
-    return bool(many_among(rows[column].to_numpy(), present[column].to_numpy()).all())
-
-
-def record(dataset: str, **result: Any) -> str:
-    """Add a dated line to the dataset's verifications. It covers the requests up to its number."""
-    path = paths.verifications(dataset)
-    entry = {"time": now(), "last_request": Ledger.load(dataset).receipts, **result}
-    earlier = Path(path).read_bytes() if Path(path).exists() else b""
-    files.write_bytes(path, earlier + json.dumps(files.versioned(entry)).encode() + b"\n")
-    return path

@@ -9,11 +9,13 @@ import numpy as np
 import safetensors.numpy
 
 from evenslice.learners.interface import Recipe
-from evenslice.store.files import check_version, versioned
+from evenslice.store.files import check_version
 from evenslice.store.keys import canonical
 
 # safetensors writes several entries in random order, so there is only one.
 ENTRY = "evenslice"
+# It is part of the bytes, which must not change while the key stays the same.
+FORMAT = 2
 
 
 def as_dict(recipe: Recipe) -> dict[str, Any]:
@@ -21,7 +23,7 @@ def as_dict(recipe: Recipe) -> dict[str, Any]:
 
 
 def metadata(recipe: Recipe, key: str) -> dict[str, str]:
-    return {ENTRY: canonical(versioned({"key": key, "recipe": as_dict(recipe)}))}
+    return {ENTRY: canonical({"key": key, "recipe": as_dict(recipe), "format_version": FORMAT})}
 
 
 def serialize(arrays: dict[str, np.ndarray], recipe: Recipe, key: str) -> bytes:

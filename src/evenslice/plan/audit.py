@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.unlearning import NONE
-from evenslice.datasets.records.building import group_hashes
+from evenslice.datasets.records.selection import group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.plan import specs
 from evenslice.plan.chains import Ensemble, rows_digest
@@ -91,7 +91,7 @@ class Rehearsal:
         epochs = settings.get("epochs")
         samples = max(round(len(places) * (epochs if isinstance(epochs, int | float) else 1)), 1)
         task = Task(
-            [parent],
+            [parent, *(path for path in training.needs if paths.kind_of(path) == "features")],
             seconds=JOB_SECONDS + 2 * samples * (training.seconds - JOB_SECONDS) / training.samples,
             memory_mb=training.memory_mb + 500,
             disk_bytes=training.disk_bytes,
@@ -130,6 +130,11 @@ class Rehearsal:
             for candidate in [[one["predictions"]], *one["voters"], *one["scores"]]
             for path in candidate
         ]
+        needs += (
+            p
+            for p in self.plan.tasks[after["scores"][0][0]].needs
+            if paths.kind_of(p) == "features"
+        )
         scoring, digest = after["scores"][0][0], self._digest(before.forgotten)
         spec = specs.AuditSpec(
             **specs.model_spec_in(self.plan.specs[scoring]),

@@ -1,40 +1,19 @@
-"""What a plan is made from: records, samples and assignments, stored or made on the spot."""
+"""What a study's plan is made from: its samples and its assignments."""
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import cast
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from evenslice.config.dataset import Dataset
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.config.study import Study
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.building import Description, Records, read_source
-from evenslice.datasets.source import Source
+from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
 from evenslice.plan.blueprint import Blueprint
 from evenslice.sharding.assignment import Assignment, assign
-from evenslice.sharding.synthesis import Sample, draw_sample, size_groups
-from evenslice.store import files, paths, tables
+from evenslice.sharding.synthesis import Sample, draw_sample
+from evenslice.store import files, paths, seals, tables
 
-
-@lru_cache(maxsize=1)
-def _parse(dataset: str, seed: int, extras: str, fingerprint: str) -> Source:
-    return read_source(Dataset.model_validate_json(dataset), seed, json.loads(extras))
-
-
-def open_source(blueprint: Blueprint, name: str) -> Source:
-    """A process parses the same source only once."""
-    settings, survey = blueprint.survey.settings, blueprint.survey
-    given, extras = settings.datasets[name].given(), settings.columns_read_by_studies(name)
-    return _parse(json.dumps(given), settings.seed, json.dumps(extras), survey.sources[name])
-
-
-def load_records(path: str, lean: bool = False) -> Records:
-    """For planning, `lean` leaves out the ids, and gives texts as categories."""
-    index = storage.read_lean_index(path) if lean else storage.read_index(path)
-    return Records(index, cast(Description, tables.read_description(path)))
+# Ascending positions take a few bits each in this encoding.
+_COUNTING: dict[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
 
 
 @contextmanager
@@ -52,35 +31,47 @@ def key_of_study(name: str) -> str:
     return f"serve.{name.removeprefix(SERVED_STUDY)}" if is_served else f"studies.{name}"
 
 
-def draw_samples(name: str, study: Study, records: Records, seed: int) -> list[Sample]:
+def draw_samples(blueprint: Blueprint, name: str, records: Records) -> list[Sample]:
+    study, seed = blueprint.survey.studies[name], blueprint.survey.settings.seed
     with naming(key_of_study(name)):
         return [draw_sample(records, study, seed, repeat) for repeat in range(study.repeats)]
 
 
-def assign_all(
-    name: str, study: Study, dataset: Dataset, samples: list[Sample]
-) -> Iterator[Assignment]:
+def _assign_all(blueprint: Blueprint, name: str, records: Records) -> Iterator[Assignment]:
+    study, samples = blueprint.survey.studies[name], draw_samples(blueprint, name, records)
     for arm_name, arm in study.arms.items():
+        model = study.model_of(arm, blueprint.survey.datasets[study.dataset])
         for sample in samples:
             with naming(f"{key_of_study(name)}.arms.{arm_name}"):
-                yield assign(sample, study, arm, study.model_of(arm, dataset).info.resumes)
+                yield assign(sample, study, arm, model.info.resumes)
 
 
-def load_samples(blueprint: Blueprint, name: str, records: Records) -> list[Sample]:
-    settings = blueprint.survey.settings
-    study = blueprint.studies[name]
-    return [
-        Sample(
-            records.index.iloc[tables.read_part(blueprint.samples[name], repeat)["row"]],
-            size_groups(study, records.classes, repeat),
-            settings.seed,
-            repeat,
-        )
-        for repeat in range(study.repeats)
-    ]
-
-
-def load_assignments(blueprint: Blueprint, name: str) -> Iterator[Assignment]:
+def assignments_of(
+    blueprint: Blueprint, name: str, records: Records, stores: bool
+) -> Iterator[Assignment]:
+    """By arm and then by repeat. On a full disk they are not stored."""
     path = blueprint.assignments[name]
+    if stores and not seals.is_intact(path):
+        with suppress(OSError):
+            _store(path, _assign_all(blueprint, name, records))
+    return (
+        load_assignments(path) if seals.is_intact(path) else _assign_all(blueprint, name, records)
+    )
+
+
+def _store(path: str, assignments: Iterator[Assignment]) -> None:
+    facts, facts_file = [], paths.companion(path, "json")
+
+    def parts() -> Iterator[Any]:
+        for assignment in assignments:
+            facts.append(assignment.facts)
+            yield assignment.places
+
+    tables.write_parts(path, parts(), **_COUNTING)
+    files.write_json(facts_file, {"facts": facts}, indent=None)
+    seals.seal(path, [facts_file])
+
+
+def load_assignments(path: str) -> Iterator[Assignment]:
     for part, facts in enumerate(files.read_json(paths.companion(path, "json"))["facts"]):
         yield Assignment(tables.read_part(path, part, ["row", "shard", "slice"]), facts)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
 from typing import cast
@@ -11,16 +11,18 @@ import pandas as pd
 
 from evenslice.config.arm import Arm, Model
 from evenslice.config.base import MOST_JOBS
+from evenslice.config.dataset import Dataset
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.datasets.records.building import Records, group_hashes
-from evenslice.errors import EvensliceError
+from evenslice.datasets.records.selection import Records, group_hashes
+from evenslice.datasets.source import GROUP
+from evenslice.errors import EvensliceError, suggestion
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.plan import specs
 from evenslice.plan.audit import Rehearsal
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
-from evenslice.plan.inputs import key_of_study, naming
+from evenslice.plan.inputs import assignments_of, key_of_study, naming
 from evenslice.plan.serving import add_bundle
 from evenslice.plan.survey import weights_name
 from evenslice.plan.tasks import JOB_SECONDS, Plan, Task
@@ -34,24 +36,36 @@ SHORT_SECONDS = 120
 SCORING_FRACTION = 0.3
 # Scoring reads the held-out records in large batches, however small the shard was.
 SCORING_MB = 1_000
-# A study's name, its dataset's records, and its assignments by arm and then by repeat.
-StudyInputs = tuple[str, Records, Iterable[Assignment]]
 # An ensemble's predictions or its served model, and the checkpoints that are trained for that.
 Trained = tuple[str, list[specs.CheckpointEntry]]
 
 
-def make_plan(blueprint: Blueprint, studies: Iterable[StudyInputs]) -> Plan:
+class Unplannable(EvensliceError):
+    """One study or served model cannot be planned on its records."""
+
+    def __init__(self, name: str, cause: EvensliceError) -> None:
+        super().__init__(str(cause))
+        self.name = name
+
+
+def make_plan(blueprint: Blueprint, records_of: Callable[[str], Records], stores: bool) -> Plan:
+    """`records_of` takes a dataset's name. With `stores`, the assignments are written."""
     plan = Plan()
     trained_for: dict[str, set[str]] = defaultdict(set)
     rehearsals: dict[str, Rehearsal] = {}
-    for name, records, assignments in studies:
-        planner = StudyPlanner(plan, blueprint, name, records)
-        if planner.study.rehearsal:  # a study comes before its rehearsed twin
-            original = planner.study.rehearses or name
-            planner.rehearsal = rehearsals.setdefault(original, Rehearsal(planner))
-        add = planner.add_served if name.startswith(SERVED_STUDY) else planner.add_study
-        for output, listed in add(iter(assignments)):
-            trained_for[output] |= {one["path"] for one in listed}
+    for name, study in blueprint.survey.studies.items():
+        try:
+            planner = StudyPlanner(plan, blueprint, name, records := records_of(study.dataset))
+            if study.rehearsal:  # a study comes before its rehearsed twin
+                planner.rehearsal = rehearsals.setdefault(
+                    study.rehearses or name, Rehearsal(planner)
+                )
+            add = planner.add_served if name.startswith(SERVED_STUDY) else planner.add_study
+            for output, listed in add(assignments_of(blueprint, name, records, stores)):
+                trained_for[output] |= {one["path"] for one in listed}
+        except EvensliceError as error:
+            raise Unplannable(name, error) from None
+        plan.made_from |= {blueprint.records[study.dataset], blueprint.assignments[name]}
     if (jobs := len(plan.of_kind("checkpoints"))) > MOST_JOBS:
         raise EvensliceError(
             f"studies: these need {jobs:,} training jobs, and the limit is {MOST_JOBS:,}. "
@@ -72,11 +86,27 @@ def _mark_discards(plan: Plan, trained_for: dict[str, set[str]]) -> None:
         cast(specs.EvaluationSpec, plan.specs[predictions])["discard"] = sorted(spent)
 
 
+def check_studied(records: Records, dataset: Dataset) -> None:
+    """What a study's metrics need. A served model does without."""
+    if not (records.index["split"] == "test").any():
+        way = "Give it labelled records." if dataset.test_file else "Raise test, or add rows."
+        raise EvensliceError(
+            f"test: {dataset.test_file or dataset.source} leaves no test record. {way}"
+        )
+    if dataset.favourable and dataset.favourable not in records.classes:
+        hint = suggestion(dataset.favourable, records.classes)
+        raise EvensliceError(f'favourable: there is no class "{dataset.favourable}". {hint}')
+    for name, value in dataset.privileged.items():
+        if value not in (values := records.index[GROUP + name].unique().tolist()):
+            hint = suggestion(value, values)
+            raise EvensliceError(f'privileged: column "{name}" has no "{value}". {hint}')
+
+
 class StudyPlanner:
     def __init__(self, plan: Plan, blueprint: Blueprint, name: str, records: Records) -> None:
         self.plan, self.blueprint, self.name, self.records = plan, blueprint, name, records
         self.survey = blueprint.survey
-        self.study = blueprint.studies[name]
+        self.study = self.survey.studies[name]
         self.dataset = self.survey.settings.datasets[self.study.dataset]
         self.rehearsal: Rehearsal | None = None
 
@@ -116,6 +146,7 @@ class StudyPlanner:
                 )
 
     def add_study(self, assignments: Iterator[Assignment]) -> list[Trained]:
+        check_studied(self.records, self.dataset)
         entries, trained = [], []
         for part, (name, ensemble) in enumerate(self.ensembles(assignments)):
             with naming(f"studies.{self.name}.arms.{name}"):
@@ -178,6 +209,17 @@ class StudyPlanner:
             inputs=self.blueprint.inputs(self.study.dataset, model),
         )
 
+    def add_features(self, model: Model) -> str | None:
+        if not model.frozen:
+            return None
+        spec = specs.FeatureSpec(
+            records=self.blueprint.records[self.study.dataset],
+            name=str(model.pretrained),
+            weights=self.survey.weights[weights_name(model)]["path"],
+        )
+        task = Task([], heavy_import="torch", family=self.blueprint.backbone_key(model))
+        return self.put(self.blueprint.inputs(self.study.dataset, model), task, spec)
+
     def add_training(
         self, one: Checkpoint, model: Model, part: int, candidate: int, votes: bool, final: set[str]
     ) -> specs.CheckpointEntry:
@@ -193,7 +235,7 @@ class StudyPlanner:
             family = key_of(as_dict(one.recipe), one.grouped, self.survey.versions_of(model))
             update = one.validation[1] if one.validation else 0, work.update_seconds_a_row
         task = Task(
-            needs=[need for need in (previous, helper) if need],
+            needs=[need for need in (previous, helper, self.add_features(model)) if need],
             seconds=JOB_SECONDS + work.seconds,
             memory_mb=work.memory_mb,
             disk_bytes=work.disk_bytes,
@@ -211,7 +253,6 @@ class StudyPlanner:
             rows_digest=one.rows_digest,
             grouped=one.grouped,
             validation_digest=one.validation[0] if one.validation else None,
-            family=family,
             recipe=as_dict(one.recipe),
             versions=self.survey.versions_of(model),
             previous=previous,
@@ -248,7 +289,7 @@ class StudyPlanner:
         training = self.plan.tasks[checkpoint]
         seconds_a_sample = (training.seconds - JOB_SECONDS) / training.samples
         task = Task(
-            [checkpoint],
+            [checkpoint, *(need for need in training.needs if paths.kind_of(need) == "features")],
             seconds=JOB_SECONDS + SCORING_FRACTION * seconds_a_sample * len(self.scored),
             memory_mb=training.memory_mb + SCORING_MB,
             disk_bytes=4 * len(self.scored) * len(self.records.classes),

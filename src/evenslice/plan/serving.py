@@ -14,7 +14,7 @@ def add_bundle(
     survey, candidates = blueprint.survey, specs.voters_in(listed)
     first = candidates[0][0]
     trained, rule = specs.model_spec_in(plan.specs[first]), arm.aggregation_rule
-    # The reading is in the key because calibration depends on its validation records.
+    # The records are in the key because calibration depends on the validation ones.
     key = key_of(
         name,
         survey.settings.serve[name].given(),
@@ -24,8 +24,9 @@ def add_bundle(
         [survey.numerics["SERVING"], survey.versions],
     )
     output = paths.artifact("bundles", paths.dataset_of(first), key)
+    features = [need for need in plan.tasks[first].needs if paths.kind_of(need) == "features"]
     plan.tasks[output] = Task(
-        list(dict.fromkeys(path for voters in candidates for path in voters)),
+        list(dict.fromkeys([*(path for voters in candidates for path in voters), *features])),
         seconds=1,
         memory_mb=plan.tasks[first].memory_mb + 1_000,
         heavy_import=plan.tasks[first].heavy_import,

@@ -10,6 +10,13 @@ class StoredSetup(TypedDict):
     cuda_graphs: bool
 
 
+class FeatureSpec(TypedDict):
+    records: str
+    # A timm backbone, and the file of its weights.
+    name: str
+    weights: str
+
+
 class ModelSpec(TypedDict):
     learner: str
     setup: StoredSetup
@@ -28,8 +35,6 @@ class TrainingSpec(ModelSpec):
     grouped: bool
     # The hash of the validation rows, for a learner that reads them.
     validation_digest: str | None
-    # For a learner that subtracts records: what is equal in models that differ only in their rows.
-    family: str | None
     # Only the learner knows its recipe's fields.
     recipe: dict[str, Any]
     versions: dict[str, Any]
@@ -138,7 +143,8 @@ class SummarySpec(TypedDict):
 
 
 Spec = (
-    TrainingSpec
+    FeatureSpec
+    | TrainingSpec
     | UnlearningSpec
     | AuditSpec
     | ScoringSpec

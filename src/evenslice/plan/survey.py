@@ -1,39 +1,34 @@
-"""The hardware, library versions and source fingerprints that cache keys depend on.
+"""The settings, hardware and library versions that cache keys depend on.
 
-The main process finds them out once, and stores them for its jobs.
+The main process finds them out once. They are stored with each plan, so that it can be made again
+from the disk alone.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Self
 
 from evenslice.config.arm import Model
+from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate
 from evenslice.config.methods import Methods
 from evenslice.config.settings import Settings
-from evenslice.datasets.fingerprint import fingerprint
+from evenslice.config.study import Study
 from evenslice.datasets.images.backbones import backbone_weights
+from evenslice.datasets.tables.schema import Schema
 from evenslice.learners import hardware, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.store import numerics
 from evenslice.store.code import is_reference, reference_digest
 from evenslice.store.keys import file_digest, key_of
 
-LIBRARIES = ["evenslice", "torch", "timm", "numpy", "scipy", "pandas", "aif360", "snakemake"]
-LIBRARIES += [
-    "pyarrow",
-    "pillow",
-    "python-calamine",
-    "lightgbm",
-    "pydantic",
-    "safetensors",
-    "threadpoolctl",
-]
-
-
-def list_digest(ids: Collection[str]) -> str:
-    return key_of(sorted(ids))
+READING_LIBRARIES = ["numpy", "pandas", "pillow", "pyarrow", "python-calamine"]
+LIBRARIES = ["evenslice", "torch", "timm", "scipy", "aif360", "snakemake", "lightgbm", "pydantic"]
+LIBRARIES += ["safetensors", "threadpoolctl", *READING_LIBRARIES]
+# These decide which exports and requests reach a dataset, and not what is stored of a row.
+_NOT_READ = {"deletions", "max_vanished", "people"}
 
 
 def weights_name(model: Model) -> str:
@@ -43,9 +38,10 @@ def weights_name(model: Model) -> str:
 @dataclass
 class Survey:
     settings: Settings
-    # By dataset: hashes of its source files and of its deletion list.
-    sources: dict[str, str]
-    deletions: dict[str, str]
+    # The studies and served models to plan, by their names in `Settings.all_studies`.
+    names: list[str]
+    # By table. One that has not been read yet has none.
+    schemas: dict[str, Schema]
     # By `weights_name`: the path and hash of a backbone's weights.
     weights: dict[str, dict[str, str]]
     # By `module:name`: the hash of the user's own code.
@@ -54,22 +50,12 @@ class Survey:
     versions: dict[str, str]
     device: str
     has_bf16: bool
-    # Whether this run builds the served models alone, and leaves the studies for a later one.
-    only_served: bool = False
 
     @classmethod
-    def take(
-        cls,
-        settings: Settings,
-        lists: Mapping[str, Collection[str]],
-        download: bool = True,
-        only_served: bool = False,
-    ) -> Self:
+    def take(cls, settings: Settings, names: Collection[str], schemas: dict[str, Schema]) -> Self:
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
-        studies = settings.planned_studies(only_served).values()
-        used = {study.dataset: settings.datasets[study.dataset] for study in studies}
-        for study in studies:
+        for study in map(settings.all_studies.__getitem__, names):
             dataset = settings.datasets[study.dataset]
             for arm in study.arms.values():
                 model = study.model_of(arm, dataset)
@@ -84,25 +70,48 @@ class Survey:
         device = hardware.choose_device(settings.compute.device)
         return cls(
             settings=settings,
-            sources={name: fingerprint(d, download) for name, d in used.items()},
-            deletions={name: list_digest(ids) for name, ids in lists.items()},
+            names=list(names),
+            schemas=schemas,
             weights=weights,
             code=code,
             numerics={name: value for name, value in vars(numerics).items() if name.isupper()},
             versions={library: version(library) for library in LIBRARIES},
             device=device,
             has_bf16=hardware.has_bf16(device),
-            only_served=only_served,
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"settings": self.settings.given()}
+        schemas = {
+            name: self.schemas[name].model_dump(mode="json") for name in sorted(self.schemas)
+        }
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return plain | {"settings": self.settings.given(), "schemas": schemas}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        values = {name: value for name, value in stored.items() if name != "format_version"}
-        values["settings"] = validate(values["settings"])
-        return cls(**values)
+        schemas = {name: Schema.model_validate(one) for name, one in stored["schemas"].items()}
+        typed: dict[str, Any] = {"settings": validate(stored["settings"]), "schemas": schemas}
+        return cls(**stored | typed)
+
+    @cached_property
+    def studies(self) -> dict[str, Study]:
+        return {name: one for name, one in self.settings.all_studies.items() if name in self.names}
+
+    @property
+    def datasets(self) -> dict[str, Dataset]:
+        return {one.dataset: self.settings.datasets[one.dataset] for one in self.studies.values()}
+
+    def basis(self, dataset: str) -> str:
+        """All that a stored row depends on besides its source row."""
+        settings, schema = self.settings, self.schemas.get(dataset)
+        return key_of(
+            settings.datasets[dataset].model_dump(mode="json", exclude=_NOT_READ),
+            schema and schema.model_dump(mode="json"),
+            settings.seed,
+            settings.columns_read_by_studies(dataset),
+            [self.numerics[stage] for stage in ("RECORDS", "PIXELS")],
+            [self.versions[library] for library in READING_LIBRARIES],
+        )
 
     def torch_setup(self, convolutional: bool) -> Setup:
         compute = self.settings.compute

@@ -1,4 +1,4 @@
-"""The plan: a task for every artifact from the checkpoints on. A job is the running of a task.
+"""The plan: a task for every artifact that is made from the records. A job runs a task.
 
 It is stored as an SQLite file, so that each of thousands of jobs reads only its own entry.
 """
@@ -33,9 +33,9 @@ class Task:
     traced: bool = False
     # Whether it belongs to a shard so quick that a cluster should bundle it with others.
     short: bool = False
-    # The library that the learner is slow to import. For a learner that subtracts records, the key
-    # shared by models that differ only in their rows.
+    # The library that the learner is slow to import.
     heavy_import: str | None = None
+    # For a tally or a backbone's features: the key shared by those that differ only in their rows.
     family: str | None = None
     # For a served model: its name.
     serves: str | None = None
@@ -46,8 +46,10 @@ class Plan:
     # Both are keyed by output path. `read` leaves `specs` empty: a job gets its own by `read_spec`.
     tasks: dict[str, Task] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
+    # The records and the assignments, which no task makes.
+    made_from: set[str] = field(default_factory=set)
 
-    def write(self, run: str) -> None:
+    def write(self, key: str) -> None:
         rows = (
             (output, json.dumps(vars(task)), json.dumps(self.specs[output]))
             for output, task in self.tasks.items()
@@ -57,18 +59,23 @@ class Plan:
             database.execute("CREATE TABLE tasks (output TEXT PRIMARY KEY, outline, spec)")
             database.executemany("INSERT INTO tasks VALUES (?, ?, ?)", rows)
             database.commit()
-            files.write_bytes(path := paths.plan(run), database.serialize())
-        Seal(paths.plan_seal(run), {path: checksum(path)}, []).write()
+            files.write_bytes(path := paths.plan(key), database.serialize())
+        sealed = {name: checksum(name) for name in (path, paths.blueprint(key))}
+        Seal(paths.plan_seal(key), sealed, {"made_from": sorted(self.made_from)}).write()
 
     @classmethod
-    def read(cls, run: str) -> Self:
-        with _connect(run) as database:
+    def read(cls, key: str) -> Self:
+        seal = Seal.read(paths.plan_seal(key))
+        if not seal or seal.damaged():
+            raise files.DamagedFile(f"{paths.plan(key)} is missing or damaged. Run again.")
+        with _connect(key) as database:
             rows = database.execute("SELECT output, outline FROM tasks")
-            return cls({output: Task(**json.loads(outline)) for output, outline in rows})
+            tasks = {output: Task(**json.loads(outline)) for output, outline in rows}
+        return cls(tasks, made_from=set(seal.facts["made_from"]))
 
     @property
     def keys(self) -> set[str]:
-        return set(map(paths.key_in, self.tasks))
+        return set(map(paths.key_in, [*self.tasks, *self.made_from]))
 
     def of_kind(self, kind: str) -> dict[str, Task]:
         return {path: task for path, task in self.tasks.items() if paths.kind_of(path) == kind}
@@ -102,36 +109,26 @@ class Plan:
                 waiting += self.tasks[output].needs
         return found
 
-    def remove_unfinished(self) -> None:
-        """Remove outputs that a killed job left unsealed, or that lack a loss history now wanted.
 
-        Snakemake would take them as done.
-        """
-        for output, task in self.tasks.items():
-            companions = [paths.seal(output), *[paths.history_of(output)] * task.traced]
-            if os.path.exists(output) and not all(map(os.path.exists, companions)):
-                files.remove(output, paths.seal(output))
-
-
-def _connect(run: str) -> closing[sqlite3.Connection]:
-    if not os.path.exists(paths.plan(run)):
+def _connect(key: str) -> closing[sqlite3.Connection]:
+    if not os.path.exists(paths.plan(key)):
         raise EvensliceError("This job's plan was erased, because a record has left since.")
-    return closing(sqlite3.connect(f"file:{paths.plan(run)}?immutable=1", uri=True))
+    return closing(sqlite3.connect(f"file:{paths.plan(key)}?immutable=1", uri=True))
 
 
-def read_spec(run: str, output: str) -> Any:
+def read_spec(key: str, output: str) -> Any:
     """The caller knows which kind of `Spec` its output has."""
-    with _connect(run) as database:
+    with _connect(key) as database:
         query = database.execute("SELECT spec FROM tasks WHERE output = ?", [output])
         return json.loads(query.fetchone()[0])
 
 
-def summary_in(run: str, study: str) -> str:
-    with _connect(run) as database:
+def summary_in(key: str, study: str) -> str:
+    with _connect(key) as database:
         pattern = paths.artifact("summaries", "*", "*")
         found = database.execute("SELECT output FROM tasks WHERE output GLOB ?", [pattern])
         return str(next(output for (output,) in found if paths.study_of(output) == study))
 
 
-def ensembles_in(run: str, study: str) -> list[EnsembleEntry]:
-    return read_spec(run, summary_in(run, study))["ensembles"]
+def ensembles_in(key: str, study: str) -> list[EnsembleEntry]:
+    return read_spec(key, summary_in(key, study))["ensembles"]

@@ -94,8 +94,6 @@ def _about(summary: Summary) -> str:
     )
     if ratios := [f"1:{ratio:g}" for ratio in summary["settings"].get("imbalance", [])]:
         text += f" In training, one class each is cut to {wording.joined(ratios)} of the others."
-    if records["forgotten"]:
-        text += f" Ids on the deletion list: {records['forgotten']:,}."
     return text
 
 

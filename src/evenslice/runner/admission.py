@@ -1,28 +1,32 @@
-"""What the main process does before any job: take the lock, erase, and mend damage."""
+"""What the main process does before any job: take the lock, and find out what is due."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from evenslice.config.loading import load_settings
+from evenslice.config.dataset import Dataset
 from evenslice.config.settings import Settings
-from evenslice.errors import EvensliceError
-from evenslice.forgetting import declared, holdings
-from evenslice.forgetting.ledger import Ledger
-from evenslice.forgetting.requests import honour_lists
-from evenslice.forgetting.returns import check_list
-from evenslice.forgetting.vanishing import held_back
-from evenslice.plan.blueprint import Blueprint
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.images.listing import list_images
+from evenslice.datasets.tables.schema import schema_path, stored_schema
+from evenslice.errors import EvensliceError, message_of
+from evenslice.forgetting import intake, survivors, upgrade
+from evenslice.forgetting.collector import Collector
+from evenslice.journal import receipts
+from evenslice.journal.chain import HEAD
+from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
-from evenslice.plan.tasks import Plan
-from evenslice.serving.folder import in_service
-from evenslice.store import artifacts, files, outputs, paths
-from evenslice.store.seals import Seal
+from evenslice.steps import triggers
+from evenslice.steps.job import ExportOutcome, Intent, PlanOutcome
+from evenslice.store import artifacts, files, outputs, paths, privacy
+
+# Set by --allow-vanished.
+ALLOW_VANISHED = "EVENSLICE_ALLOW_VANISHED"
 
 
 def lock_folder() -> FileLock:
@@ -42,92 +46,102 @@ def _lock_at(path: str) -> FileLock:
     return FileLock(path, thread_local=False)
 
 
-def load_or_erase(configfiles: Sequence[str | Path], overrides: Any = None) -> Settings:
-    """Load the config. If it is invalid, erase what the deletion lists name before raising."""
-    try:
-        return load_settings(configfiles, overrides)
-    except EvensliceError:
-        if os.path.isdir(paths.RUN):
-            lock_folder()
-            honour_lists(declared.on_disk() | declared.in_config(configfiles))
-        raise
+def take_folder(datasets: Mapping[str, Dataset]) -> History:
+    """How every command that changes artifacts begins."""
+    keep_private(datasets)
+    lock_folder()
+    history = intake.open_history(datasets, writes=True)
+    upgrade.convert_artifacts(history)
+    return history
 
 
-def survey_of(settings: Settings, download: bool = True, only_served: bool = False) -> Survey:
-    if only_served and not settings.serve:
-        raise EvensliceError(
-            "The config serves nothing. Add serve: {NAME: {study: STUDY, arm: ARM}}."
-        )
-    lists = {name: check_list(name, dataset) for name, dataset in settings.datasets.items()}
-    return Survey.take(settings, lists, download, only_served)
+def erase_without_a_run(datasets: Mapping[str, Dataset]) -> None:
+    """When the config, or the run, fails before it has collected."""
+    if paths.is_project():
+        history = take_folder(datasets)
+        if any(one.stands for one in history.requests.values()):
+            Collector(history, writes=True).collect()
 
 
-def admit(settings: Settings, only_served: bool = False) -> Blueprint:
-    """Call with the folder locked."""
-    honour_lists(settings.datasets)
-    outputs.adopt_unsealed()
-    blueprint = _past_refused_exports(survey_of(settings, only_served=only_served))
-    survey = Path(paths.survey(blueprint.key))
-    content = files.json_bytes(blueprint.survey.to_dict(), indent=None)
-    if not survey.exists() or survey.read_bytes() != content:
-        files.write_bytes(survey, content)
-    files.remove(*(path for path in blueprint.needs if not os.path.exists(paths.seal(path))))
-    plan = stored_plan(blueprint)
-    if plan is None:
-        files.remove(paths.plan(blueprint.key))
-    if plan is None or _has_unplanned_files(blueprint, plan):
-        artifacts.clear_stamps("erase")
-    if plan:
-        plan.remove_unfinished()
-    _republish_damaged(settings)
-    return blueprint
+def survey_of(settings: Settings, names: Collection[str]) -> Survey:
+    used = {settings.all_studies[name].dataset for name in names}
+    schemas = {name: stored_schema(name, settings.datasets[name]) for name in used}
+    return Survey.take(settings, names, {name: one for name, one in schemas.items() if one})
 
 
-def refusals(survey: Survey) -> dict[str, tuple[str, str]]:
-    """By dataset whose export was held back: the last good fingerprint, and the reason."""
-    found = {n: held_back(n, survey.settings.datasets[n], f) for n, f in survey.sources.items()}
-    return {name: refusal for name, refusal in found.items() if refusal}
+def admit(history: History, survey: Survey, is_own: bool) -> bool:
+    """Returns whether planning is due. Unless the history `writes`, this changes nothing.
 
-
-def _past_refused_exports(survey: Survey) -> Blueprint:
-    """If an export was refused and a request is open, use the last good reading instead."""
-    for name, (last_good, _) in refusals(survey).items():
-        earlier = replace(survey, sources=survey.sources | {name: last_good})
-        if Ledger.load(name).requests and os.path.exists(Blueprint(earlier).records[name]):
-            survey = earlier
-    return Blueprint(survey)
-
-
-def stored_plan(blueprint: Blueprint) -> Plan | None:
-    """The stored plan, or None if it is damaged or a file that it was made from is missing.
-
-    Jobs read those files without declaring them to Snakemake.
+    A survey that is not the config's own may be out of date, so its sources are read only if no
+    stored records will do.
     """
-    seal = Seal.read(paths.plan_seal(blueprint.key))
-    if seal and not seal.damaged() and all(map(os.path.exists, blueprint.needs)):
-        return Plan.read(blueprint.key)
-    return None
+    found = {name: _export_of(history, survey, name, is_own) for name in survey.datasets}
+    intent = Intent(
+        survey=survey.to_dict(),
+        fingerprints={name: one[0] for name, one in found.items()},
+        allow_vanished=bool(os.getenv(ALLOW_VANISHED)),
+    )
+    is_read = all(outcome and outcome.records for _, outcome in found.values())
+    is_due = not (is_read and _is_settled(history, survey, intent))
+    if history.writes:
+        files.remove(paths.MESSAGES, *artifacts.run_logs())
+        if is_due:
+            shutil.rmtree(paths.CURRENT, ignore_errors=True)
+            files.write_json(paths.INTENT, intent.model_dump())
+            for name, (_, outcome) in found.items():
+                if outcome:
+                    files.write_json(paths.export(name), outcome.model_dump())
+    return is_due
 
 
-def _has_unplanned_files(blueprint: Blueprint, plan: Plan) -> bool:
-    """Only `erase_stale` can tell whether such a file holds a record that has left the source."""
-    named = blueprint.keys | plan.keys
-    for name in blueprint.records:
-        kept = holdings.with_members(name, named)
-        if any(paths.key_in(path) not in kept for path in artifacts.of_dataset(name)):
-            return True
+def _export_of(
+    history: History, survey: Survey, name: str, is_own: bool
+) -> tuple[str | None, ExportOutcome | None]:
+    """The source's fingerprint, and what comes of reading it if that is known already."""
+    dataset, barred = survey.datasets[name], history.barred(name)
+    stored = survivors.accepted(history, name, survivors.readings(name))
+    stored = [one for one in stored if one.said.basis == survey.basis(name)]
+    try:
+        if is_own:
+            intake.check_list(history, name, dataset)
+        elif stored or intake.declaration(name, dataset).source != history.datasets[name].source:
+            return None, ExportOutcome()
+        now = fingerprint(dataset, download=history.writes)
+    except (EvensliceError, OSError) as error:
+        return None, ExportOutcome(refusal=message_of(error))
+    same = (one.path for one in stored if one.said.fingerprint == now and one.lacks_nobody(barred))
+    return now, ExportOutcome(records=path) if (path := next(same, None)) else None
+
+
+def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
+    """Whether the last run planned just this, and the disk is as it left it."""
+    with suppress(files.DamagedFile), files.reading(paths.PLANNED):
+        planned = PlanOutcome(**files.read_json(paths.PLANNED))
+        is_same = files.json_bytes(intent.model_dump()) == Path(paths.INTENT).read_bytes()
+        has_receipts = receipts.issued(history).keys() <= set(receipts.stored())
+        if not (is_same and has_receipts) or history.open_requests():
+            return False
+        collector = Collector(History(), [survey])
+        (own,) = collector.own
+        is_planned = (own.key, own.names, own.is_stored) == (planned.key, survey.names, True)
+        is_tidy = not collector.garbage.paths and not collector.requests
+        return is_planned and is_tidy and not any(triggers.due(history, own.blueprint, own.plan))
     return False
 
 
-def _republish_damaged(settings: Settings) -> None:
-    steps = {f"results/{study}": paths.results_seal(study) for study in settings.studies}
-    for step, path in (
-        steps | {"figures": paths.FIGURES_SEAL, "report": paths.REPORT_SEAL}
-    ).items():
-        seal = Seal.read(path)
-        if seal is None or seal.holds is None or seal.damaged(thorough=False):
-            artifacts.clear_stamps(step)
-    if not all(
-        (one := in_service(name)) and one.seal and not one.seal.damaged() for name in settings.serve
-    ):
-        artifacts.clear_stamps("served")
+def keep_private(datasets: Mapping[str, Dataset]) -> None:
+    """Nothing that comes from these datasets may be more readable than their sources."""
+    if not datasets and os.path.exists(paths.JOURNAL):  # the config cannot be read
+        privacy.restrict_new_files(privacy.mask_for([paths.JOURNAL]))
+    for name, dataset in datasets.items():
+        named = (
+            [] if dataset.builtin else [Path(p) for p in (dataset.source, dataset.test_file) if p]
+        )
+        images = (image for path in named if path.is_dir() for image in list_images(path)[0])
+        privacy.restrict_new_files(mask := privacy.mask_for([*named, *images]))
+        if mask and named[0].exists():
+            stored = [path for seal in outputs.all_seals() for path in outputs.own_files(seal)]
+            stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
+            stored += [str(path) for path in Path(paths.RUN).glob("*/*.json")]
+            stored += [paths.JOURNAL, HEAD, paths.LAST_PLANS, str(schema_path(name))]
+            privacy.restrict([*stored, f"deletions/{name}.txt"], mask)

@@ -1,4 +1,4 @@
-"""What a rule's shell command runs: `python -IS client.py RUN STEP LIBRARIES OUTPUT LOG`.
+"""What a rule's shell command runs: `python -IS client.py STEP LIBRARIES OUTPUT LOG`.
 
 It hands the job to a fork server that has its libraries loaded, or, where there is none, becomes
 the job itself. Its start-up is paid by every job, so it imports next to nothing.
@@ -25,7 +25,7 @@ def socket_in(folder: str, name: str) -> str:
 
 
 def main(arguments: list[str]) -> int:
-    _, _, server, _, log_path = arguments
+    _, server, _, log_path = arguments
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         # A job that SLURM runs on this very machine must stay within its allocation.

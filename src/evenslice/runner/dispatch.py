@@ -10,16 +10,16 @@ from evenslice.errors import EvensliceError, describe_os_error, is_out_of_memory
 from evenslice.runner.client import FAILED, TORCH
 from evenslice.runner.gpus import claim_gpu
 from evenslice.steps.job import Job
-from evenslice.store import code, files, paths
+from evenslice.store import code
 
 # A job's exit status when its log ends in a message for the user.
 EXPLAINED = 2
 
 
-def perform(run: str, step: str, libraries: str, output: str) -> None:
+def perform(step: str, libraries: str, output: str) -> None:
     """`step` names a function in `evenslice.steps`, as in `training.train_slice`."""
     module, _, function = step.partition(".")
-    job, survey = Job(run, output), files.read_json(paths.survey(run))
+    survey = (job := Job(output)).intent.survey
     needs_gpu = libraries == TORCH and survey["device"] == "cuda"
     claim = claim_gpu(job.blueprint.survey.settings.compute.jobs_per_gpu) if needs_gpu else None
     with claim or nullcontext(), code.pinned(survey["code"]):
@@ -28,13 +28,13 @@ def perform(run: str, step: str, libraries: str, output: str) -> None:
         job.sealing()
 
 
-def run_job(run: str, step: str, libraries: str, output: str, log: str) -> int:
+def run_job(step: str, libraries: str, output: str, log: str) -> int:
     terminal = os.dup(2)
     try:
         with open(log, "w") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        perform(run, step, libraries, output)
+        perform(step, libraries, output)
         sys.stdout.flush()
         return 0
     except EvensliceError as error:

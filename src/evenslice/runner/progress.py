@@ -1,7 +1,6 @@
 """The terminal during a run: one progress bar, the cause of a failure, and the headline."""
 
 import logging
-import sys
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -77,11 +76,14 @@ class ProgressHandler(LogHandlerBase):
         if event == LogEvent.RUN_INFO or message.startswith("Nothing to be done"):
             self.ran = True
             self.learn_plan()
+            if event != LogEvent.RUN_INFO and (pipeline := _pipeline()):
+                pipeline.finish()  # with nothing to do, Snakemake calls no hook
         elif event == LogEvent.JOB_INFO:
+            self.learn_plan()
             self.outputs[fields["jobid"]] = str(fields["output"][0]) if fields["output"] else ""
             if fields.get("rule_msg"):  # the rule's `message`
                 self.bar.update(self.task, description=fields["rule_msg"])
-            if fields["rule_name"] == "read_records":
+            if fields["rule_name"] == "read_export":
                 Thread(target=self.follow_reading, args=[fields["jobid"]], daemon=True).start()
             if self.console.is_terminal:
                 self.bar.start()
@@ -114,7 +116,7 @@ class ProgressHandler(LogHandlerBase):
 
     def learn_plan(self) -> None:
         pipeline = _pipeline()
-        if self.waiting is None and pipeline and Path(pipeline.stamp("erase")).exists():
+        if self.waiting is None and pipeline and pipeline.is_planned:
             from rich.filesize import decimal
 
             tasks = pipeline.plan.outstanding()
@@ -172,17 +174,4 @@ class ProgressHandler(LogHandlerBase):
     def close(self) -> None:
         if self.console.is_terminal:
             self.bar.stop()
-        pipeline = _pipeline() if self.ran and not self.failed else None
-        self.ran = False
-        if pipeline and Path(pipeline.stamp("receipts")).exists():
-            from evenslice.serving.describing import describe_served
-
-            if Path(paths.SUMMARY).exists() and not pipeline.blueprint.survey.only_served:
-                print(Path(paths.SUMMARY).read_text(), end="")
-            for line in describe_served(pipeline.settings.serve):
-                print(line)
-            if (notice := Path(paths.NOTICE)).exists():
-                for line in notice.read_text().splitlines():
-                    print(line, file=sys.stderr if line.startswith("Warning") else sys.stdout)
-                notice.unlink()
         super().close()

@@ -41,7 +41,7 @@ _started: list[subprocess.Popen[bytes]] = []
 
 @contextmanager
 def forked_server() -> Iterator[None]:
-    """Fork the `TABLES` server from this process, to share its imports and cached columns.
+    """Fork the `TABLES` server from this process, to share its imports.
 
     Call it before Snakemake starts any thread.
     """
@@ -99,7 +99,13 @@ def _listening(folder: str, name: str) -> socket.socket:
 def start_servers(wanted: Collection[str], needs_timm: bool, preload: bool) -> None:
     """Start the fork servers. They exit when their stdin closes, so they never outlive the run."""
     folder = _forked[-1] if _forked else _socket_folder()
-    for name in sorted({TABLES, *wanted} - ({TABLES} if _forked else set())):
+    # The forked server has whatever this process had imported.
+    shared = {
+        name for name in {TABLES, *wanted} if _forked and (name == TABLES or name in sys.modules)
+    }
+    for name in shared - {TABLES}:
+        os.symlink(TABLES, f"{folder}/{name}")
+    for name in sorted({TABLES, *wanted} - shared):
         with _listening(folder, name) as listener:
             extra = ["timm"] if needs_timm and name == TORCH else []
             command = [

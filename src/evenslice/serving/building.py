@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.serve import Served
-from evenslice.datasets.records import storage
-from evenslice.datasets.tables.seen import seen_in
+from evenslice.datasets.records.selection import load_records, seen_values
+from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
 from evenslice.evaluation import served as measuring
 from evenslice.evaluation.calibration import Calibration, fit_calibration
@@ -17,21 +17,25 @@ from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
-from evenslice.learners.interface import Setup, lowest_hashed
+from evenslice.learners.interface import Setup
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import held_out_sample
 from evenslice.plan.specs import ServingSpec
 from evenslice.plan.survey import weights_name
 from evenslice.serving import bundle
 from evenslice.serving.model import decide
-from evenslice.store import code, tables
+from evenslice.serving.trial import MOST_ROWS, try_out
+from evenslice.store import code
 
 # The most records sampled from each class, so that the build time does not grow with the data.
 MOST_RECORDS = 20_000
 # With fewer validation records than this in a class, the model is served with a caution.
 ENOUGH_RECORDS = 30
 _NOTATION = {"name", "decimal", "thousands", "missing", "date_format", "units"}
-_RECORDS = ("layout", "classes", "types", "code_lengths", "encoding")
+
+
+class Untrainable(EvensliceError):
+    """These records allow no model at all."""
 
 
 @dataclass
@@ -53,19 +57,17 @@ class Builder:
             self.survey.settings.datasets[study.dataset],
         )
         self.model = study.model_of(study.arms[self.served.arm], self.dataset)
-        self.description = tables.read_description(spec["records"])
-        self.classes: list[str] = self.description["classes"]
-        self.index = storage.read_lean_index(spec["records"])
+        self.records = load_records(spec["records"])
+        self.classes, self.index = self.records.classes, self.records.index
+        # Why the target is not met, if it is not.
+        self.shortfall: str | None = None
 
-    def build(self) -> tuple[bytes, ServedReport, np.ndarray]:
-        """The model's file, its report, and the positions of the records used to finish it.
-
-        Those are the validation sample, and the training sample behind `seen_values`.
-        """
+    def build(self) -> tuple[bytes, ServedReport]:
+        """The model's file, and its report."""
         validation = self._sample("validation")
         counts = np.bincount(validation.labels, minlength=len(self.classes))
         if np.count_nonzero(counts) < 2:
-            raise EvensliceError(
+            raise Untrainable(
                 "calibrating needs validation records of two classes. "
                 f"Raise datasets.{self.dataset_name}.validation."
             )
@@ -77,8 +79,8 @@ class Builder:
         calibration = fit_calibration(scores, validation.labels, validation.weights)
         training = np.flatnonzero(self.index["split"] == "train")
         positive, threshold = self._threshold(training, calibration, scores, validation)
-        usual = training[lowest_hashed(self.index["id_hash"].to_numpy()[training], MOST_RECORDS)]
-        content = self._pack(voters, calibration, positive, threshold, usual)
+        content = self._pack(voters, calibration, positive, threshold)
+        try_out(content, self.records.inputs(validation.positions[:MOST_ROWS]))
 
         split = "validation" if self.served.train_on_test else "test"
         judged = validation if self.served.train_on_test else self._sample(split)
@@ -100,7 +102,8 @@ class Builder:
                     f"The threshold flags only {flagged} validation records, so the target may "
                     "have been met by chance. Lower it."
                 )
-        return content, report, np.union1d(validation.positions, usual)
+        report["notes"] += filter(None, [self.shortfall, *self.records.description["notes"]])
+        return content, report
 
     def _sample(self, split: str) -> Sample:
         positions = held_out_sample(self.index, split, MOST_RECORDS)
@@ -116,12 +119,12 @@ class Builder:
     def _scores(self, voters: list[str], sample: Sample) -> np.ndarray:
         learner, setup = learner_named(self.spec["learner"]), Setup(**self.spec["setup"])
         shards = [learner.open(Path(path).read_bytes(), setup) for path in voters]
-        batches = storage.read_in_batches(self.spec["inputs"], sample.positions)
+        batches = Stored.open(self.spec["inputs"]).batches(self.records.stored_at(sample.positions))
         logits = [np.array([shard(batch) for shard in shards]) for batch in batches]
         if not logits:
             return np.empty((0, len(self.classes)))
         if not np.isfinite(joined := np.concatenate(logits, 1)).all():
-            raise EvensliceError("training diverged. Lower the arm's learning rate.")
+            raise Untrainable("training diverged. Lower the arm's learning rate.")
         return aggregate(joined, self.spec["aggregation"])
 
     def _threshold(
@@ -129,7 +132,7 @@ class Builder:
     ) -> tuple[int | None, float | None]:
         if len(self.classes) > 2:
             if self.served.target:
-                raise EvensliceError(
+                self.shortfall = (
                     f"target: needs two classes, and there are {len(self.classes)}. Remove it."
                 )
             return None, None
@@ -138,7 +141,8 @@ class Builder:
         if not self.served.target:
             return positive, float(calibration.apply(np.array([[0.5, 0.5]]))[0, positive])
         risks, truth = calibration.apply(scores)[:, positive], sample.labels == positive
-        return positive, threshold_for(self.served.target, risks, truth, sample.weights)
+        threshold, self.shortfall = threshold_for(self.served.target, risks, truth, sample.weights)
+        return positive, threshold
 
     def _pack(
         self,
@@ -146,7 +150,6 @@ class Builder:
         calibration: Calibration,
         positive: int | None,
         threshold: float | None,
-        usual: np.ndarray,
     ) -> bytes:
         learner, model = learner_named(self.spec["learner"]), self.model
         parts = {
@@ -172,8 +175,8 @@ class Builder:
         manifest = bundle.Manifest(
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),
-            records={name: self.description[name] for name in _RECORDS},
-            seen_values=seen_in(self.spec["records"], usual),
+            records={k: v for k, v in self.records.description.items() if k != "notes"},
+            seen_values=seen_values(self.records),
             learner=self.spec["learner"],
             setup={**self.spec["setup"]},
             aggregation=self.spec["aggregation"],
@@ -196,13 +199,11 @@ class Builder:
         positive: int | None,
         threshold: float | None,
     ) -> ServedReport:
-        labels, weights, records = sample.labels, sample.weights, self.spec["records"]
+        labels, weights = sample.labels, sample.weights
         predicted = decide(scores, probabilities, positive, threshold)
         judged = probabilities.argmax(1) if positive is None else np.full(len(labels), positive)
         risks = probabilities[np.arange(len(labels)), judged]
-        rows = self.index.iloc[sample.positions][["label", *storage.groups_in(records)]].astype(
-            "str"
-        )
+        rows = self.records.named(sample.positions)
         target = self.served.target
         return ServedReport(
             name=self.spec["name"],

@@ -10,7 +10,9 @@ from evenslice.serving.folder import in_service
 
 
 def reports_on(names: Iterable[str]) -> list[ServedReport]:
-    return [one.seal.facts["report"] for one in map(in_service, names) if one and one.seal]
+    return [
+        one.facts.report for one in map(in_service, names) if one and one.facts and one.facts.report
+    ]
 
 
 def describe_served(names: Iterable[str]) -> Iterator[str]:

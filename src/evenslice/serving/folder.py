@@ -1,4 +1,4 @@
-"""Reads and replaces served/<name>/. The seal that says whose records it holds lies outside it."""
+"""Reads and replaces served/<name>/. What is known of a model lies outside its folder."""
 
 import os
 import shutil
@@ -7,10 +7,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evenslice.errors import EvensliceError
+from evenslice.config.base import Given
+from evenslice.evaluation.served import ServedReport
+from evenslice.journal.events import Applied, Served
+from evenslice.journal.history import History
 from evenslice.serving import bundle
-from evenslice.store import files, paths
-from evenslice.store.seals import Seal, checksum
+from evenslice.store import artifacts, files, outputs, paths
+
+
+@dataclass(kw_only=True)
+class Facts:
+    version: str
+    # The artifact that it is a copy of.
+    bundle: str = ""
+    dataset: str
+    # How the training file was read, which the model itself does not record.
+    settings: Given
+    report: ServedReport | None
+    # What its bytes depend on, for `verify`.
+    hardware: list[str]
+    made_with: dict[str, dict[str, Any]]
+    libraries: dict[str, str]
+    # The hash of its `served` line, which shows if the journal is shortened.
+    journal: str = ""
 
 
 @dataclass
@@ -18,59 +37,107 @@ class InService:
     name: str
     dataset: str
     version: str
-    # None if it is lost or is not of this version. Nothing is then known of the model's records.
-    seal: Seal | None
+    # None if they are lost, or are not of this version.
+    facts: Facts | None
 
 
 def model_file(name: str) -> str:
     return f"{paths.served(name)}/{bundle.MODEL_FILE}"
 
 
+def stored_facts(name: str) -> Facts | None:
+    with suppress(files.DamagedFile), files.reading(path := paths.served_facts(name)):
+        return Facts(**files.read_json(path)["facts"])
+    return None
+
+
+def store_facts(name: str, facts: Facts) -> None:
+    files.write_json(paths.served_facts(name), {"facts": vars(facts)}, indent=None)
+
+
 def in_service(name: str) -> InService | None:
     """None unless the folder holds a model of ours, whole or damaged."""
-    seal = Seal.read(paths.served_seal(name))
     if not os.path.isfile(model_file(name)):
         return None
-    content = Path(model_file(name)).read_bytes()
+    facts, content = stored_facts(name), Path(model_file(name)).read_bytes()
     version = bundle.version_of(content)
-    if seal and seal.facts["report"]["version"] == version:
-        return InService(name, seal.facts["dataset"], version, seal)
+    if facts and facts.version == version:
+        return InService(name, facts.dataset, version, facts)
     with suppress(files.DamagedFile):
         return InService(name, bundle.manifest_of(content, name)["dataset"], version, None)
-    return InService(name, seal.facts["dataset"], version, None) if seal else None
+    return InService(name, facts.dataset, version, None) if facts else None
 
 
-def served_from(dataset: str) -> list[InService]:
+def all_in_service() -> list[InService]:
     found = (in_service(folder.name) for folder in sorted(Path(paths.SERVED).glob("*/")))
-    return [one for one in found if one and one.dataset == dataset]
+    return list(filter(None, found))
 
 
-def publish(name: str, content: bytes, holds: list[str], **facts: Any) -> None:
-    """A reader finds the old model or the new one, and never an error or a mixture."""
-    folder, model = Path(paths.served(name)), Path(model_file(name))
-    requirements = folder / bundle.REQUIREMENTS_FILE
-    foreign = [model] * (model.exists() and not in_service(name))
-    if requirements.exists() and not requirements.read_bytes().startswith(
-        bundle.REQUIREMENTS_MARK.encode()
-    ):
-        foreign.append(requirements)
-    if foreign:
-        raise EvensliceError(
-            f"{foreign[0]}: evenslice needs this name, but did not write what is there, and never "
-            "overwrites your files. Move or rename it, and run again."
+def orphaned_facts() -> list[str]:
+    found = artifacts.matching(os.path.dirname(paths.served_facts("")), r".+\.json")
+    return [path for path in found if not os.path.exists(model_file(Path(path).stem))]
+
+
+def publish(
+    history: History, name: str, content: bytes, facts: Facts, applied: Applied
+) -> list[str]:
+    """A reader finds the old model or the new, never an error or a mixture. Returns warnings."""
+    model, earlier = Path(model_file(name)), in_service(name)
+    if model.exists() and not earlier:
+        raise outputs.in_the_way([str(model)])
+    requirements, warnings = model.with_name(bundle.REQUIREMENTS_FILE), []
+    wanted = bundle.requirements_of(bundle.manifest_of(content, name))
+    if _is_as_we_wrote_it(requirements, model):
+        _replace(requirements, wanted)
+    elif lacking := set(wanted.splitlines()[1:]) - set(requirements.read_bytes().splitlines()):
+        warnings.append(
+            f"{requirements} was edited, so it is left as it is. The model now needs "
+            f"{b' '.join(sorted(lacking)).decode()}. Add that, or remove the file."
         )
-    contents = {
-        requirements: bundle.requirements_of(bundle.manifest_of(content, name)),
-        model: content,
-    }
-    for path, wanted in contents.items():
-        if not path.exists() or path.read_bytes() != wanted:
-            # Written beside the folder, so that a copy of the folder never catches half a file.
-            with files.atomic(path, beside=folder) as partial:
-                partial.write_bytes(wanted)
-                if path.exists():  # an application that could read the old version needs the new
-                    shutil.copymode(path, partial)
-                    with suppress(PermissionError):
-                        os.chown(partial, -1, path.stat().st_gid)
-    checksums = {str(path): checksum(str(path)) for path in contents}
-    Seal(paths.served_seal(name), checksums, holds, facts).write()
+    _replace(model, content)
+    replaces = earlier.version if earlier and earlier.version != facts.version else None
+    history.record(
+        Served(
+            name=name,
+            dataset=facts.dataset,
+            version=facts.version,
+            replaces=replaces,
+            applied=applied,
+        )
+    )
+    facts.journal = history.chain.head[1]
+    store_facts(name, facts)
+    return warnings
+
+
+def withdraw(history: History, model: InService) -> None:
+    path = Path(model_file(model.name))
+    requirements = path.with_name(bundle.REQUIREMENTS_FILE)
+    files.remove(*[requirements] * _is_as_we_wrote_it(requirements, path), path)
+    files.remove(paths.served_facts(model.name))
+    history.record(
+        Served(
+            name=model.name,
+            dataset=model.dataset,
+            version=None,
+            replaces=model.version,
+            applied=None,
+        )
+    )
+
+
+def _is_as_we_wrote_it(requirements: Path, model: Path) -> bool:
+    with suppress(files.DamagedFile, FileNotFoundError):
+        manifest = bundle.manifest_of(model.read_bytes(), str(model))
+        return requirements.read_bytes() == bundle.requirements_of(manifest)
+    return not requirements.exists()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:
+        with files.atomic(path) as partial:
+            partial.write_bytes(content)
+            if path.exists():  # an application that could read the old version needs the new
+                shutil.copymode(path, partial)
+                with suppress(PermissionError):
+                    os.chown(partial, -1, path.stat().st_gid)

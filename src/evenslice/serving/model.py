@@ -8,14 +8,15 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.building import Description
+from evenslice.datasets.formats.spelling import spell
+from evenslice.datasets.records.selection import Description
+from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.serving import bundle
-from evenslice.serving.labels import as_classes
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import code, files
@@ -130,8 +131,11 @@ class ServedModel:
 
     def score(self, rows: Any, labels: Any, sample_weight: Any = None) -> float:
         """The accuracy. The labels 1, 1.0 and "1" are the same, and so are "Yes" and "yes"."""
-        is_right = self.predict(rows) == as_classes(labels, self.classes_.tolist())
-        return float(np.average(is_right, weights=sample_weight))
+        predicted, given = (
+            np.array([folded(spell(label)) for label in some], object)
+            for some in (self.predict(rows), np.asarray(labels, object))
+        )
+        return float(np.average(predicted == given, weights=sample_weight))
 
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""

@@ -3,35 +3,33 @@
 import numpy as np
 import pandas as pd
 
-from evenslice.datasets.records import storage
+from evenslice.datasets.records.selection import load_records
 from evenslice.evaluation.ensemble import aggregate, as_predictions
 from evenslice.evaluation.publishing import publish_study
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.study_tables import StudyTables
+from evenslice.journal.history import History
 from evenslice.plan.specs import EvaluationSpec, SelectionSpec
-from evenslice.plan.tasks import summary_in
+from evenslice.plan.tasks import Plan, summary_in
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.results import Results
+from evenslice.steps import planning, triggers
 from evenslice.steps.job import Job
-from evenslice.store import files, paths, seals, tables
+from evenslice.store import files, paths, tables
 
 
-def _held_out(records: str) -> pd.DataFrame:
-    index = tables.read_table(records, ["split", "id", "label", *storage.groups_in(records)])
-    return index[index["split"] != "train"].reset_index(drop=True)
+def _held_out(path: str) -> pd.DataFrame:
+    records = load_records(path)
+    return records.named(records.held_out()).reset_index(drop=True)
 
 
 def _predict(spec: SelectionSpec, candidate: int) -> tuple[pd.DataFrame, bool]:
     logits = np.stack([tables.read_table(path).to_numpy() for path in spec["scores"][candidate]])
     probabilities = aggregate(logits, spec["aggregation"])
-    classes = tables.read_description(spec["records"])["classes"]
+    classes = load_records(spec["records"]).classes
     predictions = as_predictions(probabilities, classes)
     narrow = dict.fromkeys(predictions.columns[1:], np.float32)
     return predictions.astype(narrow), not np.isfinite(logits).all()
-
-
-def _held(spec: SelectionSpec) -> set[str]:
-    return seals.held_by(path for candidate in spec["scores"] for path in candidate)
 
 
 def select_candidate(job: Job) -> None:
@@ -40,7 +38,7 @@ def select_candidate(job: Job) -> None:
     candidates = (_predict(job.spec, number)[0] for number in range(len(job.spec["scores"])))
     predicted = [predictions["predicted"].to_numpy()[used] for predictions in candidates]
     files.write_json(job.output, select(rows[used], predicted))
-    job.seal(_held(job.spec))
+    job.seal()
 
 
 def evaluate_ensemble(job: Job) -> None:
@@ -53,9 +51,10 @@ def evaluate_ensemble(job: Job) -> None:
         parts.append(pd.concat([rows.assign(selected_by=selected_by), predictions], axis=1))
         diverged |= has_diverged
     job.discard(spec["discard"])
+    files.remove(*map(paths.history_of, spec["discard"]))
     description = {"chosen": chosen, "diverged": diverged}
     tables.write_parts(job.output, [pd.concat(parts)], description, use_dictionary=False)
-    job.seal(_held(spec))
+    job.seal()
 
 
 def compute_metrics(job: Job) -> None:
@@ -66,12 +65,16 @@ def compute_metrics(job: Job) -> None:
     for path, parts in zip(written, found.values(), strict=True):
         tables.write_parts(path, parts)
     files.write_json(job.output, {**summary})
-    job.seal([study.reading], written)
+    job.seal(written)
 
 
 def publish_results(job: Job) -> None:
-    job.clear_stamps()
-    name = job.output.split("/")[-2]
-    study = Results(name, job.blueprint.survey.settings.report, source=summary_in(job.run, name))
-    publish_study(job.blueprint, name, advice_file(study))
-    job.stamp()
+    name, key = job.output.split("/")[-2], job.planned.key
+    study = Results(name, job.blueprint.survey.settings.report, source=summary_in(key, name))
+    publish_study(
+        job.blueprint,
+        name,
+        advice_file(study),
+        triggers.results_key(job.blueprint, summary_in(key, name)),
+    )
+    planning.close(History(writes=True), job.planned, Plan.read(key))

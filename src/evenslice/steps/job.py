@@ -1,60 +1,86 @@
-"""What a running job is told: which run it belongs to, and the file that it is to write."""
+"""What a running job is told, and what the jobs of one run tell each other."""
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
 
 from evenslice.errors import EvensliceError
 from evenslice.plan.tasks import read_spec
-from evenslice.store import artifacts, files, paths, seals
+from evenslice.store import files, paths, seals
 
 if TYPE_CHECKING:
     from evenslice.plan.blueprint import Blueprint
 
 
+class Intent(BaseModel):
+    """What the run is to build, and from which exports."""
+
+    survey: dict[str, Any]
+    # By dataset. None for a source that this run does not read.
+    fingerprints: dict[str, str | None]
+    allow_vanished: bool
+
+
+class ExportOutcome(BaseModel):
+    # The export's records, or else why it is held back, if it is.
+    records: str | None = None
+    refusal: str | None = None
+
+
+class PlanOutcome(BaseModel):
+    key: str
+    # The datasets that could not be planned, but can be once an error is put right.
+    blocked: list[str]
+
+
+def tell(kind: Literal["Error", "Warning", "Note"], text: str) -> None:
+    """For the terminal. An error fails the run, but only after all else has been done."""
+    with open(paths.MESSAGES, "a") as file:
+        file.write(json.dumps([kind, text]) + "\n")
+
+
 @dataclass
 class Job:
-    # The key of the run's survey and plan.
-    run: str
     output: str
     # Writes the output's seal. The runner calls it once the step has succeeded.
     sealing: Callable[[], None] | None = None
 
     @cached_property
+    def intent(self) -> Intent:
+        return Intent(**files.read_json(paths.INTENT))
+
+    @cached_property
+    def planned(self) -> PlanOutcome:
+        return PlanOutcome(**files.read_json(paths.PLANNED))
+
+    @cached_property
     def blueprint(self) -> "Blueprint":
         from evenslice.plan.blueprint import Blueprint
 
-        return Blueprint.of_run(self.run)
+        return Blueprint.read(self.planned.key)
 
     @cached_property
     def spec(self) -> Any:
-        return read_spec(self.run, self.output)
+        return read_spec(self.planned.key, self.output)
 
     def confirm_plan(self) -> None:
         """A job that outlived its run must not write what an erasure has since removed."""
-        read_spec(self.run, self.output)
+        read_spec(self.planned.key, self.output)
 
     def intact(self, needed: str) -> str:
         if not seals.is_intact(needed):
-            files.remove(needed, paths.seal(needed))
-            raise EvensliceError(
-                f"{needed} was damaged, and has been removed. Run again to rebuild it."
-            )
+            Path(paths.seal(needed)).unlink(missing_ok=True)
+            raise EvensliceError(f"{needed} is damaged. Run again to rebuild it.")
         return needed
 
-    def discard(self, checkpoints: Iterable[str]) -> None:
-        for path in checkpoints:
-            # With no seal beside it, the log would count as a leftover after a deletion.
-            log = paths.log("train_slice", paths.dataset_of(path), paths.key_in(path))
-            files.remove(path, paths.history_of(path), paths.seal(path), log)
+    def discard(self, spent: Iterable[str]) -> None:
+        """What the plan names only as a step on the way."""
+        files.remove(*(name for one in spent for name in (one, paths.seal(one))))
 
-    def seal(self, holds: Iterable[str], companions: Iterable[str] = (), **facts: Any) -> None:
-        self.sealing = partial(seals.seal, self.output, holds, companions, **facts)
-
-    def clear_stamps(self) -> None:
-        """A job that writes fixed-name files calls this before it does, and `stamp` after."""
-        artifacts.clear_stamps(self.output.removeprefix(f"{paths.STAMPS}/").rpartition("/")[0])
-
-    def stamp(self) -> None:
-        files.write_bytes(self.output, b"")
+    def seal(self, companions: Iterable[str] = (), **facts: Any) -> None:
+        self.sealing = partial(seals.seal, self.output, companions, **facts)

@@ -1,71 +1,89 @@
-"""Draw the samples, assign the shards, write the plan, and erase what it does not name."""
+"""Accept the new exports, plan, and collect what no plan names. Training waits for this."""
 
-from collections.abc import Iterator
-from typing import Any
+import errno
+from dataclasses import replace
 
-import pandas as pd
-
-from evenslice.config.study import Study
-from evenslice.datasets.records.building import Records
-from evenslice.forgetting import closing
-from evenslice.plan import inputs
-from evenslice.plan.blueprint import owner
-from evenslice.plan.planner import make_plan
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.forgetting import closing, exports, survivors
+from evenslice.forgetting.collector import Collector
+from evenslice.journal.history import History
+from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
-from evenslice.steps.job import Job
-from evenslice.store import files, paths, tables
-
-# Ascending positions take a few bits each in this encoding.
-_COUNTING: dict[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
-
-
-def _study(job: Job, named: dict[str, str]) -> tuple[str, Study, Records]:
-    name = owner(job.output, named)
-    study = job.blueprint.studies[name]
-    return name, study, inputs.load_records(job.blueprint.records[study.dataset], lean=True)
-
-
-def synthesize_imbalance(job: Job) -> None:
-    name, study, records = _study(job, job.blueprint.samples)
-    samples = inputs.draw_samples(name, study, records, job.blueprint.survey.settings.seed)
-    parts = (pd.DataFrame({"repeat": s.repeat, "row": s.rows.index}) for s in samples)
-    tables.write_parts(job.output, parts, **_COUNTING)
-    job.seal([job.blueprint.records[study.dataset]])
-
-
-def assign_shards(job: Job) -> None:
-    """One row group for each arm and repeat."""
-    name, study, records = _study(job, job.blueprint.assignments)
-    facts, facts_file = [], paths.companion(job.output, "json")
-
-    def parts() -> Iterator[pd.DataFrame]:
-        samples = inputs.load_samples(job.blueprint, name, records)
-        dataset = job.blueprint.survey.settings.datasets[study.dataset]
-        for assignment in inputs.assign_all(name, study, dataset, samples):
-            facts.append(assignment.facts)
-            yield assignment.places
-
-    tables.write_parts(job.output, parts(), **_COUNTING)
-    files.write_json(facts_file, {"facts": facts}, indent=None)
-    job.seal([job.blueprint.records[study.dataset]], [facts_file])
+from evenslice.serving import folder
+from evenslice.steps import triggers
+from evenslice.steps.job import ExportOutcome, Intent, Job, PlanOutcome, tell
+from evenslice.store import files, paths
 
 
 def plan_jobs(job: Job) -> None:
-    blueprint = job.blueprint
-    studies = (
-        (
-            name,
-            inputs.load_records(blueprint.records[study.dataset], lean=True),
-            inputs.load_assignments(blueprint, name),
+    history, survey = History(writes=True), Survey.from_dict(job.intent.survey)
+    outcomes = {
+        name: ExportOutcome(**files.read_json(paths.export(name))) for name in survey.datasets
+    }
+    for name, outcome in outcomes.items():
+        survey = _take_export(history, survey, name, outcome, job.intent)
+    collector = Collector(history, [survey], writes=True)
+    collector.collect()
+    if history.failure:
+        raise history.failure
+    for path in collector.garbage.damaged:
+        tell("Warning", f"{path} was missing or damaged, and will be rebuilt if it is needed.")
+
+    (own,) = collector.own
+    if not own.is_stored:
+        raise OSError(errno.ENOSPC, "The plan could not be stored")
+    for message in own.failures.values():
+        tell("Error", message)
+    unplanned = {name: one.dataset for name, one in survey.studies.items() if name not in own.names}
+    for name in {*unplanned.values()} - {name for name in outcomes if outcomes[name].refusal}:
+        if not collector.planner.records(name, survey.basis(name)):
+            tell(
+                "Error",
+                f"The stored records of {name} are lost, so it needs its source. Run again.",
+            )
+    for model in closing.outdated(history):
+        if cause := collector.untrainable.get(SERVED_STUDY + model.name):
+            withdraw(history, model, cause)
+
+    blocked = {dataset for name, dataset in unplanned.items() if name not in collector.untrainable}
+    planned = PlanOutcome(key=own.key, blocked=sorted(blocked))
+    triggers.pull(history, own.blueprint, own.plan)
+    close(history, planned, own.plan)
+    # As the next run will find it, so that it has nothing to do.
+    files.write_json(paths.INTENT, job.intent.model_dump() | {"survey": survey.to_dict()})
+    files.write_json(job.output, planned.model_dump())
+
+
+def _take_export(
+    history: History, survey: Survey, name: str, outcome: ExportOutcome, intent: Intent
+) -> Survey:
+    stored = survivors.readings(name)
+    if new := next((one for one in stored if one.path == outcome.records), None):
+        exports.accept(history, name, new, stored)
+        if new.said.table_schema and name not in survey.schemas:
+            save_schema(name, schema := Schema.model_validate(new.said.table_schema))
+            return replace(survey, schemas=survey.schemas | {name: schema})
+    elif outcome.refusal:
+        goes_on = bool(survivors.accepted(history, name, stored))
+        tell(
+            "Error",
+            outcome.refusal + " This export is held back, and the last good one is used." * goes_on,
         )
-        for name, study in blueprint.studies.items()
+        exports.hold(history, name, intent.fingerprints[name])
+    return survey
+
+
+def withdraw(history: History, model: folder.InService, cause: str) -> None:
+    folder.withdraw(history, model)
+    tell(
+        "Error",
+        f"served/{model.name} is withdrawn. It held a record that is to be forgotten, and cannot "
+        f"be trained without it: {cause}",
     )
-    make_plan(blueprint, studies).write(job.run)
 
 
-def erase_stale(job: Job) -> None:
-    job.clear_stamps()
-    plan = Plan.read(job.run)
-    plan.remove_unfinished()
-    closing.erase_before_training(job.blueprint, plan)
-    job.stamp()
+def close(history: History, planned: PlanOutcome, plan: Plan) -> None:
+    """Each job that may be the last one that a request waits for calls this."""
+    training = map(paths.dataset_of, plan.outstanding(plan.kept_checkpoints()))
+    closing.close_requests(history, {*planned.blocked, *training})

@@ -1,10 +1,10 @@
-"""Draw the figures, write the report, and issue the receipts."""
+"""Draw the figures, and write the report."""
 
-from evenslice.forgetting import closing
 from evenslice.plan.tasks import Plan
 from evenslice.reporting.pictures import pictures_bytes, read_pictures
 from evenslice.reporting.results import load_studies
-from evenslice.serving import folder
+from evenslice.serving.describing import reports_on
+from evenslice.steps import triggers
 from evenslice.steps.job import Job
 from evenslice.store import outputs, paths
 
@@ -12,8 +12,7 @@ from evenslice.store import outputs, paths
 def draw_figures(job: Job) -> None:
     from evenslice.reporting.figures import study_figures
 
-    job.clear_stamps()
-    settings = job.blueprint.survey.settings
+    settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
     studies = load_studies(settings.studies, settings.report)
     drawn = {study.name: list(study_figures(study)) for study in studies}
     contents = {
@@ -25,8 +24,12 @@ def draw_figures(job: Job) -> None:
     }
     pictures = {study: [picture for picture, _ in figures] for study, figures in drawn.items()}
     contents[paths.PICTURES] = pictures_bytes(pictures)
-    outputs.publish(paths.FIGURES_SEAL, contents, job.blueprint.records.values())
-    job.stamp()
+    outputs.publish(
+        paths.FIGURES_SEAL,
+        contents,
+        triggers.figures_key(job.blueprint, plan),
+        plan.summaries().values(),
+    )
 
 
 def write_report(job: Job) -> None:
@@ -35,10 +38,8 @@ def write_report(job: Job) -> None:
     from evenslice.reporting.tables import tables_of
     from evenslice.reporting.terminal import headline
 
-    job.clear_stamps()
-    settings = job.blueprint.survey.settings
-    in_service = (folder.in_service(name) for name in settings.serve)
-    served = [one.seal.facts["report"] for one in in_service if one and one.seal]
+    settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
+    served = reports_on(settings.serve)
     studies = load_studies(settings.studies, settings.report, served=served)
     tables = {study.name: tables_of(study) for study in studies}
     contents = {
@@ -55,11 +56,9 @@ def write_report(job: Job) -> None:
             contents |= {f"{paths.FIGURES}/{study.name}/{n}": c for n, c in exported.items()}
     contents[paths.PAGE] = render_page(studies, tables, pictures).encode()
     contents[paths.SUMMARY] = headline(studies).encode()
-    outputs.publish(paths.REPORT_SEAL, contents, job.blueprint.records.values())
-    job.stamp()
-
-
-def issue_receipts(job: Job) -> None:
-    job.clear_stamps()
-    closing.close_requests(job.blueprint, Plan.read(job.run))
-    job.stamp()
+    outputs.publish(
+        paths.REPORT_SEAL,
+        contents,
+        triggers.report_key(job.blueprint, plan),
+        plan.summaries().values(),
+    )

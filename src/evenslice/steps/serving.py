@@ -1,55 +1,74 @@
-"""Build each served model, and put them into service."""
+"""Build each served model, and put it into service."""
 
 from pathlib import Path
 
-from evenslice.forgetting import holdings
-from evenslice.forgetting.ledger import Ledger
+from evenslice.errors import EvensliceError
+from evenslice.forgetting import closing
+from evenslice.journal.history import History
 from evenslice.plan.inputs import naming
 from evenslice.plan.specs import ServingSpec
 from evenslice.plan.tasks import Plan
-from evenslice.serving import folder
-from evenslice.serving.building import Builder
-from evenslice.steps.job import Job
+from evenslice.serving import bundle, folder
+from evenslice.serving.building import Builder, Untrainable
+from evenslice.steps import planning
+from evenslice.steps.job import Job, tell
 from evenslice.store import files, paths, seals
-from evenslice.store.columns import read_shared
 
 
 def build_served(job: Job) -> None:
+    """Where the records allow no model, the bundle is empty, and its seal says why."""
     from threadpoolctl import threadpool_limits
 
     spec: ServingSpec = job.spec
     voters = [job.intact(path) for candidate in spec["candidates"] for path in candidate]
+    builder = Builder(job.blueprint, spec)
     with naming(f"serve.{spec['name']}"), threadpool_limits(spec["setup"]["threads"]):
-        content, report, positions = Builder(job.blueprint, spec).build()
+        try:
+            content, report = builder.build()
+        except Untrainable as error:
+            content, report, builder.shortfall = b"", None, str(error)
     job.confirm_plan()
-    fitted_on = read_shared(spec["records"], holdings.COLUMNS).iloc[positions]
-    model_holds = {holdings.store_members(spec["records"], fitted_on), *seals.held_by(voters)}
     files.write_bytes(job.output, content)
-    job.discard(spec["discard"])
     hardware = sorted({seals.seal_of(path).facts["hardware"] for path in voters})
     made_with = {name: seals.seal_of(voters[0]).facts[name] for name in ("setup", "versions")}
-    families = {seals.seal_of(path).facts["family"] for path in voters} - {None}
-    facts = {"report": report, "hardware": hardware, "made_with": made_with}
-    # The bundle's report uses the test records too, so its seal holds more than `model_holds`.
-    job.seal(
-        [spec["records"], *model_holds],
-        model_holds=sorted(model_holds),
-        families=sorted(families),
-        **facts,
-    )
+    job.discard(spec["discard"])
+    job.seal(report=report, hardware=hardware, made_with=made_with, shortfall=builder.shortfall)
 
 
 def publish_served(job: Job) -> None:
-    job.clear_stamps()
-    survey = job.blueprint.survey
-    for name, path in Plan.read(job.run).bundles().items():
-        facts, dataset = dict(seals.seal_of(job.intact(path)).facts), paths.dataset_of(path)
-        # Noted first, so that the next receipt names every version that may have been copied.
-        ledger, earlier = Ledger.load(dataset), folder.in_service(name)
-        versions = [*ledger.served.get(name, []), *[one.version for one in [earlier] if one]]
-        ledger.served[name] = list(dict.fromkeys([*versions, facts["report"]["version"]]))
-        ledger.save()
-        settings = survey.settings.datasets[dataset].given()
-        facts |= {"dataset": dataset, "settings": settings, "libraries": survey.versions}
-        folder.publish(name, Path(path).read_bytes(), facts.pop("model_holds"), **facts)
-    job.stamp()
+    """A model that falls short of its settings replaces only one that holds a forgotten record."""
+    name, history, plan = Path(job.output).name, History(writes=True), Plan.read(job.planned.key)
+    path, survey = job.intact(plan.bundles()[name]), job.blueprint.survey
+    content, sealed, dataset = (
+        Path(path).read_bytes(),
+        seals.seal_of(path).facts,
+        paths.dataset_of(path),
+    )
+    outdated = next((model for model in closing.outdated(history) if model.name == name), None)
+    serving, version = folder.in_service(name), bundle.version_of(content)
+    is_due = not sealed["shortfall"] or outdated or (serving and serving.version == version)
+    if content and is_due:
+        facts = folder.Facts(
+            version=version,
+            bundle=path,
+            dataset=dataset,
+            settings=survey.settings.datasets[dataset].given(),
+            libraries=survey.versions,
+            **{key: sealed[key] for key in ("report", "hardware", "made_with")},
+        )
+        try:
+            for warning in folder.publish(
+                history, name, content, facts, job.blueprint.applied[dataset]
+            ):
+                tell("Warning", warning)
+        except EvensliceError as error:
+            tell("Error", str(error))
+    if outdated and not content:
+        planning.withdraw(history, outdated, sealed["shortfall"])
+    elif sealed["shortfall"]:
+        nearest = " The nearest threshold is served." * bool(is_due)
+        tell("Error", f"serve.{name}: {sealed['shortfall']}{nearest}")
+    planning.close(history, job.planned, plan)
+    if history.failure:
+        raise history.failure
+    files.write_bytes(job.output, b"")

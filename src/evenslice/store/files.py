@@ -1,4 +1,4 @@
-"""Atomic, versioned files."""
+"""Atomic, versioned files. A write or a removal is on the disk when it returns."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from evenslice.errors import EvensliceError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PARTIAL = ".partial"
 PARTS_TO_A_FLUSH = 16
 
@@ -24,24 +24,29 @@ class DamagedFile(EvensliceError):
 
 
 @contextmanager
-def atomic(path: str | Path, beside: Path | None = None) -> Iterator[Path]:
+def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a temporary name, and give it the real one once its bytes are on the disk."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = (beside or target).with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         yield partial
-        _flush(partial)
+        flush(partial)
         if target.exists():  # replacing a file must not make it more readable
             partial.chmod(partial.stat().st_mode & (target.stat().st_mode | 0o700))
         partial.replace(target)
+        flush(target.parent)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def _flush(path: Path) -> None:
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
+def flush(path: str | Path) -> None:
+    """A file's bytes, or a folder's names, then survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def flushed_meanwhile(parts: Iterable[Part], path: Path) -> Iterator[Part]:
@@ -53,7 +58,7 @@ def flushed_meanwhile(parts: Iterable[Part], path: Path) -> Iterator[Part]:
             if number % PARTS_TO_A_FLUSH == 0:
                 if flushing:
                     flushing.result()
-                flushing = disk.submit(_flush, path)
+                flushing = disk.submit(flush, path)
         if flushing:
             flushing.result()
 
@@ -69,8 +74,11 @@ def copy(source: str | Path, target: str | Path) -> None:
 
 
 def remove(*paths: str | Path) -> None:
-    for path in paths:
-        Path(path).unlink(missing_ok=True)
+    present = [Path(path) for path in paths if os.path.lexists(path)]
+    for path in present:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in present}:
+        flush(folder)
 
 
 def versioned(content: dict[str, Any]) -> dict[str, Any]:

@@ -1,22 +1,67 @@
 """The fixed-name files under results/ and reports/, which may lie among the user's own.
 
-Each set of them has a seal. Only a file that the seal lists is ever replaced or removed.
+Each set of them has a seal, whose facts give its `key` and the artifacts that it is `made_from`.
+Only a file that the seal lists is ever replaced or removed.
 """
 
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from evenslice.errors import EvensliceError
-from evenslice.store import files, format1, paths
+from evenslice.store import files, paths
 from evenslice.store.seals import Seal, checksum
 
 
 def seal_at(path: str) -> Seal | None:
-    return Seal.read(path) or format1.recognise(path)
+    """Files whose seal is lost are known by our mark in them. They are made from nothing known."""
+    if seal := Seal.read(path):
+        return seal
+    if path == paths.FIGURES_SEAL:
+        names = [*_on_page(r"figures/[\w.+-]+/(?!served-)", "png", "pdf"), paths.PICTURES]
+    elif path == paths.REPORT_SEAL:
+        names = _on_page(r"tables/[\w.+-]+/", "csv", "tex")
+        names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
+        names += [paths.SUMMARY, paths.PAGE] * _is_our_page()
+    else:
+        details = Path(paths.result(Path(path).parent.name, "any")).parent.glob("*.parquet")
+        found = filter(
+            os.path.isfile, [*paths.result_files(Path(path).parent.name), *map(str, details)]
+        )
+        marks = {name: _has_our_mark(name) for name in found}
+        is_ours = os.path.exists(path) or any(marks.values())
+        names = [name for name, mark in marks.items() if is_ours and mark is not False]
+    checksums = {name: checksum(name) for name in names if os.path.isfile(name)}
+    return Seal(path, checksums) if checksums else None
+
+
+def _is_our_page() -> bool:
+    with suppress(OSError), open(paths.PAGE, "rb") as page:
+        return "· evenslice</title>".encode() in page.read(1_000)
+    return False
+
+
+def _on_page(start: str, *suffixes: str) -> list[str]:
+    page = Path(paths.PAGE).read_text("utf-8", "replace") if _is_our_page() else ""
+    names = re.findall(rf' data-file="({start}[\w.+-]+)"', page)
+    return [f"{paths.REPORTS}/{name}.{end}" for name in names for end in suffixes]
+
+
+def _has_our_mark(name: str) -> bool | None:
+    """None for a table or a JSON file that is too damaged to tell."""
+    import pyarrow.parquet as pq
+
+    with suppress(files.DamagedFile), files.reading(name):
+        if name.endswith(".parquet"):
+            return b"evenslice" in (pq.read_schema(name).metadata or {})
+        if name.endswith(".json"):
+            return "format_version" in json.loads(Path(name).read_bytes())
+        return name.startswith(paths.RUN) or (name == paths.PAGE and _is_our_page())
+    return None
 
 
 def result_seals() -> dict[str, Seal]:
@@ -25,39 +70,41 @@ def result_seals() -> dict[str, Seal]:
     return {study: seal for study in studies if (seal := seal_at(paths.results_seal(study)))}
 
 
-def report_seals() -> list[Seal]:
-    return [seal for path in (paths.FIGURES_SEAL, paths.REPORT_SEAL) if (seal := seal_at(path))]
+def all_seals() -> list[Seal]:
+    of_report = filter(None, map(seal_at, [paths.FIGURES_SEAL, paths.REPORT_SEAL]))
+    return [*of_report, *result_seals().values()]
+
+
+def is_current(seal_path: str, key: str) -> bool:
+    seal = Seal.read(seal_path)
+    return bool(seal and seal.facts.get("key") == key and not seal.damaged(thorough=False))
 
 
 def own_files(seal: Seal | None) -> list[str]:
-    """The files that the seal lists, except any that the user has since edited or replaced."""
+    """The files that the seal lists, except any that the user has since edited or replaced.
+
+    Files that can hold records stay ours even if changed, unless they clearly lack our mark.
+    """
     listed = seal.checksums if seal else {}
     return [
         name
-        for name in listed
-        if os.path.isfile(name) and (_is_still_ours(name) or checksum(name) == listed[name])
+        for name in filter(os.path.isfile, listed)
+        if _has_our_mark(name) is not False or checksum(name) == listed[name]
     ]
-
-
-def _is_still_ours(name: str) -> bool:
-    """Files that can hold records stay ours even if changed, unless they clearly lack our mark."""
-    if name.endswith(".parquet"):
-        return format1.is_our_table(name) is not False
-    if name.endswith(".json"):
-        with suppress(ValueError, TypeError):
-            return "format_version" in json.loads(Path(name).read_bytes())
-        return True
-    return name.startswith(paths.RUN) or (name == paths.PAGE and format1.is_our_page())
 
 
 def check_free(seal_path: str, names: Iterable[str]) -> None:
     present = [name for name in names if os.path.lexists(name) and not name.startswith(paths.RUN)]
     own = set(own_files(seal_at(seal_path))) if present else set()
     if foreign := [name for name in present if name not in own]:
-        raise EvensliceError(
-            f"{', '.join(foreign)}: evenslice needs this name, but did not write what is there, "
-            "and never overwrites your files. Move or rename it, and run again."
-        )
+        raise in_the_way(foreign)
+
+
+def in_the_way(names: list[str]) -> EvensliceError:
+    return EvensliceError(
+        f"{', '.join(names)}: evenslice needs this name, but did not write what is there, "
+        "and never overwrites your files. Move or rename it, and run again."
+    )
 
 
 def withdraw(seal: Seal | None) -> None:
@@ -71,7 +118,7 @@ def withdraw(seal: Seal | None) -> None:
 
 
 def publish(
-    seal_path: str, contents: Mapping[str, bytes | Path], holds: Iterable[str], **facts: str
+    seal_path: str, contents: Mapping[str, bytes | Path], key: str, made_from: Iterable[str]
 ) -> None:
     """Replace a set of files by these, in this order. A `Path` is a file to copy."""
     check_free(seal_path, contents)
@@ -82,17 +129,10 @@ def publish(
         else (len(content), hashlib.sha256(content).hexdigest())
         for name, content in contents.items()
     }
-    Seal(seal_path, checksums, sorted(set(holds)), facts).write()
+    Seal(seal_path, checksums, {"key": key, "made_from": sorted(made_from)}).write()
     for name, content in contents.items():
         if isinstance(content, Path):
             files.copy(content, name)
         else:
             files.write_bytes(name, content)
     os.utime(seal_path)
-
-
-def adopt_unsealed() -> None:
-    """Seal the results and reports of version 0.1, before any of their files is removed."""
-    for seal in [*report_seals(), *result_seals().values()]:
-        if not Seal.read(seal.path):
-            seal.write()

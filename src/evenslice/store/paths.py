@@ -1,6 +1,6 @@
 """Where everything lives, relative to the working folder."""
 
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 ARTIFACTS = "artifacts"
 RESULTS = "results"
@@ -13,35 +13,44 @@ TABLES = f"{REPORTS}/tables"
 FIGURES_SEAL = f"{REPORTS}/.figures.seal"
 REPORT_SEAL = f"{REPORTS}/.report.seal"
 
+JOURNAL = f"{RECEIPTS}/journal.jsonl"
+
 # A dataset's name cannot start with an underscore.
 RUN = f"{ARTIFACTS}/_run"
 LOCK = f"{RUN}/lock"
 PLANS = f"{RUN}/plans"
-STAMPS = f"{RUN}/done"
+# For each study and served model: the plan that holds its last valid settings.
+LAST_PLANS = f"{RUN}/last-plans.json"
 SCRATCH = f"{RUN}/scratch"
 SUMMARY = f"{RUN}/summary.txt"
-# How far the reading of a source has come.
-PROGRESS = f"{RUN}/progress.txt"
-# What the receipts say, until the terminal has shown it.
-NOTICE = f"{RUN}/notice.txt"
 # The figures, on their way into the page.
 PICTURES = f"{RUN}/pictures.json"
 # Copies for Snakemake's own report. It empties this folder, so it cannot be one that users see.
 WORKFLOW_FIGURES = f"{RUN}/figures"
+# What the jobs of one run tell each other.
+CURRENT = f"{RUN}/current"
+INTENT = f"{CURRENT}/intent.json"
+PLANNED = f"{CURRENT}/planned.json"
+PROGRESS = f"{CURRENT}/progress.txt"
+MESSAGES = f"{CURRENT}/messages.jsonl"
 
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
-    **dict.fromkeys(["records", "members", "features", "samples", "assignments"], "parquet"),
+    **dict.fromkeys(["records", "features"], "arrow"),
     "checkpoints": "safetensors",
-    "remainders": "sums",
+    "starts": "start",
     "bundles": "bundle",
-    **dict.fromkeys(["histories", "scores", "predictions", "audits"], "parquet"),
+    **dict.fromkeys(["assignments", "histories", "scores", "predictions", "audits"], "parquet"),
     **dict.fromkeys(["selections", "summaries", "seals"], "json"),
     "logs": "log",
 }
 # Follows the key of a checkpoint that was unlearned approximately, and not trained.
 UNLEARNED = ".unlearned"
+
+
+def is_project(folder: str | Path = ".") -> bool:
+    return any(Path(folder, name).exists() for name in (RUN, JOURNAL))
 
 
 def artifact(kind: str, dataset: str = "{dataset}", key: str = "{key}") -> str:
@@ -69,6 +78,11 @@ def history_of(checkpoint: str) -> str:
     return artifact("histories", dataset_of(checkpoint), key_in(checkpoint))
 
 
+def start_of(artifact: str) -> str:
+    """What an earlier artifact can give to this one, until it is made."""
+    return f"{ARTIFACTS}/{dataset_of(artifact)}/starts/{key_in(artifact)}.start"
+
+
 def study_of(summary: str) -> str:
     """A summary is named `<key>.<study>.json`."""
     return summary.rpartition("/")[2].partition(".")[2].removesuffix(".json")
@@ -90,7 +104,7 @@ def run_log(name: str) -> str:
     return f"{RUN}/logs/{name}.log"
 
 
-def survey(key: str) -> str:
+def blueprint(key: str) -> str:
     return f"{PLANS}/{key}.json"
 
 
@@ -102,13 +116,19 @@ def plan_seal(key: str) -> str:
     return f"{PLANS}/{key}.seal"
 
 
-def held_back(dataset: str) -> str:
-    return f"{RUN}/held-back/{dataset}.json"
+def export(dataset: str, run: str = CURRENT) -> str:
+    """Says what came of reading the dataset's source in this run."""
+    return f"{run}/exports/{dataset}.json"
 
 
-def stamp(step: str, key: str) -> str:
-    """An empty file that says which plan a fixed-name output follows. A step has only one."""
-    return f"{STAMPS}/{step}/{key}"
+def trigger(output: str) -> str:
+    """Planning writes it when a fixed-name output is out of date, so that its rule runs."""
+    return f"{RUN}/triggers/{output}"
+
+
+def published(name: str) -> str:
+    """An empty file that stands in for a served model, which Snakemake must never remove."""
+    return f"{RUN}/published/{name}"
 
 
 def result(study: str, table: str) -> str:
@@ -136,13 +156,6 @@ def served(name: str) -> str:
     return f"{SERVED}/{name}"
 
 
-def served_seal(name: str) -> str:
-    return f"{RUN}/served/{name}.seal"
-
-
-def ledger(dataset: str) -> str:
-    return f"{RECEIPTS}/{dataset}/.ledger"
-
-
-def verifications(dataset: str) -> str:
-    return f"{RECEIPTS}/{dataset}/verifications.jsonl"
+def served_facts(name: str) -> str:
+    """What is known of a served model, and must not be shipped with it."""
+    return f"{RUN}/served/{name}.json"

@@ -10,11 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evenslice.store.files import atomic, check_version, flushed_meanwhile, versioned
+from evenslice.store.files import atomic, check_version, versioned
 from evenslice.store.keys import canonical
 
 ENTRY = b"evenslice"
-ANNEX = b"evenslice-annex"
 # Parquet options for columns of hashes or positions, where compression is not worth its time.
 PLAIN: dict[str, Any] = {"compression": "none", "use_dictionary": False, "write_statistics": False}
 
@@ -23,13 +22,9 @@ def write_parts(
     path: str | Path,
     parts: Iterable[pd.DataFrame | pa.Table],
     description: dict[str, Any] | None = None,
-    annex: dict[str, Any] | None = None,
     **options: Any,
 ) -> None:
-    """Write each part as one row group, holding only that part in memory.
-
-    The annex is a second description, which only `read_annex` returns.
-    """
+    """Write each part as one row group, holding only that part in memory."""
     tables = (
         pa.Table.from_pandas(part, preserve_index=False) if isinstance(part, pd.DataFrame) else part
         for part in parts
@@ -37,10 +32,8 @@ def write_parts(
     first = next(tables)
     schema = first.schema.with_metadata({ENTRY: canonical(versioned(description or {}))})
     with atomic(path) as partial, pq.ParquetWriter(partial, schema, **options) as writer:
-        for table in flushed_meanwhile(chain([first], tables), partial):
+        for table in chain([first], tables):
             writer.write_table(table, row_group_size=max(len(table), 1))
-        if annex:
-            writer.add_key_value_metadata({ANNEX: canonical(annex)})
 
 
 def write_table(
@@ -58,14 +51,6 @@ def table_bytes(frame: pd.DataFrame) -> bytes:
 
 def read_description(path: str | Path) -> dict[str, Any]:
     return check_version(json.loads(pq.read_schema(path).metadata[ENTRY]), path)
-
-
-def column_names(path: str | Path) -> list[str]:
-    return list(pq.read_schema(path).names)
-
-
-def read_annex(path: str | Path) -> dict[str, Any] | None:
-    return json.loads(pq.read_metadata(path).metadata.get(ANNEX, b"null"))
 
 
 def read_table(path: str | Path, columns: list[str] | None = None) -> pd.DataFrame:

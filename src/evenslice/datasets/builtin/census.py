@@ -1,12 +1,15 @@
 """Adult and COMPAS."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import checked_files
-from evenslice.datasets.formats.parquet import frame_grid
+from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.source import Source
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.table import table_source
 
 ADULT_COLUMNS = [
@@ -46,6 +49,7 @@ def read_compas(settings: Dataset, seed: int) -> Source:
     raw = pd.read_csv(checked_files(settings)[0], dtype="str", keep_default_na=False)
     delay = pd.to_numeric(raw["days_b_screening_arrest"], errors="coerce")
     usable = (delay.abs() <= 30) & (raw["is_recid"] != "-1") & (raw["c_charge_degree"] != "O")
+    usable &= raw["race"].isin(["African-American", "Caucasian"])
     raw = raw[usable & ~raw["score_text"].isin(["", "N/A"])].reset_index(drop=True)
     outcome = raw["two_year_recid"].map({"0": "no recidivism", "1": "recidivism"})
     cells = raw[["id", *COMPAS_FEATURES]].assign(outcome=outcome)
@@ -53,11 +57,13 @@ def read_compas(settings: Dataset, seed: int) -> Source:
     roles = Dataset.model_validate(
         {"table": "compas", "label": "outcome", "id": "id", "groups": ["race"], "types": types}
     )
-    source = _source(cells, roles)
-    source.select = lambda rows: rows[rows["group:race"].isin(["African-American", "Caucasian"])]
-    return source
+    return _source(cells, roles)
 
 
 def _source(frame: pd.DataFrame, roles: Dataset) -> Source:
-    cells = Cells.of([frame_grid(roles.source, frame, roles)], list(frame), roles)
-    return table_source(cells, roles, {})
+    roles.features = [name for name in frame if name not in {roles.id, roles.label}]
+    cells = Cells.of([frame_grid(roles.source, frame)], list(frame), Notation.of(roles))
+    source = table_source(cells, roles, {})
+    return replace(
+        source, inputs=lambda kept: replace(source.inputs(kept), schema=None, remarks=[])
+    )

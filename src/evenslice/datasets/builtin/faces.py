@@ -33,19 +33,18 @@ def read_utkface(settings: Dataset, seed: int) -> Source:
     # Identical images are one subject, so that they are forgotten together.
     columns = {f"{GROUP}race": races, "subject": [f"{h:016x}" for h in file_hashes(paths).tolist()]}
     source = files_source(paths, ids, labels, settings.image_size, 3, WHOLE, **columns)
-    source.select = lambda rows: _fill_quotas(rows, seed)
     source.notes.append(f"Images skipped because their name lacks a field: {malformed}.")
     return source
 
 
-def _fill_quotas(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+def fill_quotas(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Keep one of each set of identical images, and none where their labels conflict."""
     cell = ["label", f"{GROUP}race"]
     rows = rows.sort_values("id").drop_duplicates(["subject", *cell])
     rows = rows.drop_duplicates("subject", keep=False)
     rows = rows.iloc[uniform(hash_texts(rows["subject"]), seed, "quota").argsort()]
     parts = []
-    for (_, race), faces in rows.groupby(cell):
+    for (_, race), faces in rows.groupby(cell, observed=True):
         # From opposite ends, so that replacing a test face leaves the training faces alone.
         tested = min(TEST_FACES, len(faces) // 2)
         parts.append(faces[:tested].assign(split="test"))

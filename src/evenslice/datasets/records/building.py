@@ -1,9 +1,6 @@
-"""From a source to records: drop the deleted first, and only then look at what is left."""
+"""From a source to the rows to store. Each depends only on its source row and the settings."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,134 +8,68 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.builtin.downloads import data_folder
-from evenslice.datasets.images.reading import read_images
 from evenslice.datasets.problems import Problems
 from evenslice.datasets.records import checks, splits
-from evenslice.datasets.records.evidence import SHARED, UNLABELLED, Evidence
-from evenslice.datasets.source import GROUP, Inputs, Source, StoredLayout
-from evenslice.datasets.tables.features import Extras
-from evenslice.datasets.tables.notation import ENCODING
-from evenslice.datasets.tables.table import read_table
+from evenslice.datasets.records.selection import Records, select_records
+from evenslice.datasets.source import GROUP, Inputs, Source
+from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import combine, hash_texts
 
-
-class Description(TypedDict):
-    """What a reading says of its records as a whole."""
-
-    layout: StoredLayout
-    dtype: str
-    classes: list[str]
-    types: dict[str, str]
-    code_lengths: dict[str, int]
-    notes: list[str]
-    # The version of how cells and pixels are encoded. Format 1 lacks it.
-    encoding: NotRequired[int]
-    evidence: NotRequired[dict[str, Any] | None]
-    # Once it is stored: how many ids the deletion list had.
-    forgotten: NotRequired[int]
-
-
-@dataclass
-class Records:
-    # Sorted by id. Columns: id, subject, split, label, group:<name>, likelihood:<name>,
-    # date:<name>, and the hashes id_hash, subject_hash, origin (of the source row), content (of the
-    # input) and digest (of the id, label and input).
-    index: pd.DataFrame
-    description: Description
-
-    @property
-    def classes(self) -> list[str]:
-        return list(self.description["classes"])
-
-    @property
-    def group_columns(self) -> list[str]:
-        return [name.removeprefix(GROUP) for name in self.index if name.startswith(GROUP)]
-
-
-def group_hashes(index: pd.DataFrame) -> np.ndarray:
-    columns = (name for name in index if name.startswith(GROUP))
-    return combine(((name, hash_texts(index[name])) for name in columns), len(index))
-
-
-def read_source(settings: Dataset, seed: int, extras: Extras) -> Source:
-    if not settings.has_columns and any(extras.values()):
-        raise EvensliceError(f"likelihood.column: {settings.source} has no columns. Use shift.")
-    if not settings.builtin:
-        return (read_table if settings.table else read_images)(settings, extras)
-    module, _, function = settings.builtin.reader.partition(":")
-    reader = getattr(import_module(f"evenslice.datasets.builtin.{module}"), function)
-    try:
-        return reader(settings, seed)
-    except (FileNotFoundError, KeyError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        raise EvensliceError(
-            f"{data_folder(settings)} is not laid out as {settings.name} is ({error}). "
-            f"It must hold {settings.builtin.contents}."
-        ) from None
+UNLABELLED = "Records left out because they have no label"
 
 
 def build_records(
     source: Source, settings: Dataset, seed: int, forgotten: Collection[str] = ()
 ) -> tuple[Records, Inputs]:
-    alive = ~source.listed(forgotten)
-    labelled = (source.rows["label"] != "").to_numpy()
-    rows = _sorted_survivors(source, alive & labelled)
+    """The records that a plan would use, without storing any."""
+    return build_rows(source, settings, seed, forgotten)[1:]
+
+
+def build_rows(
+    source: Source, settings: Dataset, seed: int, forgotten: Collection[str]
+) -> tuple[pd.DataFrame, Records, Inputs]:
+    """Drop the forgotten first, and only then look at what is left. Rows are sorted by id."""
+    alive, labelled = ~source.listed(forgotten), (source.rows["label"] != "").to_numpy()
+    order = np.asarray(pc.sort_indices(pa.chunked_array(source.rows["id"]).combine_chunks()))
+    rows = source.rows.take(order[(alive & labelled)[order]].astype(np.intp))
     for role in ("id", "subject"):
         if f"{role}_hash" not in rows:
             rows[f"{role}_hash"] = hash_texts(rows[role])
-    subjects, named = rows["subject_hash"].to_numpy(), splits.split_codes(rows["split"])
-    problems = Problems()
+    rows["line"] = source.lines()[rows.index].astype(np.int32)
+    named, problems = splits.split_codes(rows["split"]), Problems()
     with problems.collected():
         _check_ids(rows, source, settings)
     with problems.collected():
         _check_named_splits(rows, named, source, settings)
-    codes = splits.draw_splits(named, subjects, settings, seed)
-    rows["split"] = splits.split_names(codes)
-    with problems.collected():
-        classes = _classes(rows, codes, settings)
-    if not (codes == splits.TRAIN).any():
+    drawn = splits.draw_splits(named, rows["subject_hash"].to_numpy(), settings, seed)
+    if not (drawn == splits.TRAIN).any():
+        with problems.collected():
+            checks.checked_classes([], 0, settings)
         problems.raise_any()
     with problems.collected():
-        inputs = source.inputs(rows)
-        rows = rows.assign(content=inputs.content, **inputs.columns)
-    for name in settings.group_columns:
-        # Some groups come with the inputs.
-        if GROUP + name in rows and not (problems.messages and name in settings.bins):
-            with problems.collected():
-                checks.check_group(name, rows[GROUP + name].unique().tolist(), settings)
+        inputs = source.inputs(rows.assign(split=splits.split_names(drawn)))
     problems.raise_any()
 
-    hashed = {"id": rows["id_hash"].to_numpy(), "label": hash_texts(rows["label"])}
-    rows["digest"] = combine([*hashed.items(), ("input", inputs.content)], len(rows))
-    rows["origin"] ^= rows["id_hash"]
+    rows = _with_hashes(rows.assign(content=inputs.content, **inputs.columns))
     counted = {UNLABELLED: np.flatnonzero(~labelled)} | source.counted
-    counted = {what: found[alive[found]] for what, found in counted.items()}
-    shared = splits.count_shared(subjects, codes) if (named != splits.UNNAMED).any() else 0
-    counts = {what: len(found) for what, found in counted.items()} | {SHARED: shared}
-    notes = source.notes + inputs.notes
-    notes += [] if settings.builtin else splits.drawn_although_named(named, settings)
-    evidence = Evidence.of(source, inputs, alive, counted, notes, shared)
-    description: Description = {
-        "layout": inputs.layout,
-        "dtype": inputs.dtype,
-        "encoding": ENCODING,
-        "classes": classes,
-        "types": inputs.types,
-        "code_lengths": inputs.code_lengths,
-        "notes": notes
-        + checks.count_notes(counts)
-        + checks.class_notes(rows["label"].unique(), classes, settings),
-        "evidence": evidence.to_dict() if evidence else None,
-    }
-    return Records(rows.reset_index(drop=True), description), inputs
+    counts = {what: int(alive[found].sum()) for what, found in counted.items()}
+    inputs.notes = [*source.notes, *inputs.notes, *checks.count_notes(counts)]
+    return rows, select_records(rows, inputs.described(), inputs.notes, settings, seed), inputs
 
 
-def _sorted_survivors(source: Source, surviving: np.ndarray) -> pd.DataFrame:
-    if source.select:
-        return source.select(source.rows[surviving]).sort_values("id", kind="stable")
-    order = np.asarray(pc.sort_indices(pa.chunked_array(source.rows["id"]).combine_chunks()))
-    return source.rows.take(order[surviving[order]].astype(np.intp))
+def _with_hashes(rows: pd.DataFrame) -> pd.DataFrame:
+    """`digest` covers all that any model reads of a record, and `origin` all that is stored."""
+    texts = ["label", "split", *(name for name in rows if name.startswith(GROUP))]
+    rows = rows.reset_index(drop=True).astype(dict.fromkeys(texts, "category"))
+    label = rows["label"].cat
+    labels = hash_texts(pd.Series(map(folded, label.categories), dtype="str"))[label.codes]
+    read = {"id": rows["id_hash"].to_numpy(), "label": labels, "input": rows["content"].to_numpy()}
+    rows["digest"] = combine(read.items(), len(rows))
+    stored = {name: hash_texts(rows[name]) for name in texts}
+    stored |= {name: rows[name].to_numpy() for name in ("digest", "subject_hash")}
+    stored |= {name: rows[name].to_numpy().view(np.uint64) for name in rows.select_dtypes(float)}
+    return rows.assign(origin=combine(stored.items(), len(rows)))
 
 
 def _check_ids(rows: pd.DataFrame, source: Source, settings: Dataset) -> None:
@@ -166,14 +97,3 @@ def _check_named_splits(
             f'{source.place(row)}: column "{settings.split}" says "{rows["split"][row].strip()}". '
             "A split column must say train, validation or test."
         )
-
-
-def _classes(rows: pd.DataFrame, codes: np.ndarray, settings: Dataset) -> list[str]:
-    labels = rows["label"].array[codes == splits.TRAIN]
-    classes = checks.checked_classes(labels.unique().tolist(), len(labels), settings)
-    if not (codes == splits.TEST).any():
-        way = "Give it labelled records." if settings.test_file else "Raise test, or add rows."
-        raise EvensliceError(
-            f"test: {settings.test_file or settings.source} leaves no test record. {way}"
-        )
-    return classes

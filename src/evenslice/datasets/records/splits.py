@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
 from evenslice.store.hashing import uniform
@@ -14,9 +13,10 @@ NAMES = ["train", "validation", "test", ""]
 TRAIN, VALIDATION, TEST, UNNAMED, UNKNOWN = range(5)
 
 
-def split_codes(splits: pd.Series | pa.ChunkedArray) -> np.ndarray:
-    texts = pa.chunked_array(splits) if isinstance(splits, pd.Series) else splits
-    return np.asarray(pc.index_in(texts, pa.array(NAMES)).fill_null(UNKNOWN).cast(pa.int8()))
+def split_codes(splits: pd.Series) -> np.ndarray:
+    named = splits.astype("category").cat
+    codes = [NAMES.index(name) if name in NAMES else UNKNOWN for name in named.categories]
+    return np.array(codes, np.int8)[named.codes]
 
 
 def split_names(codes: np.ndarray) -> pd.api.extensions.ExtensionArray:

@@ -15,6 +15,8 @@ class Scorer:
         self.numbers, self.classes = int(arrays["numbers"][0]), int(arrays["classes"][0])
         self.vocabulary, self.present = arrays["vocabulary"], arrays["present"]
         self.base, self.threads, self.booster = arrays["base"], threads, None
+        # Trees of an earlier release have no typical values.
+        self.typical = arrays.get("typical", np.nan)
         if len(arrays["trees"]):
             self.booster = Forest(arrays["trees"].tobytes().decode())
 
@@ -23,6 +25,10 @@ class Scorer:
         seen = np.zeros((len(rows), len(self.present))) + self.base
         if self.booster and len(rows):
             coded = number_categories(rows, self.numbers, self.vocabulary)
+            if (missing := np.isnan(numbers := coded[:, : self.numbers])).any():
+                coded = np.hstack(
+                    [np.where(missing, self.typical, numbers), coded[:, self.numbers :]]
+                )
             added = self.booster.raw_scores(coded, self.threads)
             added = np.reshape(added, (len(rows), -1))
             # With two classes, the trees give only the second one's lead.

@@ -1,0 +1,82 @@
+"""`evenslice confirm`: a statement for one person, which names nobody else."""
+
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from evenslice.commands.answers import Answer
+from evenslice.commands.status import history_for, one_id, show_doubts
+from evenslice.errors import EvensliceError
+from evenslice.forgetting.status import IdStatus, id_status
+from evenslice.journal.chain import now
+from evenslice.journal.history import History
+from evenslice.journal.receipts import JournalLine
+from evenslice.journal.signing import Key
+from evenslice.reporting.terminal import printable
+
+_NO_ERASURE = {
+    "not requested": "nobody has asked to forget it",
+    "open": "its erasure is not finished",
+    "barred": "no record matched it, so nothing was erased",
+    "withdrawn": "its request was withdrawn",
+    "returned": "it is back in the source",
+}
+
+
+class Confirmation(BaseModel):
+    statement: str
+    # Of the statement's UTF-8 bytes, in base64. None without a key.
+    signature: str | None
+    journal: JournalLine
+
+
+def confirm(configfile: str, name: str, entry: str, answer: Answer) -> int:
+    history, key = history_for(configfile, name), Key.configured()
+    found = id_status(history, name, one_id(entry))
+    told = {
+        "dataset",
+        "datasets",
+        "id",
+        "state",
+        "requested",
+        "erased",
+        "verified",
+        "served",
+        "elsewhere",
+    }
+    answer |= found.model_dump(include=told) | {"statement": None, "signature": None}
+    show_doubts(found)
+    if found.faults or found.state in _NO_ERASURE:
+        why = "the record has faults" if found.faults else _NO_ERASURE[found.state]
+        raise EvensliceError(
+            f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
+        )
+    line, digest = History().chain.head
+    head = JournalLine(line=line, sha256=digest)
+    statement = "".join(f"{printable(text)}\n" for text in _statement(found, head, history))
+    signature = key.sign(statement) if key else None
+    answer |= Confirmation(statement=statement, signature=signature, journal=head).model_dump()
+    print(f"{statement}Signature: {signature or 'none'}")
+    return 0
+
+
+def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator[str]:
+    """No reference, since a ticket may be about other people too."""
+    yield "Confirmation of erasure"
+    yield f"Id: {found.id}"
+    yield f"Datasets: {', '.join(found.datasets)}"
+    yield f"Requested: {found.requested}"
+    yield f"Erased: {found.erased}"
+    yield f"Verified by training afresh: {found.verified or 'not yet'}"
+    yield "No file that evenslice keeps of them holds this id's records, or was trained on any."
+    yield from (f"Model in service: {one.name}, version {one.version}" for one in found.served)
+    if found.id not in history.barred(found.dataset):
+        yield "The records left the source. The id is not barred from later exports."
+    yield from (
+        f"Not covered: the dataset {one.dataset}, which holds a like id." for one in found.elsewhere
+    )
+    yield "Not covered: the source, backups, and copies of earlier models."
+    if accepted := len(found.accepted_faults):
+        yield f"Faults in the journal that were accepted: {accepted}"
+    yield f"Journal: line {head.line}, SHA-256 {head.sha256}" if head.line else "Journal: none yet"
+    yield f"Issued: {now()}"

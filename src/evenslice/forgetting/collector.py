@@ -1,0 +1,196 @@
+"""The one collector: filter the stored records, plan, and remove whatever no plan names.
+
+It needs only the disk. Every artifact is a pure function of the records that its plan was made
+from, so a plan that took a request into account names nothing that holds its records. No file
+needs a list of whom it holds.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.forgetting import head_starts, survivors, upgrade
+from evenslice.forgetting.replanning import Replanner
+from evenslice.journal.events import Erased, Found
+from evenslice.journal.history import LISTED, History
+from evenslice.plan import stored
+from evenslice.plan.stored import StoredPlan
+from evenslice.plan.survey import Survey
+from evenslice.serving import folder
+from evenslice.store import artifacts, files, outputs, paths
+from evenslice.store.seals import Seal
+
+
+@dataclass
+class Garbage:
+    files: list[str] = field(default_factory=list)
+    # The seals of results and reports.
+    outputs: list[Seal] = field(default_factory=list)
+    # Those of `files` that a plan names, but that are damaged.
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *(name for seal in self.outputs for name in seal.checksums)]
+
+
+def find_garbage(
+    keys: Collection[str], datasets: Collection[str], checked: Collection[str] | None
+) -> Garbage:
+    """These datasets' files that none of the `keys` names, and what was published from them.
+
+    Damaged and unsealed files count too, unless `checked` is None. Every byte of the datasets in
+    `checked` is read.
+    """
+    garbage = Garbage()
+    for dataset in datasets:
+        found = artifacts.of_dataset(dataset)
+        named = {path for path in found if paths.key_in(path) in keys}
+        if checked is not None:
+            sound = {path for path in named if paths.kind_of(path) == "logs"}
+            for seal in filter(None, (Seal.read(p) for p in named if paths.kind_of(p) == "seals")):
+                garbage.damaged += (damaged := seal.damaged(thorough=dataset in checked))
+                sound.update([] if damaged else [seal.path, *seal.checksums])
+            named &= sound
+        garbage.files += [path for path in found if path not in named]
+    for seal in outputs.all_seals():
+        sources = seal.facts.get("made_from")
+        if not sources or any(
+            paths.dataset_of(p) in datasets and paths.key_in(p) not in keys for p in sources
+        ):
+            garbage.outputs.append(seal)
+    return garbage
+
+
+class Collector:
+    """Making one works everything out. Unless it `writes`, that changes nothing on the disk.
+
+    `surveys` are those of the configs at hand. With `only`, it keeps just what these studies and
+    the models in service need.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        surveys: Collection[Survey] = (),
+        writes: bool = False,
+        only: Collection[str] | None = None,
+    ) -> None:
+        self.history, self.is_to_run = history, only is None
+        reached = {name for one in history.open_requests() for name in history.reached_by(one)}
+        datasets = sorted({*artifacts.datasets(), *history.datasets})
+        self.readings = {name: survivors.readings(name, name in reached) for name in datasets}
+        self.earlier, self.last_plans = StoredPlan.all(), stored.last_plans()
+        with history.locked():
+            self._note_matches()
+            self.requests = history.open_requests()
+            self.planner = Replanner(history, self.readings, self.earlier, writes)
+
+        self.datasets = {name for survey in surveys for name in survey.datasets}
+        self.own = [self.planner.plan(survey, self.is_to_run) for survey in surveys]
+        self.kept = {one.key: one.plan for one in self.own}
+        # By study or served model: why even its last valid settings cannot be planned.
+        self.untrainable: dict[str, str] = {}
+        self._keep_the_others(only)
+        self.keys = self._keys()
+        self.garbage = find_garbage(self.keys, datasets, checked=reached)
+        self.garbage.files += self._spent()
+
+    def _note_matches(self) -> None:
+        """Records of a finished request came from a backup, or are newly known to be theirs."""
+        history = self.history
+        for dataset, readings in self.readings.items():
+            barred = history.barred(dataset)
+            if not (found := {entry for one in readings for entry in one.holds(barred)}):
+                continue
+            unfinished = (
+                one for one in history.reaching(dataset) if one.is_listed and not one.completed
+            )
+            returned = found - {entry for one in unfinished for entry in one.ids}
+            for name in sorted(history.people(dataset)):
+                if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
+                    history.request(name, LISTED, ids)
+                    returned -= set(ids)
+            history.record(Found(dataset=dataset, ids=sorted(found)))
+
+    def _keep_the_others(self, only: Collection[str] | None) -> None:
+        """What other configs, and earlier versions of this one, have built."""
+        own = {name: one.key for one in self.own for name in one.names}
+        names_of = defaultdict(list)
+        for name, key in self.last_plans.items():
+            is_wanted = only is None or name in only
+            if name.startswith(SERVED_STUDY):
+                is_wanted = Path(folder.model_file(name.removeprefix(SERVED_STUDY))).exists()
+            if is_wanted and name not in own:
+                names_of[key].append(name)
+        self.last_plans = {name: key for key, names in names_of.items() for name in names}
+        self.last_plans |= {
+            name: one.key for one in self.own if one.is_stored for name in one.names
+        }
+        for key, old in self.earlier.items():
+            # A setting that is changed back costs nothing, until the records change.
+            is_in_use = key in names_of or self.planner.is_from_latest_export(old.plan)
+            if only is None and is_in_use and self.planner.is_up_to_date(old):
+                self.kept.setdefault(key, old.plan)
+                names_of.pop(key, None)
+        for key, names in names_of.items():
+            with suppress(Exception):  # nothing in the user's own code may hold up an erasure
+                again = self.planner.plan(stored.last_survey(key, names), is_to_run=False)
+                self.untrainable |= again.failures
+                self.kept |= {again.key: again.plan} if again.names else {}
+                self.last_plans |= dict.fromkeys(again.names if again.is_stored else [], again.key)
+
+    def _keys(self) -> set[str]:
+        # The next export is compared with the latest one's records.
+        compared = self.readings if self.is_to_run else self.datasets
+        needed = [self.planner.records(name) for name in compared]
+        for plan in self.kept.values():
+            needed += plan.made_from
+            needed += (path for path, task in plan.tasks.items() if task.kept or self.is_to_run)
+        return {paths.key_in(path) for path in needed if path}
+
+    def _spent(self) -> Iterator[str]:
+        """Whatever else of ours is on the disk, and is of no use."""
+        for path, task in (item for one in self.own for item in one.plan.tasks.items()):
+            if task.traced and Path(path).exists() and not Path(paths.history_of(path)).exists():
+                yield from (path, paths.seal(path))
+        # Settings hold nothing of a record, and a served model cannot be rebuilt without them.
+        settings = set(map(paths.blueprint, self.last_plans.values()))
+        yield from (
+            p for p in artifacts.plans() if paths.key_in(p) not in self.kept and p not in settings
+        )
+        yield from artifacts.partial_files()
+        yield from folder.orphaned_facts()
+
+    def collect(self) -> None:
+        """Call with the folder locked. After a kill, the next call ends the same way."""
+        with suppress(OSError):  # a full disk must not hold up the erasure
+            stored.write_last_plans(self.last_plans)
+        for own in (one for one in self.own if one.is_stored and self.is_to_run):
+            barred = [entry for ids in self.planner.barred.values() for entry in ids]
+            earlier = {key: old.plan for key, old in self.earlier.items()}
+            head_starts.prepare(own.key, own.plan, earlier, survivors.hash_ids(barred))
+
+        for seal in self.garbage.outputs:
+            outputs.withdraw(seal)
+        shutil.rmtree(paths.SCRATCH, ignore_errors=True)
+        # Records go last: while they are there, an interrupted collection can tell who has left.
+        files.remove(*sorted(self.garbage.files, key=lambda path: "records" in path))
+        if due := [one.asked.line for one in self.requests if not one.erased]:
+            _empty_logs()
+            files.remove(*artifacts.run_logs())
+            for dataset in {name for one in self.requests for name in self.history.reached_by(one)}:
+                upgrade.redact_receipts(self.history, dataset, self.planner.records(dataset))
+            self.history.record(Erased(requests=due))
+
+
+def _empty_logs() -> None:
+    """Snakemake's own too, but only those that name our files: other workflows may run here."""
+    for log in Path(".snakemake").glob("*log*/**/*.log"):
+        content = log.read_bytes()
+        if f"{paths.RUN}/".encode() in content or b".train_slice.log" in content:
+            log.write_bytes(b"")  # not removed, since this run may have it open

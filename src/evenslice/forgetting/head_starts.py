@@ -1,0 +1,84 @@
+"""Before an artifact is erased, saves what its successor can use of it.
+
+That is a tally's sums without the departed records, or the survivors' cached features. Either gives
+the same bytes as computing afresh, so a failure here costs only time.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from evenslice.datasets.records.storage import Stored
+from evenslice.errors import EvensliceError
+from evenslice.learners import learner_named
+from evenslice.learners.interface import HeadStart
+from evenslice.plan import rows
+from evenslice.plan.specs import TrainingSpec
+from evenslice.plan.tasks import Plan, read_spec
+from evenslice.store import files, paths, seals
+from evenslice.store.hashing import among, many_among, mix
+
+
+def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) -> None:
+    """`earlier` has the stored plans by key, and `barred` the hashes of forgotten subjects."""
+    made = (
+        (os.path.getmtime(path), str(task.family), old_key, path)
+        for old_key, old in earlier.items()
+        for path, task in old.tasks.items()
+        if task.family and os.path.exists(path)
+    )
+    newest = {(paths.dataset_of(p), family): (k, p) for _, family, k, p in sorted(made)}
+    for path, task in plan.outstanding().items():
+        source, start = newest.get((paths.dataset_of(path), str(task.family))), paths.start_of(path)
+        if source and not seals.is_intact(start) and seals.is_intact(source[1]):
+            with suppress(EvensliceError, OSError), files.reading(source[1]):
+                if paths.kind_of(path) == "features":
+                    _keep_features(source[1], read_spec(key, path)["records"], start)
+                else:
+                    _subtract(source[1], read_spec(*source), read_spec(key, path), barred, start)
+                seals.seal(start)
+
+
+def _keep_features(features: str, records: str, start: str) -> None:
+    old = Stored.open(features)
+    old.copy_to(start, many_among(old["content"], Stored.open(records)["content"]), old.description)
+
+
+def _subtract(
+    model: str, old: TrainingSpec, new: TrainingSpec, barred: np.ndarray, start: str
+) -> None:
+    """The old rows must reproduce the old key, so that nothing is subtracted twice."""
+    if not all(map(seals.is_intact, {old["records"], old["inputs"], old["assignments"]})):
+        raise files.DamagedFile(model)
+    before, after = (
+        rows.checked_index(s["records"], rows.training_positions(s), s["rows_digest"], s["grouped"])
+        for s in (old, new)
+    )
+    had, has = _identities([before, after])
+    leaves, missing = among(before["subject_hash"].to_numpy(), barred), np.empty(0, np.int64)
+    if not np.array_equal(had[~leaves], has):
+        leaves, missing = ~many_among(had, has), np.flatnonzero(~many_among(has, had))
+    departed = rows.as_rows(before[leaves], old, old["recipe"]["classes"])
+    sums = learner_named(old["learner"]).without(Path(model).read_bytes(), departed)
+    arrays: dict[str, np.ndarray] = {"sums": np.frombuffer(sums, np.uint8), "missing": missing}
+    files.write_bytes(start, safetensors.numpy.save(arrays))
+
+
+def _identities(indexes: Iterable[pd.DataFrame]) -> list[np.ndarray]:
+    return [mix(one["digest"].to_numpy()) ^ one["group"].to_numpy() for one in indexes]
+
+
+def sums_for(checkpoint: str) -> HeadStart | None:
+    if not seals.is_intact(start := paths.start_of(checkpoint)):
+        return None
+    arrays = safetensors.numpy.load_file(start)
+    return HeadStart(arrays["sums"].tobytes(), arrays["missing"])
+
+
+def features_for(features: str) -> Stored | None:
+    return Stored.open(start) if seals.is_intact(start := paths.start_of(features)) else None

@@ -1,0 +1,106 @@
+"""Enters the config's datasets, and the new ids on their deletion lists, in the journal."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from evenslice.config.dataset import Dataset
+from evenslice.errors import EvensliceError, listing
+from evenslice.forgetting import lists, upgrade
+from evenslice.journal.events import Declared
+from evenslice.journal.history import LISTED, History
+
+
+def declaration(name: str, dataset: Dataset) -> Declared:
+    column = "the records' own names" if dataset.has_ids else "no column"
+    return Declared(
+        dataset=name,
+        source=dataset.name or os.path.relpath(dataset.source),
+        column=f'column "{listed}"' if (listed := dataset.subject or dataset.id) else column,
+        label=dataset.label,
+        people=dataset.people,
+        deletions=dataset.list_for(name),
+    )
+
+
+def column_name(column: str) -> str | None:
+    return column.partition('"')[2].removesuffix('"') or None
+
+
+def listed_ids(declared: Declared) -> list[str]:
+    return lists.read_ids(declared.deletions, column_name(declared.column))
+
+
+def open_history(datasets: Mapping[str, Dataset], writes: bool = False) -> History:
+    """The journal, brought up to date. A list that cannot be used is left for `check_list`."""
+    history = History(writes)
+    with history.locked():
+        upgrade.import_ledgers(history)
+        declare(history, datasets)
+        note_lists(history)
+    upgrade.remove_ledgers(history)
+    return history
+
+
+def declare(history: History, datasets: Mapping[str, Dataset]) -> None:
+    for name, dataset in datasets.items():
+        new, old = declaration(name, dataset), history.datasets.get(name)
+        if old and old.column != new.column and history.barred(name, only_own=True):
+            continue  # its requests would come to mean other people
+        # Taking `people` out of a config must not let anyone back in.
+        new.people = new.people or (old.people if old else None)
+        if not old or any(getattr(old, key) != getattr(new, key) for key in new.model_fields_set):
+            history.record(new)
+
+
+def note_lists(history: History) -> None:
+    for name, declared in history.datasets.items():
+        with suppress(EvensliceError):
+            known = set(history.barred(name, only_own=True))
+            new = [entry for entry in listed_ids(declared) if entry not in known]
+            if new and declared.column != "no column":
+                history.request(name, LISTED, new)
+
+
+def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:
+    """Returns how many ids are new. A new ticket for an old id gets a receipt of its own."""
+    with history.locked():
+        lists.add_ids(history.datasets[name].deletions, list(ids))
+        own = [r for r in history.reaching(name) if r.is_listed and r.asked.dataset == name]
+        known = {entry for one in own for entry in one.ids}
+        same = {e for one in own if ticket in {None, one.asked.reference} for e in one.ids}
+        if rest := [entry for entry in ids if entry not in same]:
+            history.request(name, LISTED, rest, reference=ticket, later=later)
+    return len(set(ids) - known)
+
+
+def require_ids(name: str, dataset: Dataset) -> None:
+    if not dataset.has_ids:
+        raise EvensliceError(
+            f"datasets.{name}: forgetting needs an id column, because an edited row would come "
+            f"back. Add a column of unique ids to {dataset.source}, name it with id: <column>, "
+            "and run again."
+        )
+
+
+def check_column(history: History, name: str, dataset: Dataset) -> None:
+    if (was := history.datasets[name].column) != (column := declaration(name, dataset).column):
+        raise EvensliceError(
+            f"datasets.{name}: records were forgotten by {was}, but id and subject now name "
+            f"{column}, which could bring them back. Restore the setting, or rewrite "
+            f"{dataset.list_for(name)} in the new ids and run `evenslice accept-list {name}`."
+        )
+
+
+def check_list(history: History, name: str, dataset: Dataset) -> None:
+    """Raises if the list, or the ids' column, no longer agrees with the journal."""
+    check_column(history, name, dataset)
+    listed = set(listed_ids(history.datasets[name]))
+    if lost := [one for one in history.barred(name, only_own=True) if one not in listed]:
+        raise EvensliceError(
+            f"The deletion list {dataset.list_for(name)} lacks {listing(lost)}, forgotten earlier. "
+            f"They stay forgotten. Restore the list; the journal has every id. To let the records "
+            f"back in, run `evenslice accept-list {name}`."
+        )
+    if listed or history.barred(name):
+        require_ids(name, dataset)

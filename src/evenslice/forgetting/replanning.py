@@ -1,0 +1,129 @@
+"""Plans from the disk alone: the stored records, without the forgotten, and some settings."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.datasets.records.selection import Records, load_records, records_in
+from evenslice.forgetting import survivors
+from evenslice.forgetting.survivors import Reading
+from evenslice.journal.history import History
+from evenslice.plan import stored
+from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.planner import Unplannable, make_plan
+from evenslice.plan.stored import StoredPlan
+from evenslice.plan.survey import Survey
+from evenslice.plan.tasks import Plan
+from evenslice.store import paths, seals
+
+
+@dataclass
+class Planned:
+    """As much of a survey as could be planned."""
+
+    blueprint: Blueprint
+    plan: Plan
+    is_stored: bool
+    # By study or served model: why it cannot be planned. Others may lack only their records.
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return self.blueprint.key
+
+    @property
+    def names(self) -> list[str]:
+        return self.blueprint.survey.names
+
+
+class Replanner:
+    """It goes by the requests as they were when it was made. Later ones wait for the next."""
+
+    def __init__(
+        self,
+        history: History,
+        readings: dict[str, list[Reading]],
+        earlier: dict[str, StoredPlan],
+        writes: bool,
+    ) -> None:
+        self.history, self.earlier, self.writes = history, earlier, writes
+        self.accepted = {n: survivors.accepted(history, n, found) for n, found in readings.items()}
+        self.requests = {name: history.reaching(name) for name in readings}
+        self.barred = {name: history.barred(name) for name in readings}
+        self.applied = {name: history.applied(name) for name in readings}
+        # By the path of filtered records: the reading that they come from, and the rows that stay.
+        self._filtered: dict[str, tuple[Reading, np.ndarray]] = {}
+        self._names: dict[str, str] = {}
+
+    def records(self, dataset: str, basis: str | None = None) -> str | None:
+        """The path of the latest export's surviving records, with these settings or with any."""
+        barred = self.barred.get(dataset, [])
+        fitting = [one for one in self.accepted.get(dataset, []) if basis in {None, one.said.basis}]
+        if not fitting:
+            return None
+        if (reading := fitting[0]).path not in self._names:
+            stays = reading.stays(barred)
+            path = self._names[reading.path] = reading.name_without(stays)
+            self._filtered[path] = reading, stays
+            if self.writes and not seals.is_intact(path, thorough=False):
+                with suppress(OSError):  # on a full disk they are lost, and the source is needed
+                    reading.write_without(stays, barred, path)
+        return self._names[reading.path]
+
+    def _load(self, path: str) -> Records:
+        reading, stays = self._filtered[path]
+        is_there = seals.is_intact(path, thorough=False)
+        return load_records(path) if is_there else records_in(reading.stored, stays)
+
+    def plan(self, survey: Survey, is_to_run: bool) -> Planned:
+        """A served model that fails is left out alone. The studies share a report, so all are."""
+        found = {name: self.records(name, survey.basis(name)) for name in survey.datasets}
+        left_out = {name for name, study in survey.studies.items() if not found[study.dataset]}
+        failures: dict[str, str] = {}
+        while True:
+            is_whole = not is_to_run or all(name.startswith(SERVED_STUDY) for name in left_out)
+            names = [
+                name
+                for name, study in survey.studies.items()
+                if not {name, study.rehearses} & left_out
+                if is_whole or name.startswith(SERVED_STUDY)
+            ]
+            part = replace(survey, names=names)
+            records = {name: str(found[name]) for name in part.datasets}
+            blueprint = Blueprint(part, records, {name: self.applied[name] for name in records})
+            try:
+                return Planned(blueprint, *self._plan_of(blueprint, is_to_run), failures)
+            except Unplannable as error:
+                failures[error.name] = str(error)
+                left_out.add(error.name)
+
+    def _plan_of(self, blueprint: Blueprint, is_to_run: bool) -> tuple[Plan, bool]:
+        old = self.earlier.get(blueprint.key)
+        if old and (not is_to_run or all(seals.is_intact(p, False) for p in old.plan.made_from)):
+            return old.plan, True
+        stores = self.writes and is_to_run
+        plan = make_plan(blueprint, lambda name: self._load(blueprint.records[name]), stores)
+        if self.writes:
+            with suppress(OSError):
+                stored.store(blueprint, plan)
+                return plan, not stores or all(map(os.path.exists, plan.made_from))
+        return plan, False
+
+    def is_up_to_date(self, old: StoredPlan) -> bool:
+        """Whether it took every request into account."""
+        return not any(
+            self.history.unapplied(applied, self.requests.get(name, []))
+            for name, applied in old.applied.items()
+        )
+
+    def is_from_latest_export(self, plan: Plan) -> bool:
+        latest = {
+            one.path
+            for found in self.accepted.values()
+            for one in found
+            if one.said.fingerprint == found[0].said.fingerprint
+        }
+        return all(path in latest for path in plan.made_from if paths.kind_of(path) == "records")

@@ -1,0 +1,346 @@
+"""Converts a folder of format 1 or 2. No other module knows of them, but old models' decoders.
+
+Ledgers and verifications become lines of the journal, and old receipts stay as they are. Old
+results and checkpoints stay until a record departs or their study is run again.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.datasets.records import storage
+from evenslice.datasets.source import GROUP
+from evenslice.forgetting import survivors
+from evenslice.journal import events, receipts
+from evenslice.journal.history import LISTED, History
+from evenslice.plan import stored
+from evenslice.plan.tasks import Plan
+from evenslice.serving import folder
+from evenslice.store import artifacts, files, outputs, paths, seals, tables
+from evenslice.store.keys import key_of
+
+Old = dict[str, Any]
+# Format 1 wrote no seals, so its figures and tables are known by these names.
+_FIGURES = (
+    "cells error-against-cost errors fairness groups histories layout placement "
+    "precision-recall requests sweep"
+)
+_TABLES = (
+    "by-class by-class-and-group by-group clusters fairness headline multiples rehearsal "
+    "request-costs selection sharing speed-ups worst-group"
+)
+_KINDS = ["records", "features", "members", "samples", "remainders"]
+
+
+def _read(path: str | Path) -> Old:
+    with suppress(files.DamagedFile):
+        return files.read_json(path)
+    return {}
+
+
+def _ledgers() -> list[Path]:
+    return sorted(Path(paths.RECEIPTS).glob("*/.ledger"))
+
+
+def _old_files(dataset: str, kind: str) -> list[str]:
+    pattern = rf"{artifacts.KEY}\.(parquet|sums|unchecked)"
+    return artifacts.matching(f"{paths.ARTIFACTS}/{dataset}/{kind}", pattern)
+
+
+def digest_of(receipt: str) -> str:
+    """Without its errors, which lose a class or group that leaves."""
+    return key_of(_read(receipt) | {"errors": None})
+
+
+def import_ledgers(history: History) -> None:
+    """Into a journal that is still empty. Call with it locked."""
+    if history.chain.head[0]:
+        return
+    old = [
+        (path, one)
+        for path in receipts.stored()
+        if (one := _read(path)).get("format_version") in {1, 2}
+    ]
+    ledgers: dict[str, Old] = {Path(path).parent.name: {} for path, _ in old} | {
+        p.parent.name: _read(p) for p in _ledgers()
+    }
+    for name, ledger in ledgers.items():
+        done = [(path, one) for path, one in old if Path(path).parent.name == name]
+        _import_ledger(history, name, ledger, done)
+    for model in folder.all_in_service():
+        seal = _read(f"{paths.RUN}/served/{model.name}.seal")
+        # Erasure removed a model's lists of members as soon as one of them had left.
+        is_clean = (
+            seal
+            and seal["facts"]["report"]["version"] == model.version
+            and all(map(os.path.exists, seal["holds"]))
+        )
+        if seal:
+            applied = history.applied(model.dataset) if is_clean else None
+            history.record(
+                events.Served(
+                    name=model.name, dataset=model.dataset, version=model.version, applied=applied
+                )
+            )
+    for name, ledger in ledgers.items():
+        for request in ledger.get("requests", []):
+            _import_request(history, name, request, ledger.get("erasure", {}).get("found", []))
+        if ledger and (lost := set(history.barred(name, only_own=True)) - set(ledger["ids"])):
+            history.record(events.Withdrawn(dataset=name, ids=sorted(lost)))
+        if rest := [one for one in ledger.get("ids", []) if one not in history.by_id]:
+            history.request(name, LISTED, rest)
+
+
+def _import_ledger(history: History, name: str, ledger: Old, done: list[tuple[str, Old]]) -> None:
+    settings = ledger.get("settings", {})
+    history.record(
+        events.Declared(
+            dataset=name,
+            source=ledger.get("source") or name,
+            column=ledger.get("column")
+            or next((one["column"] for _, one in done if "column" in one), ""),
+            label=settings.get("label"),
+            people=next(iter(ledger.get("continues", [])), None),
+            deletions=settings.get("deletions") or f"deletions/{name}.txt",
+        )
+    )
+    if ledger.get("other_people") or ledger.get("unrelated"):
+        history.record(
+            events.ToldApart(dataset=name, ids=ledger["other_people"], datasets=ledger["unrelated"])
+        )
+    applied = {}
+    for path, one in sorted(done, key=lambda item: item[1]["number"]):
+        line = _import_request(
+            history,
+            name,
+            one,
+            set(one["ids"]) - {*one.get("unmatched", []), *one.get("erased_earlier", [])},
+        )
+        history.record(
+            events.Erased(requests=[line], time=one.get("files_erased", one["completed"])),
+            events.Completed(
+                requests=[line],
+                datasets=[name],
+                served=[],
+                receipt=digest_of(path),
+                time=one["completed"],
+            ),
+        )
+        applied[one["number"]] = history.applied(name)
+    log = Path(paths.RECEIPTS, name, "verifications.jsonl")
+    for text in log.read_bytes().splitlines() if log.exists() else []:
+        with suppress(ValueError, KeyError):
+            entry = json.loads(text)
+            told = {key: entry.get(key) for key in ("name", "version", "result", "time")}
+            history.record(
+                events.Verified(
+                    dataset=name,
+                    applied=applied.get(
+                        entry["last_request"], events.Applied(datasets=[], request="")
+                    ),
+                    **told,
+                )
+            )
+
+
+def _import_request(history: History, name: str, old: Old, found: Any) -> int:
+    told = {
+        key: old[key]
+        for key in ("number", "cause", "ids", "reference", "later", "subjects", "edited")
+        if key in old
+    }
+    history.record(events.Requested(dataset=name, time=old["requested"], **told))
+    line = history.chain.head[0]
+    history.record(events.Found(dataset=name, ids=sorted(set(found) & set(old["ids"]))))
+    return line
+
+
+def remove_ledgers(history: History) -> None:
+    """Once the journal has all that they held."""
+    if history.writes:
+        files.remove(*_ledgers())
+
+
+def _is_trusted(history: History, dataset: str) -> bool:
+    """The old releases erased before they wrote a receipt."""
+    return all(one.completed and one.completed[1].receipt for one in history.reaching(dataset))
+
+
+def trusted_keys(history: History, dataset: str) -> set[str]:
+    """Of an unconverted folder, which `status` only reads."""
+    if not (_old_files(dataset, "records") and _is_trusted(history, dataset)):
+        return set()
+    return set(map(paths.key_in, [*artifacts.of_dataset(dataset), *_old_files(dataset, "records")]))
+
+
+def convert_artifacts(history: History) -> None:
+    """Call with the folder locked. Old readings go last, since they mark what is unconverted."""
+    datasets = [one.name for one in sorted(Path(paths.ARTIFACTS).glob("*/"))]
+    if not (
+        old := [path for name in datasets for kind in _KINDS for path in _old_files(name, kind)]
+    ):
+        return
+    last_plans = stored.last_plans()
+    for name in datasets:
+        with suppress(OSError):  # on a full disk they only go
+            _convert_readings(history, name)
+    with suppress(OSError):
+        stored.write_last_plans(dict([*_convert_results(history), *_convert_served()]) | last_plans)
+    stamps = Path(f"{paths.RUN}/done").rglob("*")
+    files.remove(
+        *(p for p in stamps if p.is_file()),
+        *Path(paths.RUN).glob("held-back/*.json"),
+        f"{paths.RUN}/notice.txt",
+    )
+    files.remove(*sorted(old, key=lambda path: paths.kind_of(path) == "records"))
+
+
+def _convert_readings(history: History, name: str) -> None:
+    """Only who was in the newest one is kept, to compare the next export with."""
+    for path in sorted(_old_files(name, "records"), key=os.path.getmtime)[-1:]:
+        with suppress(files.DamagedFile), files.reading(path):
+            said, declared = tables.read_description(path), history.datasets.get(name)
+            rows = tables.read_table(
+                path,
+                [
+                    "id",
+                    "subject",
+                    "id_hash",
+                    "subject_hash",
+                    "origin",
+                    *_scopes(pq.read_schema(path).names),
+                ],
+            )
+            settings = said.get("settings") or _format_1_settings(name)
+            provenance = survivors.Provenance(
+                basis="",
+                fingerprint=said.get("fingerprint", "format 1"),
+                column=said.get("column") or (declared.column if declared else ""),
+                barred=(0, ""),
+            )
+            described = provenance.model_dump() | {
+                "settings": settings,
+                "dtype": "uint8",
+                "layout": {"shape": [1]},
+            }
+            new = survivors.records_name(name, provenance, rows["subject_hash"].to_numpy())
+            storage.write_inputs(new, rows, described, lambda at: np.zeros(len(at), np.uint8))
+            seals.seal(new)
+            if name not in history.last_export:
+                history.record(
+                    events.Export(
+                        dataset=name, fingerprint=provenance.fingerprint, outcome="accepted"
+                    )
+                )
+
+
+def _scopes(columns: list[str]) -> list[str]:
+    return [name for name in columns if name == "label" or name.startswith(GROUP)]
+
+
+def _summaries() -> dict[str, Old]:
+    found = {path.parent.name: _read(path) for path in Path(paths.RESULTS).glob("*/study.json")}
+    return {study: one for study, one in found.items() if one.get("format_version") in {1, 2}}
+
+
+def _format_1_settings(dataset: str) -> Old:
+    return next(
+        (one["dataset_settings"] for one in _summaries().values() if one["dataset"] == dataset), {}
+    )
+
+
+def _convert_results(history: History) -> Iterator[tuple[str, str]]:
+    """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
+    made_from, exported = [], []
+    for study, summary in _summaries().items():
+        dataset, seal = summary["dataset"], outputs.seal_at(paths.results_seal(study))
+        checkpoints: list[str] = []
+        with suppress(files.DamagedFile), files.reading(study):
+            checkpoints = tables.read_table(paths.result(study, "checkpoints"))["path"].tolist()
+        for path in filter(os.path.exists, checkpoints):
+            if not os.path.exists(paths.seal(path)):
+                seals.seal(path)
+        readings = survivors.readings(dataset)
+        if (
+            _is_trusted(history, dataset)
+            and readings
+            and not any(one.holds(history.barred(dataset)) for one in readings)
+        ):
+            key, applied = (
+                key_of(study, checkpoints),
+                {dataset: history.applied(dataset).model_dump()},
+            )
+            files.write_json(paths.blueprint(key), {"applied": applied})
+            Plan(made_from=set(checkpoints)).write(key)
+            yield study, key
+        if seal:
+            seal.facts = {"made_from": checkpoints}
+            seal.write()
+        made_from += checkpoints
+        if summary["format_version"] == 1:
+            exported += [
+                f"{paths.FIGURES}/{study}/{n}.{e}" for n in _FIGURES.split() for e in ("png", "pdf")
+            ]
+            exported += [
+                f"{paths.TABLES}/{study}/{n}.{e}" for n in _TABLES.split() for e in ("csv", "tex")
+            ]
+    for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
+        seal = outputs.seal_at(path) or seals.Seal(path, {})
+        if "made_from" not in seal.facts:
+            own = (name for name in exported if name.startswith(place) and os.path.isfile(name))
+            seal.checksums |= {name: seals.checksum(name) for name in own}
+            seal.facts = {"made_from": made_from}
+            seal.write()
+
+
+def _convert_served() -> Iterator[tuple[str, str]]:
+    """Each model keeps the settings that it was built with, so that any config can rebuild it."""
+    surveys = sorted((p for p in artifacts.plans() if p.endswith(".json")), key=os.path.getmtime)
+    for path in Path(paths.RUN).glob("served/*.seal"):
+        if facts := _read(path).get("facts"):
+            known = ("dataset", "settings", "hardware", "made_with", "libraries")
+            told = {key: facts[key] for key in known} | {"version": facts["report"]["version"]}
+            folder.store_facts(path.stem, folder.Facts(report=None, **told))
+        files.remove(path)
+    for survey in (one for one in map(_read, surveys) if "only_served" in one):
+        names = [SERVED_STUDY + name for name in survey["settings"].get("serve", {})]
+        kept = {
+            key: survey[key]
+            for key in ("settings", "weights", "code", "numerics", "versions", "device", "has_bf16")
+        }
+        blueprint = {"survey": kept | {"names": names, "schemas": {}}, "records": {}, "applied": {}}
+        files.write_json(paths.blueprint(key := key_of(blueprint)), blueprint)
+        yield from ((name, key) for name in names)
+
+
+def redact_receipts(history: History, dataset: str, records: str | None) -> None:
+    """Beside an id, a class or group that has left with its last record would describe it.
+
+    Without the surviving `records`, none can be shown to remain.
+    """
+    issued = receipts.issued(history).items()
+    old = [
+        p
+        for p, one in issued
+        if one.asked.dataset == dataset and one.completed and one.completed[1].receipt
+    ]
+    present = {"all"}
+    if old and records and os.path.exists(records):
+        stored = storage.Stored.open(records)
+        for column in _scopes(stored.table.column_names):
+            prefix = f"{column.removeprefix(GROUP)}=" * column.startswith(GROUP)
+            present |= {prefix + value for value in stored.frame([column])[column].unique()}
+    for path in old:
+        if errors := (receipt := _read(path)).get("errors"):
+            kept = [one for one in errors if one["key"] in present or one["scope"] == "size"]
+            if kept != errors:
+                files.write_bytes(
+                    path, json.dumps(receipt | {"errors": kept}, indent=1).encode() + b"\n"
+                )

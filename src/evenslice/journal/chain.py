@@ -1,0 +1,125 @@
+"""The journal's file: append-only and synced, with each line carrying the hash of the one before.
+
+A fault in it is reported, and never stops anything.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evenslice.errors import EvensliceError
+from evenslice.journal.events import EVENT, Declared, Event, FaultsAccepted, Requested, Signed
+from evenslice.journal.signing import Key
+from evenslice.store import files, paths
+
+# The number and hash of the last line, which no later line vouches for.
+HEAD = f"{paths.RECEIPTS}/head.txt"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Chain:
+    def __init__(self) -> None:
+        # By hash, in the file's order.
+        self.events: dict[str, Event] = {}
+        self.head = 0, ""
+        self.accepted_faults: list[str] = []
+        self._breaks: list[str] = []
+        self._bytes_read = 0
+        self._unwritten: list[bytes] = []
+
+    def read_on(self) -> list[tuple[str, Event]]:
+        """The events that were appended since the last call. A torn last line is a crash."""
+        head, content = _stored_head(), b""
+        with suppress(FileNotFoundError), open(paths.JOURNAL, "rb") as file:
+            file.seek(self._bytes_read)
+            content = file.read()
+        self._bytes_read += content.rfind(b"\n") + 1
+        found = [entry for line in content.split(b"\n")[:-1] if (entry := self._take(line))]
+        if head and head[1] not in self.events and head != self.head:
+            # Going on from the lost head keeps the gap in sight.
+            self._note_break(head[0] + 1, head[1])
+            self.head = max(head[0], self.head[0]), head[1]
+        return found
+
+    def _take(self, line: bytes) -> tuple[str, Event] | None:
+        digest = hashlib.sha256(line).hexdigest()
+        try:
+            event = EVENT.validate_json(line)
+        except ValidationError:
+            self.head = self.head[0] + 1, digest
+            self._breaks.append(
+                f"{paths.JOURNAL}, line {self.head[0]}: it is damaged, or from a newer evenslice."
+            )
+            return None
+        self._note_break(event.line, event.previous)
+        self.head, self.events[digest] = (max(event.line, self.head[0]), digest), event
+        if isinstance(event, FaultsAccepted):
+            self.accepted_faults += event.faults
+        return digest, event
+
+    def _note_break(self, line: int, previous: str) -> None:
+        if previous != self.head[1]:
+            self._breaks.append(
+                f"{paths.JOURNAL}, line {line - 1}: it was changed, removed or moved."
+            )
+
+    def add(self, event: Event) -> tuple[str, Event]:
+        """In memory, until `write`."""
+        place = {"line": self.head[0] + 1, "previous": self.head[1], "time": event.time or now()}
+        self._unwritten.append(event.model_copy(update=place).model_dump_json().encode())
+        entry = self._take(self._unwritten[-1])
+        assert entry
+        return entry
+
+    def write(self) -> None:
+        """Call with the journal locked, and read to its end."""
+        if not self._unwritten:
+            return
+        with suppress(EvensliceError):  # `faults` reports a key that cannot be used
+            key = Key.configured()
+            # Signing a journal that someone else has written to would make their lines ours.
+            if key and not self.unaccepted([*self._breaks, *self._unsigned(key)]):
+                self.add(Signed(signature=key.sign(self.head[1])))
+        content, self._unwritten = b"\n".join([*self._unwritten, b""]), []
+        with open(paths.JOURNAL, "ab") as file:
+            file.truncate(self._bytes_read)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        self._bytes_read += len(content)
+        files.write_bytes(HEAD, "{} {}\n".format(*self.head).encode())
+
+    def faults(self) -> list[str]:
+        try:
+            return [*self._breaks, *(self._unsigned(key) if (key := Key.configured()) else [])]
+        except EvensliceError as error:
+            return [*self._breaks, str(error)]
+
+    def unaccepted(self, faults: Iterable[str]) -> list[str]:
+        accepted = set(self.accepted_faults)
+        return [fault for fault in dict.fromkeys(faults) if fault not in accepted]
+
+    def _unsigned(self, key: Key) -> list[str]:
+        """Requests alone may follow the last signature, since `--later` needs no key."""
+        first = None
+        for event in list(reversed(self.events.values()))[len(self._unwritten) :]:
+            if isinstance(event, Signed) and key.has_signed(event.previous, event.signature):
+                break
+            if not isinstance(event, Requested | Declared):
+                first = first or event.line
+        return [f"{paths.JOURNAL}, line {first}: it is not signed with this key."] if first else []
+
+
+def _stored_head() -> tuple[int, str] | None:
+    with suppress(OSError, ValueError):
+        line, digest = Path(HEAD).read_text().split()
+        return int(line), digest
+    return None

@@ -1,0 +1,155 @@
+"""The lines of the journal. It cannot be redacted, so none holds a cell, class, group or metric."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+Cause = Literal["deletion list", "source changed"]
+
+
+class Line(BaseModel):
+    format_version: Literal[3] = 3
+    line: int = 0
+    time: str = ""
+    # The SHA-256 of the line before.
+    previous: str = ""
+
+
+class Declared(Line):
+    """Whose records a dataset holds, as its config says."""
+
+    event: Literal["declared"] = "declared"
+    dataset: str
+    source: str
+    # What the ids on its deletion list refer to, in words for a message.
+    column: str
+    label: str | None = None
+    people: str | None = None
+    deletions: str
+
+
+class Requested(Line):
+    event: Literal["requested"] = "requested"
+    dataset: str
+    number: int
+    cause: Cause
+    # The listed ids, or the records that are gone from the source.
+    ids: list[str]
+    reference: str | None = None
+    later: bool = False
+    # After a change of the source: the subjects with no record left, how many records were edited
+    # (None if the settings changed too, so that they cannot be counted), and the new export.
+    subjects: list[str] = []
+    edited: int | None = None
+    fingerprint: str | None = None
+
+
+class Withdrawn(Line):
+    event: Literal["withdrawn"] = "withdrawn"
+    dataset: str
+    ids: list[str]
+
+
+class ToldApart(Line):
+    """Ids that only look like a listed one, and datasets that are about other people."""
+
+    event: Literal["told apart"] = "told apart"
+    dataset: str
+    ids: list[str] = []
+    datasets: list[str] = []
+
+
+class Export(Line):
+    event: Literal["export"] = "export"
+    dataset: str
+    fingerprint: str | None
+    outcome: Literal["accepted", "held"]
+
+
+class Found(Line):
+    """These requested ids match a record."""
+
+    event: Literal["found"] = "found"
+    dataset: str
+    ids: list[str]
+
+
+class Erased(Line):
+    """Only a served model may still hold the records of the requests on these lines."""
+
+    event: Literal["erased"] = "erased"
+    requests: list[int]
+
+
+class Applied(BaseModel):
+    """What a plan took into account: these datasets' requests, up to the one with this hash."""
+
+    datasets: list[str]
+    request: str
+
+
+class Served(Line):
+    event: Literal["served"] = "served"
+    name: str
+    dataset: str
+    # None if the model was withdrawn.
+    version: str | None
+    replaces: str | None = None
+    applied: Applied | None
+
+
+class Versions(BaseModel):
+    name: str
+    # None once it is out of service.
+    version: str | None
+    superseded: list[str]
+
+
+class Completed(Line):
+    """Nothing of these datasets holds the records of the requests on these lines."""
+
+    event: Literal["completed"] = "completed"
+    requests: list[int]
+    datasets: list[str]
+    served: list[Versions]
+    # For a receipt that is older than the journal: its digest.
+    receipt: str | None = None
+
+
+class Verified(Line):
+    event: Literal["verified"] = "verified"
+    dataset: str
+    name: str
+    # A served model's, or None for a study.
+    version: str | None = None
+    result: Literal["verified", "failed", "not comparable"]
+    applied: Applied
+
+
+class Signed(Line):
+    """Signs `previous`, and through it every line so far."""
+
+    event: Literal["signed"] = "signed"
+    signature: str
+
+
+class FaultsAccepted(Line):
+    event: Literal["faults accepted"] = "faults accepted"
+    faults: list[str]
+
+
+Event = (
+    Declared
+    | Requested
+    | Withdrawn
+    | ToldApart
+    | Export
+    | Found
+    | Erased
+    | Served
+    | Completed
+    | Verified
+    | Signed
+    | FaultsAccepted
+)
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])

@@ -1,0 +1,219 @@
+"""What the journal's events add up to: who is barred where, and how far each request has come."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from filelock import FileLock
+
+from evenslice.journal import events
+from evenslice.journal.chain import Chain
+from evenslice.journal.events import Applied, Cause, Completed, Declared, Event, Requested
+from evenslice.store import paths
+
+LISTED: Cause = "deletion list"
+SOURCE_CHANGED: Cause = "source changed"
+
+
+@dataclass
+class Request:
+    asked: Requested
+    hash: str
+    column: str
+    # Those that are not withdrawn.
+    ids: list[str]
+    # After a change of the source: the datasets that then read it.
+    readers: set[str]
+    found: set[str] = field(default_factory=set)
+    erased: str | None = None
+    completed: tuple[str, Completed] | None = None
+    # The ids when it was completed.
+    completed_ids: list[str] = field(default_factory=list)
+
+    @property
+    def is_listed(self) -> bool:
+        return self.asked.cause == LISTED
+
+    @property
+    def stands(self) -> bool:
+        return bool(self.ids) or not self.is_listed
+
+
+class History:
+    """Unless it `writes`, new events stay in memory. So they do after a write has failed."""
+
+    def __init__(self, writes: bool = False) -> None:
+        self.writes, self.chain = writes, Chain()
+        self._lock = FileLock(os.path.abspath(f"{paths.RECEIPTS}/.lock"), thread_local=False)
+        self.failure: OSError | None = None
+        self.datasets: dict[str, Declared] = {}
+        # By line.
+        self.requests: dict[int, Request] = {}
+        self.by_id: dict[str, list[Request]] = defaultdict(list)
+        self.served: list[events.Served] = []
+        self.verifications: list[events.Verified] = []
+        # By dataset: the fingerprints of the exports that hold no departed row, the latest last.
+        self.accepted: dict[str, list[str]] = defaultdict(list)
+        self.last_export: dict[str, events.Export] = {}
+        self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
+        self._sources: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._numbers: dict[str, int] = defaultdict(int)
+        self._read_on()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The journal's own short lock. What is recorded inside it is written at once, together."""
+        lock = self._lock
+        is_outermost = self.writes and not lock.is_locked and self._try(lock.acquire)
+        try:
+            if is_outermost:
+                self._read_on()
+            yield
+        finally:
+            if is_outermost:
+                self.flush()
+                lock.release()
+
+    def flush(self) -> None:
+        if self.writes:
+            self._try(self.chain.write)
+
+    def _try(self, action: Callable[[], object]) -> bool:
+        try:
+            action()
+        except OSError as error:  # a full disk must not hold up an erasure
+            self.writes, self.failure = False, error
+        return self.writes
+
+    def record(self, *new: Event) -> None:
+        if new:
+            with self.locked():
+                for event in new:
+                    self._apply(*self.chain.add(event))
+
+    def request(self, dataset: str, cause: Cause, ids: list[str], **more: Any) -> None:
+        with self.locked():
+            number = self._numbers[dataset] + 1
+            self.record(Requested(dataset=dataset, number=number, cause=cause, ids=ids, **more))
+
+    def _read_on(self) -> None:
+        for entry in self.chain.read_on():
+            self._apply(*entry)
+
+    def _apply(self, digest: str, event: Event) -> None:
+        match event:
+            case Requested():
+                self._open(digest, event)
+            case Declared():
+                self.datasets[event.dataset] = event
+                self._sources[event.dataset].add((event.source, event.column))
+            case events.Withdrawn():
+                for entry, request in self._naming(event.ids, {event.dataset}):
+                    request.ids.remove(entry)
+            case events.Found():
+                for entry, request in self._naming(event.ids, self.people(event.dataset)):
+                    if not request.completed:
+                        request.found.add(entry)
+            case events.Erased():
+                for request in filter(None, map(self.requests.get, event.requests)):
+                    request.erased = event.time
+            case Completed():
+                for request in filter(None, map(self.requests.get, event.requests)):
+                    request.completed, request.completed_ids = (digest, event), list(request.ids)
+            case events.Export():
+                self.last_export[event.dataset] = event
+                if event.outcome == "accepted" and event.fingerprint:
+                    self.accepted[event.dataset].append(event.fingerprint)
+            case events.ToldApart():
+                self.told_apart[event.dataset].append(event)
+            case events.Served():
+                self.served.append(event)
+            case events.Verified():
+                self.verifications.append(event)
+
+    def _open(self, digest: str, event: Requested) -> None:
+        name, declared = event.dataset, self.datasets.get(event.dataset)
+        request = Request(event, digest, declared.column if declared else "", [*event.ids], {name})
+        self.requests[event.line] = request
+        self._numbers[name] = max(self._numbers[name], event.number)
+        for entry in {*event.ids, *event.subjects}:
+            self.by_id[entry].append(request)
+        if not request.is_listed:
+            request.found = set(event.ids)
+            request.readers |= {
+                other.dataset
+                for other in self.datasets.values()
+                if declared and (other.source, other.column) == (declared.source, declared.column)
+            }
+            for reader in request.readers:
+                self.accepted[reader] = [f for f in self.accepted[reader] if f == event.fingerprint]
+
+    def _naming(self, ids: list[str], datasets: set[str]) -> Iterator[tuple[str, Request]]:
+        for entry in ids:
+            for request in self.by_id.get(entry, []):
+                if request.is_listed and request.asked.dataset in datasets and entry in request.ids:
+                    yield entry, request
+
+    def people(self, dataset: str) -> set[str]:
+        """The datasets that name the same people by the same ids, this one included.
+
+        They share `people`, whose default is the dataset's name, or a source and its id column.
+        An earlier source counts too, unless `people` is given.
+        """
+        marks: dict[str, set[object]] = {
+            name: {one.people or name, (one.source, one.column)}
+            | (set() if one.people else self._sources[name])
+            for name, one in self.datasets.items()
+        }
+        group, known = {dataset}, set(marks.get(dataset, ()))
+        while linked := {name for name in marks.keys() - group if marks[name] & known}:
+            group |= linked
+            known = known.union(*(marks[name] for name in linked))
+        return group
+
+    def reaching(self, dataset: str) -> list[Request]:
+        """The requests that stand, and that apply to this dataset."""
+        people = self.people(dataset)
+        return [
+            one
+            for one in self.requests.values()
+            if one.stands
+            and (one.asked.dataset in people if one.is_listed else dataset in one.readers)
+        ]
+
+    def reached_by(self, request: Request) -> set[str]:
+        return self.people(request.asked.dataset) if request.is_listed else request.readers
+
+    def open_requests(self) -> list[Request]:
+        return [one for one in self.requests.values() if one.stands and not one.completed]
+
+    def barred(self, dataset: str, only_own: bool = False) -> list[str]:
+        """The ids that are dropped from this dataset, oldest first."""
+        listed = (one for one in self.reaching(dataset) if one.is_listed)
+        own = (one for one in listed if not only_own or one.asked.dataset == dataset)
+        return list(dict.fromkeys(entry for one in own for entry in one.ids))
+
+    def applied(self, dataset: str) -> Applied:
+        """What a plan of this dataset takes into account if it is made now."""
+        last = "".join(one.hash for one in self.reaching(dataset)[-1:])
+        return Applied(datasets=sorted(self.people(dataset)), request=last)
+
+    def unapplied(self, applied: Applied | None, requests: list[Request]) -> list[Request]:
+        """Those of these requests whose records may be in what was made under `applied`."""
+        if not applied or not (last := self.chain.events.get(applied.request)):
+            return requests
+        return [
+            one
+            for one in requests
+            if one.asked.line > last.line or one.asked.dataset not in applied.datasets
+        ]
+
+    def held_by(self, version: str, dataset: str) -> list[Request]:
+        """The requests that no `served` event of this version covers."""
+        same = (
+            one for one in reversed(self.served) if (one.version, one.dataset) == (version, dataset)
+        )
+        return self.unapplied(next((one.applied for one in same), None), self.reaching(dataset))

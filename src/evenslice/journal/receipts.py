@@ -1,0 +1,109 @@
+"""Receipts. Each is a view of the journal, so nothing in it depends on a record's content."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from evenslice.journal.events import Cause, Versions
+from evenslice.journal.history import History, Request
+from evenslice.store import artifacts, files, paths
+
+NAME = r"\d{4}-\d\d-\d\dT\d{6}-\d{4,}\.json"
+
+
+class JournalLine(BaseModel):
+    line: int
+    sha256: str
+
+
+class Receipt(BaseModel):
+    """docs/forgetting.md explains the fields."""
+
+    format_version: Literal[3] = 3
+    dataset: str
+    number: int
+    outcome: Literal["erased", "erased earlier", "no record matched"]
+    cause: Cause
+    ids: list[str]
+    column: str
+    unmatched: list[str]
+    erased_earlier: dict[str, str]
+    subjects: list[str]
+    edited: int | None
+    requested: str
+    files_erased: str | None
+    completed: str
+    reference: str | None
+    later: bool
+    datasets: list[str]
+    served: list[Versions]
+    journal: JournalLine
+
+
+def path_of(request: Request) -> str:
+    asked = request.asked
+    time = asked.time[:19].replace(":", "")
+    return f"{paths.RECEIPTS}/{asked.dataset}/{time}-{asked.number:04d}.json"
+
+
+def erasure_of(history: History, entry: str, request: Request) -> Request | None:
+    """The request under which this id's records went: this one, or else an earlier one."""
+    assert request.completed
+    for one in reversed(history.by_id[entry]):
+        is_before = one.completed and one.completed[1].line < request.completed[1].line
+        if one is request or (is_before and one.asked.dataset in request.completed[1].datasets):
+            if entry in (one.found if one.is_listed or one is request else ()):
+                return one
+            if entry in one.asked.subjects:
+                return one
+    return None
+
+
+def receipt_of(history: History, request: Request) -> Receipt:
+    assert request.completed
+    asked, (digest, completed), ids = request.asked, request.completed, request.completed_ids
+    unfound = {one: erasure_of(history, one, request) for one in ids if one not in request.found}
+    earlier = {entry: path_of(erasure) for entry, erasure in unfound.items() if erasure}
+    is_erasure = len(unfound) < len(ids) or not request.is_listed
+    return Receipt(
+        dataset=asked.dataset,
+        number=asked.number,
+        outcome="erased" if is_erasure else "erased earlier" if earlier else "no record matched",
+        cause=asked.cause,
+        ids=ids,
+        column=request.column,
+        unmatched=sorted(unfound.keys() - earlier.keys()),
+        erased_earlier=earlier,
+        subjects=asked.subjects,
+        edited=asked.edited,
+        requested=asked.time,
+        files_erased=request.erased,
+        completed=completed.time,
+        reference=asked.reference,
+        later=asked.later,
+        datasets=completed.datasets,
+        served=completed.served,
+        journal=JournalLine(line=completed.line, sha256=digest),
+    )
+
+
+def content_of(history: History, request: Request) -> bytes:
+    return receipt_of(history, request).model_dump_json(indent=1).encode() + b"\n"
+
+
+def issued(history: History) -> dict[str, Request]:
+    return {path_of(one): one for one in history.requests.values() if one.completed}
+
+
+def stored() -> Iterator[str]:
+    for folder in sorted(Path(paths.RECEIPTS).glob("*/")):
+        yield from artifacts.matching(str(folder), NAME)
+
+
+def write_missing(history: History) -> None:
+    for path, request in issued(history).items():
+        if request.completed and not request.completed[1].receipt and not os.path.exists(path):
+            files.write_bytes(path, content_of(history, request))

@@ -1,0 +1,90 @@
+"""What the terminal is told during a run, and at its end."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evenslice.errors import EvensliceError, listing, show_failure
+from evenslice.forgetting.lookalikes import elsewhere
+from evenslice.journal import receipts
+from evenslice.journal.history import History, Request
+from evenslice.reporting.terminal import printable
+from evenslice.store import paths
+
+MOST_RECEIPTS = 20
+_warned: set[str] = set()
+
+
+def warn(text: str) -> None:
+    if text not in _warned:
+        _warned.add(text)
+        print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
+def show_messages() -> bool:
+    """Those that the jobs have left. Returns whether one was an error."""
+    lines, taken = [], Path(paths.MESSAGES).with_suffix(".shown")
+    with suppress(FileNotFoundError):
+        lines = Path(paths.MESSAGES).rename(taken).read_text().splitlines()
+        taken.unlink()  # an error may quote a cell
+    messages = [json.loads(line) for line in dict.fromkeys(lines)]
+    for kind, text in messages:
+        if kind == "Error":
+            show_failure(EvensliceError(text))
+        elif kind == "Warning":
+            warn(text)
+        else:
+            print(f"{kind}: {printable(text)}")
+    return any(kind == "Error" for kind, _ in messages)
+
+
+def show_receipts(history: History, after_line: int) -> None:
+    done = [
+        one
+        for one in history.requests.values()
+        if one.completed and one.completed[1].line > after_line
+    ]
+    lines = [line for one in done for line in _account(history, one)]
+    lines += [f"Receipt: {receipts.path_of(one)}" for one in done[:MOST_RECEIPTS]]
+    lines += [f"And {len(done) - MOST_RECEIPTS:,} more receipts."] * (len(done) > MOST_RECEIPTS)
+    print(
+        *map(printable, dict.fromkeys(["", *lines] if lines else [])),
+        sep="\n",
+        end="\n" * bool(lines),
+    )
+    for name in {one.asked.dataset for one in done}:
+        ids = [
+            entry
+            for one in done
+            if one.is_listed and one.asked.dataset == name
+            for entry in one.ids
+        ]
+        for found in elsewhere(history, name, ids):
+            warn(found.message)
+
+
+def _account(history: History, request: Request) -> Iterator[str]:
+    receipt = receipts.receipt_of(history, request)
+    source = history.datasets[receipt.dataset].source
+    for model in (model for model in receipt.served if model.superseded):
+        versions = ", ".join(model.superseded)
+        yield f"Recall any copy of served/{model.name} that has the version {versions}."
+    if not request.is_listed:
+        edited = "unknown" if receipt.edited is None else f"{receipt.edited:,}"
+        yield f"Records gone from {source}: {len(receipt.ids):,}; edited there: {edited}."
+    for earlier in sorted(set(receipt.erased_earlier.values())):
+        ids = listing(entry for entry, path in receipt.erased_earlier.items() if path == earlier)
+        yield f"The records of {ids} had been erased earlier: see {earlier}."
+    if receipt.unmatched:
+        warn(
+            f"no record matches {listing(receipt.unmatched)}, so nothing was erased for that. It "
+            "stays on the deletion list. If you expected a match, check the spelling and leading "
+            "zeros."
+        )
+    if request.is_listed and request.found:
+        yield (
+            f"evenslice never edits your source: remove the records from {source}, and from any "
+            "copy of it or of this folder, yourself."
+        )
