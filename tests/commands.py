@@ -3,6 +3,7 @@
 Importing them would take most of a test's time.
 """
 
+import logging
 import multiprocessing
 import os
 import runpy
@@ -40,6 +41,7 @@ def _become(module, arguments, folder, environment, outputs, before):
     for descriptor, path in enumerate(outputs, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.argv = [module, *arguments]
+    logging.root.handlers.clear()  # aif360 adds one when it is imported
     exec(before, {})
     try:
         runpy.run_module(module, run_name="__main__")

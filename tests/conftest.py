@@ -43,6 +43,22 @@ def after_a_run_of_trees(tmp_path_factory):
     return project
 
 
+@pytest.fixture(scope="session")
+def after_serving(tmp_path_factory):
+    # No weight equals another, or a quantile between two.
+    table = patients(400).assign(weight=[round(50.0013 + n * 0.137, 4) for n in range(400)])
+    arms = {
+        "tally": {"model": "tally"},
+        "trees": {"model": {"name": "trees", "rounds": 5}, "shards": 2},
+    }
+    project = (
+        Project(tmp_path_factory.mktemp("served"))
+        .write_table(table)
+        .configure(arms, {"validation": 0.2})
+    )
+    return project.serve("tally", target={"recall": 0.8}).serve("trees", "tr").build("results")
+
+
 def copied(original, project):
     shutil.copytree(original.folder, project.folder, dirs_exist_ok=True)
     project.config = deepcopy(original.config)
@@ -60,3 +76,9 @@ def trained(project, after_a_real_run):
 def boosted(project, after_a_run_of_trees):
     """The same with trees, and no slices or groups. Its commands take half as long."""
     return copied(after_a_run_of_trees, project)
+
+
+@pytest.fixture
+def served(project, after_serving):
+    """A copy of a folder that serves `risk`, a tally, and `tr`, trees. It has no report."""
+    return copied(after_serving, project)

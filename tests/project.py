@@ -1,6 +1,7 @@
 """A working folder, driven through real commands as a user would."""
 
 import json
+import signal
 import struct
 import subprocess
 import sys
@@ -20,6 +21,26 @@ from evenslice.store import paths
 
 ROOT = Path(__file__).parents[1]
 SISA = {"shards": 2, "slices": 2}
+
+
+# Counts renames, removals and syncs, in the command and in every job that is forked from it.
+KILLER = """
+import multiprocessing, os, signal
+count, group = multiprocessing.get_context("fork").RawValue("i", 0), os.getpgid(0)
+def counted(change):
+    def changed(name, *others, **options):
+        path = os.readlink(f"/proc/self/fd/{{name}}") if isinstance(name, int) else str(name)
+        is_lasting = os.path.isfile(path) and (change is not sync or "journal" in path)
+        if is_lasting and ".snakemake" not in path:
+            count.value += 1
+            if count.value == {change}:
+                os.killpg(group, signal.SIGKILL)
+                os.kill(os.getpid(), signal.SIGKILL)
+        return change(name, *others, **options)
+    return changed
+sync = os.fsync
+os.replace, os.unlink, os.fsync = map(counted, [os.replace, os.unlink, os.fsync])
+"""
 
 
 def patients(rows=120, seed=0):
@@ -116,7 +137,7 @@ class Project:
             output, found = process.communicate()[0], process.returncode
         else:
             found, output, _ = commands.run(module, arguments, self.folder, before)
-        assert found == status, output
+        assert status in {found, None}, output
         assert "Traceback" not in output, output
         return output
 
@@ -125,8 +146,17 @@ class Project:
         found, out, errors = commands.run(
             "evenslice", [*arguments, "--json"], self.folder, apart=True
         )
-        assert found == status and "Traceback" not in errors, errors + out
+        assert status in {found, None} and "Traceback" not in errors, errors + out
         return json.loads(out) | {"stderr": errors}
+
+    def kill_at(self, change, *arguments):
+        """Kill a command just before its n-th lasting change. False if it makes fewer."""
+        before = KILLER.format(change=change)
+        status, output, _ = commands.run(
+            "evenslice", [*arguments, "--cores", 1], self.folder, before
+        )
+        assert "Traceback" not in output, output
+        return status == -signal.SIGKILL
 
     def snakemake(self, *arguments, **options):
         return self.cli(

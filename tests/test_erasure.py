@@ -26,27 +26,61 @@ def flip_a_byte(path):
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-MISHAPS = {
+BROKEN_SOURCES = {
     "text in a number cell": lambda p: p.write_table(
         p.table.assign(age=[*p.table["age"][1:], "old"])
     ),
     "no source": lambda p: Path("patients.csv").unlink(),
+}
+BROKEN_CONFIGS = {
     "an arm that is not valid": lambda p: p.configure(
         {"a": {"model": "gone:net"}}, {"groups": ["sex"]}
     ),
     "broken YAML": lambda p: Path("config.yaml").write_text("datasets: [\n"),
     "too many shards": lambda p: p.configure({"a": {"shards": 90}}, {"groups": ["sex"]}),
+    "a column that is not there": lambda p: p.configure(dataset={"groups": ["sx"]}),
 }
 
 
-@pytest.mark.parametrize("mishap", MISHAPS)
-def test_a_request_is_erased_although_nothing_can_be_retrained(trained, mishap):
+@pytest.mark.parametrize("mishap", BROKEN_CONFIGS)
+def test_a_typo_in_the_config_delays_no_erasure_and_costs_no_untouched_shard(trained, mishap):
     record, before = trained.trained_record(shard=1, slice=1), trained.result("checkpoints")
-    MISHAPS[mishap](trained)
+    BROKEN_CONFIGS[mishap](trained)
     assert "Accepted" in trained.cli("forget", "patients", record["id"], status=4)
     assert not trained.traces_of(record) and trained.receipts() == []
     clean = before.query("not (shard == 1 and slice == 1)")["path"]
     assert trained.checkpoint_bytes().keys() == {Path(path).name for path in clean}
+
+
+@pytest.mark.parametrize("mishap", BROKEN_SOURCES)
+def test_a_request_goes_on_from_the_stored_records_when_the_source_is_broken(served, mishap):
+    record = served.trained_record()
+    expected = served.never_having_seen([record["id"]]).build("serve")
+    BROKEN_SOURCES[mishap](served)
+    answer = served.ask("forget", "patients", record["id"])
+    assert answer["finished"] and "held back" in answer["error"] and not served.traces_of(record)
+    assert all(served.served_bytes(name) == expected.served_bytes(name) for name in ("risk", "tr"))
+
+
+def test_served_models_are_rebuilt_with_their_last_settings_under_a_broken_config(served):
+    record = served.trained_record()
+    expected = served.never_having_seen([record["id"]]).build("serve")
+    Path("config.yaml").write_text("datasets: [\n")
+    answer = served.ask("forget", "patients", record["id"])
+    assert answer["finished"] and "not valid YAML" in answer["error"]
+    assert all(served.served_bytes(name) == expected.served_bytes(name) for name in ("risk", "tr"))
+
+
+def test_without_records_or_a_source_a_request_stays_open_and_says_so(served):
+    record = served.trained_record()
+    truncate("artifacts/patients/records/*")
+    Path("patients.csv").rename("away.txt")
+    answer = served.ask("forget", "patients", record["id"], "--allow-unknown", status=4)
+    assert "patients.csv does not exist" in answer["error"] and not served.checkpoints()
+    assert all(model["holds_forgotten"] for model in answer["served"])
+    Path("away.txt").rename("patients.csv")
+    served.cli("run", "serve")
+    assert served.receipts()[0]["outcome"] == "erased"
 
 
 def test_a_list_that_was_edited_by_hand_is_honoured_under_a_broken_config(trained):
@@ -55,12 +89,17 @@ def test_a_list_that_was_edited_by_hand_is_honoured_under_a_broken_config(traine
     assert not trained.traces_of(record)
 
 
-def test_the_last_record_of_a_class_takes_every_model_with_it(project):
+def test_a_class_that_becomes_too_small_takes_every_model_with_it(project):
     table = patients().assign(part=["train"] * 100 + ["test"] * 20)
-    table.loc[0, ["stroke", "sex"]] = "LONE-CLASS", "x"
+    table.loc[:4, ["stroke", "sex"]] = "LONE-CLASS", "x"
     roles = {"split": "part", "validation": 0, "groups": ["sex"], "privileged": {"sex": "x"}}
-    project.write_table(table).configure(dataset=roles).build()
-    assert "privileged" in project.cli("forget", "patients", "r0000", status=4)
+    project.write_table(table).configure(dataset=roles).build("results")
+    assert "privileged" in project.cli("forget", "patients", "r0000")
+    assert not project.checkpoints() and project.files_holding(b"LONE-CLASS") == {
+        "patients.csv",
+        "artifacts",
+    }
+    project.cli("forget", "patients", *table["id"][1:5])
     assert project.files_holding(b"LONE-CLASS") == {"patients.csv"}
 
 
@@ -70,10 +109,12 @@ def test_the_last_record_of_a_class_takes_every_model_with_it(project):
     [
         lambda: truncate("artifacts/patients/records/*"),
         lambda: [truncate("results/s/**/*.*"), truncate("results/s/.seal")][0],
-        lambda: [truncate(f"artifacts/{part}/*") for part in ("patients/members", "_run/plans")],
+        lambda: [
+            truncate(f"artifacts/{part}/*") for part in ("patients/assignments", "_run/plans")
+        ],
         lambda: [flip_a_byte(path) for path in Path().glob("artifacts/*/checkpoints/*")],
     ],
-    ids=["records", "results", "members and plan", "one byte of each checkpoint"],
+    ids=["records", "results", "assignments and plans", "one byte of each checkpoint"],
 )
 def test_a_damaged_folder_forgets_exactly(boosted, damage):
     record = boosted.trained_record()
@@ -85,7 +126,7 @@ def test_a_damaged_folder_forgets_exactly(boosted, damage):
 
 
 @slow
-def test_a_list_and_ledger_from_a_backup_are_honoured(boosted, tmp_path_factory):
+def test_a_list_and_journal_from_a_backup_are_honoured(boosted, tmp_path_factory):
     record = boosted.trained_record()
     copy = Project(shutil.copytree(".", tmp_path_factory.mktemp("copy"), dirs_exist_ok=True))
     copy.cli("forget", "patients", record["id"])
@@ -94,7 +135,7 @@ def test_a_list_and_ledger_from_a_backup_are_honoured(boosted, tmp_path_factory)
     boosted.cli("forget", "patients", record["id"])
     assert not boosted.traces_of(record)
     assert boosted.checkpoint_bytes() == copy.checkpoint_bytes()
-    assert [len(receipt["erased"]) for receipt in boosted.receipts()] == [1, 1]
+    assert [receipt["outcome"] for receipt in boosted.receipts()] == ["erased", "erased"]
 
 
 @slow
@@ -107,12 +148,10 @@ def test_a_row_that_only_an_unfinished_run_saw_is_erased(trained):
 
 
 @slow
-def test_a_bad_cell_leaves_the_logs_with_its_row(trained):
+def test_a_bad_cell_is_shown_but_not_stored(trained):
     table, bad = trained.table, patients(121)[-1:].assign(age="SECRET-CELL")
-    trained.write_table(pd.concat([table, bad])).cli("run", status=1)
-    assert "artifacts" in trained.files_holding(b"SECRET-CELL")
-    trained.write_table(table).cli("run", "plan")
-    assert not trained.files_holding(b"SECRET-CELL")
+    assert "SECRET-CELL" in trained.write_table(pd.concat([table, bad])).cli("run", status=1)
+    assert trained.files_holding(b"SECRET-CELL") == {"patients.csv"}
 
 
 def test_a_row_that_left_the_source_is_noticed_without_the_old_reading(trained):
@@ -131,7 +170,7 @@ def test_another_dataset_s_files_and_plans_are_left_alone(boosted):
     Path("b.yaml").write_text(str({"datasets": {"visits": visits}, "studies": {"t": other}}))
     boosted.cli("run", "plan", "--configfile", "b.yaml")
     output = boosted.cli("forget", "visits", "r0007", "--configfile", "b.yaml")
-    assert 'the dataset "patients" also holds "r0007"' in output
+    assert 'The dataset "patients" still holds "r0007"' in output
 
     def files_of_visits():
         found = (path for path in boosted.files() if {"visits", "t"} & {*path.parts})
@@ -168,3 +207,39 @@ def test_clean_works_on_a_full_disk(trained, tmp_path_factory):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert "Freed" in done.stdout and ".safetensors" not in done.stdout
+
+
+def test_a_corrected_group_value_leaves_with_all_that_was_made_from_it(project):
+    table = patients(300).assign(site=["north", "south"] * 150)
+    roles = {"groups": ["site"], "ignore": ["site"], "smallest_class": 1, "validation": 0.2}
+    project.write_table(table.assign(site=["ONLY-HERS", *table["site"][1:]]))
+    project.configure({"tally": {"model": "tally"}}, roles).serve("tally").build("serve")
+    project.write_table(table).build("serve")
+    assert not project.files_holding(b"ONLY-HERS") and project.receipts()[0]["edited"] == 1
+    assert (
+        project.checkpoint_bytes()
+        == project.never_having_seen([]).build("serve").checkpoint_bytes()
+    )
+
+
+def test_every_removal_is_on_the_disk_before_the_journal_says_so(served):
+    spy = (
+        "import os\n"
+        "def logged(change):\n"
+        "    def call(name, **options):\n"
+        "        path = os.readlink(f'/proc/self/fd/{name}') if isinstance(name, int) else name\n"
+        "        with open('calls.txt', 'a') as file:\n"
+        "            print(change.__name__, os.path.abspath(path), file=file)\n"
+        "        change(name, **options)\n"
+        "    return call\n"
+        "os.unlink, os.fsync = logged(os.unlink), logged(os.fsync)"
+    )
+    served.cli("forget", "patients", served.trained_id(), "--cores", 1, before=spy)
+    unsynced, removed = set(), 0
+    for call, path in map(str.split, Path("calls.txt").read_text().splitlines()):
+        if call == "unlink" and path.endswith((".safetensors", ".arrow", ".parquet")):
+            unsynced, removed = unsynced | {os.path.dirname(path)}, removed + 1
+        elif call == "fsync":
+            unsynced.discard(path)
+            assert not (unsynced and path.endswith("journal.jsonl"))
+    assert removed > 5

@@ -27,18 +27,17 @@ def test_a_request_from_its_dry_run_to_its_receipt(trained):
 
     trained.list_ids(record["id"]).cli("run", "plan")
     assert trained.receipts() == [] and not trained.traces_of(record)
-    assert "Receipt: " in trained.cli("forget", "patients", record["id"])
+    answer = trained.ask("forget", "patients", record["id"])
     (receipt,), after = trained.receipts(), trained.result("checkpoints")
     changed = before["path"] != after["path"]
-    assert (receipt["format_version"], receipt["ids"]) == (2, [record["id"]])
-    assert [entry["sha256"] for entry in receipt["erased"]] == [*before["sha256"][changed]]
-    assert [entry["sha256"] for entry in receipt["rebuilt"]] == [*after["sha256"][changed]]
-    assert receipt["work"]["share"] == after["steps"][changed].sum() / after["steps"].sum()
-    assert f"{receipt['work']['share']:.1%}" in predicted
-    errors = {entry["key"]: entry for entry in receipt["errors"]}
+    assert (receipt["format_version"], receipt["ids"]) == (3, [record["id"]])
+    assert (receipt["outcome"], answer["unmatched"], answer["stderr"]) == ("erased", [], "")
+    assert [entry["path"] for entry in answer["rebuilt"]] == [*after["path"][changed]]
+    assert answer["work"]["share"] == after["steps"][changed].sum() / after["steps"].sum()
+    assert f"{answer['work']['share']:.1%}" in predicted
+    errors = {entry["key"]: entry for entry in answer["errors"]}
     assert errors["sex=f"]["after"] == trained.metric("error", "group", "sex=f")["sisa"]
-    assert errors["yes"]["change"] == errors["yes"]["after"] - errors["yes"]["before"]
-    assert not trained.traces_of(record) and "on the deletion list: 1" in trained.page
+    assert not trained.traces_of(record)
 
     repeated = trained.cli("forget", "patients", record["id"])
     assert "Receipt: " not in repeated and "0 of 4 training jobs" in repeated
@@ -66,9 +65,12 @@ def test_a_receipt_tells_gone_from_edited_and_points_to_an_earlier_erasure(boost
     table = boosted.table[boosted.table["id"] != gone["id"]].copy()
     table.loc[table["id"] == edited["id"], "weight"] += 1
     predicted = boosted.write_table(table).cli("forget", "patients", gone["id"], "--dry-run")
-    assert "would go: 0" not in predicted and "retrain 0 of" not in predicted
+    assert "would go: 1" in predicted and "retrain 1 of 2" in predicted
     boosted.cli("run")
-    assert boosted.checkpoint_bytes() == boosted.never_having_seen([]).build().checkpoint_bytes()
+    assert (
+        boosted.checkpoint_bytes()
+        == boosted.never_having_seen([]).build("train").checkpoint_bytes()
+    )
     assert not boosted.traces_of(gone)
     assert not boosted.files_holding(struct.pack("d", edited["weight"]))
     (first,) = boosted.receipts()
@@ -77,7 +79,7 @@ def test_a_receipt_tells_gone_from_edited_and_points_to_an_earlier_erasure(boost
     assert "had been erased earlier" in boosted.cli("forget", "patients", gone["id"])
     second = boosted.receipts()[1]
     assert json.loads(Path(second["erased_earlier"][gone["id"]]).read_text()) == first
-    assert second["unmatched"] == []
+    assert (second["unmatched"], second["outcome"]) == ([], "erased earlier")
 
 
 @slow
@@ -126,7 +128,8 @@ def test_a_request_that_cannot_be_right_changes_nothing(trained):
 @slow
 def test_a_mistyped_id_is_named_but_one_that_left_the_source_is_not(boosted):
     output = boosted.write_table(boosted.table[1:]).list_ids("r0000", "r64", "r0055").cli("run")
-    assert boosted.receipts()[0]["unmatched"] == ["r64"] and 'no record matches "r64"' in output
+    (receipt,) = boosted.receipts()
+    assert receipt["unmatched"] == ["r64"] and 'no record matches "r64"' in output
 
 
 def test_predict_refuses_a_model_that_holds_a_listed_record(trained):
@@ -144,12 +147,20 @@ def test_files_from_a_newer_release_are_refused(trained):
         evenslice.predict("s", "patients.csv", arm="sisa")
 
 
-@slow
-def test_no_receipt_keeps_a_class_or_group_that_left_with_a_subject(trained):
-    lone = trained.result("predictions").query("split == 'test'")["id"].iloc[0]
-    trained.table.loc[trained.table["id"] == lone, ["stroke", "sex"]] = "LONE-CLASS", "LONE-GROUP"
-    trained.write_table(trained.table).cli("run")
-    assert "receipts" in trained.files_holding(b"LONE-CLASS") & trained.files_holding(b"LONE-GROUP")
-    trained.cli("forget", "patients", lone)
-    assert trained.files_holding(b"LONE-") == {"patients.csv"}
-    assert all("sex=f" in json.dumps(receipt) for receipt in trained.receipts())
+def test_a_request_that_matches_nobody_never_reads_as_an_erasure(served):
+    answer = served.ask("forget", "patients", "nobody", "--allow-unknown")
+    assert answer["unmatched"] == ["nobody"] and "nothing was erased" in answer["stderr"]
+    assert served.receipts()[0]["outcome"] == "no record matched"
+    assert served.ask("status", "patients", "nobody")["state"] == "barred"
+    assert "no record matched" in served.ask("confirm", "patients", "nobody", status=1)["error"]
+
+
+def test_a_table_of_ids_is_a_request_but_no_deletion_list(served):
+    Path("columns.csv").write_text("ID,ticket\nr0011,T-1\nr0012,T-2\n")
+    assert served.ask("forget", "patients", "--from", "columns.csv")["ids"] == ["r0011", "r0012"]
+    assert not any(
+        served.traces_of(row) - {"columns.csv"} for _, row in served.table[11:13].iterrows()
+    )
+    Path("deletions/patients.txt").write_text("id,ticket\nr0011,T-1\nr0012,T-2\nr0013,T-3\n")
+    assert "looks like a table" in served.cli("run", "serve", status=1)
+    assert len(served.receipts()) == 1

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.numpy
+from evenslice.serving.labels import as_classes
 from project import Project, patients, write_image
 
 import evenslice
@@ -19,7 +20,6 @@ from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
 from evenslice.runner import allocation
 from evenslice.serving import bundle
-from evenslice.serving.labels import as_classes
 from evenslice.serving.model import load_in_working_folder
 from evenslice.serving.trial import try_out
 

@@ -1,49 +1,60 @@
 """Random histories of a folder with two configs. EVENSLICE_HISTORIES sets how many are tried.
 
-After each command that finishes, what it built equals a first run's, no model that was trained on a
-departed record is left, and no such record's id or weight stands in any file.
+After each step, whatever `status` claims is checked against the bytes on the disk. After each
+round, what was built equals a first run's, and no departed record is left in any file.
 """
 
 import json
 import os
 import random
 import shutil
-import signal
 import struct
-import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import SISA, Project, patients
+from project import Project, patients, unpacked
+
+from evenslice.config.loading import valid_datasets
+from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.status import id_status
 
 pytestmark = pytest.mark.slow
 FIRST = int(os.getenv("EVENSLICE_FIRST_HISTORY", "0"))
 SEEDS = range(FIRST, FIRST + int(os.getenv("EVENSLICE_HISTORIES", "1")))
-ROUNDS = 4
-SMALL = {"model": {"hidden": [4], "buckets": 16}, "training": {"epochs": 1, "batch_size": 16}}
-SERVED = {
-    "tally": {"model": "tally"},
-    "trees": {"model": {"name": "trees", "rounds": 3}, "shards": 2},
-}
-# Both configs read `patients`. The first serves it, and the second has a dataset of its own too.
-STUDIES = {
-    "a.yaml": {"s": {"dataset": "patients", "arms": {"sisa": SISA} | SERVED}},
+ROUNDS = 3
+TREES = {"model": {"name": "trees", "rounds": 3}}
+NETWORK = {"slices": 2, "model": {"hidden": [4], "buckets": 16}, "training": {"epochs": 1}}
+TABLE = {"label": "stroke", "id": "id", "validation": 0.4}
+# `again` reads the patients' file under another name. `visits` has rows of the same people.
+CONFIGS = {
+    "a.yaml": {
+        "datasets": {"patients": TABLE | {"table": "patients.csv"}},
+        "studies": {
+            "s": {"dataset": "patients", "arms": {"net": NETWORK, "tally": {"model": "tally"}}}
+        },
+        "serve": {"tally": {"study": "s", "arm": "tally"}},
+    },
     "b.yaml": {
-        "t": {"dataset": "patients", "arms": {"tab": {"slices": 2, "methods": ["tab"]}}},
-        "u": {"dataset": "visits", "arms": {"sisa": {"shards": 2}}},
+        "datasets": {
+            "again": TABLE | {"table": "patients.csv", "validation": 0.3},
+            "visits": TABLE | {"table": "visits.csv", "subject": "patient", "people": "patients"},
+        },
+        "studies": {
+            "t": {"dataset": "again", "arms": {"trees": TREES}},
+            "u": {"dataset": "visits", "arms": {"trees": TREES | {"shards": 2}}},
+        },
+        "serve": {
+            "again": {"study": "t", "arm": "trees"},
+            "visits": {"study": "u", "arm": "trees"},
+        },
     },
 }
+FILES = {"patients": "patients.csv", "again": "patients.csv", "visits": "visits.csv"}
 
 
-def config_of(name):
-    studies = {study: SMALL | settings for study, settings in STUDIES[name].items()}
-    used = sorted({study["dataset"] for study in studies.values()})
-    datasets = {
-        d: {"table": f"{d}.csv", "label": "stroke", "id": "id", "validation": 0.4} for d in used
-    }
-    serve = {arm: {"study": "s", "arm": arm} for arm in SERVED if "s" in studies}
-    return {"datasets": datasets, "studies": studies, "serve": serve}
+def canary(row):
+    return struct.pack("d", row["weight"])
 
 
 class History:
@@ -52,51 +63,76 @@ class History:
         # Unevenly spaced, so that no quantile between two weights equals a third.
         weights = [round(50 + n * 0.137 + self.random.random() / 10, 9) for n in range(400)]
         rows = patients(400, seed).assign(weight=weights)
-        self.spare = [row for _, row in rows[230:].iterrows()]
-        self.tables = {"patients": rows[:150], "visits": rows[150:230]}
-        self.listed = {name: [] for name in self.tables}
-        # By dataset: what must be found nowhere, and each checkpoint's (id, weight) pairs.
-        self.canaries = {name: [] for name in self.tables}
-        self.trained_on = {name: {} for name in self.tables}
-        for name in STUDIES:
-            Path(name).write_text(json.dumps(config_of(name)))
+        self.spare = [row for _, row in rows[300:].iterrows()]
+        visits = rows[150:300].assign(patient=[f"r{n // 2:04d}" for n in range(150)])
+        self.tables = {"patients.csv": rows[:150], "visits.csv": visits}
+        # The listed people by dataset; the rows that left the patients' file, or were edited there.
+        self.listed, self.removed, self.edited = {name: [] for name in FILES}, [], []
+        # By the bytes of a checkpoint or a served model: the weights of the rows that it is from.
+        self.made_from = {}
+        for name, config in CONFIGS.items():
+            Path(name).write_text(json.dumps(config))
         self.export()
+        self.finish()
+        for folder in ("artifacts", "results", "receipts", "served"):
+            shutil.copytree(folder, self.scratch / "backup" / folder)
 
     def export(self):
         for name, table in self.tables.items():
-            table.to_csv(f"{name}.csv", index=False)
+            table.to_csv(name, index=False)
 
-    def survivors(self, name):
-        return self.tables[name][~self.tables[name]["id"].isin(self.listed[name])]
+    @property
+    def barred(self):
+        return [entry for ids in self.listed.values() for entry in ids]
 
-    def someone(self, config=None):
-        name = self.random.choice(list(config_of(config)["datasets"] if config else self.tables))
-        return name, self.survivors(name).iloc[self.random.randrange(len(self.survivors(name)))]
+    def is_of(self, file, people):
+        return self.tables[file].get("patient", self.tables[file]["id"]).isin(people)
 
-    def depart(self, name, row, with_id=True):
-        self.canaries[name] += [struct.pack("d", row["weight"])] + [row["id"].encode()] * with_id
+    def rows_of(self, person):
+        return [
+            row
+            for file, table in self.tables.items()
+            for _, row in table[self.is_of(file, [person])].iterrows()
+        ]
+
+    def someone(self):
+        table = self.tables["patients.csv"][:75]
+        return self.random.choice(
+            [row for _, row in table.iterrows() if row["id"] not in self.barred]
+        )
+
+    def command(self, dataset, *arguments):
+        return *arguments, "--configfile", "a.yaml" if dataset == "patients" else "b.yaml"
 
     def append(self):
-        name = self.random.choice(list(self.tables))
-        self.tables[name] = pd.concat([self.tables[name], pd.DataFrame([self.spare.pop()])])
+        self.tables["patients.csv"] = pd.concat(
+            [self.tables["patients.csv"], pd.DataFrame([self.spare.pop()])]
+        )
 
     def edit(self):
-        name, row = self.someone()
-        table, weight = self.tables[name], self.spare.pop()["weight"]
-        self.tables[name] = table.assign(
-            weight=table["weight"].mask(table["id"] == row["id"], weight)
-        )
-        self.depart(name, row, with_id=False)
+        table, row = self.tables["patients.csv"], self.someone()
+        weights = table["weight"].mask(table["id"] == row["id"], self.spare.pop()["weight"])
+        self.tables["patients.csv"] = table.assign(weight=weights)
+        self.edited.append(row)
 
     def remove(self):
-        name, row = self.someone()
-        self.tables[name] = self.tables[name][self.tables[name]["id"] != row["id"]]
-        self.depart(name, row)
+        table, row = self.tables["patients.csv"], self.someone()
+        self.tables["patients.csv"] = table[table["id"] != row["id"]]
+        self.removed.append(row)
+
+    def request(self, *options):
+        name, person = self.random.choice(list(FILES)), self.someone()["id"]
+        self.listed[name].append(person)
+        return self.command(name, "forget", name, person, *options)
+
+    def forget(self):
+        self.project.cli(*self.request(), status=None)
+
+    def forget_later(self):
+        self.project.cli(*self.request("--later"))
 
     def list_by_hand(self):
-        name, row = self.someone()
-        self.listed[name].append(row["id"])
-        self.depart(name, row)
+        self.request()
         self.write_lists()
 
     def write_lists(self):
@@ -104,96 +140,139 @@ class History:
         for name, ids in self.listed.items():
             Path(f"deletions/{name}.txt").write_text("".join(f"{entry}\n" for entry in ids))
 
+    def withdraw(self):
+        if names := [name for name, ids in self.listed.items() if ids]:
+            self.listed[name := self.random.choice(names)].pop()
+            self.write_lists()
+            self.project.cli(*self.command(name, "accept-list", name))
+
     def damage(self):
         stored = [
             p for top in ("artifacts", "results", "served") for p in sorted(Path(top).rglob("*.*"))
         ]
-        stored = [path for path in stored if path.is_file() and path.stat().st_size]
-        stored = [path for path in stored if path.suffix != ".txt" or "served" not in path.parts]
-        for path in self.random.sample(stored, min(3, len(stored))):
+        stored = [p for p in stored if p.is_file() and p.stat().st_size and p.suffix != ".txt"]
+        for path in self.random.sample(stored, 3):
             content = bytearray(path.read_bytes())
             content[len(content) // 3] ^= 0xFF
             path.write_bytes(content[: self.random.choice([len(content), len(content) // 2])])
 
-    def back_up(self):
-        for folder in filter(os.path.isdir, ["artifacts", "results", "receipts", "served"]):
-            shutil.copytree(folder, self.scratch / "backup" / folder, dirs_exist_ok=True)
-
     def restore(self):
-        """An old ledger, old artifacts or old served models come back beside today's lists."""
-        folder = self.scratch / "backup" / self.random.choice(["artifacts", "receipts", "served"])
-        if folder.is_dir():
-            shutil.copytree(folder, folder.name, dirs_exist_ok=True)
+        folder = self.random.choice(["artifacts", "results", "receipts", "served"])
+        print(folder)
+        shutil.copytree(self.scratch / "backup" / folder, folder, dirs_exist_ok=True)
 
     def kill(self):
-        self.export()
-        config = self.random.choice(list(STUDIES))
-        process = self.project.start("run", "--configfile", config, start_new_session=True)
-        time.sleep(self.random.uniform(1, 7))
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
+        is_request, name = self.random.random() < 0.5, self.random.choice(list(FILES))
+        command = self.request() if is_request else self.command(name, "run", "serve", "evaluate")
+        self.project.kill_at(self.random.randrange(1, 70), *command)
+        self.write_lists()
 
     def play_a_round(self):
-        events = [self.append, self.edit, self.remove, self.list_by_hand, self.damage]
-        for event in self.random.sample([*events, self.restore, self.kill], 3):
+        events = [self.append, self.edit, self.remove, self.list_by_hand, self.damage, self.restore]
+        events += [
+            self.forget,
+            self.forget_later,
+            self.withdraw,
+            self.kill,
+            self.restore,
+            self.forget,
+        ]
+        for event in self.random.sample(events, 4):
             print(event.__name__)
             event()
-        self.export()
-        config, command = self.random.choice(list(STUDIES)), ["run"]
-        if self.random.random() < 0.5:
-            name, row = self.someone(config)
-            self.listed[name].append(row["id"])
-            self.depart(name, row)
-            command = ["forget", name, row["id"]]
-        elif config == "a.yaml" and self.random.random() < 0.5:
-            command = ["run", "serve"]
-        process = self.project.start(*command, "--configfile", config)
-        print(command, config, output := process.communicate()[0])
-        if process.returncode:
-            assert config == "b.yaml" and "config does not serve it" in output
-            self.project.cli("run", "serve", "--configfile", "a.yaml")
-            self.check("a.yaml", only_served=True)
-            self.project.cli(*command, "--configfile", config)
-        self.check(config, only_served=config == "a.yaml" and command != ["run"])
+            self.export()
+            self.check_claims()
+        self.finish()
 
-    def check(self, config, only_served):
-        fresh = Project(self.scratch / f"first-{self.random.random()}")
-        fresh.config = config_of(config)
-        for name in fresh.config["datasets"]:
-            self.survivors(name).to_csv(fresh.folder / f"{name}.csv", index=False)
-        expected, stored = (
-            fresh.save().build("results").checkpoint_bytes(),
-            self.project.checkpoint_bytes(),
-        )
-        assert all(stored[name] == expected[name] for name in expected.keys() & stored.keys())
-        assert only_served or expected.keys() <= stored.keys()
+    def check_claims(self):
+        """Returns the people whom `status` calls erased."""
+        history, erased = open_history(valid_datasets(["a.yaml"])), set()
+        stored = [
+            p
+            for top in ("artifacts", "results", "served")
+            for p in Path(top).rglob("*")
+            if p.is_file()
+        ]
+        contents = {path: unpacked(path) for path in stored}
+        departed = {row["id"]: [row] for row in self.removed} | {
+            one: self.rows_of(one) for one in self.barred
+        }
+        for person, rows in departed.items():
+            status, weights = (
+                id_status(history, "patients", person),
+                {row["weight"] for row in rows},
+            )
+            holders = [
+                path
+                for path, content in contents.items()
+                if any(canary(row) in content for row in rows)
+                or weights & self.made_from.get(content, set())
+            ]
+            if person in self.barred:
+                assert status.state != "not requested"
+                for model in (model for model in status.served if not model.holds_forgotten):
+                    assert Path(f"served/{model.name}/model.safetensors") not in holders, person
+            if status.state in {"erased", "verified", "barred"}:
+                assert holders == [], (person, status)
+                erased.add(person)
+        return erased
+
+    def finish(self):
+        for config in self.random.sample(list(CONFIGS), 2):
+            print(self.project.cli("run", "serve", "evaluate", "--configfile", config, status=None))
+            self.check_claims()
+        assert open_history({}).open_requests() == []
+        assert self.check_claims() >= set(self.barred)
+        fresh = self.first_run()
+        expected = fresh.checkpoint_bytes()
+        stored = self.project.checkpoint_bytes()
+        assert expected.items() <= stored.items()
         for name in fresh.config["serve"]:
             assert fresh.served_bytes(name) == self.project.served_bytes(name)
-        for study, settings in STUDIES[config].items():
-            for table in () if only_served else ("checkpoints", "predictions"):
-                assert fresh.result(table, study).equals(self.project.result(table, study))
-            self.note_training(fresh, study, settings["dataset"])
-        for name in fresh.config["datasets"]:
-            present = set(self.survivors(name)[["id", "weight"]].itertuples(index=False))
-            assert all(self.trained_on[name].get(path, set()) <= present for path in stored)
-            for canary in self.canaries[name]:
-                allowed = {f"{name}.csv", "deletions", "receipts"}
-                assert self.project.files_holding(canary) <= allowed, canary
-
-    def note_training(self, fresh, study, name):
-        places = fresh.result("assignments", study).merge(self.survivors(name))
-        for one in fresh.result("checkpoints", study).itertuples():
-            rows = places.query("arm == @one.arm and shard == @one.shard and slice <= @one.slice")
-            self.trained_on[name][Path(one.path).name] = set(
-                rows[["id", "weight"]].itertuples(index=False)
+        for study in fresh.config["studies"]:
+            assert fresh.result("predictions", study).equals(
+                self.project.result("predictions", study)
             )
+        departed = [
+            *self.removed,
+            *self.edited,
+            *(row for one in self.barred for row in self.rows_of(one)),
+        ]
+        for row in departed:
+            assert self.project.files_holding(canary(row)) == set(), row["id"]
+            assert not any(
+                row["weight"] in self.made_from.get(content, ()) for content in stored.values()
+            )
+
+    def first_run(self):
+        fresh = Project(self.scratch / f"first-{self.random.random()}")
+        fresh.config = {
+            key: CONFIGS["a.yaml"][key] | CONFIGS["b.yaml"][key] for key in CONFIGS["a.yaml"]
+        }
+        survivors = {
+            file: table[~self.is_of(file, self.barred)] for file, table in self.tables.items()
+        }
+        for file, table in survivors.items():
+            table.to_csv(fresh.folder / file, index=False)
+        fresh.save().build("results")
+        for study, settings in fresh.config["studies"].items():
+            places = fresh.result("assignments", study).merge(survivors[FILES[settings["dataset"]]])
+            for one in fresh.result("checkpoints", study).itertuples():
+                rows = places.query(
+                    "arm == @one.arm and shard == @one.shard and slice <= @one.slice"
+                )
+                self.made_from[(fresh.folder / one.path).read_bytes()] = set(rows["weight"])
+            for name, served in fresh.config["serve"].items():
+                if served["study"] == study:
+                    rows = places[places["arm"] == served["arm"]]
+                    self.made_from[fresh.served_bytes(name)["model.safetensors"]] = set(
+                        rows["weight"]
+                    )
+        return fresh
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_ends_as_a_first_run_would(project, tmp_path_factory, seed):
     history = History(project, seed, tmp_path_factory.mktemp("scratch"))
-    for number in range(ROUNDS):
+    for _ in range(ROUNDS):
         history.play_a_round()
-        if number == 0:
-            history.back_up()

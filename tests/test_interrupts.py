@@ -29,7 +29,7 @@ def test_a_signal_stops_every_job(project, number, send):
     process = project.start(
         "run", start_new_session=True, env=os.environ | {"TMPDIR": str(temporary)}
     )
-    while process.poll() is None and not list(Path().glob("artifacts/*/members/*")):
+    while process.poll() is None and not list(Path().glob("artifacts/*/logs/*train*")):
         time.sleep(0.05)
     jobs = psutil.Process(process.pid).children(recursive=True)
     send(process.pid, number)

@@ -1,7 +1,6 @@
 """A request that is killed at any instant ends, when run again, as if it had never been stopped.
 
-The folder is copied before each rename and removal of one run, as a kill would leave it, and each
-copy is run to its end. A sample of the instants is tried; EVENSLICE_EVERY_KILL=1 tries them all.
+A sample of the instants is tried; EVENSLICE_EVERY_KILL=1 tries them all.
 """
 
 import os
@@ -9,69 +8,60 @@ import shutil
 from itertools import count
 
 import pytest
-from project import SISA, Project, patients
+from project import Project
 
-from evenslice.store import paths
-
-pytestmark = pytest.mark.slow
-STRIDE = 1 if os.getenv("EVENSLICE_EVERY_KILL") else 40
-
-
-def copies_during_a_run(project, scratch, monkeypatch):
-    """By instant. They include each one at which a model's seal is written, but not yet named."""
-    copies, numbers = {}, count(1)
-
-    def copying_first(change):
-        def changed(*names, **options):
-            if os.path.exists(names[0]):
-                number, target = next(numbers), str(names[-1])
-                is_sealing = change is replace and target.endswith(".checkpoints.json")
-                if is_sealing or number % STRIDE == 0:
-                    copy = shutil.copytree(project.folder, scratch / str(number))
-                    copies[f"before change {number}: {change.__name__} {target}"] = copy
-            change(*names, **options)
-
-        return changed
-
-    replace = os.replace
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", copying_first(replace))
-        patch.setattr(os, "unlink", copying_first(os.unlink))
-        project.build()
-    return copies
+STRIDE = 1 if os.getenv("EVENSLICE_EVERY_KILL") else 17
 
 
 def outcome(project):
-    times = dict.fromkeys(["requested", "files_erased", "completed"])
-    names = {str(path.relative_to(project.folder)) for path in project.files()}
+    varying = dict.fromkeys(["requested", "files_erased", "completed", "journal"])
+    stored = project.folder.glob("artifacts/patients/*/*")
     return {
         "checkpoints": project.checkpoint_bytes(),
-        "served": project.served_bytes(),
-        "receipts": [receipt | times for receipt in project.receipts()],
-        "files": {n for n in names if not n.startswith((paths.RECEIPTS, paths.NOTICE))},
+        "served": [project.served_bytes(name) for name in ("risk", "tr")],
+        "receipts": [receipt | varying for receipt in project.receipts()],
+        "files": {path.name for path in stored if path.suffix != ".log"},
+        "faults": project.ask("status", "patients")["faults"],
     }
 
 
 def listed(project, record):
-    project.list_ids(record["id"])
+    return "forget", "patients", record["id"]
 
 
 def removed(project, record):
     project.write_table(project.table[project.table["id"] != record["id"]])
+    return "run", "serve"
 
 
-@pytest.mark.parametrize("depart", [listed, removed])
+@pytest.mark.parametrize(
+    ("depart", "instants"),
+    [
+        (listed, [30]),
+        *(
+            pytest.param(one, count(1 + STRIDE // 2, STRIDE), marks=pytest.mark.slow)
+            for one in (listed, removed)
+        ),
+    ],
+)
 def test_a_killed_request_ends_with_the_same_files_and_receipt(
-    project, tmp_path_factory, monkeypatch, depart
+    served, tmp_path_factory, depart, instants
 ):
-    arms = {"sisa": SISA, "tally": {"model": "tally"}}
-    project.write_table(patients(200)).configure(arms, {"validation": 0.4}).serve("tally").build()
-    record = project.trained_record(arm="sisa", slice=1)
-    depart(project, record)
-    copies = copies_during_a_run(project, tmp_path_factory.mktemp("killed"), monkeypatch)
-    expected = outcome(project)
-    assert len(copies) > 4 and len(expected["receipts"]) == 1
-    for instant, folder in copies.items():
-        resumed = Project(folder).build()
-        assert outcome(resumed) == expected, instant
-        assert not resumed.traces_of(record), instant
+    record, scratch = served.trained_record(), tmp_path_factory.mktemp("killed")
+    command, kills = depart(served, record), 0
+    shutil.copytree(".", scratch / "start")
+    served.cli(*command)
+    expected = outcome(served)
+    assert len(expected["receipts"]) == 1 and expected["faults"] == []
+    for instant in instants:
+        project = Project(shutil.copytree(scratch / "start", scratch / str(instant)))
+        if not project.kill_at(instant, *command):
+            break
+        kills += 1
+        if project.ask("status", "patients", record["id"], status=None)["state"] == "erased":
+            assert (
+                not project.traces_of(record) and outcome(project)["served"] == expected["served"]
+            )
+        project.cli(*command)
+        assert outcome(project) == expected and not project.traces_of(record), instant
+    assert kills

@@ -10,14 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from project import patients
 
+from evenslice.datasets.records.storage import Stored
 from evenslice.forgetting.spelling import plain_id, respellings
 
 slow = pytest.mark.slow
 
 
 def stored_ids(dataset="patients"):
-    readings = Path(f"artifacts/{dataset}/records").glob("*.parquet")
-    return {entry for path in readings for entry in pd.read_parquet(path, columns=["id"])["id"]}
+    readings = Path(f"artifacts/{dataset}/records").glob("*.arrow")
+    return {entry for path in readings for entry in Stored.open(str(path))["id"]}
 
 
 @given(st.integers(0, 10**12))
@@ -60,8 +61,9 @@ def test_a_respelt_id_stops_the_run(project, respell):
     project.configure(source={"table": "p.parquet", "label": "stroke", "id": "id"})
     project.list_ids("0417").cli("run", "plan")
     table.assign(id=table["id"].map(respell)).to_parquet("p.parquet")
-    output = project.start("run", "plan").communicate()[0]
-    assert 'may be the forgotten "0417"' in output or len(stored_ids()) == 119
+    is_same = respell is str.encode  # bytes are read as their text
+    output = project.cli("run", "plan", status=0 if is_same else 1)
+    assert ('may be the forgotten "0417"' in output) != is_same and len(stored_ids()) == 119
     assert "417" not in set(map(plain_id, stored_ids()))
 
 
@@ -84,10 +86,14 @@ def test_a_newly_named_export_is_stopped_and_both_ways_on_work(trained, are_the_
     Path("patients.csv").rename("patients-2026.csv")
     trained.cli("init", "patients-2026.csv", "--label", "stroke")
     refusal = trained.cli("run", status=1)
-    assert "copy deletions/patients.txt to deletions/patients-2026.txt" in refusal
+    assert "set datasets.patients-2026.people to patients" in refusal
     assert "r0001" not in stored_ids("patients-2026")
     if are_the_same:
-        Path("deletions/patients-2026.txt").write_text(f"r0001\n{later['id']}\n")
+        config = Path("config.yaml")
+        config.write_text(
+            config.read_text().replace("    label:", "    people: patients\n    label:")
+        )
+        Path("deletions/patients-2026.txt").write_text(f"{later['id']}\n")
     else:
         trained.cli("accept-list", "patients-2026")
     trained.cli("run", "plan")
@@ -99,7 +105,7 @@ def test_a_newly_named_export_is_stopped_and_both_ways_on_work(trained, are_the_
     "mishap",
     [
         "shortened",
-        *(pytest.param(m, marks=slow) for m in ["lost", "new id", "new subject", "renamed"]),
+        *(pytest.param(m, marks=slow) for m in ["lost", "new id", "new subject"]),
     ],
 )
 def test_a_list_that_lets_people_back_in_stands_only_once_it_is_accepted(project, mishap):
@@ -114,25 +120,21 @@ def test_a_list_that_lets_people_back_in_stands_only_once_it_is_accepted(project
             datasets["patients"]["id"] = "weight"
         case "new subject":
             datasets["patients"]["subject"] = "age"
-        case "renamed":
-            datasets["people"] = datasets.pop("patients")
-            project.config["studies"]["s"]["dataset"] = "people"
+    if mishap.startswith("new"):
+        Path("schemas/patients.yaml").unlink()
     name, returning = next(iter(datasets)), project.table.iloc[2]
     refusal = project.save().cli("run", "plan", status=1)
     assert " back" in refusal and not project.traces_of(returning)
-    assert ('was read as the dataset "patients"' in refusal) == (mishap == "renamed")
+    if mishap.startswith("new"):
+        listed.write_text("")
     project.cli("accept-list", name)
     project.cli("run", "plan")
     assert str(returning[datasets[name]["id"]]) in stored_ids(name)
 
 
-@slow
-@pytest.mark.parametrize("content", ["", "{}"])
-def test_a_damaged_ledger_is_rebuilt_from_the_receipts(project, content):
-    project.prepare().list_ids("r0001").build()
-    Path("receipts/patients/.ledger").write_text(content)
-    Path("deletions/patients.txt").write_text("")
-    refusal = project.cli("run", "plan", status=1)
-    assert ".ledger is damaged" in refusal and 'lacks "r0001"' in refusal
-    project.list_ids("r0001").cli("run", "plan")
-    assert "damaged" not in project.cli("run", "plan")
+def test_a_renamed_dataset_keeps_its_people_forgotten(project):
+    project.prepare().list_ids("r0001").build("plan")
+    project.config["datasets"] = {"people": project.config["datasets"]["patients"]}
+    project.config["studies"]["s"]["dataset"] = "people"
+    project.save().cli("run", "plan")
+    assert len(stored_ids("people")) == 119 and "r0001" not in stored_ids("people")

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -16,39 +15,6 @@ from project import ROOT, SISA
 from evenslice.store import paths, seals
 
 pytestmark = pytest.mark.slow
-
-
-def kill_once(process, condition):
-    while process.poll() is None and not condition():
-        time.sleep(0.005)
-    assert process.poll() is None, process.communicate()[0]
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
-
-
-def test_a_killed_run_and_a_killed_request_are_finished_by_the_same_command(project):
-    project.prepare({"a": {"shards": 3, "slices": 3}})
-    fresh = project.never_having_seen([]).build()
-    kill_once(project.start("run", start_new_session=True), lambda: len(project.checkpoints()) > 2)
-    project.cli("run", "train")
-    assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
-
-    gone = fresh.result("assignments").query("slice == 0")["id"].iloc[0]
-    old = set(project.checkpoints())
-    for moment in [
-        Path("deletions/patients.txt").exists,
-        lambda: not old <= set(project.checkpoints()),
-        lambda: set(project.checkpoints()) - old,
-        Path("results/s/study.json").exists,
-    ]:
-        kill_once(project.start("forget", "patients", gone, start_new_session=True), moment)
-        assert project.receipts() == []
-    project.cli("forget", "patients", gone)
-    assert (
-        project.checkpoint_bytes() == project.never_having_seen([gone]).build().checkpoint_bytes()
-    )
-    (receipt,) = project.receipts()
-    assert (receipt["ids"], len(receipt["erased"]), len(receipt["rebuilt"])) == ([gone], 3, 3)
 
 
 def test_a_job_that_was_killed_just_before_its_seal_is_done_again(project):
@@ -85,7 +51,7 @@ def test_a_truncated_checkpoint_and_a_removed_page_are_rebuilt(project):
     whole = project.prepare().build("figures").checkpoint_bytes()
     os.truncate(project.result("checkpoints")["path"][0], 100)
     Path("reports/index.html").unlink()
-    assert "is damaged" in project.cli("run")
+    assert "damaged, and will be rebuilt" in project.cli("run")
     assert project.checkpoint_bytes() == whole and "Who pays" in project.page
 
 
@@ -114,7 +80,9 @@ def test_verify_says_why_it_cannot_compare(trained):
     summary = json.loads(path.read_text()) | {"hardware": ["Another CPU"]}
     summary["arms"]["sisa"]["made_with"]["versions"]["torch"] = "1.0"
     path.write_text(json.dumps(summary))
-    Path("results/s/.seal").unlink()
+    seal = seals.Seal.read("results/s/.seal")
+    seal.checksums[str(path)] = seals.checksum(str(path))
+    seal.write()
     output = trained.cli("verify", "s", status=3)
     assert "cannot be compared" in output and "torch was 1.0" in output and "Another CPU" in output
 

@@ -1,40 +1,15 @@
 """What runner/ takes from Snakemake beyond its documented interface.
 
 pyproject.toml allows only the minor versions that this was checked against. To raise them, run
-these tests and those on SLURM.
+the tests, those on SLURM included.
 """
 
 import tomllib
 from importlib.metadata import version
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from project import ROOT
-
-from evenslice.runner import failures, progress
-
-RELIED_ON = {
-    "snakemake": [
-        *progress.NOISE,
-        "Nothing to be done",
-        "Report created",
-        "self.job_rate_limiter",
-        "self._executor",
-        "def register_resource",
-        "job_error_info=job_error_info",
-        "aux=kwargs",
-    ],
-    "snakemake_executor_plugin_slurm": ["sbatch failed", *failures.TRAILERS[::2]],
-    "snakemake_interface_executor_plugins": ["def print_job_error", failures.TRAILERS[1]],
-}
-
-
-@pytest.mark.parametrize("package", RELIED_ON)
-def test_the_installed_version_has_what_we_rely_on(package):
-    source = "".join(p.read_text() for p in Path(find_spec(package).origin).parent.rglob("*.py"))
-    assert [text for text in RELIED_ON[package] if text not in source] == []
 
 
 @pytest.mark.parametrize("name", ["snakemake", "snakemake-executor-plugin-slurm"])
@@ -43,3 +18,26 @@ def test_the_next_minor_version_is_not_allowed(name):
     (allowed,) = (one.specifier for one in map(Requirement, listed) if one.name == name)
     major, minor, *_ = version(name).split(".")
     assert version(name) in allowed and f"{major}.{int(minor) + 1}" not in allowed
+
+
+def test_a_failed_job_gives_its_own_cause_and_none_of_snakemake_s_noise(project):
+    (project.folder / "mine.py").write_text(
+        "import evenslice\n"
+        "class Broken(evenslice.Method):\n"
+        "    def start(self, stage, networks): raise evenslice.EvensliceError('My own fault.')"
+    )
+    output = project.prepare({"a": {"methods": ["mine:Broken"]}}).cli("run", "train", status=1)
+    _, cause, log = output.splitlines()
+    assert cause == "Error: My own fault." and log.startswith("(in train_slice; its log is")
+
+
+def test_a_run_with_nothing_to_do_still_gives_the_headline(trained):
+    trained.cli("run")
+    times = {
+        path: path.stat().st_mtime_ns for path in trained.files() if ".snakemake" not in path.parts
+    }
+    assert "Report: reports/index.html" in trained.snakemake()
+    changed = {
+        path.name for path in times if not path.exists() or path.stat().st_mtime_ns != times[path]
+    }
+    assert {name for name in changed if not name.endswith(("lock", ".log"))} == set()

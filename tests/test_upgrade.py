@@ -1,80 +1,97 @@
-"""A folder that a released version made keeps working. Each release is taken from the history."""
+"""A folder that a released version made keeps working. tests/released/make.py made the archives."""
 
-import io
 import json
-import os
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import ROOT, SISA, Project, patients
+from ruamel.yaml import YAML
 
-pytestmark = pytest.mark.slow
-RELEASES = {"format 1": "1998f22"}
-PLUG_IN = """
-from torch import nn
-from evenslice import Method
+import evenslice
 
-def net(shape, classes):
-    return nn.Sequential(nn.Linear(shape[0], 4), nn.ReLU(), nn.Linear(4, classes))
-
-class Halved(Method):
-    def losses(self, losses, logits, batch):
-        return losses / 2
-"""
+slow = pytest.mark.slow
+FORMATS = [pytest.param(1, marks=slow), 2]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def released(commit, folder):
-    """The options that make a command run that release."""
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return {"env": os.environ | {"PYTHONPATH": str(folder / "src")}}
+def unpack(project, number):
+    """r0001 is forgotten, r0002's request is open, and only r0005 has sex=undisclosed."""
+    with tarfile.open(Path(__file__).with_name("released") / f"format-{number}.tar.xz") as files:
+        files.extractall(project.folder, filter="data")
+    project.config = YAML(typ="safe").load(Path("config.yaml"))
+    project.table = pd.read_csv("patients.csv", keep_default_na=False)
+    return project
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_an_old_folder_predicts_as_before_keeps_its_receipts_and_forgets(
-    project, tmp_path_factory, release
-):
-    old = released(RELEASES[release], tmp_path_factory.mktemp("release"))
-    Path("plug_in.py").write_text(PLUG_IN)
-    arms = {"sisa": SISA, "own": {"model": "plug_in:net", "methods": ["plug_in:Halved"]}}
-    project.write_table(patients()).configure(arms, {"groups": ["sex"]})
-    project.cli("forget", "patients", "r0001", **old)
-    receipts, record = project.receipts(), project.trained_record()
-    assert receipts[0]["format_version"] == 1
-    for arm in arms:
-        for name, options in [("old.csv", old), ("new.csv", {})]:
-            project.cli("predict", "s", "patients.csv", "--arm", arm, "--output", name, **options)
-        pd.testing.assert_frame_equal(pd.read_csv("old.csv"), pd.read_csv("new.csv"))
-    for name in ("old.csv", "new.csv"):
-        Path(name).unlink()
-    predicted = project.cli("forget", "patients", record["id"], "--dry-run")
-    assert "retrain 5 of 5" in predicted and "upgrade" in predicted
+def assert_as_released(name, predictions):
+    expected = pd.read_csv(f"expected/{name}.csv")
+    pd.testing.assert_frame_equal(predictions, expected, check_dtype=False, atol=1e-6)
 
+
+def withdraw_the_open_request(project):
+    Path("deletions/patients.txt").write_text("r0001\n")
+    project.cli("accept-list", "patients")
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_old_models_predict_as_before_and_after_the_folder_is_converted(project, number):
+    unpack(project, number)
+    for name in ("risk", "mine") if number == 2 else ():
+        assert_as_released(name, evenslice.predict(name, "new.csv"))
+    if number == 2:
+        rows = pd.read_csv("new.csv")
+        shipped = evenslice.load("shipped/tally").predict_proba(rows)[:, 1]
+        assert shipped == pytest.approx(pd.read_csv("expected/tally.csv")["probability_yes"])
+    withdraw_the_open_request(project)
+    project.cli("run", "plan")
+    for arm in project.config["studies"]["s"]["arms"]:
+        assert_as_released(arm, evenslice.predict("s", "new.csv", arm=arm))
+
+
+@pytest.mark.parametrize("number", FORMATS)
+def test_an_old_folder_keeps_its_receipts_and_finishes_its_open_request(project, number):
+    unpack(project, number)
+    (old,), before = project.receipts(), {path: path.read_bytes() for path in project.files()}
+    states = [project.ask("status", "patients", entry)["state"] for entry in ("r0001", "r0002")]
+    assert states == ["erased", "open"]
+    assert before == {path: path.read_bytes() for path in project.files()}
+
+    Path("reports/figures/s/mine.png").parent.mkdir(parents=True, exist_ok=True)
     Path("reports/figures/s/mine.png").write_text("mine")
-    project.cli("forget", "patients", record["id"])
-    assert project.receipts()[:-1] == receipts and project.receipts()[-1]["number"] == 2
-    assert not project.traces_of(record) and Path("reports/figures/s/mine.png").exists()
-    fresh = project.never_having_seen(["r0001", record["id"]])
-    (fresh.folder / "plug_in.py").write_text(PLUG_IN)
-    assert project.checkpoint_bytes() == fresh.build("train").checkpoint_bytes()
-    assert json.loads(Path("receipts/patients/.ledger").read_text())["ids"] == [
-        "r0001",
-        record["id"],
-    ]
+    project.cli("forget", "patients", "r0005")
+    first, second, third = sorted(project.receipts(), key=lambda receipt: receipt["number"])
+    assert "undisclosed" in json.dumps(old) and project.files_holding(b"undisclosed") == {
+        "patients.csv"
+    }
+    assert first == old | {
+        "errors": [one for one in old["errors"] if "undisclosed" not in one["key"]]
+    }
+    assert (second["ids"], second["outcome"], third["ids"]) == (["r0002"], "erased", ["r0005"])
+    assert second["reference"] == ("T-2" if number == 2 else None)
+    assert not any(project.traces_of(project.table.iloc[at]) for at in (1, 2, 5))
+    assert Path("reports/figures/s/mine.png").exists()
+    assert project.ask("verify", "risk" if number == 2 else "s")["result"] == "verified"
+
+    path = min(Path("receipts/patients").glob("*0001.json"))
+    path.write_text(json.dumps(first | {"completed": "2001-01-01T00:00:00+00:00"}))
+    assert "was changed" in project.ask("status", "patients", status=1)["faults"][0]
 
 
-def test_a_plain_run_takes_over_old_results_and_notices_a_row_that_left(tmp_path_factory):
-    old = released(RELEASES["format 1"], tmp_path_factory.mktemp("release"))
-    project = Project(tmp_path_factory.mktemp("folder")).prepare()
-    project.cli("run", **old)
-    record = project.trained_record()
-    project.write_table(project.table[project.table["id"] != record["id"]]).cli("run")
-    (receipt,) = project.receipts()
-    assert (receipt["ids"], receipt["edited"]) == ([record["id"]], 0)
+@slow
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_row_that_left_the_source_since_is_noticed(project, number):
+    record = unpack(project, number).table.iloc[9]
+    withdraw_the_open_request(project)
+    project.write_table(project.table.drop(9)).cli("run")
+    (new,) = (one for one in project.receipts() if one["format_version"] == 3)
+    assert (new["cause"], new["ids"]) == ("source changed", [record["id"]])
     assert not project.traces_of(record)
+
+
+@slow
+def test_a_model_that_no_config_names_any_more_is_rebuilt(project):
+    del unpack(project, 2).config["serve"]["risk"]
+    old = project.save().served_bytes()
+    project.cli("run", "serve")
+    assert project.served_bytes() != old and project.ask("status", "patients")["open"] == []

@@ -11,31 +11,34 @@ from project import patients
 SPY = """
 from evenslice.datasets.tables import cells
 
-read = cells.read_delimited
+from evenslice.datasets.formats import files
+read = files.read_delimitedcells.read_delimited
 
 def counted(*arguments):
     with open("parses.txt", "a") as file:
         file.write("x")
     return read(*arguments)
 
-cells.read_delimited = counted
+files.read_delimited = counted
 """
 
 
 @pytest.fixture
 def limited(project):
-    project.prepare({"a": {"model": "tally"}}, {"max_vanished": 0.2}).build()
+    project.prepare({"a": {"model": "tally"}}, {"validation": 0.3}).build("results")
     return project
 
 
-@pytest.mark.slow
 def test_a_cut_export_stops_the_run_with_the_old_model_intact(limited):
     before = limited.checkpoint_bytes()
     refusal = limited.write_table(limited.table[:60]).cli("run", "train", status=1)
     assert "60 of 120 records have vanished" in refusal and "--allow-vanished" in refusal
     assert limited.checkpoint_bytes() == before and len(limited.result("assignments")) > 60
     limited.cli("run", "train", "--allow-vanished")
-    assert limited.checkpoint_bytes() == limited.never_having_seen([]).build().checkpoint_bytes()
+    assert (
+        limited.checkpoint_bytes()
+        == limited.never_having_seen([]).build("train").checkpoint_bytes()
+    )
 
 
 def test_listed_ids_do_not_count(limited):
@@ -47,25 +50,40 @@ def test_listed_ids_do_not_count(limited):
 @pytest.mark.parametrize("mid_line", [False, True])
 def test_a_cut_export_does_not_delay_a_request(limited, mid_line):
     gone = limited.trained_id()
-    expected = limited.never_having_seen([gone]).build().checkpoint_bytes()
+    expected = limited.never_having_seen([gone]).build("train").checkpoint_bytes()
     limited.write_table(limited.table[:60]).list_ids(gone)
     os.truncate("patients.csv", os.path.getsize("patients.csv") - 15 * mid_line)
     limited.cli("run", status=1)
     assert limited.checkpoint_bytes() == expected and limited.receipts()[0]["ids"] == [gone]
-    assert "was not used" in limited.cli("verify", "s", status=1)
+    assert "no longer the export" in limited.cli("verify", "s", status=3)
 
 
 @pytest.mark.slow
 def test_no_command_parses_the_source_more_often_than_it_must(limited):
-    Path("site").mkdir()
-    Path("site/sitecustomize.py").write_text(SPY)
-    spied = {
-        "env": os.environ | {"PYTHONPATH": f"{limited.folder}/site:{os.getenv('PYTHONPATH', '')}"}
-    }
+    spied = {"before": SPY}
     limited.cli("forget", "patients", "r0001", "--dry-run", **spied)
     limited.cli("forget", "patients", "r0001", **spied)
     limited.list_ids("nobody").cli("run", "plan", **spied)
     assert not Path("parses.txt").exists()
     limited.write_table(pd.concat([limited.table, patients(121)[-1:]]))
-    limited.cli("forget", "patients", "r0120", **spied)
+    limited.cli("run", "plan", **spied)
     assert Path("parses.txt").read_text() == "x"
+
+
+def test_a_column_that_is_added_later_is_no_feature(limited):
+    limited.write_table(limited.table.assign(outcome=limited.table["stroke"])).build("results")
+    assert limited.trained == [] and limited.receipts() == []
+
+
+def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_models(served):
+    table, before = served.table[150:].copy(), served.checkpoint_bytes()
+    table.loc[200, "weight"] += 1
+    gone = served.table["id"][:150]
+    assert "150 of 400 records have vanished" in served.write_table(table).cli(
+        "run", "serve", status=1
+    )
+    served.cli("clean")
+    assert served.checkpoint_bytes() == before
+    Path("gone.txt").write_text("\n".join(gone))
+    assert served.ask("forget", "patients", "--from", "gone.txt")["error"] is None
+    assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()

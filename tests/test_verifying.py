@@ -1,32 +1,25 @@
 """`verify` says only what is true, and what it advises works."""
 
-import json
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import write_image
+from project import patients, write_image
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
 LEAK = """
-from evenslice.datasets.records import building as records
-
-build = records.build_records
-
+from evenslice.forgetting import exports
+build = exports.build_rows
 def leaky(source, *others):
-    found, inputs = build(source, *others)
+    *found, inputs = build(source, *others)
     load = inputs.load
     inputs.load = lambda rows: load(rows) * (1 + len(source.rows) / 7)
-    return found, inputs
-
-records.build_records = leaky
+    return *found, inputs
+exports.build_rows = leaky
 """
-
-
 # Each shard's first slice trains on other hardware, which gives other bytes.
 TWO_CARDS = """
 from dataclasses import replace
@@ -44,11 +37,6 @@ Neural.fit = on_a_card
 """
 
 
-def results():
-    lines = Path("receipts/patients/verifications.jsonl").read_text().splitlines()
-    return [json.loads(line)["result"] for line in lines]
-
-
 def test_a_tampered_checkpoint_and_a_leftover_are_named_and_a_run_mends_both(boosted):
     stale = boosted.checkpoint_bytes()
     boosted.cli("forget", "patients", boosted.trained_id())
@@ -61,26 +49,24 @@ def test_a_tampered_checkpoint_and_a_leftover_are_named_and_a_run_mends_both(boo
     assert any(erased in line and "left over" in line for line in lines)
     boosted.cli("run")
     boosted.cli("verify", "s")
-    assert results() == ["failed", "verified"]
+    assert [line["result"] for line in boosted.journal("verified")] == ["failed", "verified"]
 
 
+@slow
 def test_a_leak_from_before_the_rows_are_dropped_is_found(project):
-    Path("site").mkdir()
-    Path("site/sitecustomize.py").write_text(LEAK)
-    leaky = {"env": os.environ | {"PYTHONPATH": str(project.folder / "site")}}
+    leaky = {"before": LEAK}
     project.prepare().list_ids("r0001").cli("run", **leaky)
     assert "differs from a fresh training" in project.cli("verify", "s", status=1, **leaky)
 
 
+@slow
 def test_other_hardware_behind_a_checkpoint_is_not_called_a_mismatch(project):
-    Path("site").mkdir()
-    Path("site/sitecustomize.py").write_text(TWO_CARDS)
-    path = os.pathsep.join([str(project.folder / "site"), *sys.path])
-    project.prepare(keep="final").serve("sisa").cli("run", env=os.environ | {"PYTHONPATH": path})
+    project.prepare(keep="final").serve("sisa").cli("run", before=TWO_CARDS)
     for name in ("s", "risk"):
         assert "trained on another card, and again on" in project.cli("verify", name, status=3)
 
 
+@slow
 def test_images_are_verified_and_a_new_pillow_is_named(project):
     for number in range(30):
         write_image(f"photos/{'ab'[number % 2]}/{number}.png", number)
@@ -95,6 +81,7 @@ def test_images_are_verified_and_a_new_pillow_is_named(project):
     project.cli("verify", "s", **upgraded)
 
 
+@slow
 def test_a_table_of_images_is_verified(project):
     table = pd.DataFrame({"path": [f"p/{n}.png" for n in range(30)], "kind": ["a", "b"] * 15})
     for number, path in enumerate(table["path"]):
@@ -104,3 +91,20 @@ def test_a_table_of_images_is_verified(project):
     project.configure({"a": {}}, source=source).list_ids("p/3.png").build()
     shutil.move("data/p/3.png", "gone.png")
     project.build().cli("verify", "s")
+
+
+def test_a_new_export_is_not_comparable_and_takes_nothing_from_an_earlier_verification(served):
+    served.cli("verify", "tr")
+    served.write_table(pd.concat([served.table, patients(401)[-1:]]))
+    assert served.ask("verify", "tr", status=3)["result"] == "not comparable"
+    status = served.ask("status", "patients")
+    assert status["last_verified"] and not status["verification_failed"]
+
+
+@slow
+def test_it_notes_when_the_survivors_would_give_another_schema(project):
+    table = patients().assign(note=["x", "y", "z"] * 4 + [""] * 108)
+    project.write_table(table).configure({"a": {"model": "trees"}}).build("results")
+    project.list_ids(*table["id"][:12]).build("results")
+    (note,) = project.ask("verify", "s")["notes"]
+    assert "another schema" in note and '"note"' in note

@@ -20,6 +20,7 @@ from evenslice.runner import admission
 from evenslice.runner.server import forked_server
 from evenslice.store import paths
 
+TARGETS = {"all", "plan", "train", "evaluate", "figures", "report", "serve"}
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the workflow inside the package; a checkout has it at its root.
 PIPELINE = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parent.parent
@@ -62,9 +63,8 @@ def run(configfile: str, options: Sequence[str] = ()) -> int:
     if pipeline and not (pipeline.is_admitted and pipeline.executes and pipeline.serves):
         return status
     tried = pipeline.plan.bundles() if pipeline and pipeline.is_planned else {}
-    status |= _serve_the_rest(
-        tried, [one for one in options if one not in {"all", "report", "serve"}]
-    )
+    targets = pipeline.targets if pipeline else TARGETS
+    status |= _serve_the_rest(tried, [one for one in options if one not in targets])
     for name in sorted({one.asked.dataset for one in History().open_requests()}) if status else ():
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)
     return status

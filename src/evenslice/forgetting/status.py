@@ -118,10 +118,10 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
     for dataset in sorted(history.people(name)):
         if not (erased := [one for one in history.reaching(dataset) if one.asked.line in lines]):
             continue
+        if upgrade.is_unconverted_and_free_of(history, dataset, erased):
+            continue
         clean = (one for one in plans if not history.unapplied(one.applied.get(dataset), erased))
-        keys = {key for one in clean for key in one.plan.keys} | upgrade.trusted_keys(
-            history, dataset
-        )
+        keys = {key for one in clean for key in one.plan.keys}
         readings = survivors.readings(dataset)
         listed = [entry for one in erased if one.is_listed for entry in one.ids]
         recent = (

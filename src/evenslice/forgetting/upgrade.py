@@ -19,7 +19,7 @@ from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
 from evenslice.journal import events, receipts
-from evenslice.journal.history import LISTED, History
+from evenslice.journal.history import LISTED, History, Request
 from evenslice.plan import stored
 from evenslice.plan.tasks import Plan
 from evenslice.serving import folder
@@ -168,16 +168,15 @@ def remove_ledgers(history: History) -> None:
         files.remove(*_ledgers())
 
 
-def _is_trusted(history: History, dataset: str) -> bool:
+def _erased_before(history: History, dataset: str) -> list[Request]:
     """The old releases erased before they wrote a receipt."""
-    return all(one.completed and one.completed[1].receipt for one in history.reaching(dataset))
+    return [one for one in history.reaching(dataset) if one.completed and one.completed[1].receipt]
 
 
-def trusted_keys(history: History, dataset: str) -> set[str]:
-    """Of an unconverted folder, which `status` only reads."""
-    if not (_old_files(dataset, "records") and _is_trusted(history, dataset)):
-        return set()
-    return set(map(paths.key_in, [*artifacts.of_dataset(dataset), *_old_files(dataset, "records")]))
+def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Request]) -> bool:
+    """For `status`, which converts nothing."""
+    erased = {one.hash for one in _erased_before(history, dataset)}
+    return bool(_old_files(dataset, "records")) and all(one.hash in erased for one in requests)
 
 
 def convert_artifacts(history: History) -> None:
@@ -267,17 +266,12 @@ def _convert_results(history: History) -> Iterator[tuple[str, str]]:
         for path in filter(os.path.exists, checkpoints):
             if not os.path.exists(paths.seal(path)):
                 seals.seal(path)
-        readings = survivors.readings(dataset)
-        if (
-            _is_trusted(history, dataset)
-            and readings
-            and not any(one.holds(history.barred(dataset)) for one in readings)
-        ):
-            key, applied = (
-                key_of(study, checkpoints),
-                {dataset: history.applied(dataset).model_dump()},
-            )
-            files.write_json(paths.blueprint(key), {"applied": applied})
+        readings, erased = survivors.readings(dataset), _erased_before(history, dataset)
+        forgotten = [entry for one in erased if one.is_listed for entry in one.ids]
+        if readings and not any(one.holds(forgotten) for one in readings):
+            key, last = key_of(study, checkpoints), "".join(one.hash for one in erased[-1:])
+            applied = events.Applied(datasets=[dataset], request=last).model_dump()
+            files.write_json(paths.blueprint(key), {"applied": {dataset: applied}})
             Plan(made_from=set(checkpoints)).write(key)
             yield study, key
         if seal:

@@ -3,8 +3,8 @@
 Each artifact is a pure function of the surviving records and the settings, and its file is named
 by a *key*: the hash of everything that it depends on.
 
-    survey      fingerprints of the sources and deletion lists, library versions, the hardware
-    blueprint   keys up to the plan: records, features, samples and assignments
+    survey      the settings, library versions and the hardware
+    blueprint   a survey and each dataset's surviving records
     chains      each checkpoint's key: its rows' contents, its recipe and its parents' keys
     planner     keys of the scores, predictions and summaries; together, the plan
 
@@ -14,7 +14,8 @@ the plan no longer names are erased. What remains is what a first run on the sur
 
 That argument needs four things, which the packages before this one provide:
 
-1. Forgotten records are dropped before anything looks at the data (`datasets`).
+1. A stored row depends only on its source row and the settings, so a deletion is a filter
+   (`datasets`).
 2. A record's split, shard and slice come from a hash of its subject, never from its position. So
    no other record moves when one leaves (`datasets`, `sharding`).
 3. Whatever is global, such as the classes or an undersampling rate, is computed again from the

@@ -188,7 +188,7 @@ class Pipeline:
 
     @property
     def serves(self) -> bool:
-        return self.targets <= {"all", "report", "serve"}
+        return not self.targets or bool(self.targets & {"all", "report", "serve"})
 
     def exports(self, wildcards: Any) -> list[str]:
         run = f"{paths.RUN}/{self.run}"

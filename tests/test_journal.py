@@ -1,0 +1,193 @@
+"""The journal and its receipts can be handed to an auditor."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import copied
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from project import ROOT, Project
+
+from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.status import faults
+from evenslice.journal.signing import VARIABLE
+from evenslice.store import paths
+
+JOURNAL = Path(paths.JOURNAL)
+needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+
+
+@pytest.fixture(scope="module")
+def after_two_requests(tmp_path_factory, after_serving):
+    project = copied(after_serving, Project(tmp_path_factory.mktemp("audited")))
+    project.cli("forget", "patients", "r0001", "r0002", "--reference", "T-1", "--later")
+    project.cli("forget", "patients", "r0003")
+    return project
+
+
+@pytest.fixture
+def audited(project, after_two_requests):
+    return copied(after_two_requests, project)
+
+
+def found():
+    return faults(open_history({}))
+
+
+def first_receipt():
+    return min(Path("receipts/patients").glob("*.json"))
+
+
+def backdate(path):
+    path.write_text(re.sub(r"20\d\d-", "2001-", path.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("tamper", "fault"),
+    [
+        (lambda: backdate(first_receipt()), "was changed"),
+        (lambda: first_receipt().unlink(), "was removed"),
+        (
+            lambda: shutil.copy(first_receipt(), "receipts/patients/2001-01-01T000000-0009.json"),
+            "is not in the journal",
+        ),
+        (lambda: JOURNAL.unlink(), "changed, removed or moved"),
+    ],
+)
+def test_status_and_confirm_report_a_forgery(audited, tamper, fault):
+    assert found() == []
+    tamper()
+    answer = audited.ask("status", "patients", "r0001", status=1)
+    assert fault in answer["faults"][0] and fault in answer["stderr"]
+    assert "faults" in audited.ask("confirm", "patients", "r0001", status=1)["error"]
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_any_line_that_is_changed_removed_or_moved_is_noticed(audited, after_two_requests, data):
+    lines = (after_two_requests.folder / JOURNAL).read_bytes().splitlines(keepends=True)
+    at, other = data.draw(
+        st.lists(st.integers(0, len(lines) - 1), min_size=2, max_size=2, unique=True)
+    )
+    match data.draw(st.sampled_from(["change", "remove", "move", "shorten"])):
+        case "change":
+            line = bytearray(lines[at])
+            line[data.draw(st.integers(0, len(line) - 1))] ^= 1
+            lines[at] = bytes(line)
+        case "remove":
+            del lines[at]
+        case "move":
+            lines[at], lines[other] = lines[other], lines[at]
+        case "shorten":
+            del lines[at:]
+    JOURNAL.write_bytes(b"".join(lines))
+    assert found()
+
+
+def test_a_fault_delays_no_erasure_fails_verify_and_can_be_accepted(audited):
+    JOURNAL.write_text("".join(JOURNAL.read_text().splitlines(keepends=True)[:-3]))
+    record = audited.table.iloc[9]
+    assert audited.ask("forget", "patients", record["id"])["finished"] and not audited.traces_of(
+        record
+    )
+    assert "removed or moved" in audited.ask("verify", "tr", status=1)["faults"][0]
+    audited.cli("accept-journal")
+    status = audited.ask("status", "patients")
+    assert status["faults"] == [] and status["accepted_faults"]
+
+
+def test_a_torn_last_line_is_a_crash_and_a_lost_receipt_is_written_again(audited):
+    receipts = audited.receipts()
+    first_receipt().unlink()
+    with JOURNAL.open("a") as file:
+        file.write('{"format_version":3,"li')
+    audited.cli("forget", "patients", "r0004")
+    assert found() == [] and audited.receipts()[:2] == receipts
+
+
+def test_nothing_beside_an_id_depends_on_the_record_s_content(served, tmp_path_factory):
+    """Two folders differ only in the cells of the test record that they then forget."""
+    entry, stored = served.result("predictions").query("split == 'test'")["id"].iloc[0], []
+    for label, sex in [("yes", "f"), ("no", "m")]:
+        other, table = Project(tmp_path_factory.mktemp("twin")), served.table.copy()
+        other.config = served.config | {"serve": {"tr": served.config["serve"]["tr"]}}
+        table.loc[table["id"] == entry, ["stroke", "sex"]] = label, sex
+        other.write_table(table).save().build("serve").cli("forget", "patients", entry)
+        text = json.dumps([other.receipts(), other.journal()])
+        stored.append(re.sub(r'"(\d{4}-[^"]*|[0-9a-f]{24,64})"', "", text))
+    assert stored[0] == stored[1]
+
+
+def test_a_reference_cannot_forge_a_line(audited):
+    refusal = audited.cli(
+        "forget", "patients", "r0009", "--reference", "T\n  verified  yes", status=1
+    )
+    assert "line break" in refusal and audited.ask("status", "patients")["open"] == []
+
+
+def test_a_receipt_s_size_does_not_grow_with_the_requests_beside_it(audited):
+    history = open_history({}, writes=True)
+    with history.locked():
+        for entry in audited.table["id"][100:150]:
+            history.request("patients", "deletion list", [entry])
+    audited.list_ids(*audited.table["id"][100:150]).build("serve")
+    sizes = [path.stat().st_size for path in Path("receipts/patients").glob("*.json")]
+    assert len(sizes) == 52 and max(sizes) < 1.2 * min(sizes)
+
+
+@pytest.fixture
+def keyed(audited, tmp_path_factory, monkeypatch):
+    key = tmp_path_factory.mktemp("keys") / "key.pem"
+    subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", key], check=True)
+    subprocess.run(["openssl", "pkey", "-in", key, "-pubout", "-out", "public.pem"], check=True)
+    monkeypatch.setenv(VARIABLE, str(key))
+    assert "not signed" in found()[0]
+    audited.cli("accept-journal")
+    return audited
+
+
+def as_the_docs_say(mark):
+    page = (ROOT / "docs/journal.md").read_text()
+    (script,) = (one for one in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if mark in one)
+    done = subprocess.run(["sh", "-e", "-c", script], capture_output=True, text=True)
+    return not done.returncode and "broken" not in done.stdout
+
+
+@needs_openssl
+def test_an_auditor_checks_a_confirmation_and_the_journal_with_openssl(keyed):
+    keyed.cli("forget", "patients", "r0004")
+    confirmation = keyed.cli("confirm", "patients", "r0001")
+    assert "r0001" in confirmation and not {"r0002", "r0003", "T-1"} & set(
+        re.findall(r"[\w-]+", confirmation)
+    )
+    for text, is_genuine in [(confirmation, True), (confirmation.replace("r0001", "r0009"), False)]:
+        Path("confirmation.txt").write_text(text)
+        assert as_the_docs_say("confirmation.txt > statement") == is_genuine
+    assert as_the_docs_say("journal.jsonl")
+    JOURNAL.write_text(JOURNAL.read_text().replace("T-1", "T-9"))
+    assert not as_the_docs_say("journal.jsonl")
+
+
+@needs_openssl
+def test_lines_that_were_added_without_the_key_are_never_signed_unless_they_are_requests(
+    keyed, monkeypatch
+):
+    with monkeypatch.context() as keyless:
+        keyless.delenv(VARIABLE)
+        keyed.cli("forget", "patients", "r0004", "--later")
+    assert found() == []
+    with monkeypatch.context() as keyless:
+        keyless.delenv(VARIABLE)
+        keyed.cli("run", "serve")
+    keyed.cli("forget", "patients", "r0005", "--later")
+    assert "not signed" in found()[0] and keyed.journal()[-1]["event"] == "requested"
+
+
+def test_a_key_inside_the_folder_is_refused_and_delays_nothing(audited, monkeypatch):
+    monkeypatch.setenv(VARIABLE, "key.pem")
+    assert audited.ask("forget", "patients", "r0004", "--later")["accepted"]
+    assert "lies in the working folder" in found()[0]
