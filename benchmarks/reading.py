@@ -28,8 +28,8 @@ pyarrow.set_cpu_count(1)
 from evenslice.config.loading import load_settings
 from evenslice.datasets.records import storage
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.records.narrowing import narrow
-from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
 dataset = load_settings().datasets["patients"]
 started = time.process_time()
 {work}
@@ -41,8 +41,6 @@ WORK = {
     "reading": "records, inputs = build_records(read_source(dataset, 0, {}), dataset, 0)\n"
     'storage.write_inputs("all.parquet", records.index, records.description, inputs.load)\n'
     "fingerprint(dataset)",
-    "dropping 1,000": 'ids = [f"r{number:08d}" for number in range(0, 70_000, 70)]\n'
-    'assert narrow("all.parquet", "fewer.parquet", ids, dataset, {})',
 }
 
 

@@ -119,6 +119,7 @@ SAME = {
     "t.csv.xz": lzma.compress(TEXT.encode()),
     "t.zip": zipped("export/t.csv", "__MACOSX/export/._t.csv"),
     "fast.csv.bz2": bz2.compress(TEXT.encode(), 1),
+    "titled.csv": b"Stroke\n" + TEXT.encode(),
     "capitals.csv": "\n".join([HEADER.upper(), *ROWS]).encode(),
     "padded.csv": patients(60)
     .to_csv(index=False, quoting=csv.QUOTE_ALL)

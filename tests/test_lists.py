@@ -33,7 +33,7 @@ def written(text):
     return "ids.csv"
 
 
-@pytest.mark.parametrize("text", LISTS + TABLES)
+@pytest.mark.parametrize("text", [*LISTS, *TABLES, "Requests of May\nmember_id\n1011\n1012"])
 def test_a_request_is_read_as_it_was_exported(text):
     Path("ids.csv.gz").write_bytes(gzip.compress(text.encode()))
     assert (
@@ -53,6 +53,7 @@ def test_a_request_is_read_from_excel_and_parquet(header):
     ("text", "message"),
     [
         *((text, 'one table with the heading "member_id"') for text in UNNAMED),
+        ("member_id\n", "holds no ids"),
         ("member_id,ticket\n1011,T-1\n,T-2\n", 'line 3: "member_id" is empty'),
         ("member_id,ticket\n1011,T-1\n1012\n", "line 3: 1 fields"),
     ],
@@ -60,6 +61,13 @@ def test_a_request_is_read_from_excel_and_parquet(header):
 def test_a_request_that_is_unclear_gets_the_cause(text, message):
     with pytest.raises(EvensliceError, match=message):
         read_request(written(text), "member_id")
+
+
+def test_a_request_is_found_on_its_sheet():
+    with pd.ExcelWriter("ids.xlsx") as book:
+        pd.DataFrame({"Read me": ["From legal"]}).to_excel(book, sheet_name="a", index=False)
+        pd.DataFrame({"Member ID": IDS}).to_excel(book, sheet_name="b", index=False)
+    assert read_request("ids.xlsx", "member_id") == IDS
 
 
 def test_a_request_that_is_not_there_is_no_empty_request():

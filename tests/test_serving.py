@@ -62,6 +62,7 @@ def test_a_copy_of_the_folder_answers_as_scikit_learn_users_expect(serving, name
         8,
         1,
     )
+    assert model.score(ROWS, ROWS["stroke"].str.upper()) == model.score(ROWS, ROWS["stroke"]) > 0
     records = NEW.to_dict("records")
     for same in (records, NEW.to_dict("list"), NEW.astype(str), NEW[NEW.columns[::-1]]):
         assert np.array_equal(model.predict_proba(same), probabilities)

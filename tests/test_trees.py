@@ -48,6 +48,16 @@ def test_categories_and_missing_values_are_learnt_whichever_classes_are_present(
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_missing_number_counts_as_typical_where_training_had_none():
+    ages = np.random.default_rng(0).normal(50, 15, (500, 1))
+    arrays = fitted(ages, (ages[:, 0] < 30).astype(int), numbers=1)
+    missing, typical, zero = probabilities(arrays, np.array([[np.nan], [50], [0]]))[:, 1]
+    assert missing == pytest.approx(typical, abs=0.01) and zero > 0.9
+    assert arrays.pop("typical") not in ages
+    # Trees of an earlier release predict as they did.
+    assert probabilities(arrays, np.array([[np.nan]]))[0, 1] == zero
+
+
 @settings(max_examples=25)
 @given(
     labels=st.lists(st.integers(0, 2), min_size=1, max_size=9),

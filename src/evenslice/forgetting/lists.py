@@ -1,11 +1,10 @@
-"""Lists of ids: the deletion list, with one id a line, and requests as people export them."""
+"""Deletion lists: text files with one id a line."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.names import caseless, tidy
 from evenslice.datasets.images.listing import SUFFIXES
 from evenslice.errors import EvensliceError
@@ -17,57 +16,26 @@ _DELIMITER = re.compile(r"[,;\t|]")
 
 def read_ids(path: str | Path, column: str | None = None) -> list[str]:
     """The deletion list. A missing file is empty, and a line that names `column` is a heading."""
-    lines = _lines(path, Path(path).read_bytes()) if Path(path).exists() else []
-    if _is_table(lines, column):
+    lines = lines_of(path, Path(path).read_bytes()) if Path(path).exists() else []
+    if is_table(lines, column):
         raise EvensliceError(
             f"{path} looks like a table, but a deletion list has one id a line. Keep only the ids, "
             "or move the file away and give it to `evenslice forget --from`. If its lines really "
             'are ids, put each in "quotes".'
         )
-    return _without_heading(map(_unquoted, lines), column)
+    return without_heading(map(unquoted, lines), column)
 
 
 def read_request(path: str | Path, column: str | None) -> list[str]:
     """The ids in a list, or under the heading `column` in a table of any format."""
     # Only here, because the Snakefile reads the deletion list each time that it is parsed.
-    from evenslice.datasets.formats.files import is_text, read_grid
-    from evenslice.datasets.formats.spelling import spell_all
-    from evenslice.datasets.formats.text import read_utf8
-    from evenslice.datasets.problems import Misread
+    from evenslice.forgetting.exported_ids import exported_ids
 
-    path, heading = Path(path), column or "id"
-    if not path.is_file():
+    if not Path(path).is_file():
         raise EvensliceError(f"{path} is not a file. Paths are relative to the working folder.")
-    settings = Dataset(table=str(path), label=heading)
-    try:
-        if is_text(path):
-            lines = _lines(path, read_utf8(path, "utf-8"))
-            if all(line[-1] in ",;" for line in lines):  # a spreadsheet's empty columns
-                lines = [line.rstrip(",;") for line in lines]
-            if not _is_table(lines, heading):
-                return _without_heading(map(_unquoted, lines), heading)
-        else:
-            grid = read_grid(path, settings.model_copy(update={"header": False}), [heading])
-            columns = [spell_all(values).to_pylist() for values in grid.columns.values()]
-            if len(filled := list(filter(any, columns))) == 1:
-                return _without_heading(filled[0], heading)
-        # Spreadsheets have "Member ID" where a database has member_id.
-        grid = read_grid(path, settings, [heading, heading.replace("_", " ")])
-    except Misread as error:
-        raise EvensliceError(
-            f"{error.what} Save the ids as UTF-8 with one a line, or as one table with the "
-            f'heading "{heading}".'
-        ) from None
-    named = [name for name in grid.columns if _bare(name) == _bare(heading)]
-    if len(named) != 1:
-        raise EvensliceError(f'{path} needs exactly one column with the heading "{heading}".')
-    ids = list(map(tidy, spell_all(grid.columns[named[0]]).to_pylist()))
-    if "" in ids:
-        raise EvensliceError(
-            f'{grid.where} {grid.lines[ids.index("")]}: "{named[0]}" is empty. Fill it in, or '
-            "remove the row."
-        )
-    return tidy_ids(ids)
+    if not (ids := exported_ids(Path(path), column or "id")):
+        raise EvensliceError(f"{path} holds no ids. Export it again.")
+    return ids
 
 
 def tidy_ids(ids: Iterable[str]) -> list[str]:
@@ -85,7 +53,7 @@ def add_ids(path: str | Path, ids: list[str]) -> None:
     files.write_bytes(Path(path).resolve(), written + added.encode())
 
 
-def _lines(path: str | Path, content: bytes | bytearray) -> list[str]:
+def lines_of(path: str | Path, content: bytes | bytearray) -> list[str]:
     try:
         text = content.decode().replace("\N{BYTE ORDER MARK}", "")
         if "\0" in text:
@@ -97,7 +65,7 @@ def _lines(path: str | Path, content: bytes | bytearray) -> list[str]:
     return list(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
 
 
-def _is_table(lines: list[str], column: str | None) -> bool:
+def is_table(lines: list[str], column: str | None) -> bool:
     """Ids may hold delimiters too: in quotes, in an image's path, or as in "Smith, John"."""
     split = [
         line
@@ -105,7 +73,7 @@ def _is_table(lines: list[str], column: str | None) -> bool:
         if not _QUOTED.fullmatch(line) and Path(line).suffix.lower() not in SUFFIXES
     ]
     for line in split:
-        is_heading = column and _bare(column) in map(_bare, _DELIMITER.split(line))
+        is_heading = column and bare_name(column) in map(bare_name, _DELIMITER.split(line))
         if is_heading or "\t" in line or re.match(r'".*" *[,;|]', line):
             return True
     # Words above figures, in the same number of fields.
@@ -120,16 +88,16 @@ def _marks(line: str) -> str:
     return "".join(_DELIMITER.findall(line))
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     return re.sub(r'[\s_"-]', "", caseless(name))
 
 
-def _without_heading(cells: Iterable[str], column: str | None) -> list[str]:
-    ids, heading = tidy_ids(cells), _bare(column or "")
-    return [entry for entry in ids if not heading or _bare(entry) != heading]
+def without_heading(cells: Iterable[str], column: str | None) -> list[str]:
+    ids, heading = tidy_ids(cells), bare_name(column or "")
+    return [entry for entry in ids if not heading or bare_name(entry) != heading]
 
 
-def _unquoted(line: str) -> str:
+def unquoted(line: str) -> str:
     return quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(line)) else line
 
 

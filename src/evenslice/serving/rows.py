@@ -18,6 +18,7 @@ from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of
 from evenslice.datasets.unlabelled import FRAME, encode_table, needed_cells
 from evenslice.errors import EvensliceError, listing
 
+FEW_ROWS = 16
 ROWS = "The input"
 Rows = list[list[Any]]
 _COLUMNS = (list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
@@ -77,7 +78,7 @@ class RowEncoder:
                 "The model takes a DataFrame, a dict or a list of dicts, "
                 f"not {type(given).__name__}."
             )
-        if not isinstance(given, pd.DataFrame) or len(given) >= MANY_ROWS or any(given.index.names):
+        if not isinstance(given, pd.DataFrame) or len(given) > FEW_ROWS or any(given.index.names):
             return None
         # As a Python float, a float32 would gain digits that it was never written with.
         if any(map(_is_float32, set(given.dtypes.array))):

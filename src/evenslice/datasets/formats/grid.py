@@ -20,6 +20,10 @@ HEADER_WITHIN = 100
 Values: TypeAlias = pa.ChunkedArray | list[Any]
 
 
+class SheetValues(list[Any]):
+    """A spreadsheet's column, in which every number is a float."""
+
+
 @dataclass
 class Grid:
     columns: dict[str, Values]
@@ -31,13 +35,15 @@ class Grid:
 
 
 def filtered(values: Values, kept: np.ndarray) -> Values:
-    return list(compress(values, kept)) if isinstance(values, list) else values.filter(kept)
+    if isinstance(values, list):
+        return type(values)(compress(values, kept))
+    return values.filter(kept)
 
 
 def is_header(row: list[str], holds: Sequence[str]) -> bool:
     """A title may be the label's name, so a lone name counts only as the file's one column."""
     names = [name for name in map(caseless, row) if name]
-    is_wide = len(names) > 1 or len(row) == len(holds) == 1
+    is_wide = len(names) > 1 or len(row) == 1
     return is_wide and not set(names).isdisjoint(map(caseless, holds))
 
 

@@ -22,7 +22,7 @@ def without_padding(content: bytes | bytearray, delimiter: str) -> bytes | bytea
     """Arrow takes spaces before a quote for text, and each space of a run for a delimiter."""
     if delimiter == " ":
         return re.sub(_QUOTED + rb"|(?<![^\r\n]) +| +(?![^\r\n])|( ) +", rb"\1\2", content)
-    if b'"' not in content or b' "' not in content:
+    if content.find(b' "', 0, content.rfind(b'"') + 1) < 0:
         return content
     return re.sub(rb"(?<![^%b\r\n]) *" % re.escape(delimiter.encode()) + _QUOTED, rb"\1", content)
 
@@ -50,6 +50,7 @@ def find_start(
 ) -> tuple[int, str]:
     """The number of lines before the first row, and the delimiter."""
     usual = settings.delimiter or _usual_delimiter(top)
+    lone = None
     for start, line in enumerate(top):
         if not settings.header and line.strip():
             return start, usual
@@ -65,7 +66,13 @@ def find_start(
             marks = settings.delimiter or DELIMITERS.strip(" ") + usual
             rows = {mark: first_row(top[start:], mark)[0] for mark in marks}
             if fitting := [mark for mark, row in rows.items() if is_header(row, holds)]:
-                return start, max(fitting, key=lambda mark: (len(rows[mark]), mark == usual))
+                best = max(fitting, key=lambda mark: len(rows[mark]))
+                if len(rows[best]) > 1:
+                    return start, best
+                # A lone name is a title if a wider header follows.
+                lone = lone or (start, best)
+    if lone:
+        return lone
     raise no_header(path, [first_row([line], usual)[0] for line in top], holds)
 
 

@@ -100,7 +100,16 @@ class Column:
 
     @cached_property
     def missing(self) -> np.ndarray:
+        if self._all_numbers is not None and not self.notation.missing_numbers:
+            return np.zeros(len(self.texts), bool)
         return matches(self.texts, self.notation.missing_pattern)
+
+    @cached_property
+    def _all_numbers(self) -> np.ndarray | None:
+        """Most columns hold only plain numbers, and one conversion tells all about them."""
+        parsed = _cast(self.texts, pa.float64()) if self.notation.decimal == "." else None
+        numbers = np.nan if parsed is None else parsed.to_numpy() + 0.0  # -0.0 + 0.0 is 0.0
+        return np.asarray(numbers) if np.isfinite(numbers).all() else None
 
     @cached_property
     def present(self) -> pa.ChunkedArray:
@@ -109,6 +118,8 @@ class Column:
     @cached_property
     def plain_numbers(self) -> np.ndarray:
         """Those of `numbers` that Arrow can parse, which it does many times more quickly."""
+        if self._all_numbers is not None and not self.missing.any():
+            return self._all_numbers
         numbers, mark, plain = (
             np.full(len(self.texts), np.nan),
             self.notation.decimal,

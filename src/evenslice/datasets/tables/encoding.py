@@ -59,7 +59,7 @@ class ColumnEncoder:
         remembered = lru_cache(maxsize=4_096, typed=True)(self._one)
         if self.kind != "number":
             return remembered
-        codes = set(map(self.notation.number, self.notation.missing))
+        codes = self.notation.missing_numbers
 
         def number(cell: Any) -> float:
             # A number's text would be parsed back to the same number.

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.datasets.formats.frames import frame_grid
-from evenslice.datasets.formats.grid import Values
+from evenslice.datasets.formats.grid import SheetValues, Values
 from evenslice.datasets.formats.spelling import TEXT, spell_all
 from evenslice.datasets.tables.notation import Notation
 
@@ -40,8 +40,10 @@ class FormerNotation(Notation):
         return str(self.spell_all(values)[0].as_py())
 
     def spell_all(self, values: Values) -> pa.ChunkedArray:
+        if isinstance(values, SheetValues):
+            return pa.chunked_array([list(map(self._spell_in_sheet, values))], TEXT)
         if isinstance(values, list):
-            return pa.chunked_array([list(map(self._spell_object, values))], TEXT)
+            return pa.chunked_array(pd.Series(values, dtype=object).astype("str").fillna(""))
         kind = values.type
         if isinstance(kind, pa.BaseExtensionType) and not isinstance(kind, pa.UuidType):
             return self.spell_all(values.cast(kind.storage_type))
@@ -56,12 +58,10 @@ class FormerNotation(Notation):
             return pc.replace_substring(pc.replace_substring(texts, "nan", ""), ".", self.decimal)
         return texts
 
-    def _spell_object(self, value: Any) -> str:
-        if pd.isna(value) is True:
-            return ""
+    def _spell_in_sheet(self, value: Any) -> str:
         if isinstance(value, float):
             text = str(int(value)) if value.is_integer() else str(value)
             return text.replace(".", self.decimal)
         if type(value) is datetime and value.time() == time():
             return str(value.date())
-        return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        return str(value)

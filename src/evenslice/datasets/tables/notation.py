@@ -81,6 +81,11 @@ class Notation:
                 words.append(re.escape(key) + r"([T ]00:00:00(\.0+)?)?")
         return f"(?i:{'|'.join(words)})"
 
+    @cached_property
+    def missing_numbers(self) -> set[float]:
+        """Such as -999."""
+        return {number for number in map(self.number, self.missing) if not math.isnan(number)}
+
     def is_missing(self, text: str) -> bool:
         return bool(re.fullmatch(self.missing_pattern, text))
 
