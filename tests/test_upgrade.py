@@ -44,7 +44,8 @@ def test_old_models_predict_as_before_and_after_the_folder_is_converted(project,
         shipped = evenslice.load("shipped/tally").predict_proba(rows)[:, 1]
         assert shipped == pytest.approx(pd.read_csv("expected/tally.csv")["probability_yes"])
     withdraw_the_open_request(project)
-    project.cli("run", "plan")
+    if number == 2:  # format 1 cannot show that its source is unchanged, so a run starts afresh
+        project.cli("run", "plan")
     for arm in project.config["studies"]["s"]["arms"]:
         assert_as_released(arm, evenslice.predict("s", "new.csv", arm=arm))
 

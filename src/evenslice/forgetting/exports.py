@@ -59,7 +59,7 @@ def read_export(
     if fingerprint(dataset) != expected:
         raise EvensliceError(f"{dataset.source} changed while it was read. Run again.")
     seals.seal(path)
-    asked = [entry for one in history.reaching(name) if not one.erased for entry in one.ids]
+    asked = [entry for one in history.reaching(name) if not one.completed for entry in one.ids]
     if present := sorted(set(subjects[subjects.isin(asked)])) if asked else []:
         history.record(Found(dataset=name, ids=present))
     return path, inputs.remarks

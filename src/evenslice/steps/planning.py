@@ -70,6 +70,7 @@ def _take_export(
             "Error",
             outcome.refusal + " This export is held back, and the last good one is used." * goes_on,
         )
+        files.write_json(paths.export(name), {})  # the refusal may quote a cell
         exports.hold(history, name, intent.fingerprints[name])
     return survey
 
