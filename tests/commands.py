@@ -28,6 +28,7 @@ LIBRARIES += [
     "evenslice.reporting.figures",
     "evenslice.reporting.page",
 ]
+LIBRARIES += ["evenslice.cli", "smart_open", "yte", "snakemake.report", "pyarrow.pandas_compat"]
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(LIBRARIES)
 

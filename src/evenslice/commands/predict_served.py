@@ -50,7 +50,7 @@ def predict_served(
         update={k: v for k, v in reading.items() if v}
     )
     ids, batches = read_unlabelled(
-        source, settings, model._description, model._manifest["seen_values"]
+        source, settings, model._description, model._manifest.seen_values
     )
     predicted, probabilities = map(np.concatenate, zip(*map(model._outcomes, batches), strict=True))
     predictions = as_predictions(probabilities, model.classes_.tolist())

@@ -165,7 +165,7 @@ class Builder:
             weights = self.survey.weights[weights_name(model)]["path"]
             parts[bundle.BACKBONE] = portable_weights(weights)
             setup = self.survey.backbone_versions(model)["features"]
-            backbone = bundle.BackboneManifest(name=str(model.pretrained), setup=setup)
+            backbone = bundle.BackboneManifest(name=str(model.pretrained), setup=Setup(**setup))
         methods = [
             name for name, _ in checkpoints.recipe_in(parts[f"{bundle.SHARD}0000"])["methods"]
         ]
@@ -178,7 +178,7 @@ class Builder:
             records={k: v for k, v in self.records.description.items() if k != "notes"},
             seen_values=seen_values(self.records),
             learner=self.spec["learner"],
-            setup={**self.spec["setup"]},
+            setup=Setup(**self.spec["setup"]),
             aggregation=self.spec["aggregation"],
             backbone=backbone,
             own_code=code.sources_of(*own),

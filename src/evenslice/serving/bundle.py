@@ -5,12 +5,16 @@ a frozen backbone's weights if there are any.
 """
 
 import hashlib
-from typing import Any, TypedDict, cast
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
+from evenslice.config.base import Given
+from evenslice.datasets.tables.seen import Seen
 from evenslice.learners.checkpoints import ENTRY, description_in, recipe_in
+from evenslice.learners.interface import Setup
 from evenslice.store import files
 from evenslice.store.code import is_reference
 from evenslice.store.keys import canonical
@@ -22,21 +26,22 @@ PACKAGES = ["numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors"]
 SHARD, BACKBONE = "shard/", "backbone"
 
 
-class BackboneManifest(TypedDict):
+class BackboneManifest(BaseModel):
     name: str
-    setup: dict[str, Any]
+    setup: Setup
 
 
-class Manifest(TypedDict):
+class Manifest(BaseModel):
     """Nothing here may depend on the model's history, on paths or on a single record."""
 
     dataset: str
-    # How the dataset writes numbers, dates and missing values, and what its inputs are.
-    notation: dict[str, Any]
+    # The dataset's settings that say how it writes numbers, dates and missing values.
+    notation: Given
+    # A `Description`, without its notes.
     records: dict[str, Any]
-    seen_values: dict[str, dict[str, Any]]
+    seen_values: Seen
     learner: str
-    setup: dict[str, Any]
+    setup: Setup
     aggregation: str
     backbone: BackboneManifest | None
     # The source of the user's own code, by file name.
@@ -51,15 +56,14 @@ class Manifest(TypedDict):
 
 def pack(manifest: Manifest, parts: dict[str, bytes]) -> bytes:
     arrays = {name: np.frombuffer(content, np.uint8) for name, content in parts.items()}
-    return safetensors.numpy.save(arrays, {ENTRY: canonical(files.versioned({**manifest}))})
+    return safetensors.numpy.save(
+        arrays, {ENTRY: canonical(files.versioned(manifest.model_dump()))}
+    )
 
 
 def manifest_of(content: bytes, name: str) -> Manifest:
     with files.reading(name):
-        manifest = description_in(content, name)
-        if "calibration" not in manifest:
-            raise ValueError
-        return cast(Manifest, manifest)
+        return Manifest(**description_in(content, name))
 
 
 def parts_of(content: bytes, name: str) -> dict[str, bytes]:
@@ -71,7 +75,7 @@ def parts_of(content: bytes, name: str) -> dict[str, bytes]:
 
 def references_in(manifest: Manifest, parts: dict[str, bytes]) -> list[str]:
     """Each `module:name` that the model is made with."""
-    names = [manifest["aggregation"]]
+    names = [manifest.aggregation]
     for recipe in (recipe_in(parts[name]) for name in parts if name.startswith(SHARD)):
         names += [recipe.get("architecture", {}).get("name", "")]
         names += [name for name, _ in recipe["methods"]]
@@ -84,4 +88,4 @@ def version_of(content: bytes) -> str:
 
 def requirements_of(manifest: Manifest) -> bytes:
     heading = f"{REQUIREMENTS_MARK}, besides `pip install --no-deps` of evenslice."
-    return "".join(f"{line}\n" for line in [heading, *manifest["requirements"]]).encode()
+    return "".join(f"{line}\n" for line in [heading, *manifest.requirements]).encode()

@@ -64,7 +64,7 @@ def in_service(name: str) -> InService | None:
     if facts and facts.version == version:
         return InService(name, facts.dataset, version, facts)
     with suppress(files.DamagedFile):
-        return InService(name, bundle.manifest_of(content, name)["dataset"], version, None)
+        return InService(name, bundle.manifest_of(content, name).dataset, version, None)
     return InService(name, facts.dataset, version, None) if facts else None
 
 

@@ -37,7 +37,7 @@ def load_in_working_folder(folder: str | Path, trust_code: bool = False) -> "Ser
 
 def _without_code(content: bytes, path: Path) -> "ServedModel":
     # Even unnamed, a carried file would run in place of a library of the same name.
-    if carried := bundle.manifest_of(content, str(path))["own_code"]:
+    if carried := bundle.manifest_of(content, str(path)).own_code:
         raise code.UntrustedCode(*carried)
     with code.allowing_only([]):
         return ServedModel(content, path)
@@ -47,7 +47,7 @@ def _with_local_code(content: bytes, path: Path) -> "ServedModel":
     manifest = bundle.manifest_of(content, str(path))
     with files.reading(path):
         references = bundle.references_in(manifest, bundle.parts_of(content, str(path)))
-    if not code.is_in_working_folder(references, manifest["own_code"]):
+    if not code.is_in_working_folder(references, manifest.own_code):
         return _without_code(content, path)
     with code.allowing_only(references):
         return ServedModel(content, path)
@@ -87,16 +87,16 @@ class ServedModel:
         """This runs any code that the model carries, as unpickling may. `load` is the safe way."""
         self._content, self._path = content, path
         manifest = self._manifest = bundle.manifest_of(content, str(path))
-        description = self._description = cast(Description, manifest["records"])
-        self._settings = Dataset.model_construct(**manifest["notation"])
-        self.version, self.threshold_ = bundle.version_of(content), manifest["threshold"]
+        description = self._description = cast(Description, manifest.records)
+        self._settings = Dataset.model_construct(**manifest.notation)
+        self.version, self.threshold_ = bundle.version_of(content), manifest.threshold
         self.classes_ = np.array(description["classes"], object)
         self.feature_names_in_ = np.array(sorted(description["types"]), object)
         self.n_features_in_ = len(self.feature_names_in_)
-        self._calibration = Calibration(*map(np.array, manifest["calibration"]))
+        self._calibration = Calibration(*map(np.array, manifest.calibration))
         self._encode: Callable[[Any], np.ndarray]
         if description["layout"]["kind"] == "table":
-            self._encode = RowEncoder(self._settings, description, manifest["seen_values"])
+            self._encode = RowEncoder(self._settings, description, manifest.seen_values)
         else:
             self._encode = partial(
                 encode_pictures, settings=self._settings, description=description
@@ -106,20 +106,20 @@ class ServedModel:
     def _open_parts(self) -> None:
         manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
         self._extract: Callable[[np.ndarray], np.ndarray] | None = None
-        if backbone := manifest["backbone"]:
+        if backbone := manifest.backbone:
             from evenslice.learners.backbone import feature_extractor, weights_file
 
             shape, setup = (
                 self._description["layout"]["shape"],
-                Setup.on_this_cpu(backbone["setup"]),
+                Setup.on_this_cpu(vars(backbone.setup)),
             )
             with weights_file(parts[bundle.BACKBONE]) as weights:
-                self._extract = feature_extractor(backbone["name"], shape, weights, setup)[0]
-        learner, setup = learner_named(manifest["learner"]), Setup.on_this_cpu(manifest["setup"])
-        with code.unpacked(manifest["own_code"]):
+                self._extract = feature_extractor(backbone.name, shape, weights, setup)[0]
+        learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
+        with code.unpacked(manifest.own_code):
             shards = sorted(name for name in parts if name.startswith(bundle.SHARD))
             self._shards = [learner.open(parts[name], setup) for name in shards]
-            self._rule = rule_named(manifest["aggregation"])
+            self._rule = rule_named(manifest.aggregation)
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """Calibrated probabilities, as (records, classes) in the order of `classes_`."""
@@ -163,7 +163,7 @@ class ServedModel:
         scores = self._scores(inputs)
         probabilities = self._calibration.apply(scores)
         return decide(
-            scores, probabilities, self._manifest["positive"], self.threshold_
+            scores, probabilities, self._manifest.positive, self.threshold_
         ), probabilities
 
     def __reduce__(self) -> tuple[type, tuple[bytes, Path]]:
