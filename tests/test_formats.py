@@ -150,6 +150,7 @@ REFUSED = {
         lambda: "\n".join([HEADER, ROWS[0], ',"'.join(ROWS[1].rsplit(",", 1)), *ROWS[2:]]).encode(),
     ),
     "line 4: a quoted field is not closed": ("t.csv", TEXT.replace("r0002", '"r0002').encode),
+    "line 3: 1000008 fields": ("t.csv", TEXT.replace("r0001", "," * 1_000_000).encode),
     "cut short": ("t.csv.gz", lambda: SAME["t.csv.gz"][:-30]),
     "line 2: it holds a NUL": ("t.csv", TEXT.replace("r0000", "r\0").encode),
     "Set encoding": ("t.csv", lambda: TEXT.encode("utf-16-le")),
@@ -160,6 +161,10 @@ REFUSED = {
     ),
     "line 1: the limit for a header": ("t.csv", lambda: b"x" * MOST_HEADER_LENGTH + TEXT.encode()),
 }
+
+
+def test_a_cell_of_megabytes_is_read():
+    assert len(read_text(TEXT.replace("north", "n" * 3_000_000, 1)).index) == 60
 
 
 def test_an_empty_file_without_a_header_is_refused():
@@ -280,6 +285,7 @@ def test_parquet_columns_of_any_type_can_be_ignored():
 
 def test_a_long_read_reports_its_progress(monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_LENGTH", 10_000)
+    monkeypatch.setattr(text_files, "REPORTED_EVERY", 10_000)
     reports = []
     with progress.reported_to(lambda *report: reports.append(report)):
         read_text(patients(1_000).to_csv(index=False))

@@ -95,6 +95,11 @@ def test_ids_may_hold_delimiters(ids):
     assert read_ids(path) == read_request(path, "id") == ids
 
 
+def test_adding_an_id_never_makes_a_list_look_like_a_table():
+    add_ids(written("Smith, John"), ["Doe, Jane 2"])
+    assert read_ids("ids.csv") == ["Smith, John", "Doe, Jane 2"]
+
+
 def test_any_id_can_be_added_and_what_the_user_wrote_stays():
     own, odd = '\ufeffmember_id\r\n"1011"\r\n\r\n1012', ["1,2", "3,4", "5,6", '"q"', "a\tb", "7;8"]
     add_ids(written(own), ["1011", *odd])

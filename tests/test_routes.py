@@ -183,6 +183,15 @@ def test_a_column_of_lists_is_left_out_and_cannot_be_a_feature():
             Reading(path, **asked)
 
 
+def test_the_bins_and_periods_of_pandas_mean_what_their_text_does():
+    table = patients(60)
+    table["age"] = pd.cut(table["age"], [0, 50, 99])
+    table["seen"] = pd.to_datetime(table["seen"]).dt.to_period("D")
+    trained = Reading.of(table)
+    for rows in (table, table[:2], table.to_dict("records")):
+        assert (trained.encode(rows) == trained.values[: len(rows)]).all()
+
+
 def test_a_named_index_is_a_column():
     table = patients(60).assign(id=range(1_001, 1_061)).set_index("id")
     table.to_parquet("t.parquet")

@@ -145,9 +145,9 @@ def test_init_gives_each_column_its_role(project, capsys):
 
 
 def test_a_file_without_a_header_is_predicted_with_or_without_its_label(project):
-    table = patients()[["stroke", "age", "ward"]]
+    table = patients()[["stroke", "age", "ward", "id"]]
     table.to_csv("full.data", sep=" ", header=False, index=False)
-    table[["age", "ward"]].to_csv("new.data", sep=" ", header=False, index=False)
+    table[["age", "ward", "id"]].to_csv("new.data", sep=" ", header=False, index=False)
     trained = Reading("full.data", label="column_1", id=None, header=False)
     full, new = (trained.encode_file(name) for name in ("full.data", "new.data"))
     assert (full == new).all() and new[:, 0].tolist() == table["age"].tolist()

@@ -37,6 +37,8 @@ class StoredNotation(TypedDict):
     thousands: str | None
     units: dict[str, str]
     date_formats: dict[str, str]
+    # For a table without a header: the number of its columns. Otherwise 0.
+    width: int
 
 
 class Encoding(TypedDict):

@@ -37,12 +37,11 @@ def read_unlabelled(
     Warns of values unlike those `seen`.
     """
     if description["layout"]["kind"] == "table":
-        is_former = description.get("encoding") != ENCODING
-        cells = _cells(source, settings, list(description["types"]), is_former)
+        cells = _cells(source, settings, list(description["types"]), description)
         batches = encode_table(_name(source), cells, settings, description, seen or {})
         return _ids(cells, settings) or list(map(str, range(len(cells)))), batches
     if not isinstance(source, Path) or source.suffix.lower() in TABLE_SUFFIXES:
-        cells = _cells(source, settings, [settings.path_column])
+        cells = _cells(source, settings, [settings.path_column], description)
         named = cells[settings.path_column].series().tolist()
         paths = [resolve_path(_name(source), cell, settings.image_folder) for cell in named]
         ids = _ids(cells, settings) or named
@@ -93,16 +92,21 @@ def _ids(cells: Cells, settings: Dataset) -> list[str]:
     return cells[name].series().tolist() if (name := cells.names.find(settings.id)) else []
 
 
-def _cells(source: Path | Any, settings: Dataset, needed: list[str], raw: bool = False) -> Cells:
+def _cells(
+    source: Path | Any, settings: Dataset, needed: list[str], description: Encoding
+) -> Cells:
     name = _name(source)
     if not isinstance(source, Path):
         return needed_cells(name, frame_grid(name, source), settings, needed)
     try:
-        grid = read_grid(source, settings, needed, raw_times=raw)
+        grid = read_grid(
+            source, settings, needed, raw_times=description.get("encoding") != ENCODING
+        )
     except Misread as error:
         raise EvensliceError(error.when_predicting) from None
     if not settings.header:
-        names = _names_by_position(name, len(grid.columns), settings, needed)
+        width = notation["width"] if (notation := description.get("notation")) else 0
+        names = _names_by_position(name, len(grid.columns), settings, [*needed, f"column_{width}"])
         grid = Grid(dict(zip(names, grid.columns.values(), strict=True)), grid.where, grid.lines)
     return needed_cells(name, grid, settings, needed)
 
@@ -133,4 +137,4 @@ def _names_by_position(name: str, found: int, settings: Dataset, needed: list[st
             f"file's {width}, or all of them but the label."
         )
     names = [f"column_{number}" for number in range(1, width + 1)]
-    return names if found == width else [one for one in names if one != settings.label]
+    return names if found == width else [one for one in names if one != str(settings.label).lower()]

@@ -78,7 +78,11 @@ def is_table(lines: list[str], column: str | None) -> bool:
             return True
     # Words above figures, in the same number of fields.
     has_figures = [any(map(str.isdigit, line)) for line in lines[:2]]
-    if has_figures == [False, True] and lines[0] in split and _marks(lines[0]) == _marks(lines[1]):
+    if (
+        has_figures == [False, True]
+        and lines[:2] == split[:2]
+        and _marks(lines[0]) == _marks(lines[1])
+    ):
         return True
     shapes = Counter(_marks(line) for line in split if re.search(r"[,;](?! \D)", line))
     return max(shapes.values(), default=0) > max(1, len(lines) / 2)

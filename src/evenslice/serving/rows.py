@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import Names, column_names
 from evenslice.datasets.source import Encoding
 from evenslice.datasets.tables.encoding import encoders_of
+from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of_empty_rows
 from evenslice.datasets.unlabelled import FRAME, encode_table, needed_cells
 from evenslice.errors import EvensliceError, listing
@@ -29,9 +31,10 @@ class RowEncoder:
 
     def __init__(self, settings: Dataset, description: Encoding, seen: Seen) -> None:
         self.settings, self.description, self.seen = settings, description, seen
-        self._encoders = encoders_of(description, settings)
-        self._checks = [ColumnCheck(encoder, seen) for encoder in self._encoders]
-        self.columns = [encoder.name for encoder in self._encoders]
+        encoders = encoders_of(description, settings)
+        self._functions = [encoder.one for encoder in encoders]
+        self._checks = [ColumnCheck(encoder, seen) for encoder in encoders]
+        self.columns = [encoder.name for encoder in encoders]
         self._positions = lru_cache(maxsize=64)(self._positions_in)
 
     def __call__(self, given: Any) -> np.ndarray:
@@ -49,16 +52,22 @@ class RowEncoder:
         return np.concatenate(list(batches))
 
     def _by_cell(self, rows: Rows) -> np.ndarray:
-        values = [[e.one(cell) for e, cell in zip(self._encoders, r, strict=True)] for r in rows]
+        values = [list(map(call, self._functions, row)) for row in rows]
         inputs = np.array(values, np.float64).reshape(len(rows), len(self.columns))
-        for position, check in enumerate(self._checks):
-            if len(rows) >= MANY_ROWS or not all(check.is_usual(row[position]) for row in values):
-                spell = check.encoder.notation.spell
-                check.warn(ROWS, inputs[:, position], lambda r: spell(rows[r][position]))  # noqa: B023
+        is_usual = (all(map(ColumnCheck.is_usual, self._checks, row)) for row in values)
+        if len(rows) >= MANY_ROWS or not all(is_usual):
+            self._warn(rows, inputs)
         empty = [all(map(ColumnCheck.is_missing, self._checks, row)) for row in values]
         if any(empty):
             warn_of_empty_rows(ROWS, np.array(empty))
         return inputs
+
+    def _warn(self, rows: Rows, inputs: np.ndarray) -> None:
+        for check, cells, values in zip(
+            self._checks, zip(*rows, strict=True), inputs.T, strict=True
+        ):
+            if len(rows) >= MANY_ROWS or not all(map(check.is_usual, values.tolist())):
+                check.warn(ROWS, values, partial(_text_at, check.encoder.notation, cells))
 
     def _as_rows(self, given: Any) -> Rows | None:
         """The cells of the features. None for a frame that is better taken by column."""
@@ -66,9 +75,9 @@ class RowEncoder:
             return [self._picked(tuple(given.index), list(given.array))]
         if isinstance(given, Mapping):
             cells = self._picked(tuple(given), list(given.values()))
-            if not any(isinstance(cell, _COLUMNS) for cell in cells):
+            if not any(map(_is_column, cells)):
                 return [cells]
-            if not all(isinstance(c, _COLUMNS) and len(c) == len(cells[0]) for c in cells):
+            if not all(_is_column(c) and len(c) == len(cells[0]) for c in cells):
                 raise EvensliceError("Give each column of a dict one value, or equally many.")
             return list(map(list, zip(*(getattr(c, "array", c) for c in cells), strict=True)))
         if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
@@ -78,6 +87,8 @@ class RowEncoder:
                 "The model takes a DataFrame, a dict or a list of dicts, "
                 f"not {type(given).__name__}."
             )
+        if not len(given):
+            return []
         if not isinstance(given, pd.DataFrame) or len(given) > FEW_ROWS or any(given.index.names):
             return None
         # As a Python float, a float32 would gain digits that it was never written with.
@@ -98,6 +109,14 @@ class RowEncoder:
                 "Add it; its value may be None."
             )
         return [header.index(str(find(name))) for name in self.columns]
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, _COLUMNS) and getattr(value, "ndim", 1) > 0
+
+
+def _text_at(notation: Notation, cells: Sequence[Any], row: int) -> str:
+    return notation.spell(cells[row])
 
 
 def _is_float32(dtype: Any) -> bool:

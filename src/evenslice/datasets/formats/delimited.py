@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def _parse(
     path: Path, content: bytes | bytearray, offset: int, delimiter: str, names: list[str], top: int
 ) -> tuple[pa.Table, list[int]]:
     """The rows as text, and the positions of the empty ones that have too few or many fields."""
-    skipped, ragged = [], []
+    skipped: list[int] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.replace(delimiter, "").strip():
@@ -67,37 +69,41 @@ def _parse(
         skipped.append(row.number - 1)
         return "skip"
 
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[offset:] or b"\n"),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=MOST_LINE_LENGTH
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=judge,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        whole_line = ragged and rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(_start(ragged[0].text))
-        found = re.compile(whole_line or _UNCLOSED).search(content, offset)
-        line = line_at(content, found.start() if found else offset)
-        if not ragged or _UNCLOSED.match(_start(ragged[0].text)):
-            raise _badly_quoted(path, line) from None
-        raise EvensliceError(
-            f"{path}, line {line}: {ragged[0].actual_columns} fields, but line {top} has "
-            f"{len(names)}. Mend or remove it; quote a field that holds the delimiter."
-        ) from None
-    return table, skipped
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+    )
+    parsing.invalid_row_handler = judge
+    as_text = pyarrow.csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+    )
+    # Small blocks are twice as quick, but a row must fit in one.
+    for size in (1 << 20, 4 * MOST_LINE_LENGTH):
+        reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size)
+        with suppress(pa.ArrowInvalid):
+            body = pa.BufferReader(pa.py_buffer(content)[offset:] or b"\n")
+            return pyarrow.csv.read_csv(body, reading, parsing, as_text), skipped
+        if ragged:
+            raise _ragged(path, content, offset, ragged[0], top)
+        skipped.clear()
+    unclosed = _UNCLOSED.search(content, offset)
+    raise _badly_quoted(path, line_at(content, unclosed.start() if unclosed else offset))
 
 
-def _start(row: str) -> bytes:
-    return row.encode().splitlines()[0]
+def _ragged(
+    path: Path, content: bytes | bytearray, offset: int, row: pyarrow.csv.InvalidRow, top: int
+) -> EvensliceError:
+    text = row.text.encode().splitlines()[0]
+    # Arrow counts rows, which are not lines where a cell has several.
+    lines = (
+        line.start() for line in _LINE.finditer(content, offset) if line[0].rstrip(b"\r\n") == text
+    )
+    line = line_at(content, next(lines, offset))
+    if _UNCLOSED.match(text):
+        return _badly_quoted(path, line)
+    return EvensliceError(
+        f"{path}, line {line}: {row.actual_columns} fields, but line {top} has "
+        f"{row.expected_columns}. Mend or remove it; quote a field that holds the delimiter."
+    )
 
 
 def _has_line_break(column: pa.ChunkedArray) -> bool:

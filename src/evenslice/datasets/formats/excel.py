@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats import grid, xlsx
-from evenslice.datasets.formats.grid import Grid, SheetValues
+from evenslice.datasets.formats.grid import Grid, SheetValues, Values
 from evenslice.datasets.formats.names import column_names
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.problems import Misread
@@ -52,7 +52,9 @@ def read_excel(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
         ) from None
     header = _texts(rows[0]) if settings.header else [""] * len(rows[0])
     names = column_names(path, header)
-    columns = {name: SheetValues(row[index] for row in rows) for index, name in enumerate(names)}
+    columns: dict[str, Values] = {
+        name: SheetValues(row[index] for row in rows) for index, name in enumerate(names)
+    }
     lines = sheet.start + 1 + np.arange(len(rows))
     # The header is the first of the rows, and goes as any repeat of it does.
     for values, heading in zip(columns.values(), header, strict=True):

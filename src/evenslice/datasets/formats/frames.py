@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from evenslice.datasets.formats.grid import Grid, Values
 from evenslice.datasets.formats.names import column_names
+from evenslice.errors import EvensliceError
 
 _VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def is_frame(given: Any) -> bool:
-    return hasattr(given, "__arrow_c_stream__") and not isinstance(given, pd.Series)
+    return hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
 
 
 def frame_grid(source: str, frame: Any) -> Grid:
@@ -24,7 +25,12 @@ def frame_grid(source: str, frame: Any) -> Grid:
         frame = frame.reset_index(named) if named else frame
         header, columns = list(frame), [_values(cells) for _, cells in frame.items()]
     else:
-        frame = _with_range_index(pa.table(frame))
+        try:
+            frame = _with_range_index(pa.table(frame))
+        except pa.ArrowException as error:
+            raise EvensliceError(
+                f"{source} has a column of a type that Arrow lacks ({error}). Cast it to another."
+            ) from None
         header, columns = frame.column_names, list(map(_decoded, frame.columns))
     by_name = dict(zip(column_names(source, list(map(str, header))), columns, strict=True))
     by_name.pop("__index_level_0__", None)

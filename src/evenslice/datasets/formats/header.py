@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from evenslice.config.base import MOST_HEADER_LENGTH
+from evenslice.config.base import MOST_COLUMNS, MOST_HEADER_LENGTH
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import is_header, no_header
 from evenslice.datasets.formats.names import caseless
@@ -31,6 +31,9 @@ def first_row(lines: Sequence[bytes], delimiter: str) -> tuple[list[str], int]:
     """Its fields, and how many of the lines it takes."""
     for count in range(1, len(lines) + 1):
         text = without_padding(b"".join(lines[:count]), delimiter) + b"\n"
+        # Arrow would spend kilobytes on each field of a row that is refused anyway.
+        if re.sub(_QUOTED, b"", text).count(delimiter.encode()) > MOST_COLUMNS:
+            return text.decode().replace('"', "").split(delimiter), count
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
@@ -73,7 +76,8 @@ def find_start(
                 lone = lone or (start, best)
     if lone:
         return lone
-    raise no_header(path, [first_row([line], usual)[0] for line in top], holds)
+    widest = sorted(top, key=lambda line: -line.count(usual.encode()))[:20]
+    raise no_header(path, [first_row([line], usual)[0] for line in widest], holds)
 
 
 def _usual_delimiter(top: list[bytes]) -> str:

@@ -48,6 +48,8 @@ def spell(value: Any, decimal: str = ".") -> str:
         with suppress(UnicodeError):
             return value.decode()
         return value.hex()
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return spell(value[()], decimal)
     if isinstance(value, list | tuple | set | dict | np.ndarray):
         raise NotOneValue
     return str(value)
@@ -79,6 +81,8 @@ def spell_all(values: Values, decimal: str = ".") -> pa.ChunkedArray:
         moments[days < _FIRST], moments[days > _LAST] = _FIRST, _LAST
         texts = pa.chunked_array([moments]).cast(TEXT).fill_null("")
         return pc.replace_substring_regex(texts, r"( 00:00:00)?\.000000$", "")
+    if isinstance(kind, pa.ExtensionType):  # such as the periods and intervals of pandas
+        return spell_all(list(values.to_pandas()), decimal)
     return spell_all(values.to_pylist(), decimal)
 
 

@@ -15,7 +15,8 @@ from evenslice.datasets import progress
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing
 
-BLOCK_LENGTH = 4 << 20
+BLOCK_LENGTH = 1 << 16
+REPORTED_EVERY = 4 << 20
 
 
 def read_utf8(path: Path, encoding: str) -> bytearray:
@@ -34,7 +35,8 @@ def read_utf8(path: Path, encoding: str) -> bytearray:
                         f"{path}, line {line_at(content, len(content) - 1)}: the limit for a line "
                         f"is {MOST_LINE_LENGTH:,} characters. Check that the file is a table."
                     )
-                progress.report(f"Reading {path.name}", file.tell() / path.stat().st_size)
+                if len(content) // REPORTED_EVERY > start // REPORTED_EVERY:
+                    progress.report(f"Reading {path.name}", file.tell() / path.stat().st_size)
     except UnicodeError:
         usual = (
             'Excel on Windows saves CSV as cp1252, and "Unicode text" as utf-16. If it is an '
@@ -52,6 +54,7 @@ def read_utf8(path: Path, encoding: str) -> bytearray:
             f"{path} is damaged, cut short, or not packed as its name says ({why}). "
             "Copy it again, or unpack it."
         ) from None
+    progress.report(f"Reading {path.name}", 1)
     return content
 
 

@@ -39,7 +39,7 @@ def doubts_on_label(column: Column) -> Iterator[str]:
     if len(labels) > 20 and matches(labels, LIKE_A_NUMBER).all():
         numbers = np.unique(column.plain_numbers[~column.missing])
         # Classes are numbered with few gaps.
-        if not np.ptp(numbers) < 2 * len(numbers) or (numbers != np.trunc(numbers)).any():
+        if not np.ptp(numbers) < 2 * len(numbers) or column.has_fractions:
             yield (
                 f'The label "{column.name}" has {len(labels):,} different numbers, and each is '
                 "taken for a class. If they are amounts, bin them into a few classes."
@@ -55,10 +55,9 @@ def spelt_alike(values: Iterable[str]) -> list[str]:
 
 
 def _may_be_codes(column: Column) -> bool:
-    numbers = column.numbers[~np.isnan(column.numbers)]
-    if not len(numbers) or column.notation.unit or (numbers != np.trunc(numbers)).any():
+    if column.notation.unit or column.has_fractions:
         return False
-    values = np.unique(numbers)
+    values = np.unique(column.numbers[~column.missing])
     if np.abs(values).max() > EXACT_UP_TO or (_CODE_NAME.search(column.name) and len(values) > 2):
         return True
     # A few long numbers of one length, far apart and not round, as shops or postcodes have.

@@ -26,6 +26,8 @@ SAMPLED = 1_000
 
 
 def guess_unit(column: Column) -> str | None:
+    if column.all_numbers is not None:
+        return None
     texts = column.present[:SAMPLED]
     signs = Counter(pc.struct_field(pc.extract_regex(texts, _SIGN), 0).drop_null().to_pylist())
     for sign, count in signs.most_common(1):

@@ -31,7 +31,7 @@ def why_useless(column: Column, kind: str | None, has_header: bool) -> str | Non
     """Why a model could only memorise people by it, if that is so."""
     name, rows = column.name, len(column)
     is_named = is_named_like_an_id(name) or is_named_like_a_person(name)
-    if kind == "number" and not is_named and _is_measurement(column):
+    if kind == "number" and not is_named and (column.notation.unit or column.has_fractions):
         return None
     values = pc.unique(column.present)
     distinct, filled = len(values), int(column.spread(~column.missing).sum())
@@ -46,11 +46,6 @@ def why_useless(column: Column, kind: str | None, has_header: bool) -> str | Non
     if pc.mean(pc.count_substring(values, " ")).as_py() > 3 and distinct > max(20, filled / 10):
         return FREE_TEXT
     return NEAR_UNIQUE if distinct > max(20, filled / 2) else None
-
-
-def _is_measurement(column: Column) -> bool:
-    numbers = column.numbers[~column.missing]
-    return bool(column.notation.unit) or bool((numbers != np.trunc(numbers)).any())
 
 
 def _counts_up(column: Column) -> bool:

@@ -30,8 +30,8 @@ def infer_type(column: Column) -> ColumnType | None:
         return None
     if column.notation.unit:
         return "number"
-    if not np.isnan(numbers := column.plain_numbers[~column.missing]).any():
-        return "category" if _are_codes(column, numbers) else "number"
+    if (column.missing | ~np.isnan(column.plain_numbers)).all():
+        return "number" if column.has_fractions or not _are_codes(column) else "category"
     values = pc.unique(column.present)
     dates = matches(values, LIKE_A_DATE)
     if column.notation.date_format and not np.isnan(column.notation.date(values[0].as_py())):
@@ -58,11 +58,12 @@ def _padded(column: Column) -> Texts:
     return zeros.filter(matches(zeros, r"0\d+"))
 
 
-def _are_codes(column: Column, numbers: np.ndarray) -> bool:
+def _are_codes(column: Column) -> bool:
     """Whole numbers with leading zeros, or with more digits than a float holds."""
-    if (numbers != np.trunc(numbers)).any():
-        return False
-    is_long = np.abs(numbers).min() > EXACT_UP_TO and matches(column.present, r"\d{16,40}").all()
+    is_long = (
+        np.nanmin(np.abs(column.numbers)) > EXACT_UP_TO
+        and matches(column.present, r"\d{16,40}").all()
+    )
     return bool(is_long or len(_padded(column)))
 
 

@@ -100,16 +100,23 @@ class Column:
 
     @cached_property
     def missing(self) -> np.ndarray:
-        if self._all_numbers is not None and not self.notation.missing_numbers:
-            return np.zeros(len(self.texts), bool)
+        if self.all_numbers is not None:
+            return np.zeros(len(self.all_numbers), bool)
         return matches(self.texts, self.notation.missing_pattern)
 
     @cached_property
-    def _all_numbers(self) -> np.ndarray | None:
-        """Most columns hold only plain numbers, and one conversion tells all about them."""
-        parsed = _cast(self.texts, pa.float64()) if self.notation.decimal == "." else None
-        numbers = np.nan if parsed is None else parsed.to_numpy() + 0.0  # -0.0 + 0.0 is 0.0
-        return np.asarray(numbers) if np.isfinite(numbers).all() else None
+    def all_numbers(self) -> np.ndarray | None:
+        """The numbers, if every value is a plain one. Most columns then never need their texts."""
+        (values, *others), mark = self.parts, self.notation.decimal
+        if others or isinstance(values, list) or values.null_count:
+            return None
+        is_text = values.type in (pa.string(), TEXT) and mark == "."
+        is_number = values.type == pa.float64() or pa.types.is_integer(values.type)
+        if not (is_text or is_number) or (parsed := _cast(values, pa.float64())) is None:
+            return None
+        numbers = parsed.to_numpy() + 0.0  # -0.0 + 0.0 is 0.0
+        is_listed = np.isin(numbers, list(self.notation.missing_numbers)).any()
+        return numbers if np.isfinite(numbers).all() and not is_listed else None
 
     @cached_property
     def present(self) -> pa.ChunkedArray:
@@ -118,8 +125,8 @@ class Column:
     @cached_property
     def plain_numbers(self) -> np.ndarray:
         """Those of `numbers` that Arrow can parse, which it does many times more quickly."""
-        if self._all_numbers is not None and not self.missing.any():
-            return self._all_numbers
+        if self.all_numbers is not None:
+            return self.all_numbers
         numbers, mark, plain = (
             np.full(len(self.texts), np.nan),
             self.notation.decimal,
@@ -136,6 +143,10 @@ class Column:
     def numbers(self) -> np.ndarray:
         """NaN where a cell is missing, or is no number."""
         return self._completed(self.plain_numbers, self.notation.number)
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return any((part > np.floor(part)).any() for part in (self.numbers[:100], self.numbers))
 
     @cached_property
     def dates(self) -> np.ndarray:

@@ -117,7 +117,10 @@ class ColumnEncoder:
     def _way_to_read(self, text: str) -> str:
         form, unit = self.notation.date_format, self.notation.unit
         if self.kind == "date" and re.search(r"\d", text):
-            way = 'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y".'
+            way = (
+                'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y", or list it '
+                "under missing if it means no date."
+            )
             return f'It does not fit "{form}". {way}' if form else way
         if re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*", text.replace(unit or "", "")):
             return (

@@ -50,7 +50,7 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
             " ".join([f"{settings.source} has no column to learn from.", *reasons])
         )
     lengths = {n: length for n in types if (length := schema.columns[n].code_length)}
-    notation = _notation(schema, list(types))
+    notation = _notation(schema, list(types), settings.header)
     description = {"types": types, "code_lengths": lengths, "notation": notation}
     encoded = encode(cells, encoders_of(description | {"encoding": ENCODING}), surviving)
     numbers = sum(kind != "category" for kind in types.values())
@@ -71,13 +71,14 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
     )
 
 
-def _notation(schema: Schema, names: list[str]) -> StoredNotation:
+def _notation(schema: Schema, names: list[str], has_header: bool = True) -> StoredNotation:
     return StoredNotation(
         missing=schema.missing,
         decimal=schema.decimal,
         thousands=schema.thousands,
         units={name: unit for name in names if (unit := schema.columns[name].unit)},
         date_formats={name: form for name in names if (form := schema.columns[name].date_format)},
+        width=0 if has_header else len(schema.columns),
     )
 
 

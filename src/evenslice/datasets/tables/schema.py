@@ -5,6 +5,7 @@ It holds no cell. The config overrides it, and only the user changes it.
 
 import io
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -118,7 +119,7 @@ def stored_schema(name: str, dataset: Dataset) -> Schema | None:
     path = schema_path(name)
     if not dataset.table or not path.exists():
         return None
-    schema = _load(path)
+    schema = _load(path, path.read_bytes())
     _check_owner(path, schema, dataset)
     schema = schema.moved_to(dataset).overridden(dataset)
     for column, entry in schema.columns.items():
@@ -139,12 +140,13 @@ def save_schema(name: str, schema: Schema) -> None:
     files.write_bytes(schema_path(name), (_HEADING + text.getvalue()).encode())
 
 
-def _load(path: Path) -> Schema:
+@lru_cache(maxsize=16)
+def _load(path: Path, content: bytes) -> Schema:
     from ruamel.yaml import YAML, YAMLError
 
     way = "Correct it, or delete the file to have it inferred again."
     try:
-        schema = YAML(typ="safe").load(path.read_bytes())
+        schema = YAML(typ="safe").load(content)
         if isinstance(schema, dict) and schema.get("format_version", 0) > FORMAT_VERSION:
             raise EvensliceError(f"{path} was written by a newer evenslice. Upgrade to open it.")
         return Schema.model_validate(schema)

@@ -83,6 +83,7 @@ class ColumnCheck:
         # An early model stored no values, so for it only missing cells can be warned of.
         usual = seen.get(encoder.name, {"values": [], "other": 1.0, "missing": 0.0})
         self.encoder, self.other, self.missing = encoder, usual["other"], usual["missing"]
+        self.missing_value = encoder.missing_value
         self.known = np.array(usual["values"], np.uint64)
         self.low, self.high = usual.get("range", (-math.inf, math.inf))
         self.has_missing = usual.get("has_missing", usual["missing"] > 0)
@@ -91,10 +92,10 @@ class ColumnCheck:
         self.categories = set(usual["values"]) if is_closed else None
 
     def is_missing(self, value: float) -> bool:
-        return value != value or value == self.encoder.missing_value
+        return value != value or value == self.missing_value
 
     def is_usual(self, value: float) -> bool:
-        if self.is_missing(value):
+        if value != value or value == self.missing_value:
             return bool(self.has_missing)
         if self.categories is not None:
             return value in self.categories
