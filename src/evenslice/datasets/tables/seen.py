@@ -123,17 +123,18 @@ class ColumnCheck:
         if findings:
             what = f'{source}: column "{self.encoder.name}" {", and ".join(findings)}.'
             # What UTF-8 turns into when it is read as cp1252 or latin-1.
-            is_garbled = re.search("[\xc2-\xdf][^\x00-\x7f]", what)
-            warn(what + " If the file is UTF-8, give predict --encoding utf-8." * bool(is_garbled))
+            if re.search("[\xc2-\xdf][^\x00-\x7f]", what):
+                what += " If the file is UTF-8, give predict --encoding utf-8."
+            _warn(what)
 
 
 def warn_of_empty_rows(source: str, empty: np.ndarray) -> None:
     if empty.any():
-        warn(f"{source}: every feature is missing in {_rows(empty)}.")
+        _warn(f"{source}: every feature is missing in {_rows(empty)}.")
 
 
-def warn(message: str) -> None:
-    warnings.warn(f"{message} The predictions may be poor.", DataWarning, stacklevel=2)
+def _warn(message: str) -> None:
+    warnings.warn(f"{message} The predictions may be poor.", DataWarning, stacklevel=3)
 
 
 def _rows(mask: np.ndarray) -> str:
