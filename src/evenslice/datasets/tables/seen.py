@@ -83,6 +83,7 @@ class ColumnCheck:
         # An early model stored no values, so for it only missing cells can be warned of.
         usual = seen.get(encoder.name, {"values": [], "other": 1.0, "missing": 0.0})
         self.encoder, self.other, self.missing = encoder, usual["other"], usual["missing"]
+        self.missing_value = encoder.missing_value
         self.known = np.array(usual["values"], np.uint64)
         self.low, self.high = usual.get("range", (-math.inf, math.inf))
         self.has_missing = usual.get("has_missing", usual["missing"] > 0)
@@ -91,10 +92,10 @@ class ColumnCheck:
         self.categories = set(usual["values"]) if is_closed else None
 
     def is_missing(self, value: float) -> bool:
-        return value != value or value == self.encoder.missing_value
+        return value != value or value == self.missing_value
 
     def is_usual(self, value: float) -> bool:
-        if self.is_missing(value):
+        if value != value or value == self.missing_value:
             return bool(self.has_missing)
         if self.categories is not None:
             return value in self.categories
@@ -122,17 +123,18 @@ class ColumnCheck:
         if findings:
             what = f'{source}: column "{self.encoder.name}" {", and ".join(findings)}.'
             # What UTF-8 turns into when it is read as cp1252 or latin-1.
-            is_garbled = re.search("[\xc2-\xdf][^\x00-\x7f]", what)
-            warn(what + " If the file is UTF-8, give predict --encoding utf-8." * bool(is_garbled))
+            if re.search("[\xc2-\xdf][^\x00-\x7f]", what):
+                what += " If the file is UTF-8, give predict --encoding utf-8."
+            _warn(what)
 
 
 def warn_of_empty_rows(source: str, empty: np.ndarray) -> None:
     if empty.any():
-        warn(f"{source}: every feature is missing in {_rows(empty)}.")
+        _warn(f"{source}: every feature is missing in {_rows(empty)}.")
 
 
-def warn(message: str) -> None:
-    warnings.warn(f"{message} The predictions may be poor.", DataWarning, stacklevel=2)
+def _warn(message: str) -> None:
+    warnings.warn(f"{message} The predictions may be poor.", DataWarning, stacklevel=3)
 
 
 def _rows(mask: np.ndarray) -> str:
