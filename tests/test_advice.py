@@ -1,3 +1,4 @@
+import html
 import json
 import re
 from pathlib import Path
@@ -6,19 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from invented import Arm, invented
+from invented import Arm, invented, page_of, serve
 from ruamel.yaml import YAML
 
+from evenslice.evaluation.forget_time import START_SECONDS
 from evenslice.reporting.advice import advise
 from evenslice.reporting.advice_file import advice_file
-from evenslice.reporting.tables.advice import glance
+from evenslice.reporting.figures.tradeoff import error_against_time
+from evenslice.reporting.tables import tables_of
+from evenslice.reporting.terminal import headline
 from evenslice.reporting.verdict import verdict_on
 
 RARE = {"no": (900, 900), "yes": (300, 300)}
+GROUPS = {"no|a": (900, 900), "no|b": (100, 100), "yes|a": (100, 100), "yes|b": (300, 300)}
 ARMS = {
     "monolith": Arm([0.1, 0.1]),
-    "sisa": Arm([0.01, 0.8], 15, 0.16, "sharded"),
-    "even": Arm([0.1, 0.1], 18, 0.19, "even"),
+    "sisa": Arm([0.01, 0.8], 150, 0.16, "sharded"),
+    "even": Arm([0.1, 0.1], 180, 0.19, "even"),
 }
 
 
@@ -31,38 +36,88 @@ def standings(study):
     return {arm: standing.value for arm, standing in advise(study).standings.items()}
 
 
-def test_the_cheapest_of_the_best_is_advised():
+def table(study, name):
+    found = next(one for one in tables_of(study) if one.name == name)
+    return pd.DataFrame(found.rows, columns=found.header).map(str).set_index(found.header[0])
+
+
+def test_an_arm_that_ties_and_saves_minutes_is_advised():
     study = invented(RARE, ARMS)
     assert standings(study) == {"monolith": "tied, but slower", "sisa": "worse", "even": "advised"}
-    assert said(study).startswith("Serve `even` (5 ") and "test records agree" in said(study)
+    assert said(study).startswith("Serve `even` (5 ") and "holds up on the test" in said(study)
     assert "no shards" not in said(study)
 
 
-@pytest.mark.parametrize(("seconds", "arm"), [(9.1, "even"), (35, "even"), (8.9, "quick")])
-def test_times_within_a_factor_of_two_tie_and_counted_work_decides(seconds, arm):
-    assert advise(invented(RARE, ARMS | {"quick": Arm([0.1, 0.1], seconds)})).arm == arm
+@pytest.mark.parametrize(
+    ("seconds", "report", "arm"),
+    [
+        (5, {}, "accurate"),
+        (124, {}, "accurate"),
+        (125, {}, "quick"),
+        (5, {"negligible_seconds": 0.5}, "quick"),
+    ],
+)
+def test_accuracy_within_the_noise_is_given_up_only_for_time_that_matters(seconds, report, arm):
+    arms = {"quick": Arm([0.1, 0.56], 4, 0.01), "accurate": Arm([0.2, 0.44], seconds)}
+    study = invented({"no": (900, 900), "yes": (25, 25)}, arms, **report)
+    assert advise(study).arm == arm and "worse" not in standings(study).values()
+
+
+def test_no_time_buys_a_clearly_worse_arm():
+    arms = {"quick": Arm([0.1, 0.2], 4), "accurate": Arm([0.1, 0.1], 1e5)}
+    study = invented(RARE, arms)
+    assert advise(study).arm == "accurate"
+    assert "`quick` is quicker (4.0 s), with 20.0% error" in said(study)
+
+
+@pytest.mark.parametrize(("seconds", "arm"), [(5, "better"), (500, "outdone")])
+def test_an_arm_that_loses_on_catches_and_false_alarms_is_not_advised_for_seconds(seconds, arm):
+    """It has the least error on validation records, and every gap is within the noise."""
+    arms = {
+        "outdone": Arm([0.1, 0.1], 4, on_test=[0.105, 0.11]),
+        "better": Arm([0.102, 0.104], seconds, on_test=[0.1, 0.104]),
+    }
+    assert advise(invented(RARE, arms)).arm == arm
 
 
 def test_a_clear_gap_of_under_a_point_does_not_buy_a_slow_arm():
-    cells = {"no": (20_000, 0), "yes": (20_000, 0)}
+    cells = {"no": (20_000, 10), "yes": (20_000, 10)}
     for error, arm in [(0.105, "even"), (0.115, "monolith")]:
-        assert advise(invented(cells, ARMS | {"even": Arm([0.1, error], 18, 0.19)})).arm == arm
+        assert advise(invented(cells, ARMS | {"even": Arm([0.1, error], 180, 0.19)})).arm == arm
 
 
 def test_groups_decide_where_they_are_named():
-    cells = {"no/a": (900, 900), "no/b": (100, 100), "yes/a": (100, 100), "yes/b": (900, 900)}
     arms = {"by-class": Arm([0, 0.6, 0.5, 0], 1), "by-group": Arm([0.15] * 4)}
-    study = invented(cells, arms)
+    study = invented(GROUPS, arms)
     assert study.values("worst_class_error").mean().idxmin() == "by-class"
     assert advise(study).arm == "by-group"
 
 
-def test_a_small_cell_does_not_decide_and_is_named():
-    cells = {"no/a": (500, 500), "yes/a": (200, 200), "yes/b": (3, 0), "no/b": (1, 1)}
+@pytest.mark.parametrize("plain_knows", [False, True])
+def test_an_advantage_of_group_labels_is_told(plain_knows):
+    arms = {"tab": Arm([0.3] * 4), "plain": Arm([0.5] * 4), "even": Arm([0.1] * 4)}
+    for name in arms if plain_knows else ["even"]:
+        arms[name].reads_groups = True
+    words = "Only `even` trained with the group labels. Without them, the least error is 30.0%"
+    verdict = said(invented(GROUPS, arms))
+    assert "Without them" not in verdict if plain_knows else f"{words}, with `tab`" in verdict
+
+
+def test_many_classes_are_judged_by_their_worst_tenth():
+    """Both arms fail on one class, and have the same mean error."""
+    cells = {f"c{number:02}": (100, 100) for number in range(30)}
+    arms = {"uneven": Arm([0.95] * 3 + [0.15] * 27, 1), "even": Arm([1, 0.3, 0.2] + [0.2] * 27)}
+    found = advice_file(invented(cells, arms))
+    assert (found["arm"], found["judged_by"]) == ("even", "worst tenth of classes")
+    assert found["arms"]["even"]["test_error"] == pytest.approx(0.5)
+
+
+def test_a_small_cell_does_not_decide_and_the_verdict_says_that_it_is_left_out():
+    cells = {"no|a": (500, 500), "yes|a": (200, 200), "yes|b": (3, 0), "no|b": (1, 1)}
     study = invented(cells, {"good": Arm([0.1, 0.1, 1, 1]), "lucky": Arm([0.1, 0.4, 0, 0], 1)})
-    assert advise(study).arm == "good" and "10.0% error" in said(study)
-    assert "class “yes” with g=b; and class “no” with g=b" in said(study)
-    assert study.small_cells("test")["records"].tolist() == [1, 0]
+    verdict = advice_file(study)["verdict"]
+    assert advise(study).arm == "good" and "10.0% error" in verdict
+    assert "leaves out class “no” with g=b; and class “yes” with g=b" in verdict
 
 
 @pytest.mark.parametrize("records", [5, 25])
@@ -92,7 +147,7 @@ def test_a_noisy_arm_does_not_outlive_a_better_one_that_is_beaten():
 
 
 @pytest.mark.slow
-def test_noise_seldom_costs_the_cheapest_of_equal_arms_its_place():
+def test_noise_seldom_costs_the_quickest_of_equal_arms_its_place():
     cells, random = {"no": (300, 600), "yes": (40, 80)}, np.random.default_rng(0)
     arms = {"cheap": Arm([0.2, 0.25], 1), "a": Arm([0.2, 0.25]), "b": Arm([0.2, 0.25])}
     chosen = [advise(invented(cells, arms, random)).arm for _ in range(15)]
@@ -101,50 +156,57 @@ def test_noise_seldom_costs_the_cheapest_of_equal_arms_its_place():
 
 def test_validation_records_that_lack_the_hard_groups_do_not_decide():
     """As where colour gives the class away, except in the test records."""
-    cells = {"a/x": (200, 250), "a/y": (1, 250), "b/x": (7, 250), "b/y": (200, 250)}
+    cells = {"a|x": (200, 250), "a|y": (1, 250), "b|x": (7, 250), "b|y": (200, 250)}
     arms = {"sisa": Arm([0, 0.9, 0.9, 0], 1), "even": Arm([0.1, 0.2, 0.2, 0.1])}
     study = invented(cells, arms)
     assert (advise(study).arm, advise(study).basis) == ("even", "test")
     assert "chosen on the test records" in said(study)
+    assert {*table(study, "advice")["error in worst group, validation"]} == {""}
 
 
 @pytest.mark.parametrize(
     ("errors", "on_test", "arm", "words"),
     [
         (0.8, 0.01, "monolith", "The test records disagree: they favour `sisa`"),
-        (0.1, 0.8, "monolith", "would choose another arm, but the test records disagree"),
-        (0.8, 0.1, "monolith", "lean towards `sisa`"),
+        (0.1, 0.8, "monolith", "The test records broke a tie"),
+        (
+            0.8,
+            0.1,
+            "monolith",
+            "9 false alarms and has 10.0% error in its worst class, but did worse on val",
+        ),
     ],
 )
 def test_a_disagreement_between_the_splits_is_told(errors, on_test, arm, words):
-    sisa = Arm([0.01, errors], 15, 0.16, "sharded", on_test=[0.01, on_test])
+    sisa = Arm([0.01, errors], 150, 0.16, "sharded", on_test=[0.01, on_test])
     study = invented(RARE, {"monolith": ARMS["monolith"], "sisa": sisa})
     assert advise(study).arm == arm and words in said(study)
 
 
 def test_a_budget_limits_the_choice_unless_no_arm_meets_it():
-    limited = invented(RARE, ARMS, cost_budget=0.17)
-    assert advise(limited).arm == "sisa" and "(10.0%, but over your budget)" in said(limited)
+    limited = invented(RARE, ARMS, cost_budget=0.17, negligible_seconds=10)
+    assert advise(
+        limited
+    ).arm == "sisa" and "10.0% error in its worst class, but is over your budget" in said(limited)
     missed = invented(RARE, ARMS, cost_budget=0.01)
     assert advise(missed).arm == "even" and "No arm meets report.cost_budget" in said(missed)
 
 
-def test_a_large_batch_goes_to_the_cheapest_kind():
-    arms = {
-        "monolith": Arm([0.1, 0.1], 100, 1),
-        "even": Arm([0.1, 0.1], 110, 1.1, "even"),
-        "rus": Arm([0.1, 0.1], 60, 0.45, "undersampled"),
-    }
-    study = invented(RARE, arms, requests_at_once=50, cost_budget=0.25)
-    assert advise(study).arm == "rus" and "50 deletions take 60 s" in said(study)
+@pytest.mark.parametrize(("negligible", "arm"), [(0, "quick"), (120, "slow")])
+def test_a_budget_bars_an_arm_only_for_time_that_matters(negligible, arm):
+    arms = {"little-work": Arm([0.2, 0.2], 6, 0.13), "quick": Arm([0.1, 0.1], 5, 1)}
+    arms |= {"slow": Arm([0.05, 0.05], 7, 1), "slowest": Arm([0, 0], 127, 1)}
+    study = invented(RARE, arms, cost_budget=0.25, negligible_seconds=negligible)
+    assert (advise(study).arm, standings(study)["slowest"]) == (arm, "over budget")
+    assert "It retrains more than report.cost_budget" in said(study)
 
 
-def test_a_quick_monolith_needs_no_shards():
-    arms = {"monolith": Arm([0.1, 0.1], 3), "even": Arm([0.1, 0.1], 0.5, 0.2, "even")}
-    words = (
-        "`monolith`, retrains in only 3.0 s, and it ties. If you can wait that long, you need no"
-    )
-    assert words in said(invented(RARE, arms))
+@pytest.mark.parametrize(
+    ("whole", "seconds", "is_told"), [(0.1, 6, True), (0.1, 600, False), (0.3, 6, False)]
+)
+def test_shards_are_called_needless_only_if_they_are(whole, seconds, is_told):
+    arms = {"monolith": Arm([0.1, whole], seconds), "even": Arm([0.1, 0.2], 5, 0.2, "even")}
+    assert ("need no shards" in said(invented(RARE, arms))) == is_told
 
 
 def test_an_approximate_arm_is_never_advised_nor_held_against_another():
@@ -160,16 +222,95 @@ def test_one_class_alone_gives_no_advice():
     json.dumps(found, allow_nan=False)
 
 
-def test_every_number_of_a_verdict_stands_in_its_table():
+def at_random(seed):
+    """Arms that are close in error, and far apart or close in time, under any settings."""
+    random = np.random.default_rng(seed)
+    cells, base = (RARE, GROUPS)[seed % 2], random.uniform(0.1, 0.3, 4)
+
+    def errors():
+        return list((base + random.normal(0, 0.03, 4)).clip(0, 1)[: len(cells)])
+
     arms = {
-        "monolith": Arm([0.1, 0.1], 4),
-        "sisa": Arm([0.01, 0.8], 0.1, 0.16, "sharded"),
-        "even": Arm([0.12, 0.2], 0.5, 0.19, "even", on_test=[0.13, 0.21]),
+        name: Arm(
+            errors(),
+            seconds=4 + random.choice([1, 1, 500]) * random.random(),
+            work=random.uniform(0.01, 1.2),
+            kind=kind,
+            on_test=errors(),
+            reads_groups=cells is GROUPS and kind == "even",
+        )
+        for name, kind in zip("abcd", ["monolith", "sharded", "even", "tally"], strict=True)
     }
-    study = invented(RARE, arms, cost_budget=0.5)
-    cells = {str(cell) for row in next(glance(study)).rows for cell in row}
-    numbers = re.findall(r"\d[\d.,]*(?:%| s\b|(?= against|\)))", said(study))
-    assert len(numbers) >= 7 and {*numbers} <= cells
+    budget = 0.5 if seed % 3 == 0 else None
+    return invented(cells, arms, requests_at_once=(1, 50)[seed % 4 // 2], cost_budget=budget)
+
+
+def text_of(page):
+    page = re.sub(r"</?code[^>]*>", "`", re.sub(r"(?s)<(style|script).*?</\1>", "", page))
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+@pytest.mark.parametrize(
+    "seed", [2, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 10))]
+)
+def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
+    study = at_random(seed)
+    page, glance, arm = page_of(study), table(study, "glance"), advise(study).arm
+    verdict = text_of(re.search(r'(?s)<div class="verdict.*?</div>', page)[0])
+    numbers = glance.iloc[:, :5].map(lambda cell: float(re.sub(r"[^\d.]", "", cell)))
+    caught, alarms, _, errors, times = (numbers[column] for column in numbers)
+
+    # Each number stands in the row of the arm that its sentence is about.
+    for sentence in re.split(r"(?<=\.) ", verdict):
+        about = (re.findall("`(.)`", sentence) or [arm])[-1]
+        claimed = re.findall(r"[\d.,]+(?:%| s\b)|(?<=catches )[\d,]+|[\d,]+(?= false)", sentence)
+        assert {*claimed} <= {*glance.loc[about]}, sentence
+    assert {glance.loc[arm].iloc[3], glance.loc[arm].iloc[4]} <= {
+        *re.findall(r"[\d.,]+(?:%| s\b)", verdict)
+    }
+    if "no arm has less" in verdict:
+        assert errors[arm] == errors.min()
+    for other in re.findall("`(.)` is quicker", verdict):
+        assert times[other] == times.min() < times[arm]
+    for other in re.findall("least error is .*?`(.)`", verdict):
+        assert errors[other] == errors.drop("c").min()
+    for other in errors.index[errors < errors[arm] - 1.1]:
+        assert f"`{errors.idxmin()}`" in verdict or "disagree" in verdict, other
+
+    # One measure of speed, in every table and in the picture.
+    assert not re.search("faster|speed-up", text_of(page), re.IGNORECASE)
+    assert [*table(study, "batch-times")[f"{study.requests}"]] == [*glance.iloc[:, 4]]
+    drawn = error_against_time(study)
+    for name, row in glance.iterrows():
+        assert f"{name}: {row.iloc[3]} in {row.iloc[4]}" in drawn.description
+    places = [line.get_xdata()[0] for line in drawn.figure.axes[0].lines[: len(times)]]
+    assert sorted(places) == pytest.approx(sorted(times), abs=0.5)
+
+    standing = glance["standing"]
+    assert (times[standing.isin(["over budget", "tied, but slower"])] >= times[arm]).all()
+    outdoes = (caught > caught[arm]) & (alarms < alarms[arm]) & (errors < errors[arm])
+    assert not (outdoes & (standing == "tied")).any() or "disagree" in verdict
+
+
+def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
+    nights = [
+        {"date": "2026-03-01", "balanced_error": 0.2, "groups": {"g=a": 0.11}},
+        {"date": "2026-03-02", "balanced_error": 0.31, "groups": {"g=a": 0.12, "g=b": 0.4}},
+    ]
+    study = invented(GROUPS, {"monolith": Arm([0.3] * 4), "even": Arm([0.2] * 4)})
+    serve(study, GROUPS, "even", [0.4, 0.1, 0.5, 0.01], nights=nights)
+    for text in text_of(page_of(study)), " ".join(headline([study]).split()):
+        own = "It catches 347 of 400 test records of class “yes”, with 370 false alarms"
+        assert 0 < text.index(own) < text.index("It catches 320 of 400")
+        assert (
+            re.search("20% on 2026-03-01 ?, and 31% on 2026-03-02", text) and "serve:" not in text
+        )
+    assert table(study, "served-risk-catches").T.to_dict("list") == {
+        "all": ["400", "347", "86.8%", "370", "37.0%", "48.4%"],
+        "g=a": ["100", "50", "50.0%", "360", "40.0%", "12.2%"],
+        "g=b": ["300", "297", "99.0%", "10", "10.0%", "96.7%"],
+    }
+    assert [*table(study, "served-risk-nights").iloc[0]] == ["31%", "12%", "40%"]
 
 
 @pytest.mark.parametrize("name", ["even", "no", "007", "1e3", "a: b, #c}", "é\n\x7f", "`<i>`"])
@@ -183,19 +324,26 @@ def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
     """The classes overlap, so that plain trees miss the rare one."""
     random = np.random.default_rng(0)
     rare = random.random(2_500) < 0.1
-    table = pd.DataFrame({"id": range(len(rare)), "x": random.normal(1.5 * rare).round(2)})
+    rows = pd.DataFrame({"id": range(len(rare)), "x": random.normal(1.5 * rare).round(2)})
     arms = {
         "monolith": {},
         "sisa": {"shards": 2},
-        "adjusted": {"methods": ["logit-adjustment"]},
+        "adjusted": {"methods": [{"logit-adjustment": {"by_group": True}}]},
     }
-    project.write_table(table.assign(stroke=np.where(rare, "yes", "no")))
-    project.configure(arms, {"validation": 0.3}, model={"name": "trees", "rounds": 20, "leaves": 4})
+    rows["site"] = random.choice(["a", "b"], len(rows))
+    project.write_table(rows.assign(stroke=np.where(rare, "yes", "no")))
+    dataset = {"validation": 0.3, "groups": ["site"]}
+    project.configure(arms, dataset, model={"name": "trees", "rounds": 20, "leaves": 4})
     project.config["report"] = {"requests_at_once": 50}
     project.save().build()
     advice = json.loads(Path("results/s/advice.json").read_text())
     assert (advice["arm"], advice["format_version"]) == ("adjusted", 2)
     assert advice["serve"] in project.page
+    assert "Only `adjusted` trained with the group labels" in advice["verdict"]
+    for arm, found in advice["arms"].items():
+        assert found["deletion_seconds"] == pytest.approx(project.metric("deletion_seconds")[arm])
+        assert found["forget_seconds"] == pytest.approx(project.metric("forget_seconds")[arm])
+        assert found["forget_seconds"] > found["deletion_seconds"] + START_SECONDS["trees"]
 
     plain, moved = (project.metric(name) for name in ("balanced_error", "moved_balanced_error"))
     assert plain["sisa"] > 0.35 and moved["sisa"] == pytest.approx(plain["adjusted"], abs=0.04)
@@ -208,6 +356,8 @@ def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
     project.save().build()
     confusion = pd.read_csv("reports/tables/s/served-s-confusion.csv", index_col="true class")
     caught = pd.read_csv("reports/tables/s/glance.csv", index_col="arm").iloc[:, 0]["adjusted"]
-    assert confusion.loc["yes", "said “yes”"] == caught
+    catches = pd.read_csv("reports/tables/s/served-s-catches.csv", index_col="among")["caught"]
+    assert confusion.loc["yes", "said “yes”"] == caught == catches["all"]
+    assert catches["site=a"] + catches["site=b"] == caught
     assert Path("reports/figures/s/served-s-calibration.png").exists()
     assert "Can the probabilities of “s” be trusted?" in project.page

@@ -6,9 +6,10 @@ import shutil
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 import pytest
-from project import Project
+from invented import Arm, invented, page_of, serve
+
+from evenslice.reporting.figures import served_figures, study_figures
 
 pytestmark = pytest.mark.slow
 
@@ -37,41 +38,71 @@ TEXTS = """() => [...document.querySelectorAll("body *")]
   })"""
 
 
+# Each word, or number with its unit, that is drawn on more than one line.
+BROKEN = """() => {
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), found = [];
+  for (let node; node = walker.nextNode();) {
+    if (node.parentElement.closest("svg, pre, .unseen")) continue;
+    const isName = node.parentElement.closest("code");
+    const whole = isName ? /[\\w-]+/g : /[\\d-]{10}|[\\d.]+\\ss\\b|[\\w%.]+/g;
+    for (const word of node.data.matchAll(whole)) {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      const lines = new Set([...range.getClientRects()].map(box => Math.round(box.top)));
+      if (lines.size > 1 && word[0].length < 25) found.push(word[0]);
+    }
+  }
+  return found;
+}"""
+
+
+def write_pages(folder):
+    """The page before and after a model is served."""
+    random, sizes = np.random.default_rng(0), np.geomspace(60, 8, 30).astype(int)
+    cells = {
+        f"{name}|{site}": (size, size)
+        for name, size in zip(NAMES, sizes, strict=True)
+        for site in ["東京", "दिल्ली"]
+    }
+    kinds = {"monolith-adjusted": "monolith", "sisa": "sharded", "even": "even"}
+    arms = {
+        name: Arm(list(random.uniform(0.1, 0.5, len(cells))), 5 + at / 10, kind=kind)
+        for at, (name, kind) in enumerate(kinds.items())
+    }
+    study = invented(cells, arms)
+    drawn = [picture for picture, _ in study_figures(study)]
+    (folder / "advice.html").write_text(page_of(study, drawn))
+    nights = [
+        {"date": f"2026-03-{day:02}", "balanced_error": 0.2, "groups": {"g=東京": day / 100}}
+        for day in range(1, 29)
+    ]
+    serve(study, cells, "even", arms["even"].errors, nights=nights)
+    drawn += [picture for picture, _ in served_figures(study)]
+    (folder / "served.html").write_text(page_of(study, drawn))
+
+
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
+def show(tmp_path_factory):
     browser = os.getenv("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser:
         pytest.skip("needs chromium on the PATH, or in $CHROMIUM")
     from playwright.sync_api import sync_playwright
 
-    random = np.random.default_rng(0)
-    labels = np.repeat(random.permutation(30), np.geomspace(400, 25, 30).astype(int))
-    table = pd.DataFrame(random.normal(random.normal(size=(30, 6))[labels]).round(2)).add_prefix(
-        "x"
-    )
-    table["site"] = random.choice(["東京", "दिल्ली"], len(table))
-    table = table.assign(id=table.index, stroke=np.array(NAMES)[labels])
-    arms = {"monolith": {}, "sisa": {"shards": 2}, "even": {"shards": 2, "strategy": "even"}}
-    project = Project(tmp_path_factory.mktemp("page")).write_table(table)
-    project.configure(arms, {"groups": ["site"]}, model={"name": "trees", "rounds": 3})
-    project.serve("even").build("figures")
+    write_pages(folder := tmp_path_factory.mktemp("page"))
+
+    def show(size, media="screen", scheme="light", unfold=False, name="served"):
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.emulate_media(media=media, color_scheme=scheme)
+        page.goto((folder / f"{name}.html").as_uri())
+        if unfold:
+            page.eval_on_selector_all("details", "all => all.forEach(one => one.open = true)")
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        return page
+
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=browser).new_page()
-        page.goto((project.folder / "reports/index.html").as_uri())
-        yield page
-
-
-@pytest.fixture
-def show(opened):
-    def show(size, media="screen", scheme="light", unfold=False):
-        opened.reload()
-        opened.set_viewport_size({"width": size[0], "height": size[1]})
-        opened.emulate_media(media=media, color_scheme=scheme)
-        if unfold:
-            opened.eval_on_selector_all("details", "all => all.forEach(one => one.open = true)")
-        return opened
-
-    return show
+        yield show
 
 
 def boxes(within, selector):
@@ -79,12 +110,39 @@ def boxes(within, selector):
 
 
 def test_the_first_screen_holds_the_verdict_the_picture_the_table_and_the_lines(show):
-    page = show(LAPTOP)
+    page = show(LAPTOP, name="advice")
     first = boxes(page, ".first :is(.verdict, svg, table, pre)")
     assert len(first) == 4 and max(box["bottom"] for box in first) <= LAPTOP[1]
     links = page.locator("nav a").evaluate_all("all => all.map(one => one.hash.slice(1))")
     ids = page.locator("[id]").evaluate_all("all => all.map(one => one.id)")
-    assert len(links) >= 8 and {*links} <= {*ids} and len(ids) == len({*ids})
+    assert len(links) >= 7 and {*links} <= {*ids} and len(ids) == len({*ids})
+
+
+def test_once_a_model_is_served_the_first_screen_holds_its_catches_groups_and_nights(show):
+    page = show(LAPTOP)
+    first = boxes(page, ".served :is(.verdict, svg, table)")
+    assert len(first) == 3 and max(box["bottom"] for box in first) <= LAPTOP[1]
+    assert "g=東京" in page.locator(".served table").inner_text()
+
+
+def test_a_wide_table_on_a_phone_says_so_and_keeps_its_row_names(show):
+    page = show(PHONE, unfold=True)
+    scrolled = page.locator(".wide").evaluate_all(
+        """all => all.map(one => {
+          one.scrollLeft = 10000;
+          const name = one.querySelector("tbody th").getBoundingClientRect();
+          return [one.scrollLeft > 1, one.previousElementSibling.checkVisibility(), name.left];
+        })"""
+    )
+    assert {is_wide for is_wide, *_ in scrolled} == {True, False}
+    assert all(is_wide == says_so and left >= 0 for is_wide, says_so, left in scrolled)
+
+
+@pytest.mark.parametrize(
+    ("size", "media"), [((320, 640), "screen"), (PHONE, "screen"), (A4, "print")]
+)
+def test_no_word_or_unit_breaks_across_lines(show, size, media):
+    assert show(size, media, unfold=True).evaluate(BROKEN) == []
 
 
 def test_a_phone_shows_readable_text_and_a_number_of_every_table(show):
@@ -144,5 +202,5 @@ def test_a_screen_reader_gets_each_figure_s_numbers_and_each_table_s_headings(sh
     assert all(re.search(r"\d%", name) for name in described)
     tables = [name for role, name in nodes if role == "table"]
     assert len(tables) == page.locator("table:visible").count() and all(tables)
-    assert ("columnheader", "error in worst group") in nodes
-    assert ("rowheader", "monolith one model on all records") in nodes
+    assert ("columnheader", "error in worst tenth of groups") in nodes
+    assert ("rowheader", "monolith-adjusted one model on all records") in nodes

@@ -4,13 +4,17 @@ import pytest
 from project import SISA
 
 import evenslice
+from evenslice.config.arm import Model
+from evenslice.datasets.records.building import Records
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.comparison import Comparison
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.fairness import fairness_metrics
+from evenslice.evaluation.forget_time import Training, forget_seconds
 from evenslice.evaluation.intervals import bootstrap, over_repeats
 from evenslice.evaluation.repair import best_offsets
 from evenslice.evaluation.selection import select
+from evenslice.evaluation.served import few_records
 
 
 def rows_of(counts):
@@ -84,6 +88,28 @@ def test_a_moved_threshold_undoes_the_prior(classes):
     offsets = best_offsets(evidence + np.log(trained), labels, trained)
     assert np.ptp(offsets + np.log(trained)) < 0.6
     assert best_offsets(evidence[:10], labels[:10], trained) is None
+
+
+def test_the_time_to_forget_adds_the_command_s_fixed_work_to_the_training():
+    def estimate(model, rows=1_000, voters=1, seconds=2.0):
+        index = pd.DataFrame({"split": ["train", "test"] * rows, "label": "a"})
+        description = {"layout": {"shape": [20]}, "dtype": "float64", "classes": ["a", "b"]}
+        training = Training(voters, 1e-4, np.array([seconds]), np.array([1.0]))
+        found = forget_seconds(Model(name=model), Records(index, description), training)
+        return found["forget_seconds"].item()
+
+    assert estimate("trees", seconds=62) - estimate("trees") == pytest.approx(60)
+    assert 2 < estimate("tally") < estimate("tally", rows=100_000)
+    assert estimate("trees", voters=20) > estimate("trees")
+    assert estimate("mlp", voters=20) > estimate("mlp")
+
+
+def test_a_note_on_few_records_reads_well_for_none():
+    assert [few_records(n).split()[:2] for n in (0, 1, 7)] == [
+        ["No", "validation"],
+        ["Only", "one"],
+        ["Only", "7"],
+    ]
 
 
 def test_the_two_selection_rules_can_disagree():

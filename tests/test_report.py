@@ -58,9 +58,8 @@ def test_the_penalty_is_split_into_what_a_loss_repairs_and_the_rest(adjusted, wo
     arms = {"one": Arm([0, 0.3]), "sisa": Arm([0, 0.9], kind="sharded")}
     arms |= {"one+": Arm([0.1, 0.1]), "sisa+": Arm([0.1, adjusted], kind="sharded")}
     study = invented({"a": (0, 100), "b": (0, 100)}, arms, repeats=2)
-    study.summary["privileged"], study.summary["favourable"] = {}, None
     for name, arm in study.arms.items():
-        arm |= {"methods": ["logit-adjustment"] * ("+" in name), "training": {}}
+        arm["methods"] = ["logit-adjustment"] * ("+" in name)
     opening = "adds 30.0 points of balanced error. A better loss takes the shards from 45.0% to"
     assert f"{opening} {words}" in findings(study)[Topic.PENALTY][0]
 
@@ -79,8 +78,8 @@ def test_how_numbers_are_written():
     assert str(Number.over([0.49, 0.5, 0.51])) == "50.0% ± 2.5"
     assert str(Number.over([0.9, 1, 0.95])) == "95.0% (82.6 to 100.0)"
     assert str(Number.with_deviation(0.5, 0.01)) == "50.0% (sd 1.0)"
-    times = [seconds(time) for time in (0.0996, 0.004, 9.96, 1234.5, 0)]
-    assert times == ["0.10 s", "0.0040 s", "10 s", "1,234 s", "0 s"]
+    times = [seconds(time) for time in (4.04, 9.96, 1234.5)]
+    assert times == ["4.0 s", "10 s", "1,234 s"]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_tab_alone_on_imbalanced_classes_gets_a_caution(methods, rare, warns):
 
 def test_the_caution_on_sharing_says_where_its_budget_is_set():
     study = invented(CELLS, {"mine": Arm([0, 0], kind="even", settings={"cost_budget": 1.5})})
-    study.summary["undefined"], study.arms["mine"]["shared"] = {}, [{"shards": 2, "wanted": 5}]
+    study.arms["mine"]["shared"] = [{"shards": 2, "wanted": 5}]
     assert "add cost_budget: 3 to that arm. It is now 1.5 times" in " ".join(cautions(study))
 
 
@@ -115,10 +114,14 @@ def test_no_two_names_are_shortened_alike_and_each_can_be_looked_up():
 
 def test_a_wide_table_is_split_with_its_names_in_every_part():
     table = Table("t", "T", "", ["class", "group", *"abcdefg"], [["x", "y", *range(7)]])
-    assert [part.rows[0] for part in table.split(6)] == [
+    assert [part.rows[0] for part in table.split(36)] == [
         ["x", "y", 0, 1, 2, 3],
         ["x", "y", 4, 5, 6],
     ]
+
+
+def test_a_number_keeps_its_unit_on_its_line():
+    assert as_html("in 4.0 s, or 2 shards") == "in 4.0\N{NO-BREAK SPACE}s, or 2 shards"
 
 
 def test_only_an_arm_s_name_becomes_markup():
@@ -143,7 +146,7 @@ def test_labels_stay_text_everywhere(project):
     page = project.page
     assert "&lt;b&gt;" in page and "<b>" not in page and "<i>" not in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert "Too few test records to judge" in page and "not calibrated" in page
+    assert "Too small to judge" in page and "not calibrated" in page
     assert "From TAB&#39;s small cluster" not in page
     assert "'=1+1," in Path("reports/tables/s/by-class.csv").read_text()
     assert r"ward=\_50\% \& up" in Path("reports/tables/s/by-group.tex").read_text()

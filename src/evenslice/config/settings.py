@@ -28,8 +28,10 @@ class Compute(Section):
 class Report(Section):
     requests_at_once: int = Field(1, ge=1, le=MOST_REQUESTS)
     """How many deletion requests you handle in one batch."""
+    negligible_seconds: float = Field(120, ge=0)
+    """Give up no accuracy to make the `forget` of such a batch quicker by this much or less."""
     cost_budget: float | None = Field(None, gt=0)
-    """Advise no arm on which such a batch costs more, as a share of training a monolith."""
+    """Advise no arm that retrains over this share of a monolith, if the time that adds matters."""
 
 
 class Settings(Section):

@@ -1,5 +1,6 @@
 """How far apart the arms are on one split's cells, and how much of that could be noise."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -7,26 +8,31 @@ import pandas as pd
 
 from evenslice.evaluation.cells import Cell, judged_cells
 
-# An arm's error in its worst cell, and its mean error over the cells.
+# An arm's mean error over its worst cells, and over all of them.
 MEASURES = ("worst", "mean")
+# Among so many classes, every arm all but fails on one, so the worst tenth of the cells counts.
+MANY_CLASSES = 20
 
 
 class Comparison:
-    def __init__(self, rows: pd.DataFrame) -> None:
+    def __init__(self, rows: pd.DataFrame, classes: int = 2) -> None:
         self.cells, self._records = judged_cells(rows), len(rows)
+        self._counted = math.ceil(len(self.cells) / 10) if classes >= MANY_CLASSES else 1
         # By measure and arm: each repeat's value, and each record's pull on their sum.
         self._values: dict[str, dict[str, list[float]]] = {m: defaultdict(list) for m in MEASURES}
         self._pulls: dict[str, dict[str, np.ndarray]] = {m: {} for m in MEASURES}
         # The variance that one more disagreement in the deciding cells would add, by repeat.
         self._doubts: dict[str, dict[str, list[float]]] = {m: defaultdict(list) for m in MEASURES}
 
-    def worst(self, wrong: np.ndarray) -> tuple[Cell, float]:
-        errors = [float(wrong[cell.members].mean()) for cell in self.cells]
-        return self.cells[int(np.argmax(errors))], max(errors)
+    def worst(self, wrong: np.ndarray) -> tuple[list[Cell], float]:
+        """The cells that count, the worst first, and their mean error."""
+        errors = np.array([wrong[cell.members].mean() for cell in self.cells])
+        order = np.argsort(-errors, kind="stable")[: self._counted]
+        return [self.cells[at] for at in order], float(errors[order].mean())
 
     def add(self, arm: str, wrong: np.ndarray) -> None:
         """One repeat: which records it predicts wrongly."""
-        for measure, cells in [("worst", [self.worst(wrong)[0]]), ("mean", self.cells)]:
+        for measure, cells in [("worst", self.worst(wrong)[0]), ("mean", self.cells)]:
             pulls = self._pulls[measure].setdefault(arm, np.zeros(self._records, np.float32))
             errors = [wrong[cell.members].mean() for cell in cells]
             weights = np.array([1 / len(cell.members) / len(cells) for cell in cells])

@@ -21,7 +21,9 @@ class Judging:
         self.measurement, self.held_out = measurement, measurement.held_out
         self.classes = pd.Index(measurement.records.classes)
         self.labels = {s: self.classes.get_indexer(r["label"]) for s, r in self.held_out.items()}
-        self.comparisons = {split: Comparison(rows) for split, rows in self.held_out.items()}
+        self.comparisons = {
+            split: Comparison(rows, len(self.classes)) for split, rows in self.held_out.items()
+        }
         self._validated = {s for cell in self.comparisons["validation"].cells for s in cell.strata}
         self._worst: list[dict[str, Any]] = []
 
@@ -51,11 +53,12 @@ class Judging:
     def _judge(self, where: dict[str, Any], wrong: np.ndarray, is_compared: bool) -> list[Metric]:
         if not (comparison := self.comparisons[where["split"]]).cells:
             return []
-        cell, error = comparison.worst(wrong)
+        cells, error = comparison.worst(wrong)
         if is_compared:
             comparison.add(where["arm"], wrong)
-            self._worst.append(where | self._describe(cell))
-        return [Metric("overall", "all", "worst_judged_error", error, len(cell.members))]
+            self._worst += [where | self._describe(cell) for cell in cells]
+        records = sum(len(cell.members) for cell in cells)
+        return [Metric("overall", "all", "worst_judged_error", error, records)]
 
     def _describe(self, cell: Cell) -> dict[str, Any]:
         """`validated` says whether the validation records can judge most of it."""

@@ -15,6 +15,7 @@ from evenslice.config.study import Study
 from evenslice.datasets.records.building import Records
 from evenslice.datasets.source import GROUP
 from evenslice.evaluation.fairness import fairness_metrics
+from evenslice.evaluation.forget_time import Training, forget_seconds
 from evenslice.evaluation.intervals import bootstrap
 from evenslice.evaluation.membership import FORGOTTEN, membership_metrics, retraining_metrics
 from evenslice.evaluation.metrics import (
@@ -84,7 +85,7 @@ class Measurement:
             if self.positive
         }
         self._guesses: dict[str, list[np.ndarray]] = defaultdict(list)
-        self._batches: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._batches: dict[str, list[pd.DataFrame]] = defaultdict(list)
 
     def add(self, one: Measured) -> None:
         costs = self._costs(one)
@@ -156,15 +157,23 @@ class Measurement:
         costs = deletion_costs(places, priced, weights, resumes, bool(update) / whole)
         seconds = costs.repriced(priced.assign(cost=priced["seconds"]), update[1] if update else 0)
         requests = np.arange(1, MOST_REQUESTS + 1)
-        self._batches[one.arm].append(
-            np.stack([costs.batches(requests), seconds.batches(requests)])
+        timed = Training(
+            voters=int(priced["votes"].sum()),
+            seconds_a_sample=priced["seconds"].sum() / max(priced["samples"].sum(), 1),
+            seconds=seconds.batches(requests),
+            jobs=costs.repriced(priced.assign(cost=1)).batches(requests),
         )
+        batches = forget_seconds(model, self.records, timed).set_index(requests)
+        self._batches[one.arm].append(batches.assign(cost=costs.batches(requests)))
         if sample.repeat == 0 and (likelihood or self.study.likelihood):
             grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
             means = grid["likelihood"].mean().reset_index().assign(arm=one.arm)
             self.rows["likelihoods"] += means.to_dict("records")
-        found = list(cost_metrics(sample, costs, weights))
-        found += batch_metrics(sample, costs, seconds, self.requests_at_once)
+        at_once = self.requests_at_once
+        estimate = batches["forget_seconds"][at_once]
+        found = [Metric("overall", "all", "forget_seconds", estimate, at_once)]
+        found += cost_metrics(sample, costs, weights)
+        found += batch_metrics(sample, costs, seconds, at_once)
         if one.retrained is not None and self.study.rehearsal:
             asked = self.study.rehearsal.requests
             cost = costs.batches(np.array([asked]))[0] if update else one.retrained / whole
@@ -178,12 +187,9 @@ class Measurement:
             for arm, guesses in self._guesses.items()
             for row in bootstrap(test, np.stack(guesses), classes, self.positive)
         ]
-        requests = np.arange(1, MOST_REQUESTS + 1)
         batches = pd.concat(
-            pd.DataFrame(np.mean(costs, 0).T, columns=["cost", "seconds"]).assign(
-                arm=arm, requests=requests
-            )
-            for arm, costs in self._batches.items()
+            pd.concat(repeats).groupby(level=0).mean().reset_index(names="requests").assign(arm=arm)
+            for arm, repeats in self._batches.items()
         )
         found = {name: pd.DataFrame(rows) for name, rows in self.rows.items()}
         return found | {"intervals": pd.DataFrame(intervals), "batches": batches}

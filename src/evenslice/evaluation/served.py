@@ -1,6 +1,6 @@
 """How a served model does on held-out records: for the report and for receipts."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,28 @@ class CalibrationBin(TypedDict):
     predicted: float
     observed: float
     records: int
+
+
+class Catches(TypedDict):
+    """Among some records: those of a binary task's rarer class, and the others.
+
+    With more classes, every record is to be caught, and there are no others.
+    """
+
+    records: int
+    caught: int
+    others: int
+    false_alarms: int
+
+
+class Night(TypedDict):
+    """The model that was in service on one day. Errors are shares, to a whole percent: 0.12."""
+
+    # As YYYY-MM-DD.
+    date: str
+    balanced_error: float
+    # By group, such as "sex=f".
+    groups: dict[str, float]
 
 
 class ServedReport(TypedDict):
@@ -35,6 +57,10 @@ class ServedReport(TypedDict):
     # The test error of `all`, each class and each group, as (scope, key, error).
     errors: list[tuple[str, str, float]]
     notes: list[str]
+    # By group, such as "sex=f". A model that an earlier release built lacks it.
+    groups: NotRequired[dict[str, Catches]]
+    # The oldest first.
+    nights: NotRequired[list[Night]]
 
 
 def confusion_of(
@@ -69,3 +95,31 @@ def errors_by_scope(
         (scope, key, float(np.average(wrong[members], weights=weights[members])))
         for scope, key, members in scopes(rows, {})
     ]
+
+
+def catches_by_group(
+    rows: pd.DataFrame, wrong: np.ndarray, weights: np.ndarray, positive: str | None
+) -> dict[str, Catches]:
+    sought = (
+        np.full(len(rows), True) if positive is None else (rows["label"] == positive).to_numpy()
+    )
+
+    def count(chosen: np.ndarray, members: np.ndarray) -> int:
+        return round(float(weights[members] @ chosen[members]))
+
+    return {
+        key: Catches(
+            records=count(sought, members),
+            caught=count(sought & ~wrong, members),
+            others=count(~sought, members),
+            false_alarms=count(~sought & wrong, members),
+        )
+        for scope, key, members in scopes(rows, {})
+        if scope == "group"
+    }
+
+
+def few_records(records: int) -> str:
+    """The start of a sentence on how few validation records have something."""
+    words = {0: "No validation record has", 1: "Only one validation record has"}
+    return words.get(records, f"Only {records} validation records have")

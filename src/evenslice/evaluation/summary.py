@@ -7,6 +7,7 @@ import pandas as pd
 
 from evenslice.config.arm import Arm
 from evenslice.config.base import Given
+from evenslice.config.methods import reads_groups
 from evenslice.config.settings import Settings
 from evenslice.datasets.records.building import Description
 from evenslice.datasets.tables.seen import Seen
@@ -37,6 +38,8 @@ class ArmSummary(TypedDict):
     diverged: bool
     shared: list[SharedStratum]
     rate_factor: float
+    # Whether its training was told each record's group.
+    reads_groups: bool
     # Added on publishing. Format 1 has no hashes of the user's own code.
     made_with: NotRequired[MadeWith]
     own_code: NotRequired[dict[str, str]]
@@ -127,6 +130,9 @@ def _of_arm(arm: Arm, measurement: Measurement, repeats: list[Evaluated]) -> Arm
         kind = "tally"
     else:
         kind = "sharded" if shards > 1 else "monolith"
+    candidates = list(study.candidates_of(arm, dataset))
+    protects = arm.protect_groups and (model.info.balances or first.facts.get("adjusts", False))
+    wants_groups = protects or any(reads_groups(one.methods) for one in candidates)
     return ArmSummary(
         kind=kind,
         shards=shards,
@@ -136,9 +142,10 @@ def _of_arm(arm: Arm, measurement: Measurement, repeats: list[Evaluated]) -> Arm
         model=model.model_dump(),
         training=study.training_of(arm, dataset).model_dump(),
         settings=arm.given(),
-        candidates=[candidate.choices for candidate in study.candidates_of(arm, dataset)],
+        candidates=[candidate.choices for candidate in candidates],
         chosen=[one.chosen["mean"] for one in repeats],
         diverged=any(one.diverged for one in repeats),
         shared=first.facts.get("shared", []),
         rate_factor=first.facts.get("rate_factor", 1),
+        reads_groups=wants_groups and bool(measurement.records.group_columns),
     )

@@ -1,30 +1,21 @@
-"""Which arm to serve: the cheapest of those that no other clearly beats on its worst cell."""
+"""Which arm to serve: the most accurate, unless one that ties with it saves time that matters."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
-from typing import Literal
 
 import pandas as pd
 
 from evenslice.reporting.results import Results
 
-# A difference is clear from this many standard errors, and matters from this size.
+# A difference in error is clear from this many standard errors, and matters from this size.
 CLEAR, MATTERS = 2.0, 0.01
-# The other cells are heard too where noise could hide a difference of this size in the worst, or
-# where both arms all but fail on it.
-UNSETTLED, FAILING = 0.05, 0.9
-# Measured times within this factor count as equal.
-TIMES_TIE = 2.0
-
-Basis = Literal["validation", "test", "both"]
 
 
 class Standing(StrEnum):
     ADVISED = "advised"
     TIED = "tied"
     SLOWER = "tied, but slower"
-    MORE_WORK = "tied, but more work"
     WORSE = "worse"
     WORSE_OVERALL = "worse on average"
     WORSE_ON_VALIDATION = "worse on validation"
@@ -34,114 +25,92 @@ class Standing(StrEnum):
     UNJUDGED = "not judged"
 
 
-BEATEN = {Standing.WORSE, Standing.WORSE_OVERALL, Standing.WORSE_ON_VALIDATION}
-TIES = {Standing.TIED, Standing.SLOWER, Standing.MORE_WORK}
-
-
 @dataclass
 class Advice:
     # None where there is nothing to choose, or too few records to choose by.
     arm: str | None
-    standings: dict[str, Standing] = field(default_factory=dict)
-    # The records that decided. With `both`, the test records broke a tie on validation records.
-    basis: Basis | None = None
+    standings: dict[str, Standing]
+    # The split that decided, or `both` where the test records broke a tie on validation records.
+    basis: str | None = None
     # What the test records alone would choose, and whether they clearly reject the advised arm.
     test_choice: str | None = None
     is_disputed: bool = False
-    misses_budget: bool = False
-
-    @property
-    def ties(self) -> list[str]:
-        return [arm for arm, standing in self.standings.items() if standing in TIES]
 
 
 @lru_cache
 def advise(study: Results) -> Advice:
-    barred, misses_budget = _barred(study)
-    open_ = [arm for arm in study.arms if arm not in barred]
-    if len(study.arms) < 2 or not open_ or not study.judged_splits or study.is_rehearsed:
-        return Advice(None, {arm: barred.get(arm, Standing.UNJUDGED) for arm in study.arms})
+    barred = _barred(study)
+    arms = [arm for arm in study.arms if arm not in barred]
+    if len(study.arms) < 2 or not arms or not study.judged_splits or study.is_rehearsed:
+        return Advice(None, dict.fromkeys(study.arms, Standing.UNJUDGED) | barred)
 
-    beaten = {split: _beaten(study, open_, split) for split in study.judged_splits}
-    best = {split: [arm for arm in open_ if arm not in beaten[split]] for split in beaten}
-    basis, equals = _decide(study, best)
-    arm = cheapest(study, equals, "test" if basis == "test" else "validation")
-    on_test = best.get("test", equals)
+    tied = {split: _tied(study, arms, split) for split in study.judged_splits}
+    choices = {split: _choose(study, tied[split], split, split)[0] for split in tied}
+    # Validation records decide where they can, so that the test figures stay honest.
+    split, check = study.judged_splits[0], study.judged_splits[-1]
+    split = split if study.can_validate(choices[split]) else check
+    agreed = [arm for arm in tied[split] if arm in tied[check]]
+    arm, standings = _choose(study, agreed or tied[split], split, check if agreed else split)
 
-    def standing(other: str) -> Standing:
-        if other not in equals:
-            return beaten.get("test", {}).get(other, Standing.WORSE_ON_VALIDATION)
-        if other not in _quickest(study, equals):
-            return Standing.SLOWER
-        is_more = _rounded_work(study, other) > _rounded_work(study, arm)
-        return Standing.MORE_WORK if is_more else Standing.TIED
-
-    standings = {other: standing(other) for other in study.arms} | barred | {arm: Standing.ADVISED}
-    test_choice = cheapest(study, on_test, "test") if "test" in best else None
-    return Advice(arm, standings, basis, test_choice, arm not in on_test, misses_budget)
+    rest = dict.fromkeys(study.arms, Standing.WORSE)
+    rest |= dict.fromkeys(tied[check], Standing.WORSE_ON_VALIDATION) | barred
+    basis = split if arm == choices[split] else "both"
+    return Advice(arm, rest | standings, basis, choices.get("test"), is_disputed=not agreed)
 
 
-def _barred(study: Results) -> tuple[dict[str, Standing], bool]:
-    """The arms that cannot be advised, and whether the budget was set aside as none meets it."""
+def _barred(study: Results) -> dict[str, Standing]:
     barred = {name: Standing.DIVERGED for name, arm in study.arms.items() if arm["diverged"]}
     barred |= {name: Standing.APPROXIMATE for name in study.arms if not study.is_exact(name)}
-    budget, rest = study.report.cost_budget, [arm for arm in study.arms if arm not in barred]
-    over = [arm for arm in rest if budget is not None and study.work[arm] > budget + 1e-9]
-    if over and over == rest:
-        return barred, True
-    return barred | dict.fromkeys(over, Standing.OVER_BUDGET), False
+    times = study.seconds.drop(list(barred))
+    # The budget is in counted work, but what it buys is time. So it too bars only for time that
+    # matters, beside the slowest arm within it.
+    allowed = times[times.index.isin(within_budget(study))].max() + study.report.negligible_seconds
+    return barred | dict.fromkeys(times.index[times > allowed], Standing.OVER_BUDGET)
 
 
-def _decide(study: Results, best: dict[str, list[str]]) -> tuple[Basis, list[str]]:
-    """Validation records decide as far as they can, so that the test figures stay honest."""
-    if "validation" not in best:
-        return "test", best["test"]
-    if "test" not in best:
-        return "validation", best["validation"]
-    choice = cheapest(study, best["validation"], "validation")
-    if study.worst_cells(choice, "test")["validated"].mean() < 0.5:
-        return "test", best["test"]
-    agreed = [arm for arm in best["validation"] if arm in best["test"]]
-    if not agreed:
-        return "validation", best["validation"]
-    return ("validation" if cheapest(study, agreed, "validation") == choice else "both"), agreed
+def within_budget(study: Results) -> list[str]:
+    budget = study.report.cost_budget or float("inf")
+    return [arm for arm in study.arms if study.is_exact(arm) and study.work[arm] <= budget + 1e-9]
 
 
-def _beaten(study: Results, arms: list[str], split: str) -> dict[str, Standing]:
-    """Never all of them: an arm is beaten only by one whose worst cell is no worse."""
-    contrasts = study.table("contrasts")
-    among = contrasts[["arm", "other"]].isin(arms).all(axis=1) & (contrasts["split"] == split)
-    worst, mean = (
-        contrasts[among & (contrasts["measure"] == measure)].set_index(["arm", "other"])
-        for measure in ("worst", "mean")
-    )
-    errors = study.worst_errors(split).mean()[sorted(arms)]
-    both_fail = worst.index.get_level_values("other").map(errors) >= FAILING
-    unsettled = (worst["difference"] >= 0) & ((CLEAR * worst["noise"] > UNSETTLED) | both_fail)
-    on_average = (unsettled & _is_clear(mean)).groupby("arm").any()
-    clearly = _is_clear(worst).groupby("arm").any()
-    # An arm that does no better than a beaten one must not get by on being noisier.
-    worse = errors.index[errors >= errors[clearly].min()]
-    found = dict.fromkeys(on_average.index[on_average], Standing.WORSE_OVERALL)
-    return found | dict.fromkeys(worse, Standing.WORSE)
+def _clear_losses(study: Results, arms: list[str], split: str, measure: str) -> pd.DataFrame:
+    """The pairs in which `arm` has clearly more error than `other`."""
+    pairs = study.table("contrasts")
+    among = pairs[["arm", "other"]].isin(arms).all(axis=1) & (pairs["split"] == split)
+    is_clear = pairs["difference"] > (CLEAR * pairs["noise"]).clip(lower=MATTERS)
+    return pairs[among & is_clear & (pairs["measure"] == measure)]
 
 
-def _is_clear(contrasts: pd.DataFrame) -> pd.Series:
-    return contrasts["difference"] > (CLEAR * contrasts["noise"]).clip(lower=MATTERS)
+def _tied(study: Results, arms: list[str], split: str) -> list[str]:
+    """An arm that does no better than a beaten one must not get by on being noisier."""
+    errors = study.worst_errors(split).mean()[arms]
+    beaten = errors[_clear_losses(study, arms, split, "worst")["arm"]]
+    return list(errors.index[~(errors >= beaten.min())])
 
 
-def cheapest(study: Results, arms: list[str], split: str) -> str:
-    errors = study.worst_errors(split).mean().round(9)
-    return min(
-        _quickest(study, arms),
-        key=lambda arm: (_rounded_work(study, arm), errors[arm], study.arms[arm]["shards"]),
-    )
+def _choose(
+    study: Results, arms: list[str], split: str, check: str
+) -> tuple[str, dict[str, Standing]]:
+    """One of the arms that tie where they are worst, and the standing of each."""
+    errors, checked = (study.worst_errors(one).mean().round(9) for one in (split, check))
+    times, negligible = study.seconds, study.report.negligible_seconds
+    losses = _clear_losses(study, arms, split, "mean").itertuples()
+    worse = {one.arm for one in losses if errors[one.other] < errors[one.arm] + MATTERS}
+    kept = [arm for arm in arms if arm not in worse]
+
+    def is_outdone(arm: str) -> bool:
+        is_better = catches_better(study, arm, check) & (checked <= checked[arm])
+        return bool((is_better & (times <= times[arm] + negligible))[kept].any())
+
+    open_ = [arm for arm in kept if not is_outdone(arm)]
+    slow = times > times[open_].min() + negligible
+    best = min(open_, key=lambda arm: (slow[arm], errors[arm], times[arm]))
+    standings = {arm: Standing.SLOWER if slow[arm] else Standing.TIED for arm in kept}
+    return best, standings | dict.fromkeys(worse, Standing.WORSE_OVERALL) | {best: Standing.ADVISED}
 
 
-def _quickest(study: Results, arms: list[str]) -> list[str]:
-    return [arm for arm in arms if study.seconds[arm] <= TIMES_TIE * study.seconds[arms].min()]
-
-
-def _rounded_work(study: Results, arm: str) -> float:
-    """To two digits, so that a few more records in one shard decide nothing."""
-    return float(f"{study.work[arm]:.2g}")
+def catches_better(study: Results, arm: str, split: str = "test") -> pd.Series:
+    """By arm: whether it beats this one on catches or false alarms, and loses on neither."""
+    caught, alarms = study.catches(split)
+    gains = pd.concat([caught - caught[arm], alarms[arm] - alarms], axis=1).round(6)
+    return (gains >= 0).all(axis=1) & (gains > 0).any(axis=1)

@@ -14,7 +14,8 @@ def advice_file(study: Results) -> dict[str, Any]:
     figures = {
         "validation_error": study.values("worst_judged_error", split="validation").mean(),
         "test_error": study.values("worst_judged_error").mean(),
-        "deletion_seconds": study.seconds,
+        "forget_seconds": study.seconds,
+        "deletion_seconds": study.batch_costs(study.requests, "training"),
         "batch_cost": study.work,
     }
     return {
@@ -22,11 +23,12 @@ def advice_file(study: Results) -> dict[str, Any]:
         "arm": advice.arm,
         "verdict": as_text(" ".join([verdict.headline, *verdict.reasons])),
         "notes": [as_text(note) for note in verdict.notes],
-        "judged_by": f"worst {study.judged_by}",
+        "judged_by": study.worst,
         "chosen_on": advice.basis,
         "test_choice": advice.test_choice,
         "is_disputed": advice.is_disputed,
         "requests_at_once": study.requests,
+        "negligible_seconds": study.report.negligible_seconds,
         "cost_budget": study.report.cost_budget,
         "arms": {
             arm: {"standing": standing.value}

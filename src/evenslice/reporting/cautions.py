@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from evenslice.config.arm import Arm
 from evenslice.config.methods import describe, rebalances
 from evenslice.evaluation.summary import ArmSummary
-from evenslice.reporting.names import shortened
 from evenslice.reporting.results import Results
-from evenslice.reporting.wording import arm_name, arm_names, cell_name, count, joined, quoted
+from evenslice.reporting.wording import arm_name, arm_names, joined, quoted
 
 # How many times the largest class must outnumber the smallest for the data to count as imbalanced.
 IMBALANCED = 5
@@ -56,7 +55,6 @@ def _unbalanced_copies(study: Results) -> Iterator[str]:
 
 def cautions(study: Results) -> Iterator[str]:
     yield from data_cautions(study)
-    yield from _too_few(study)
     if study.summary["repeats"] == 2:
         yield "Two repeats give very wide intervals. Use five or more to compare arms."
     for metric, reason in study.summary["undefined"].items():
@@ -83,14 +81,3 @@ def _is_rebalanced(arm: ArmSummary) -> bool:
     return arm["kind"] in {"undersampled", "tally"} or any(
         describe(name).purpose for name in arm["methods"]
     )
-
-
-def _too_few(study: Results) -> Iterator[str]:
-    cells = study.small_cells("test")
-    few = [
-        f"{cell_name(shortened(study, cell.label), shortened(study, cell.group))} "
-        f"({count(cell.records, 'record')})"
-        for cell in cells.itertuples()
-    ]
-    if few:
-        yield f"Too few test records to judge: {joined(few, 6, '; ')}."

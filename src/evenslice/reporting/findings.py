@@ -5,21 +5,18 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evenslice.config.methods import PROTECT, describe
-from evenslice.evaluation.cells import FEWEST_RECORDS
-from evenslice.evaluation.served import ServedReport
 from evenslice.reporting import penalty
-from evenslice.reporting.advice import MATTERS, TIMES_TIE
-from evenslice.reporting.numbers import Number, percent, seconds
+from evenslice.reporting.advice import MATTERS
+from evenslice.reporting.numbers import Number, percent
 from evenslice.reporting.results import Results
 from evenslice.reporting.topics import Topic
-from evenslice.reporting.wording import arm_name, name_of, quoted
+from evenslice.reporting.wording import arm_name, name_of
 
 
 def findings(study: Results) -> dict[Topic, list[str]]:
     return {
-        Topic.SERVED: [sentence for one in study.served for sentence in _in_service(one)],
         Topic.PENALTY: [*_sharding(study)],
-        Topic.GROUPS: [*_worse_off(study), *_protection(study), *_fairness(study)],
+        Topic.GROUPS: [*_protection(study)],
         Topic.COSTS: [*_dear_requests(study)],
     }
 
@@ -86,22 +83,6 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
         yield f"{said} That much is lost to sharding itself{doubt}."
 
 
-def _worse_off(study: Results) -> Iterator[str]:
-    """Within one class, since groups with different mixes of classes are not comparable."""
-    if not study.summary["groups"]:
-        return
-    cells = study.table("cells").query(f"n >= {FEWEST_RECORDS}")
-    errors = 1 - cells.groupby(["label", "group"])["accuracy"].mean()
-    gaps = errors.groupby("label").max() - errors.groupby("label").min()
-    if len(gaps) and gaps.max() >= MATTERS:
-        within = errors[label := gaps.idxmax()]
-        yield (
-            f"The worse-off group is {quoted(within.idxmax())}. Averaged over the arms, "
-            f"{percent(within.max())} of its records of {name_of('class', label)} are predicted "
-            f"wrongly, against {percent(within.min())} for {quoted(within.idxmin())}."
-        )
-
-
 def _protection(study: Results) -> Iterator[str]:
     worst = study.worst_errors()
     for kind in ("monolith", "sharded"):
@@ -111,45 +92,17 @@ def _protection(study: Results) -> Iterator[str]:
         for name, methods in arms.items():
             if plain and any(describe(method).purpose == PROTECT for method in methods):
                 yield (
-                    f"From {arm_name(plain)} to {arm_name(name)}, the worst {study.judged_by}'s "
-                    f"error {change(worst, plain, name)}."
+                    f"From {arm_name(plain)} to {arm_name(name)}, the error in the {study.worst} "
+                    f"{change(worst, plain, name)}."
                 )
 
 
-def _fairness(study: Results) -> Iterator[str]:
-    favourable = str(study.summary["favourable"])
-    for column, value in study.summary["privileged"].items():
-        key = f"{column}={value}"
-        gaps = study.values("statistical_parity_difference", "group", key).mean().dropna()
-        if len(gaps) and gaps.abs().max() >= MATTERS:
-            gap = gaps[arm := gaps.abs().idxmax()]
-            yield (
-                f"Parity is furthest off with {arm_name(arm)}. It predicts {quoted(favourable)} "
-                f"{100 * abs(gap):.1f} points {'less' if gap > 0 else 'more'} often for "
-                f"{quoted(key)} than for everyone else."
-            )
-
-
 def _dear_requests(study: Results) -> Iterator[str]:
-    by_key = {k: study.values("deletion_seconds", study.scope, k) for k in study.keys(study.scope)}
+    costs = pd.DataFrame({k: study.costs(study.scope, k).mean() for k in study.keys(study.scope)})
     for arm in study.arms_of("even"):
-        times = pd.Series({key: values[arm].mean() for key, values in by_key.items()}).dropna()
-        if len(times) and times.max() > TIMES_TIE * study.seconds[arm]:
+        if (dearest := costs.loc[arm].max()) > 2 * (usual := study.costs()[arm].mean()):
             yield (
-                f"With {arm_name(arm)}, requests from {name_of(study.scope, times.idxmax())} take "
-                f"{seconds(times.max())} instead of {seconds(study.seconds[arm])}, because "
-                "several shards hold each of its records."
+                f"With {arm_name(arm)}, the {study.cost_name} is {percent(dearest)} for "
+                f"{name_of(study.scope, costs.loc[arm].idxmax())}, against {percent(usual)} for "
+                "anyone, because several shards hold each of its records."
             )
-
-
-def _in_service(served: ServedReport) -> Iterator[str]:
-    sentence = f"{quoted(served['name'])} serves {arm_name(served['arm'])}, "
-    sentence += f"in version {served['version']}."
-    if served["positive"] is not None and served["threshold"] is not None:
-        sentence += f" It says {quoted(served['positive'])} from a probability of "
-        sentence += percent(served["threshold"])
-        for measure, share in served["target"].items():
-            sentence += f", which aims at a {measure} of {percent(share)}"
-        sentence += "."
-    yield sentence
-    yield from served["notes"]

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from evenslice.evaluation.intervals import over_repeats
 
-Unit = Literal["percent", "points", "multiple", "plain", "count", "seconds"]
+Unit = Literal["percent", "whole percent", "points", "multiple", "plain", "count", "seconds"]
 # No interval passes what its number can be.
 _RANGES = {"percent": (0, 1), "points": (-1, 1), "multiple": (0, math.inf)}
-_ENDINGS = {"percent": "%", "multiple": "\N{MULTIPLICATION SIGN}", "seconds": " s"}
+_ENDINGS = {"percent": "%", "whole percent": "%", "multiple": "\u00d7", "seconds": " s"}
 
 
 def percent(share: float) -> str:
@@ -51,8 +51,10 @@ class Number:
     def _digits(self, value: float) -> str:
         if self.unit in {"percent", "points"}:
             return f"{100 * value:.{2 if 0 < abs(self.value) < 0.01 else 1}f}"
-        if self.unit == "seconds" and 0 < value < 10:  # two digits
-            return f"{value:.{1 - math.floor(math.log10(float(f'{value:.2g}')))}f}"
+        if self.unit == "whole percent":
+            return f"{100 * value:.0f}"
+        if self.unit == "seconds" and value < 9.95:
+            return f"{value:.1f}"
         if self.unit in {"seconds", "count"}:
             return f"{value:,.0f}"
         return f"{value:.{1 if self.unit == 'multiple' else 3}f}"

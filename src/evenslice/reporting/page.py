@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,13 @@ from evenslice.reporting.findings import findings
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.pictures import Picture
 from evenslice.reporting.results import Results
+from evenslice.reporting.service import in_service
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
 from evenslice.reporting.verdict import serve_lines, verdict_on
 
-# A longer table starts folded, and a wider one is split so that it fits on paper.
-OPEN_ROWS, WIDEST_TABLE = 16, 10
+# A longer table starts folded, and one of more letters across is split so that it fits on paper.
+OPEN_ROWS, WIDEST_TABLE = 16, 85
 
 
 @dataclass
@@ -42,6 +44,7 @@ def render_page(
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.tests["estimate"] = lambda cell: isinstance(cell, Number)
+    environment.tests["unbreakable"] = lambda text: bool(re.search(r"\S{25}", text))
     environment.filters["prose"] = wording.as_html
     sections = [_section(study, tables[study.name], pictures[study.name]) for study in studies]
     return environment.get_template("page.jinja").render(
@@ -55,7 +58,7 @@ def render_page(
 
 def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> dict[str, Any]:
     found, tables = findings(study), tables + _example_rows(study)
-    first, *parts = (
+    served, first, *parts = (
         Part(
             topic,
             found.get(topic, []),
@@ -71,16 +74,14 @@ def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> di
         "advised": advise(study).arm,
         "verdict": verdict_on(study),
         "arms": wording.describe_arms(study),
+        "served": served,
+        "in_service": [in_service(one) for one in study.served],
         "first": first,
         "parts": [part for part in parts if part.tables or part.pictures],
         "cautions": list(cautions(study)),
         "settings": _settings(study.summary),
         "hardware": study.summary["hardware"],
     }
-
-
-def _embedded(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
 def _about(summary: Summary) -> str:
@@ -94,8 +95,6 @@ def _about(summary: Summary) -> str:
     )
     if ratios := [f"1:{ratio:g}" for ratio in summary["settings"].get("imbalance", [])]:
         text += f" In training, one class each is cut to {wording.joined(ratios)} of the others."
-    if records["forgotten"]:
-        text += f" Ids on the deletion list: {records['forgotten']:,}."
     return text
 
 
@@ -136,5 +135,5 @@ def _example_images(study: Results) -> list[tuple[str, str]]:
         image = Image.frombytes("RGB" if channels == 3 else "L", (width, height), pixels)
         image.thumbnail((128, 128))
         image.save(png := io.BytesIO(), "PNG")
-        images.append((label, _embedded(png.getvalue())))
+        images.append((label, "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()))
     return images

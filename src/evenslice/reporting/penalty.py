@@ -10,7 +10,7 @@ from evenslice.reporting.results import Results
 
 AS_TRAINED, MOVED = "as trained", "both thresholds moved"
 SAME_LOSS, SHARED = "both with a rebalancing loss", "rare records shared"
-BALANCED, WORST_GROUP = "balanced error", "worst group's error"
+BALANCED = "balanced error"
 
 
 @dataclass
@@ -46,4 +46,4 @@ def _errors(study: Results, prefix: str) -> Iterator[tuple[str, pd.DataFrame]]:
     for key in study.keys("size")[1:]:
         yield f"error at {key}", study.values(f"{prefix}error", "size", key)
     if study.summary["groups"] and not prefix:
-        yield WORST_GROUP, study.worst_errors()
+        yield f"error in the {study.worst}", study.worst_errors()

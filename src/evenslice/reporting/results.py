@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.settings import Report
+from evenslice.evaluation.comparison import MANY_CLASSES
 from evenslice.evaluation.publishing import read_summary
 from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.summary import ArmSummary, Summary
@@ -82,8 +83,14 @@ class Results:
         return pd.DataFrame(grid, columns=arms).rename_axis("repeat")
 
     @property
-    def judged_by(self) -> str:
-        return "group" if self.summary["groups"] else "class"
+    def has_many_classes(self) -> bool:
+        return len(self.summary["records"]["classes"]) >= MANY_CLASSES
+
+    @property
+    def worst(self) -> str:
+        """What the arms are judged by, in words."""
+        one, many = ("group", "groups") if self.summary["groups"] else ("class", "classes")
+        return f"worst tenth of {many}" if self.has_many_classes else f"worst {one}"
 
     @property
     def judged_splits(self) -> list[str]:
@@ -92,17 +99,25 @@ class Results:
         return [split for split in ("validation", "test") if split in found]
 
     def worst_errors(self, split: str = "test", selected_by: str = "mean") -> pd.DataFrame:
-        """In the worst cell that is large enough to judge, or of all if there is none."""
+        """Among the cells that are large enough to judge, or among all if there is none."""
         where: dict[str, Any] = {"split": split, "selected_by": selected_by}
         judged = self.values("worst_judged_error", **where)
         return judged.fillna(1 - self.values("worst_group_accuracy", **where))
 
-    @cached_property
-    def rare_caught(self) -> pd.Series:
-        """By arm: how many test records of the rare classes it gets right."""
-        return (
-            (self.values("rare_recall") * self.values("rare_recall", column="n")).fillna(0).mean()
-        )
+    def catches(self, split: str = "test") -> tuple[pd.Series, pd.Series]:
+        """By arm: the records of the rare classes that it gets right, and its false alarms."""
+        recall, precision = (self.values(f"rare_{m}", split=split) for m in ("recall", "precision"))
+        caught = recall * self.values("rare_recall", split=split, column="n")
+        alarms = (1 - precision) * self.values("rare_precision", split=split, column="n")
+        return caught.fillna(0).mean(), alarms.fillna(0).mean()
+
+    @property
+    def rare_records(self) -> float:
+        return float(self.values("rare_recall", column="n").fillna(0).mean().max())
+
+    def can_validate(self, arm: str) -> bool:
+        """Whether the validation records can judge where this arm does worst on test records."""
+        return bool(self.worst_cells(arm, self.judged_splits[-1])["validated"].mean() >= 0.5)
 
     def worst_cells(self, arm: str, split: str) -> pd.DataFrame:
         cells = self.table("worst")
@@ -160,8 +175,8 @@ class Results:
 
     @cached_property
     def seconds(self) -> pd.Series:
-        """By arm: the measured time of that retraining."""
-        return self.batch_costs(self.requests, "seconds")
+        """By arm: the estimated time of the whole `forget` command. All speed is told in it."""
+        return self.batch_costs(self.requests, "forget_seconds")
 
     def costs(self, scope: str = "overall", key: str = "all") -> pd.DataFrame:
         """`work` in each repeat, where all the requests come from this scope."""
@@ -173,20 +188,14 @@ class Results:
 
     def counterpart(self, arm: str, kind: str = "monolith") -> str | None:
         """The arm of that kind which trains most like this one, with the same methods."""
-        own = self.arms[arm]
+        own: Any = self.arms[arm]
         alike = [
             name for name in self.arms_of(kind) if self.arms[name]["methods"] == own["methods"]
         ]
 
         def differences(name: str) -> int:
-            other = self.arms[name]
-            by_group = ["by_group" in str(side["settings"]) for side in (own, other)]
-            by_group[0] |= any(cell["group"] for cell in own["shared"])
-            return (
-                (own["model"] != other["model"])
-                + (own["training"] != other["training"])
-                + len({*by_group})
-            )
+            other: Any = self.arms[name]
+            return sum(own[key] != other[key] for key in ("model", "training", "reads_groups"))
 
         return min(alike, key=lambda n: (differences(n), self.peculiarities(n)), default=None)
 
@@ -220,9 +229,10 @@ class Results:
 def load_studies(
     names: Iterable[str], report: Report, folder: Path = Path(), served: Sequence[ServedReport] = ()
 ) -> list[Results]:
-    """A rehearsed study is shown within the one that it rehearses, so it is not listed."""
+    """Those with a served model first. A rehearsed study is shown within the one it rehearses."""
     run: dict[str, Results] = {}
     for name in names:
         own = [one for one in served if one["study"] == name]
         run[name] = Results(name, report, folder, run, own)
-    return [study for study in run.values() if not study.is_rehearsed]
+    shown = (study for study in run.values() if not study.is_rehearsed)
+    return sorted(shown, key=lambda study: not study.served)

@@ -4,9 +4,10 @@ from enum import StrEnum
 
 
 class Topic(StrEnum):
-    FIRST = "At a glance"
-    ADVICE = "Behind the advice"
     SERVED = "In service"
+    FIRST = "The arms at a glance"
+    MISTAKES = "The served model in detail"
+    ADVICE = "Behind the advice"
     PENALTY = "What sharding loses"
     CLASSES = "Errors by class"
     GROUPS = "Groups and fairness"

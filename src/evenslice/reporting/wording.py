@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+import pandas as pd
 from markupsafe import Markup, escape
 
 from evenslice.config.methods import PROTECT, describe
@@ -14,6 +15,7 @@ from evenslice.sharding.synthesis import MAJORITY
 
 # These enclose an arm's name in a sentence. They are unprintable, so no quoted name has them.
 _OPEN, _CLOSE = "\x02", "\x03"
+NO_BREAK = "\N{NO-BREAK SPACE}"
 _METHODS = {
     "logit-adjustment": "a correction for rare classes",
     "costs": "more weight on rare classes",
@@ -30,20 +32,26 @@ def as_text(sentence: str) -> str:
     return printable(re.sub(f"[{_OPEN}{_CLOSE}]", "`", sentence))
 
 
+def unbroken(text: str) -> str:
+    """Keeps a number and its unit on one line."""
+    return re.sub(r"(?<=\d) (?=s\b)", NO_BREAK, text)
+
+
 def as_html(sentence: str) -> Markup:
     marked = f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}"
-    return Markup(re.sub(marked, r"<code>\1</code>", str(escape(sentence))))
+    text = re.sub(marked, r"<code>\1</code>", str(escape(unbroken(sentence))))
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", text))
 
 
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
 
 
-def joined(words: Iterable[str], most: int = 8, between: str = ", ", last: str = "and") -> str:
+def joined(words: Iterable[str], most: int = 8, between: str = ", ") -> str:
     listed = list(words)
     if len(listed) > most:
         listed[most - 1 :] = [f"{len(listed) - most + 1:,} more"]
-    final = f" {last} " if between == ", " else f"{between}{last} "
+    final = " and " if between == ", " else f"{between}and "
     return final.join(filter(None, [between.join(listed[:-1]), *listed[-1:]]))
 
 
@@ -61,13 +69,19 @@ def name_of(scope: str, key: str) -> str:
     return f"{scope} {quoted(key)}"
 
 
-def cell_name(label: str, group: str) -> str:
-    return name_of("class", label) + (f" with {printable(group)}" if group else "")
+def cell_names(study: Results, cells: pd.DataFrame) -> str:
+    """The largest first."""
+    names = (
+        name_of("class", shortened(study, cell.label))
+        + f" with {shortened(study, cell.group)}" * bool(cell.group)
+        for cell in cells.sort_values("records", ascending=False, kind="stable").itertuples()
+    )
+    return joined(names, 3, "; ")
 
 
 def worst_cell_name(study: Results, arm: str) -> str:
     """The cell that is most often this arm's worst."""
-    cells = study.worst_cells(arm, study.judged_splits[-1])
+    cells = study.worst_cells(arm, study.judged_splits[-1]).drop_duplicates("repeat")
     names = []
     for cell in cells.itertuples():
         label, group = shortened(study, cell.label), shortened(study, cell.group)
@@ -85,14 +99,11 @@ def worst_cell_name(study: Results, arm: str) -> str:
     return usual if len(set(names)) == 1 else f"most often {usual}"
 
 
-def only_rare_class(study: Results) -> str | None:
-    rare = rare_classes(study.summary["training_records"])
-    return rare[0] if len(rare) == 1 and not study.is_synthetic else None
-
-
 def rare_name(study: Results) -> str:
-    label = only_rare_class(study)
-    return "a rare class" if label is None else name_of("class", shortened(study, label))
+    rare = rare_classes(study.summary["training_records"])
+    if len(rare) > 1 or study.is_synthetic:
+        return "the rare classes"
+    return name_of("class", shortened(study, rare[0]))
 
 
 def describe_arm(arm: ArmSummary) -> str:
@@ -135,6 +146,7 @@ def arm_details(arm: ArmSummary) -> str:
         parts.append("each slice trained alone")
     if settings.get("grid"):
         parts.append(f"the best of {count(len(arm['candidates']), 'candidate')}")
+    parts += ["trained with the group labels"] * arm["reads_groups"]
     parts += ["its own training settings"] * ("training" in settings)
     return "; ".join(parts)
 

@@ -20,7 +20,6 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "groups": (Topic.GROUPS, groups.by_group),
     "fairness": (Topic.GROUPS, groups.fairness),
     "histories": (Topic.METHODS, groups.histories),
-    "error-against-cost": (Topic.COSTS, tradeoff.error_against_cost),
     "requests": (Topic.COSTS, costs.requests),
     "placement": (Topic.COSTS, costs.placement),
     "trace": (Topic.REHEARSAL, trace.trace_against_cost),
@@ -36,10 +35,13 @@ def study_figures(study: Results) -> Iterator[Rendered]:
 
 def served_figures(study: Results) -> Iterator[Rendered]:
     """They are drawn with the page, because the other figures do not wait for served models."""
-    for one in study.served:
-        draw = partial(served.calibration, served=one)
-        yield from render(study, {f"served-{one['name']}-calibration": (Topic.SERVED, draw)})
-
-
-def render_figures(study: Results) -> Iterator[tuple[str, bytes]]:
-    return (file for _, exported in study_figures(study) for file in exported.items())
+    kinds = [
+        ("nights", Topic.SERVED, served.nights),
+        ("calibration", Topic.MISTAKES, served.calibration),
+    ]
+    figures: dict[str, tuple[Topic, Draw]] = {
+        f"served-{one['name']}-{kind}": (topic, partial(draw, served=one))
+        for one in study.served
+        for kind, topic, draw in kinds
+    }
+    return render(study, figures)

@@ -31,7 +31,7 @@ def requests(study: Results) -> Drawing | None:
     return Drawing(
         figure,
         "More requests at once",
-        "The retraining that a batch needs, as a share of training a monolith. The upright line is "
+        "The counted retraining of a batch, as a share of training a monolith. The upright line is "
         f"your report.requests_at_once, {study.requests:,}.",
         f"The cost from one request to {most:,}. {ends}.",
     )

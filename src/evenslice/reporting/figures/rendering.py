@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from copy import copy
 from typing import Any
 
 import matplotlib
@@ -26,7 +26,8 @@ def render(
 ) -> Iterator[tuple[Picture, dict[str, bytes]]]:
     families, missing = fonts_for(frozenset("".join(study.name_numbers)))
     # The page is drawn by the reader's browser, which may have fonts that this machine lacks.
-    for_export = replace(study, undrawable=missing)
+    for_export = copy(study)
+    for_export.undrawable = missing
     for name, (topic, draw) in figures.items():
         style = STYLE | {"font.family": families, "svg.hashsalt": f"{study.name}/{name}"}
         if len(families) > 1:  # only TrueType fonts can be embedded as type 42

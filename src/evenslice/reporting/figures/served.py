@@ -1,10 +1,53 @@
 """Figures of a model in service."""
 
+import pandas as pd
+from matplotlib.dates import DateFormatter
+
 from evenslice.evaluation.served import ServedReport
-from evenslice.reporting.figures.style import PALETTE, PERCENT, SOFT, Drawing, panels
+from evenslice.reporting.figures.rows import left_out
+from evenslice.reporting.figures.style import (
+    DASHES,
+    INK,
+    PALETTE,
+    PERCENT,
+    SOFT,
+    Drawing,
+    legend,
+    panels,
+)
 from evenslice.reporting.numbers import percent
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import quoted
+
+MOST_GROUPS = 4
+
+
+def nights(study: Results, served: ServedReport) -> Drawing | None:
+    if len(past := served.get("nights", [])) < 2:
+        return None
+    dates = pd.to_datetime([night["date"] for night in past])
+    errors = pd.DataFrame([night["groups"] for night in past], dates)
+    worst, total = errors.mean().nlargest(MOST_GROUPS).index, errors.shape[1]
+    errors["balanced error"] = [night["balanced_error"] for night in past]
+    styles = {"balanced error": {"color": INK, "linewidth": 2}} | {
+        key: {"color": PALETTE[at], "linestyle": DASHES[at % 3 + 1]} for at, key in enumerate(worst)
+    }
+    figure, (panel,) = panels(1, 2.2)
+    for key, style in styles.items():
+        panel.plot(errors[key], marker="." * (len(past) <= 40), **style)
+    panel.set(ylabel="error", ylim=(0, 0.01 + 1.15 * errors[[*styles]].max(axis=None)))
+    panel.set_xticks(pd.date_range(dates[0], dates[-1], 3).floor("D").unique())
+    panel.xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))
+    panel.yaxis.set_major_formatter(PERCENT)
+    panel.grid(True, axis="y")
+    legend(figure, study, styles)
+    low, high = errors["balanced error"].agg(["min", "max"])
+    return Drawing(
+        figure,
+        f"The nights of {quoted(served['name'])}",
+        "The error of each night's model." + left_out(len(worst), total, "worst groups"),
+        f"Over {len(past):,} nights, the balanced error lay between {low:.0%} and {high:.0%}.",
+    )
 
 
 def calibration(study: Results, served: ServedReport) -> Drawing | None:

@@ -1,7 +1,6 @@
-"""What a rehearsed deletion leaves behind, against what it costs."""
+"""What a rehearsed deletion leaves behind, and what it costs."""
 
-from evenslice.reporting.figures.points import label_points
-from evenslice.reporting.figures.style import PALETTE, PAPER, PERCENT, SOFT, Drawing, panels
+from evenslice.reporting.figures.style import PALETTE, PAPER, SOFT, Drawing, panels
 from evenslice.reporting.names import shortened
 from evenslice.reporting.numbers import percent
 from evenslice.reporting.results import Results
@@ -11,22 +10,16 @@ from evenslice.reporting.tables.trace import aucs
 def trace_against_cost(study: Results) -> Drawing | None:
     if not (after := study.rehearsed) or len(left := aucs(after)) < 2:
         return None
-    costs = after.values("rehearsal_cost").mean()
-    figure, (panel,) = panels(1, max(2.9, 0.2 * len(left)))
-    panel.axhline(0.5, color=SOFT, linewidth=0.8, linestyle="--", zorder=1)
-    for arm, auc in left.items():
-        colour = PALETTE[not study.is_exact(arm)]
-        panel.plot([costs[arm]] * 2, [auc.low, auc.high], color=colour, linewidth=1, alpha=0.5)
-        fill = colour if study.is_exact(arm) else PAPER
-        panel.plot(costs[arm], auc.value, "o", color=colour, mfc=fill, markersize=7)
-    widest = max(costs.max(), 0.01)
-    panel.set(xlabel="cost of the deletion", ylabel="membership AUC after it")
-    panel.set_xlim(-0.04 * widest, 1.1 * widest)
-    panel.xaxis.set_major_formatter(PERCENT)
-    points = {shortened(study, arm): (costs[arm], left[arm].value) for arm in left}
-    # A label hides the dashed line, but no interval.
-    backing = {"bbox": {"facecolor": PAPER, "edgecolor": "none", "pad": 0.5}, "zorder": 1.5}
-    label_points(panel, points, dict.fromkeys(points, backing))
+    costs = after.values("rehearsal_cost").mean()[[*left]].sort_values()
+    figure, (panel,) = panels(1, 0.4 + 0.42 * len(left))
+    panel.axvline(0.5, color=SOFT, linewidth=0.8, linestyle="--", zorder=1)
+    for at, arm in enumerate(costs.index):
+        auc, colour = left[arm], PALETTE[not study.is_exact(arm)]
+        panel.plot([auc.low, auc.high], [at, at], color=colour)
+        panel.plot(auc.value, at, "o", color=colour, mfc=colour if study.is_exact(arm) else PAPER)
+    names = [f"{shortened(study, arm)}\ncost {percent(cost)}" for arm, cost in costs.items()]
+    panel.set(xlabel="membership AUC after the deletion", ylim=(-0.5, len(names) - 0.5))
+    panel.set_yticks(range(len(names)), names)
     listed = "; ".join(f"{a}: {left[a].alone} at a cost of {percent(costs[a])}" for a in left)
     return Drawing(
         figure,

@@ -1,38 +1,36 @@
-"""Error against what a deletion takes."""
+"""Error against the time that the whole `forget` command takes."""
 
-from collections.abc import Container
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from evenslice.config.methods import rebalances
 from evenslice.reporting.advice import advise
-from evenslice.reporting.figures.points import label_points
-from evenslice.reporting.figures.style import INK, PAPER, PERCENT, Drawing, marker_styles, panels
+from evenslice.reporting.figures.style import (
+    INK,
+    PAPER,
+    PERCENT,
+    SOFT,
+    Drawing,
+    marker_styles,
+    panels,
+)
 from evenslice.reporting.names import shortened
 from evenslice.reporting.numbers import percent, seconds
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import count
 
-# A logarithmic axis has no place for a time of zero.
-SHORTEST_SECONDS = 1e-4
-
 
 def error_against_time(study: Results) -> Drawing | None:
     if len(study.arms) < 2:
         return None
-    errors, measure = study.worst_errors().mean(), f"error in worst {study.judged_by}"
-    figure, panel = _against_time(study, errors, measure)
-    times, labels = _times(study), {arm: shortened(study, arm) for arm in study.arms}
-    if advised := advise(study).arm:
-        panel.plot(times[advised], errors[advised], "o", color=INK, markersize=13, mfc="none")
-    points = {labels[arm]: (times[arm], errors[arm]) for arm in study.arms}
-    label_points(panel, points, {labels[advised]: {"weight": "bold"}} if advised else {})
-    caption = "Lower left is better." + " The ring marks the advised arm." * bool(advised)
-    return Drawing(figure, "Error against deletion time", caption, _listed(study, errors, measure))
+    errors, advised = study.worst_errors().mean(), advise(study).arm
+    words = "Error against the time to forget", " The ring marks the advised arm." * bool(advised)
+    return _against_time(study, errors, f"error in {study.worst}", *words, ringed=advised)
 
 
 def like_with_like(study: Results) -> Drawing | None:
@@ -42,81 +40,64 @@ def like_with_like(study: Results) -> Drawing | None:
         for name, arm in study.arms.items()
         if rebalances(arm["methods"]) or arm["model"]["name"] == "tally"
     ]
-    trained = study.values("balanced_error").mean()
     moved = study.values("moved_balanced_error").mean().drop(corrects).dropna()
-    errors = pd.concat([trained[corrects], moved])
+    errors = pd.concat([study.values("balanced_error").mean()[corrects], moved])
     if len(errors) < 2 or not study.arms_of("sharded", "even"):
         return None
-    figure, panel = _against_time(study, errors, "balanced error", hollow=moved.index)
-    times = _times(study)
-    points = {
-        shortened(study, arm) + "*" * (arm in moved): (times[arm], error)
-        for arm, error in errors.items()
-    }
-    if len(moved):
-        panel.set_xlabel(f"{panel.get_xlabel()}\n* with its threshold moved")
-    label_points(panel, points, {})
     caption = (
-        "Lower left is better. Every arm here corrects for rare classes: by its loss, or, if it is "
-        "hollow, by a threshold moved on validation records."
+        " Every arm here corrects for rare classes: by its loss, or, if it is hollow, by a "
+        "threshold moved on validation records."
     )
-    return Drawing(figure, "Like with like", caption, _listed(study, errors, "balanced error"))
-
-
-def error_against_cost(study: Results) -> Drawing | None:
-    if len(study.arms) < 2:
-        return None
-    errors, measure = study.worst_errors().mean(), f"error in worst {study.judged_by}"
-    figure, panel = _scatter(study, study.work, errors, measure)
-    panel.set(xlabel=study.cost_name, xlim=(0, 1.1 * study.work.max()))
-    panel.xaxis.set_major_formatter(PERCENT)
-    label_points(panel, {shortened(study, a): (study.work[a], errors[a]) for a in study.arms}, {})
-    caption = "Lower left is better. The cost is counted, as a share of training a monolith."
-    description = "; ".join(
-        f"{arm}: {percent(errors[arm])} at a cost of {percent(study.work[arm])}"
-        for arm in study.arms
-    )
-    return Drawing(figure, "Error against retraining", caption, f"The {measure}. {description}.")
-
-
-def _times(study: Results) -> pd.Series:
-    return study.seconds.clip(lower=SHORTEST_SECONDS)
+    return _against_time(study, errors, "balanced error", "Like with like", caption, moved.index)
 
 
 def _against_time(
-    study: Results, errors: pd.Series, measure: str, hollow: Container[str] = ()
-) -> tuple[Figure, Axes]:
-    times = _times(study)[errors.index]
-    figure, panel = _scatter(study, times, errors, measure, hollow)
-    low, high = times.min() / 1.7, times.max() * 1.7
-    panel.set(xscale="log", xlim=(low, high))
-    panel.set_xlabel(f"seconds for {count(study.requests, 'deletion')}")
-    steps = [1] if high / low > 300 else [1, 3] if high / low > 40 else [1, 2, 5]
-    panel.xaxis.set_major_locator(LogLocator(subs=steps, numticks=20))
-    panel.xaxis.set_minor_locator(NullLocator())
-    panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    return figure, panel
-
-
-def _scatter(
-    study: Results, across: pd.Series, errors: pd.Series, measure: str, hollow: Container[str] = ()
-) -> tuple[Figure, Axes]:
-    figure, (panel,) = panels(1, max(2.9, 0.2 * len(errors)))
-    styles = marker_styles(study)
-    for arm, error in errors.items():
+    study: Results,
+    errors: pd.Series,
+    measure: str,
+    title: str,
+    caption: str,
+    hollow: Collection[str] = (),
+    ringed: str | None = None,
+) -> Drawing:
+    errors, styles = errors.sort_values(), marker_styles(study)
+    figure, (panel,) = panels(1, max(2.9, 0.7 + 0.22 * len(errors)))
+    times, top = study.seconds[errors.index], np.clip(1.15 * errors.max(), 0.01, 1.05)
+    heights = _spread(errors.to_numpy() / top, 1 / max(len(errors), 12))
+    for (arm, error), height in zip(errors.items(), heights, strict=True):
         fill = PAPER if arm in hollow else styles[arm]["color"]
-        panel.plot(across[arm], error, markersize=7, mfc=fill, clip_on=False, **styles[arm])
-    panel.set(ylabel=measure, ylim=(0, np.clip(1.15 * errors.max(), 0.01, 1.05)))
+        panel.plot(times[arm], error, markersize=7, mfc=fill, clip_on=False, **styles[arm])
+        _label(panel, shortened(study, arm), (times[arm], error), height, is_bold=arm == ringed)
+    if ringed:
+        panel.plot(times[ringed], errors[ringed], "o", color=INK, markersize=13, mfc="none")
+    # From zero, so that a second's difference does not look like a gulf.
+    panel.set(xlim=(0, 1.15 * times.max()), ylim=(0, top), ylabel=measure)
+    legend = "\nhollow: with its threshold moved" * bool(len(hollow))
+    panel.set_xlabel(f"seconds to forget {count(study.requests, 'subject')}{legend}")
+    if times.max() > 10 * times.min():
+        panel.set(xlim=(times.min() / 2, times.max() * 2), xscale="log")
+        panel.xaxis.set_minor_formatter(NullFormatter())
+    panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     panel.yaxis.set_major_formatter(PERCENT)
     panel.grid(True)
-    return figure, panel
+    listed = "; ".join(f"{a}: {percent(errors[a])} in {seconds(times[a])}" for a in errors.index)
+    description = f"The {measure}, lowest first, and the estimated time to forget. {listed}."
+    return Drawing(figure, title, f"Lower left is better.{caption}", description)
 
 
-def _listed(study: Results, errors: pd.Series, measure: str) -> str:
-    listed = "; ".join(
-        f"{arm}: {percent(error)} in {seconds(study.seconds[arm])}"
-        for arm, error in errors.sort_values().items()
+def _spread(heights: np.ndarray, gap: float) -> np.ndarray:
+    """Ascending heights from 0 to 1, moved until they are at least `gap` apart."""
+    steps = gap * np.arange(len(heights))
+    raised = np.maximum.accumulate(heights - steps)
+    lowered = np.minimum.accumulate((heights - steps)[::-1])[::-1]
+    return np.clip((raised + lowered) / 2, gap / 2, 1 - steps[-1]) + steps
+
+
+def _label(panel: Axes, text: str, point: tuple, height: float, is_bold: bool) -> None:
+    """In a column beside the panel, because the arms' times are often all but equal."""
+    line = {"arrowstyle": "-", "color": SOFT, "linewidth": 0.5, "shrinkB": 5, "relpos": (0, 0.5)}
+    style: Any = {"va": "center", "weight": "bold" if is_bold else "normal", "zorder": 1.8}
+    panel.annotate(
+        text, point, (1.04, height), textcoords=panel.transAxes, arrowprops=line, **style
     )
-    asked = count(study.requests, "deletion")
-    return f"The {measure}, lowest first, and the time for {asked}. {listed}."

@@ -8,12 +8,14 @@ from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
 
 TABLES = [
+    (Topic.SERVED, served.catches),
     (Topic.FIRST, advice.glance),
     (Topic.ADVICE, advice.evidence),
     (Topic.ADVICE, advice.small_cells),
     (Topic.ADVICE, advice.arms),
-    (Topic.SERVED, served.confusions),
-    (Topic.SERVED, served.calibrations),
+    (Topic.MISTAKES, served.nights),
+    (Topic.MISTAKES, served.confusions),
+    (Topic.MISTAKES, served.calibrations),
     (Topic.PENALTY, penalty.gaps),
     (Topic.CLASSES, errors.headline),
     (Topic.CLASSES, errors.multiples),

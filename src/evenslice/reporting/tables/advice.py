@@ -9,66 +9,58 @@ from evenslice.reporting.advice import advise
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import Table, bare
-from evenslice.reporting.wording import (
-    arm_details,
-    count,
-    only_rare_class,
-    rare_name,
-    worst_cell_name,
-)
+from evenslice.reporting.wording import arm_details, count, rare_name, worst_cell_name
 
 
 def glance(study: Results) -> Iterator[Table]:
-    records = study.values("rare_recall", column="n")
-    rare = "rare records" if only_rare_class(study) is None else rare_name(study)
+    caught, alarms = study.catches()
     columns = [
-        (
-            f"{rare} caught, of {records.fillna(0).mean().max():,.0f}",
-            bare(study.rare_caught, "count"),
-        ),
+        (f"caught, of {study.rare_records:,.0f}", bare(caught, "count")),
+        ("false alarms", bare(alarms, "count")),
         ("precision", bare(study.values("rare_precision").mean())),
-        (f"error in worst {study.judged_by}", bare(study.worst_errors().mean())),
-        (f"time for {count(study.requests, 'deletion')}", bare(study.seconds, "seconds")),
-        ("standing", _standings(study)),
+        (f"error in {study.worst}", bare(study.worst_errors().mean())),
+        (
+            "time to forget" + f" {study.requests:,}" * (study.requests > 1),
+            bare(study.seconds, "seconds"),
+        ),
+        ("standing", {arm: standing.value for arm, standing in advise(study).standings.items()}),
     ]
-    note = f"On test records, over {count(study.summary['repeats'], 'repeat')}. "
+    rare = rare_name(study)
     if study.is_synthetic:
-        note += "The rare records are those of the classes that were cut. "
+        rare = "the classes that were cut"
     elif (classes := len(rare_classes(study.summary["training_records"]))) > 1:
-        note += f"The rare records are those of the {classes:,} smallest classes. "
-    note += f"Precision is how often an arm is right when it predicts {rare_name(study)}."
-    note += " An arm is worse if some other has clearly less error, and tied if none has."
+        rare = f"the {classes:,} smallest classes"
+    note = (
+        f"On test records, over {count(study.summary['repeats'], 'repeat')}. The records to catch "
+        f"are those of {rare}. The time is an estimate for the whole forget command. An arm ties "
+        "if none has clearly less error."
+    )
     yield Table.by_arm("glance", "The arms at a glance", note, columns)
-
-
-def _standings(study: Results) -> dict[str, str]:
-    return {arm: standing.value for arm, standing in advise(study).standings.items()}
 
 
 def evidence(study: Results) -> Iterator[Table]:
     if not study.judged_splits:
         return
-    worst = f"worst {study.judged_by}"
-    columns: list[tuple[str, Any]] = [
-        (f"error in {worst}, {split}", bare(study.worst_errors(split).mean()))
-        for split in study.judged_splits
-    ]
+    errors = {split: bare(study.worst_errors(split).mean()) for split in study.judged_splits}
+    columns: list[tuple[str, Any]] = []
+    for split, found in errors.items():
+        # Without the records on which an arm fails, its error would look too good.
+        blind = [arm for arm in found if split == "validation" and not study.can_validate(arm)]
+        columns += [(f"error in {study.worst}, {split}", found | dict.fromkeys(blind, ""))]
     columns += [
-        (f"time for {count(study.requests, 'deletion')}", bare(study.seconds, "seconds")),
-        ("retraining, as a share of a monolith's", bare(study.work)),
-        ("standing", _standings(study)),
-        (f"its {worst}", {arm: worst_cell_name(study, arm) for arm in study.arms}),
+        (study.cost_name, bare(study.work)),
+        ("where it is worst", {arm: worst_cell_name(study, arm) for arm in study.arms}),
     ]
     note = (
-        f"An arm is worse if another has clearly less error in its {worst}, or, where too few "
-        "records leave that open, over all of them. Of the rest, the quickest is advised. Times "
-        "within a factor of two count as equal, and then the share of retraining decides. Times "
-        "are those of training alone."
+        "The arm with the least error is advised, unless one that ties with it is quicker by over "
+        f"{study.report.negligible_seconds:g} s. An error is left out where the validation records "
+        "lack the place where the arm is worst."
     )
-    if study.summary["groups"]:
-        note += " A group here is one class within one value of a group column."
+    note += " A group here is one class within one value of a group column." * bool(
+        study.summary["groups"]
+    )
     if (budget := study.report.cost_budget) is not None:
-        note += f" report.cost_budget limits the share to {Number(budget)}."
+        note += f" report.cost_budget is {Number(budget)}."
     yield Table.by_arm("advice", "What the advice rests on", note, columns)
 
 

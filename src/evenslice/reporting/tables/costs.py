@@ -27,15 +27,13 @@ def by_request(study: Results) -> Iterator[Table]:
 
 
 def batches(study: Results) -> Iterator[Table]:
-    columns = [
-        (
-            f"{size:,}",
-            {a: Number(1 / c, unit="multiple") for a, c in study.batch_costs(size).items()},
-        )
-        for size in sorted({*BATCHES, study.requests})
-    ]
-    note = "How many times faster than training a plain monolith, for so many requests at once."
-    yield Table.by_arm("speed-ups", "Speed-up for a batch of requests", note, columns)
+    sizes = sorted({*BATCHES, study.requests})
+    times = [(f"{n:,}", bare(study.batch_costs(n, "forget_seconds"), "seconds")) for n in sizes]
+    note = "An estimate for the whole forget command on one core, by requests at once."
+    yield Table.by_arm("batch-times", "The time to forget a batch", note, times)
+    costs = [(f"{n:,}", bare(study.batch_costs(n))) for n in sizes]
+    note = "Samples trained on again, as a share of training a plain monolith, by requests at once."
+    yield Table.by_arm("batch-costs", "The counted cost of a batch", note, costs)
 
 
 def sharing(study: Results) -> Iterator[Table]:

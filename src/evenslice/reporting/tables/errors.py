@@ -27,7 +27,8 @@ def headline(study: Results) -> Iterator[Table]:
     ]
     columns.append(("balanced error", means(study.values("balanced_error"))))
     if study.summary["groups"]:
-        columns.append(("worst-group accuracy", means(1 - study.worst_errors())))
+        heading = f"accuracy in {study.worst}" if study.has_many_classes else "worst-group accuracy"
+        columns.append((heading, means(1 - study.worst_errors())))
     columns.append((study.cost_name, bare(study.costs().mean())))
     note = OVER_REPEATS
     if not study.is_synthetic:

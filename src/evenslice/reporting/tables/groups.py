@@ -49,6 +49,8 @@ def worst_group(study: Results) -> Iterator[Table]:
         "Accuracy, with its standard deviation (sd) over the repeats. A group is a class within a "
         "value of a group column, or a class where there is none."
     )
+    if study.has_many_classes and not is_published:
+        note += " With so many classes, the worst tenth of the groups count together."
     if study.has("selection"):
         note += " Candidates are chosen by mean validation accuracy, which needs no group labels."
     if is_published:

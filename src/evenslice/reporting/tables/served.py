@@ -1,63 +1,87 @@
 """How each served model does on held-out records."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from evenslice.evaluation.served import Catches
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
+from evenslice.reporting.service import all_catches, catches_by_class
 from evenslice.reporting.tables.table import Table
-from evenslice.reporting.wording import quoted
+from evenslice.reporting.wording import name_of, quoted
 
 # With more classes, a matrix is mostly zeros, and is listed instead.
 WIDEST_MATRIX = 10
+WEAKEST_CLASSES = 5
+_CATCHES = ["records", "caught", "recall", "false alarms", "false alarm rate", "precision"]
+
+
+def _cells(found: Catches) -> list[Any]:
+    def share(part: int, whole: int) -> Number:
+        return Number(part / whole if whole else np.nan)
+
+    records, caught, alarms = found["records"], found["caught"], found["false_alarms"]
+    rest = [alarms, share(alarms, found["others"]), share(caught, caught + alarms)]
+    return [records, caught, share(caught, records), *(rest if found["others"] else [""] * 3)]
+
+
+def catches(study: Results) -> Iterator[Table]:
+    for served in study.served:
+        among = [("all", all_catches(served)), *served.get("groups", {}).items()]
+        note = f"On {served['split']} records."
+        if (positive := served["positive"]) is not None:
+            note += f" The records to catch are those of {name_of('class', positive)}. The false"
+            note += " alarm rate is the share of the others that it takes for them."
+        else:
+            tested = [(k, one) for k, one in catches_by_class(served).items() if one["records"]]
+            tested.sort(key=lambda pair: pair[1]["caught"] / pair[1]["records"])
+            among += [(name_of("class", k), one) for k, one in tested[:WEAKEST_CLASSES]]
+            note += " The classes are those with the least recall."
+        rows = [[name, *_cells(found)] for name, found in among]
+        title = f"What {quoted(served['name'])} catches"
+        yield Table(f"served-{served['name']}-catches", title, note, ["among", *_CATCHES], rows)
+
+
+def nights(study: Results) -> Iterator[Table]:
+    for served in (one for one in study.served if one.get("nights")):
+        groups = sorted({group for night in served["nights"] for group in night["groups"]})
+        rows = [
+            [night["date"], Number(night["balanced_error"], unit="whole percent")]
+            + [Number(night["groups"].get(key, np.nan), unit="whole percent") for key in groups]
+            for night in reversed(served["nights"])
+        ]
+        header = ["night", "balanced error", *(f"error: {key}" for key in groups)]
+        title, note = f"The nights of {quoted(served['name'])}", "The latest first."
+        yield Table(f"served-{served['name']}-nights", title, note, header, rows)
 
 
 def confusions(study: Results) -> Iterator[Table]:
     for served in study.served:
         counts, classes = np.array(served["confusion"]), served["classes"]
-        with np.errstate(invalid="ignore"):
-            recalls, precisions = (counts.diagonal() / counts.sum(axis) for axis in (1, 0))
-        if len(classes) <= WIDEST_MATRIX:
-            header, cells = [f"said {quoted(label)}" for label in classes], counts.tolist()
-        else:
-            header = ["records", "said rightly", "most often mistaken for", "times"]
+        header, cells = [f"said {quoted(label)}" for label in classes], counts.tolist()
+        if len(classes) > WIDEST_MATRIX:
+            header = [*_CATCHES, "most often mistaken for", "times"]
             mistakes = counts - np.diag(counts.diagonal())
             cells = [
-                [
-                    counts[at].sum(),
-                    counts[at, at],
-                    classes[row.argmax()] * bool(row.any()),
-                    row.max(),
-                ]
-                for at, row in enumerate(mistakes)
+                [*_cells(found), classes[row.argmax()] * bool(row.any()), row.max()]
+                for found, row in zip(catches_by_class(served).values(), mistakes, strict=True)
             ]
-        rows = [
-            [label, *row, Number(recall), Number(precision)]
-            for label, row, recall, precision in zip(
-                classes, cells, recalls, precisions, strict=True
-            )
-        ]
+        rows = [[label, *row] for label, row in zip(classes, cells, strict=True)]
+        title, note = f"What {quoted(served['name'])} confuses", f"On {served['split']} records."
         yield Table(
-            f"served-{served['name']}-confusion",
-            f"What {quoted(served['name'])} confuses",
-            f"On {served['split']} records.",
-            ["true class", *header, "recall", "precision"],
-            rows,
+            f"served-{served['name']}-confusion", title, note, ["true class", *header], rows
         )
 
 
 def calibrations(study: Results) -> Iterator[Table]:
-    for served in study.served:
+    for served in (one for one in study.served if one["calibration"]):
         rows = [
             [Number(one["predicted"]), Number(one["observed"]), one["records"]]
             for one in served["calibration"]
         ]
-        if rows:
-            yield Table(
-                f"served-{served['name']}-calibration",
-                f"Calibration of {quoted(served['name'])}",
-                f"On {served['split']} records, in bins by probability.",
-                ["probability given", "came true", "records"],
-                rows,
-            )
+        title = f"Calibration of {quoted(served['name'])}"
+        note = f"On {served['split']} records, in bins by probability."
+        header = ["probability given", "came true", "records"]
+        yield Table(f"served-{served['name']}-calibration", title, note, header, rows)

@@ -31,17 +31,20 @@ class Table:
     def is_text(self, column: int) -> bool:
         return any(isinstance(row[column], str) and row[column] for row in self.rows)
 
+    @property
+    def keys(self) -> int:
+        """How many of the first columns name a row."""
+        return 2 if len(self.header) > 2 and self.is_text(1) else 1
+
     def split(self, widest: int) -> list["Table"]:
-        """Into tables of at most so many columns, each with those that name the rows."""
-        if len(self.header) <= widest:
-            return [self]
-        keys = [0, 1] if self.is_text(1) else [0]
-        rest = range(len(keys), len(self.header))
-        count = math.ceil(len(rest) / (widest - len(keys)))
+        """Into tables of about so many letters across, each with the columns that name the rows."""
+        keys, rest = range(self.keys), range(self.keys, len(self.header))
+        longest = (max(map(len, self.header[at].split()), default=0) for at in rest)
+        count = min(math.ceil(sum(max(word, 7) + 2 for word in longest) / widest), len(rest))
         return [
             replace(
                 self,
-                title=f"{self.title}, part {number}",
+                title=self.title + f", part {number}" * (count > 1),
                 header=[self.header[at] for at in [*keys, *own]],
                 rows=[[row[at] for at in [*keys, *own]] for row in self.rows],
             )
