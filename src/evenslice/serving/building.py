@@ -87,7 +87,7 @@ class Builder:
         report["version"], report["split"] = bundle.version_of(content), split
         if counts.min() < ENOUGH_RECORDS:
             report["notes"].append(
-                f"Only {counts.min()} validation records have the class "
+                f"{measuring.few_records(counts.min())} the class "
                 f'"{self.classes[counts.argmin()]}", too few for a sure calibration or threshold. '
                 f"Raise datasets.{self.dataset_name}.validation."
             )
@@ -219,4 +219,10 @@ class Builder:
             if len(rows)
             else [],
             notes=[],
+            groups=measuring.catches_by_group(
+                rows,
+                predicted != labels,
+                weights,
+                None if positive is None else self.classes[positive],
+            ),
         )
