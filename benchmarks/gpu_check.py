@@ -64,7 +64,7 @@ def main():
         print(setup)
         passed &= check(setup, steps)
         ours = our_seconds(setup, timed_steps)
-        print(f"  ours: {ours:.1f} s, {plain / ours:.1f}x (the goal on an H100 is 10 s)")
+        print(f"  ours: {ours:.1f} s, {plain / ours:.1f}x")
     sys.exit(not passed)
 
 

@@ -86,7 +86,7 @@ def deletion(project):
     wall = seconds(project.cli, "forget", "patients", project.trained_id())
     rebuilt = project.receipts()[0]["rebuilt"]
     training = sum(seals.seal_of(entry["path"]).facts["seconds"] for entry in rebuilt)
-    print(f"forget: {wall:.1f} s; its steps {training:.1f} s; allowed {1.2 * training + 15:.1f} s")
+    print(f"forget: {wall:.1f} s; its steps {training:.1f} s")
 
 
 def overhead(options):

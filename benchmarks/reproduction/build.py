@@ -1,38 +1,36 @@
-"""Writes reports/reproduction/ and docs/reproduction.md from finished runs.
+"""Writes reports/reproduction/, and the tables in the pages of findings, from finished runs.
 
     python benchmarks/reproduction/build.py FOLDER...
 
-The folders hold results of the presets, or of some of their studies. The page's text always comes
-from the templates. A table that needs a study which is in no folder stays as it is published, so
-one study can be run again alone, and with no folder only the text changes.
+The folders hold results of the presets, or of some of their studies. A table in docs/ follows a
+comment that names it: `<!-- module.function -->` for findings, or `<!-- study/table -->`. One that
+needs a study which is in no folder stays as it is, so a study can be run again alone. Read the
+sentences around a table that has changed: they are not generated.
 """
 
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 
-import approximate
-import even
-import koch_soll
-import tab
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from koch_soll import TABLE_II
 
 from evenslice.config.settings import Report
 from evenslice.reporting.exports import as_csv
-from evenslice.reporting.figures import render_figures
+from evenslice.reporting.figures import study_figures
 from evenslice.reporting.results import load_studies
 from evenslice.reporting.tables import tables_of
 from evenslice.store import files
 
-HERE = Path(__file__).parent
-OUTPUT = HERE.parents[1] / "reports/reproduction"
-PAGE = HERE.parents[1] / "docs/reproduction.md"
-# Left out to keep the repository small; each run's own report has them.
-SKIPPED = {"by-class", "speed-ups", "rehearsal", "advice", "arms", "names", "too-small"}
+ROOT = Path(__file__).parents[2]
+OUTPUT = ROOT / "reports/reproduction"
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+# Left out to keep the repository small, or because they follow the machine's speed. Each run's own
+# report has them.
+SKIPPED = {"by-class", "rehearsal", "arms", "names", "too-small"}
+SKIPPED |= {"glance", "advice", "batch-times", "batch-costs"}
 # Only these are kept of a rehearsed study, whose arms are all one model before the deletion.
 AUDITED = {"trace", "trace-by-class"}
-# A figure is kept only if one of these shows it.
-PAGES = [*HERE.glob("*.jinja"), HERE.parents[1] / "README.md", *PAGE.parent.glob("*.md")]
 
 
 class NotRun(Exception):
@@ -44,43 +42,34 @@ class ByStudy(dict):
         raise NotRun(name)
 
 
-def labelled(label, make_table):
-    """The table under a comment, by which a later build that lacks its studies finds it again."""
-    comment = f"<!-- {label} -->\n"
-    try:
-        return comment + make_table()
-    except NotRun as missing:
-        published = re.search(rf"{re.escape(comment)}(\|.*\n)+", PAGE.read_text())
-        if not published:
-            sys.exit(f"The page lacks the table {label}. Give a folder with the study {missing}.")
-        return published[0].rstrip()
-
-
-def write_page(**names):
-    templates = Environment(
-        loader=FileSystemLoader(HERE), undefined=StrictUndefined, keep_trailing_newline=True
-    )
-    files.write_bytes(PAGE, templates.get_template("page.md.jinja").render(names).encode())
-
-
-def markdown(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
 def write_study(study):
-    files.remove(*(OUTPUT / study.name).glob("*"))
-    setup = (
-        f"{'; '.join(study.summary['hardware'])} with torch {study.summary['versions']['torch']}"
-    )
-    files.write_bytes(OUTPUT / study.name / "setup.txt", f"{setup}\n".encode())
+    folder, summary = OUTPUT / study.name, study.summary
+    files.remove(*folder.glob("*"))
+    setup = f"{'; '.join(summary['hardware'])} with torch {summary['versions']['torch']}\n"
+    files.write_bytes(folder / "setup.txt", setup.encode())
     tables = {table.name: table for table in tables_of(study)}
     for name in AUDITED if study.rehearsed else tables.keys() - SKIPPED:
-        files.write_bytes(OUTPUT / study.name / f"{name}.csv", as_csv(tables[name]))
-    for name, content in render_figures(study):
-        if any(f"reports/reproduction/{study.name}/{name}" in page.read_text() for page in PAGES):
-            files.write_bytes(OUTPUT / study.name / name, content)
+        files.write_bytes(folder / f"{name}.csv", as_csv(tables[name]))
+    shown = "".join(page.read_text() for page in PAGES)
+    for _, exported in study_figures(study):
+        for name in (name for name in exported if f"reproduction/{study.name}/{name}" in shown):
+            files.write_bytes(folder / name, exported[name])
     return tables
+
+
+def table_named(label, studies, tables):
+    """Its header and rows."""
+    if "/" in label:
+        study, name = label.split("/")
+        return tables[study][name].header, tables[study][name].rows
+    module, function = label.split(".")
+    claims = list(getattr(import_module(module), function)(studies))
+    if module == "approximate":
+        words = {"holds": "yes", "does not hold": "no"}
+        rows = [[c.words, c.ours, words.get(c.verdict, c.verdict)] for c in claims]
+        return ["case", "rare minus majority", "is it above 0?"], rows
+    rows = [[c.words, c.published, c.ours, c.rule, c.verdict] for c in claims]
+    return ["finding", "published", "ours", "rule", "verdict"], rows
 
 
 def main(folders):
@@ -91,45 +80,20 @@ def main(folders):
         names.sort(key=lambda name: (len(name), name))
         studies |= {study.name: study for study in load_studies(names, Report(), folder)}
     tables = ByStudy({name: write_study(study) for name, study in studies.items()})
+    TABLE_II.T.round(4).to_csv(OUTPUT / "published-table-ii.csv", index_label="arm")
 
-    def judged(claims, header, cells):
-        label = f"{claims.__module__}.{claims.__name__}"
-        return labelled(label, lambda: markdown(header, map(cells, claims(studies))))
+    def refreshed(found):
+        try:
+            header, rows = table_named(found[1], studies, tables)
+        except NotRun:
+            return found[0]
+        lines = [
+            f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
+        ]
+        return "\n".join([f"<!-- {found[1]} -->", *lines, ""])
 
-    def findings(claims):
-        header = ["finding", "published", "ours", "rule", "verdict"]
-        return judged(claims, header, lambda c: [c.words, c.published, c.ours, c.rule, c.verdict])
-
-    def targets(claims):
-        header = ["measure", "ours", "target", "outcome"]
-        return judged(claims, header, lambda c: [c.words, c.ours, c.rule, c.outcome])
-
-    def answers(claims):
-        header = ["case", "rare minus majority", "is it above 0?"]
-        words = {"holds": "yes", "does not hold": "no"}
-        return judged(claims, header, lambda c: [c.words, c.ours, words.get(c.verdict, c.verdict)])
-
-    def table(study, name):
-        return labelled(
-            f"{study}/{name}",
-            lambda: markdown(tables[study][name].header, tables[study][name].rows),
-        )
-
-    write_page(
-        findings=findings,
-        targets=targets,
-        answers=answers,
-        table=table,
-        koch_soll=koch_soll,
-        tab=tab,
-        even=even,
-        approximate=approximate,
-        table_ii=markdown(
-            ["arm", *koch_soll.SIZES],
-            [[arm, *(f"{e:.2%}" for e in errors)] for arm, errors in koch_soll.TABLE_II.items()],
-        ),
-        setups=sorted({path.read_text().strip() for path in OUTPUT.glob("*/setup.txt")}),
-    )
+    for page in PAGES:
+        page.write_text(re.sub(r"<!-- (\S+) -->\n(\|.*\n)+", refreshed, page.read_text()))
 
 
 if __name__ == "__main__":

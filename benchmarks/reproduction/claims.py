@@ -1,4 +1,4 @@
-"""A published finding, or a target, as a number for each repeat and a rule to judge it by."""
+"""A finding, as a number for each repeat and a rule to judge it by."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,12 +38,6 @@ class Claim:
             return "holds"
         spans = self.side == "within" and low < 0 < high
         return "too close to call" if any(ends) or spans else "does not hold"
-
-    @property
-    def outcome(self):
-        """For a target: judged on the mean, and then on the interval."""
-        word = "met" if self._allows(self.ours.value) else "missed"
-        return word + (", within noise" if self.verdict == "too close to call" else "")
 
 
 def points(share):

@@ -57,20 +57,18 @@ def against_rivals(studies):
         yield Unpaired(words, lead, worst["tab"], "above", rival=others.loc[best])
 
 
-def targets(studies):
-    for name in COLOURED:
-        worst = _worst(studies, name)
-        for arm, bound in [("tab", 0.15), ("sisa-tab", 0)]:
-            words = f"{name}: worst-group accuracy, {arm} minus erm"
-            yield Claim(words, "", worst[arm] - worst["erm"], "above", bound)
-
-
 def sharded_groups(studies):
     for name in [*COLOURED, "bar"]:
         worst = _worst(studies, f"{name}-rivals")
         yield Claim(
             f"{name}: SISA is below the tuned ERM", "", worst["sisa"] - worst["erm"], "below"
         )
+
+
+def sharded_groups_paired(studies):
+    worst = _worst(studies, "even-groups")
+    words = "even-odd, 10 repeats, equal settings: sharding lowers worst-group accuracy"
+    yield Claim(words, "", worst["sisa"] - worst["monolith"], "below")
 
 
 def in_shards(studies):
