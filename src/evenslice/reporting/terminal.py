@@ -51,7 +51,9 @@ def _screen(verdict: Verdict, table: Table, notes: list[str]) -> Iterator[str]:
         else:
             grid.add_column(printable(heading), justify="right", overflow="fold", max_width=10)
     for row in table.rows:
-        grid.add_row(*(printable(str(cell)) for cell in row))
+        grid.add_row(
+            *(f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row)
+        )
     console = Console(width=WIDTH, markup=False, emoji=False, color_system=None)
     with console.capture() as captured:
         console.print(grid)
