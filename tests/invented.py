@@ -20,7 +20,7 @@ from evenslice.reporting.tables import tables_of
 from evenslice.sharding.synthesis import Sample
 
 SPLITS = ("validation", "test")
-REQUESTS = np.arange(1, 1_001)
+REQUESTS = [1, 5, 20, 50, 100, 1_000]
 
 
 @dataclass
@@ -38,6 +38,11 @@ class Arm:
 
 class _Measurement(Measurement):
     """Its `study` is the invented arms, which say what they cost."""
+
+    def tables(self):
+        # Only a whole page shows the resampled intervals, and a few resamples will do for it.
+        with patch("evenslice.evaluation.intervals.RESAMPLES", 10):
+            return super().tables()
 
     def _costs(self, one):
         arm = self.study[one.arm]

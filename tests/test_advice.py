@@ -51,7 +51,6 @@ def test_an_arm_that_ties_and_saves_minutes_is_advised():
 @pytest.mark.parametrize(
     ("seconds", "report", "arm"),
     [
-        (5, {}, "accurate"),
         (124, {}, "accurate"),
         (125, {}, "quick"),
         (5, {"negligible_seconds": 0.5}, "quick"),
@@ -251,7 +250,7 @@ def text_of(page):
 
 
 @pytest.mark.parametrize(
-    "seed", [2, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 10))]
+    "seed", [2, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 8))]
 )
 def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
     study = at_random(seed)

@@ -96,10 +96,10 @@ def _choose(
     times, negligible = study.seconds, study.report.negligible_seconds
     losses = _clear_losses(study, arms, split, "mean").itertuples()
     worse = {one.arm for one in losses if errors[one.other] < errors[one.arm] + MATTERS}
-    kept = [arm for arm in arms if arm not in worse]
+    kept, catches = [arm for arm in arms if arm not in worse], study.catches(check)
 
     def is_outdone(arm: str) -> bool:
-        is_better = catches_better(study, arm, check) & (checked <= checked[arm])
+        is_better = catches_better(arm, *catches) & (checked <= checked[arm])
         return bool((is_better & (times <= times[arm] + negligible))[kept].any())
 
     open_ = [arm for arm in kept if not is_outdone(arm)]
@@ -109,8 +109,7 @@ def _choose(
     return best, standings | dict.fromkeys(worse, Standing.WORSE_OVERALL) | {best: Standing.ADVISED}
 
 
-def catches_better(study: Results, arm: str, split: str = "test") -> pd.Series:
+def catches_better(arm: str, caught: pd.Series, alarms: pd.Series) -> pd.Series:
     """By arm: whether it beats this one on catches or false alarms, and loses on neither."""
-    caught, alarms = study.catches(split)
     gains = pd.concat([caught - caught[arm], alarms[arm] - alarms], axis=1).round(6)
     return (gains >= 0).all(axis=1) & (gains > 0).any(axis=1)

@@ -139,7 +139,7 @@ def _given_up(study: Results, advice: Advice, arm: str) -> Iterator[str]:
     errors, times = study.worst_errors().mean()[arms], study.seconds[arms]
     (caught, alarms), said = study.catches(), []
     rivals = [errors.idxmin()] if errors[arm] - errors.min() >= MATTERS else []
-    rivals += list(errors[catches_better(study, arm)[arms]].nsmallest(1).index)
+    rivals += list(errors[catches_better(arm, caught, alarms)[arms]].nsmallest(1).index)
     for other in dict.fromkeys(rivals if not advice.is_disputed else []):
         error = f"has {percent(errors[other])} error in its {study.worst}"
         why = _WHY_NOT.get(advice.standings[other], "did no better on validation records")
