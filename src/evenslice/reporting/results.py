@@ -31,6 +31,7 @@ class Results:
     # While figures are drawn for export: the letters that no installed font has.
     undrawable: frozenset[str] = frozenset()
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
+    _values: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict, repr=False)
 
     @cached_property
     def summary(self) -> Summary:
@@ -76,11 +77,13 @@ class Results:
         column: str = "value",
     ) -> pd.DataFrame:
         """A row for each repeat and a column for each arm; NaN where it was not measured."""
-        at = self._positions.get((metric, scope, key, split, selected_by), [])
-        arms, found = pd.Index([*self.arms], name="arm"), self.metrics.iloc[at]
-        grid = np.full((self.summary["repeats"], len(arms)), np.nan)
-        grid[found["repeat"], arms.get_indexer(found["arm"])] = found[column]
-        return pd.DataFrame(grid, columns=arms).rename_axis("repeat")
+        if (where := (metric, scope, key, split, selected_by, column)) not in self._values:
+            arms = pd.Index([*self.arms], name="arm")
+            found = self.metrics.iloc[self._positions.get(where[:-1], [])]
+            grid = np.full((self.summary["repeats"], len(arms)), np.nan)
+            grid[found["repeat"], arms.get_indexer(found["arm"])] = found[column]
+            self._values[where] = pd.DataFrame(grid, columns=arms).rename_axis("repeat")
+        return self._values[where].copy(deep=False)
 
     @property
     def has_many_classes(self) -> bool:
