@@ -48,9 +48,9 @@ def test_an_edit_during_a_run_stores_nothing(own):
 
 @pytest.mark.slow
 def test_an_arm_can_go_with_its_code(own):
-    own.build()
+    own.build("results")
     Path("network.py").unlink()
-    own.configure({"plain": {}}).build().cli("verify", "s")
+    own.configure({"plain": {}}).build("results").cli("verify", "s")
 
 
 def test_a_process_that_stays_alive_never_runs_code_from_before_an_edit(project):
