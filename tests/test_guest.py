@@ -19,8 +19,7 @@ from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
 from evenslice.runner import allocation
 from evenslice.serving import bundle
-from evenslice.serving.labels import as_classes
-from evenslice.serving.model import load_in_working_folder
+from evenslice.serving.model import ServedModel, load_in_working_folder
 from evenslice.serving.trial import try_out
 
 # The arm takes two definitions from the one file.
@@ -227,7 +226,10 @@ def test_the_score_is_the_accuracy_however_the_labels_are_typed(host):
     ],
 )
 def test_a_label_finds_its_class(classes, labels, expected):
-    assert as_classes(labels, classes).tolist() == expected
+    for name in classes:
+        always = SimpleNamespace(predict=lambda rows, name=name: [name])
+        scores = [ServedModel.score(always, None, [label]) for label in labels]
+        assert scores == [name == one for one in expected]
 
 
 @pytest.fixture

@@ -52,14 +52,14 @@ def test_a_corrupt_image_is_named(photos):
         photos.build()
 
 
-@pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.parametrize("frozen", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_pretrained_backbone_forgets_exactly_and_predicts(photos, frozen):
     weights = timm.create_model("test_resnet").state_dict()
     safetensors.torch.save_file(weights, photos.folder / "weights.safetensors")
     model = {"name": "timm/test_resnet", "weights": "weights.safetensors", "frozen": frozen}
     source = photos.config["datasets"]["patients"]
-    gone = photos.configure({"a": SISA}, source=source, model=model).build().trained_id()
-    forgotten = photos.list_ids(gone).build().checkpoint_bytes()
+    gone = photos.configure({"a": SISA}, source=source, model=model).build("results").trained_id()
+    forgotten = photos.list_ids(gone).build("results").checkpoint_bytes()
 
     stored = photos.result("predictions")
     found = stored[["id"]].merge(evenslice.predict("s", "photos", arm="a"))
