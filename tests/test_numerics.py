@@ -19,6 +19,7 @@ from project import SISA, Project
 from safetensors.numpy import load_file
 
 import evenslice
+from evenslice.datasets.records.selection import load_records
 from evenslice.store import numerics
 
 RECORDED = Path(__file__).with_name("numerics.json")
@@ -57,8 +58,10 @@ def digest(frame):
 
 
 def records(project):
-    (path,) = project.folder.glob("artifacts/*/records/*.parquet")
-    return pd.read_parquet(path)
+    (path,) = project.folder.glob("artifacts/*/records/*.arrow")
+    found = load_records(str(path)).with_names()
+    inputs = found.inputs(np.arange(len(found.index)))
+    return found.index.assign(input=[row.tobytes() for row in inputs])
 
 
 def weights(project):
