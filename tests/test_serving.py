@@ -5,7 +5,11 @@ import pickle
 import shutil
 import subprocess
 import sys
-import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +25,9 @@ from evenslice.config.loading import load_settings
 from evenslice.config.serve import Target
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.calibration import fit_calibration
-from evenslice.evaluation.thresholds import threshold_for
+from evenslice.evaluation.thresholds import FEWEST_RECORDS, threshold_for
+from evenslice.journal.events import Applied
+from evenslice.journal.history import History
 from evenslice.serving import bundle, folder
 from evenslice.serving.describing import reports_on
 
@@ -120,23 +126,39 @@ def test_trees_and_a_tally_load_without_the_heavy_libraries(serving):
     }
 
 
+def publisher(serving):
+    """A function that puts one of its models into service here, as `risk`."""
+    with chdir(serving.folder):
+        facts = {name: folder.stored_facts(name) for name in ARMS}
+    applied = Applied(**serving.journal("served")[0]["applied"])
+
+    def publish(name):
+        content = serving.served_bytes(name)[bundle.MODEL_FILE]
+        folder.publish(History(writes=True), "risk", content, replace(facts[name]), applied)
+        return facts[name].version
+
+    return publish
+
+
 def test_no_reader_sees_an_error_or_a_mixture_while_it_is_replaced(serving, project):
-    contents = [serving.served_bytes(name)[bundle.MODEL_FILE] for name in ("tally", "trees")]
-    facts = [{"dataset": "d", "report": {"version": bundle.version_of(one)}} for one in contents]
-    folder.publish("risk", contents[0], [], **facts[0])
+    publish, seen = publisher(serving), []
+    published = {publish("tally")}
     first = evenslice.load("served/risk")
     assert not first.is_superseded()
     Path(folder.model_file("risk")).chmod(0o664)
 
     def replace_often():
-        for turn in range(1, 40):
-            folder.publish("risk", contents[turn % 2], [], **facts[turn % 2])
+        """Until the reader has met 20 changes, however slow it is."""
+        deadline = time.monotonic() + 30
+        while sum(a != b for a, b in pairwise(seen[:])) < 20 and time.monotonic() < deadline:
+            published.update([publish("tally"), publish("trees")])
 
-    (writer := threading.Thread(target=replace_often)).start()
-    seen = set()
-    while writer.is_alive():
-        seen.add(evenslice.load("served/risk").version)
-    assert seen <= {one["report"]["version"] for one in facts}
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(replace_often)
+        while not writer.done():
+            seen.append(evenslice.load("served/risk").version)
+        writer.result()
+    assert set(seen) == published and len(published) == 2
     assert Path(folder.model_file("risk")).stat().st_mode & 0o777 == 0o664
     assert first.is_superseded() and len(first.predict(NEW)) == len(NEW)
 
@@ -151,7 +173,7 @@ def test_a_foreign_or_damaged_file_gets_a_clear_error(serving, project):
         with pytest.raises(EvensliceError, match="is damaged"):
             evenslice.load("served/risk")
     with pytest.raises(EvensliceError, match="never overwrites"):
-        folder.publish("risk", content, [])
+        publisher(serving)("tally")
     assert mine.read_bytes() == b"mine"
     with pytest.raises(EvensliceError, match='lacks the column "age"'):
         model_of(serving, "tally").predict(NEW[:1].drop(columns="age").to_dict("records"))
@@ -177,7 +199,7 @@ def test_what_cannot_be_served_says_why(project, served, dataset, message):
     with pytest.raises(EvensliceError, match=message):
         project.serve(**{"arm": "trees"} | served)
         load_settings()
-        project.build("results")
+        project.build("serve")
 
 
 def test_training_on_the_test_records_too(project):
@@ -227,12 +249,14 @@ def test_a_threshold_meets_its_target_despite_ties(seed, level, kind):
     random = np.random.default_rng(seed)
     risks = random.integers(1, 20, 80) / 20
     truth, weights = random.random(80) < risks, random.integers(1, 4, 80).astype(float)
-    try:
-        flagged = risks >= threshold_for(Target(**{kind: level}), risks, truth, weights)
-    except EvensliceError:
-        assert kind == "precision"
-        return
-    assert (
-        weights @ (flagged & truth) / (weights @ (truth if kind == "recall" else flagged))
-        >= level - 1e-9
-    )
+    threshold, shortfall = threshold_for(Target(**{kind: level}), risks, truth, weights)
+
+    def reached(flagged):
+        return weights @ (flagged & truth) / (weights @ (truth if kind == "recall" else flagged))
+
+    if shortfall:
+        best = max(reached(risks >= cut) for cut in risks if (risks >= cut).sum() >= FEWEST_RECORDS)
+        assert kind == "precision" and reached(risks >= threshold) == pytest.approx(best)
+        assert best < level
+    else:
+        assert reached(risks >= threshold) >= level - 1e-9
