@@ -8,7 +8,9 @@ import pandas as pd
 from workspace import patients, workspace
 
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records.building import Records, build_records, read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
+from evenslice.datasets.records.selection import Records
 from evenslice.learners import learner_named
 from evenslice.plan.chains import Ensemble
 from evenslice.runner.admission import survey_of
@@ -52,7 +54,7 @@ def main():
         records, _ = build_records(
             read_source(dataset, 0, settings.columns_read_by_studies("patients")), dataset, 0
         )
-        survey = survey_of(settings)
+        survey = survey_of(settings, ["s"])
     sample, before = plan(records, survey)
     whole = learner_named("neural").monolith_samples(
         None, settings.studies["s"].training, len(sample.rows)

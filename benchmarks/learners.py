@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from threadpoolctl import threadpool_limits
-from workspace import customers, workspace
+from workspace import Project, customers, workspace
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
 from evenslice.learners.interface import lowest_hashed
 from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.moments import balanced_moments
@@ -49,7 +50,7 @@ def sources():
     thinned = adult.drop(rich[round((len(adult) - len(rich)) * 4 / 96) :])
     for name, table in [("Adult", adult), ("Adult at 4%", thinned)]:
         table.to_csv("adult.csv", index=False)
-        yield name, {"table": "adult.csv", "label": "income", "id": "id"}
+        yield name, {"table": os.path.abspath("adult.csv"), "label": "income", "id": "id"}
     folder = Path(os.environ["EVENSLICE_DATA"], "tables")
     for name, (file, label, id_) in TABLES.items():
         yield name, {"table": str(folder / file), "label": label, "id": id_}
@@ -76,8 +77,9 @@ def peer(given, seed):
 
 def tables():
     found = []
-    with workspace() as project:
+    with workspace() as scratch:
         for name, source in sources():
+            project = Project(scratch.folder / name)
             for seed in SEEDS:
                 project.configure(ARMS, source=source, model={"name": "trees"})
                 project.config["seed"] = seed

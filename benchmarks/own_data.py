@@ -9,7 +9,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -19,8 +18,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from workspace import Project, workspace
 
 from evenslice.config.loading import load_settings
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.building import read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.selection import load_records
+from evenslice.datasets.records.storage import Stored
 from evenslice.reporting.numbers import Number
 
 DATA = Path(os.environ["EVENSLICE_DATA"]).resolve()
@@ -49,10 +49,10 @@ def bar(project):
 
 def regression_error(name):
     """On the same split, and from the table's own cells or the same backbone features."""
-    index = storage.read_index(next(Path(f"artifacts/{name}/records").glob("*.parquet")))
-    settings = load_settings()
-    if features := next(Path(f"artifacts/{name}/features").glob("*.parquet"), None):
-        inputs = pd.DataFrame(storage.read_inputs(features, np.arange(len(index))))
+    records = load_records(str(next(Path(f"artifacts/{name}/records").glob("*.arrow"))))
+    index, settings = records.with_names().index, load_settings()
+    if features := next(Path(f"artifacts/{name}/features").glob("*.arrow"), None):
+        inputs = pd.DataFrame(Stored.open(str(features)).inputs(index["stored_at"].to_numpy()))
     else:
         source = read_source(settings.datasets[name], 0, {})
         cells = source.cells.set_axis(source.rows["id"]).loc[index["id"]].reset_index(drop=True)

@@ -7,6 +7,7 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from contextlib import redirect_stdout
 from statistics import median
 
@@ -83,8 +84,9 @@ def deletion(project):
     sizes = stages["path"].map(os.path.getsize).groupby(stages["slice"]).max() / 1e6
     print(f"A checkpoint: {sizes.iloc[0]:.0f} MB, and {sizes.iloc[-1]:.0f} MB for a last slice")
 
-    wall = seconds(project.cli, "forget", "patients", project.trained_id())
-    rebuilt = project.receipts()[0]["rebuilt"]
+    started = time.perf_counter()
+    rebuilt = project.ask("forget", "patients", project.trained_id())["rebuilt"]
+    wall = time.perf_counter() - started
     training = sum(seals.seal_of(entry["path"]).facts["seconds"] for entry in rebuilt)
     print(f"forget: {wall:.1f} s; its steps {training:.1f} s; allowed {1.2 * training + 15:.1f} s")
 

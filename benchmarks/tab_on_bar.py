@@ -15,7 +15,8 @@ import pandas as pd
 import torch
 
 from evenslice.config.methods import with_defaults
-from evenslice.datasets.records import storage
+from evenslice.datasets.records.selection import load_records
+from evenslice.datasets.records.storage import Stored
 from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.neural import checkpoint
 from evenslice.learners.neural.clustering import small_clusters
@@ -70,10 +71,10 @@ def compare(features, labels, usual, added, scored, seed):
 def main(folder):
     configure(Setup())
     (records,), (stored,) = (
-        Path(folder).glob(f"artifacts/bar/{kind}/*.parquet") for kind in ("records", "features")
+        Path(folder).glob(f"artifacts/bar/{kind}/*.arrow") for kind in ("records", "features")
     )
-    index = storage.read_index(records, ["label", "split"])
-    features = torch.from_numpy(storage.read_inputs(stored, np.arange(len(index))))
+    index = load_records(str(records)).with_names().index
+    features = torch.from_numpy(Stored.open(str(stored)).inputs(index["stored_at"].to_numpy()))
     labels = torch.from_numpy(index["label"].factorize(sort=True)[0])
     usual, unusual = (np.flatnonzero(index["split"] == split) for split in ("train", "test"))
     for count in ADDED:

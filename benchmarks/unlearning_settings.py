@@ -18,14 +18,15 @@ from ruamel.yaml import YAML
 
 from evenslice.config.arm import parse_unlearning
 from evenslice.config.sweeps import combinations
-from evenslice.datasets.records import storage
+from evenslice.datasets.records.selection import load_records
+from evenslice.datasets.records.storage import Stored
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.plan.tasks import ensembles_in, read_spec
 from evenslice.steps.audit import planned_deletion
-from evenslice.store import artifacts, paths, tables
+from evenslice.store import files, paths
 
 PRESET = Path(__file__).parents[1] / "workflow/presets/approximate.yaml"
 SEED, REPEATS, ALLOWED = 1, 3, 0.01
@@ -57,18 +58,18 @@ def train(preset):
     }
     Path("config.yaml").write_text(json.dumps(config))
     subprocess.run([sys.executable, "-m", "evenslice", "run", "train", *sys.argv[1:]], check=True)
-    return paths.key_in(max(artifacts.plans(), key=lambda path: Path(path).stat().st_mtime))
+    return files.read_json(paths.PLANNED)["key"]
 
 
 def judge_on_validation(spec):
     """A function from a checkpoint to its membership AUC and its balanced error."""
-    index = storage.read_index(spec["records"], ["split", "label"])
+    records = load_records(spec["records"])
+    index = records.index[["split", "label"]].astype("str")
     index.loc[spec["forgotten"], "split"] = FORGOTTEN
     rows = index[index["split"].isin([FORGOTTEN, "validation"])]
-    inputs, rows = storage.read_inputs(spec["inputs"], rows.index.to_numpy()), rows.reset_index()
-    labels = pd.Index(tables.read_description(spec["records"])["classes"]).get_indexer(
-        rows["label"]
-    )
+    inputs = Stored.open(spec["inputs"]).inputs(records.stored_at(rows.index.to_numpy()))
+    rows = rows.reset_index()
+    labels = pd.Index(records.classes).get_indexer(rows["label"])
 
     def judge(checkpoint):
         logits = NEURAL.open(checkpoint, Setup(**spec["setup"]))(inputs)
@@ -85,7 +86,7 @@ def trials(run, name, study):
     for entry in ensembles_in(run, f"{name}-rehearsed"):
         spec = read_spec(run, entry["audit"]["unlearned"][0]["path"])
         before, judge = Path(spec["parent"]).read_bytes(), judge_on_validation(spec)
-        deletion = planned_deletion(spec, before)[0]
+        deletion = planned_deletion(spec, before)
         retrained = judge(Path(entry["checkpoints"][-1]["path"]).read_bytes())
         where = study["dataset"], study["rehearsal"]["among"]
         yield *where, "none", "{}", *judge(before) - retrained

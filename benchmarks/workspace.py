@@ -13,14 +13,23 @@ import pandas as pd
 
 from evenslice.config.loading import load_settings
 from evenslice.plan.tasks import Plan
-from evenslice.runner.admission import admit
-from evenslice.store import paths
+from evenslice.runner.admission import admit, survey_of, take_folder
+from evenslice.store import files, paths
 from evenslice.store.paths import kind_of
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from project import STEPS, Project, patients
+from project import Project, patients
 
 __all__ = ["Project", "patients"]
+# By kind of artifact: the step that makes it.
+STEPS = {
+    "features": "data.extract_features",
+    "checkpoints": "training.train_slice",
+    "scores": "training.score_model",
+    "selections": "evaluation.select_candidate",
+    "predictions": "evaluation.evaluate_ensemble",
+    "summaries": "evaluation.compute_metrics",
+}
 
 
 @contextmanager
@@ -51,7 +60,8 @@ def seconds(work, *arguments):
 
 def profile_jobs(kinds=STEPS):
     """Run config.yaml's jobs one by one, each in a fresh process. By rule: the most it took."""
-    blueprint, found = admit(load_settings()), []
+    settings, found = load_settings(), []
+    admit(take_folder(settings.datasets), survey_of(settings, settings.all_studies), is_own=True)
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
     def run(rule, output):
@@ -59,7 +69,6 @@ def profile_jobs(kinds=STEPS):
             sys.executable,
             "-m",
             "evenslice.runner",
-            blueprint.key,
             rule,
             "tables",
             output,
@@ -72,10 +81,11 @@ def profile_jobs(kinds=STEPS):
         user, system, peak = map(float, usage.split())
         found.append((rule.partition(".")[2], user + system, peak / 1024))
 
-    for path in blueprint.needs:
-        run(STEPS[kind_of(path)], path)
-    run("planning.plan_jobs", paths.plan(blueprint.key))
-    for path, task in Plan.read(blueprint.key).tasks.items():
+    for outcome in map(paths.export, settings.datasets):
+        if not os.path.exists(outcome):
+            run("data.read_export", outcome)
+    run("planning.plan_jobs", paths.PLANNED)
+    for path, task in Plan.read(files.read_json(paths.PLANNED)["key"]).tasks.items():
         if kind_of(path) not in kinds:
             continue
         run(STEPS[kind_of(path)], path)
