@@ -153,7 +153,9 @@ def test_own_code_is_in_the_key_and_only_shards_that_held_a_request_change(proje
     Path("own.py").write_text(OWN.replace("0.5", "0.25"))
     assert len(project.build("results").trained) == 1
     with pytest.raises(EvensliceError, match="own:other must change the network's weights"):
-        project.configure({"own": {"unlearning": "own:other"}}, rehearsal={"requests": 3}).build()
+        project.configure({"own": {"unlearning": "own:other"}}, rehearsal={"requests": 3}).build(
+            "train"
+        )
 
 
 def test_the_documented_way_to_unlearn_runs(project):
@@ -162,6 +164,7 @@ def test_the_documented_way_to_unlearn_runs(project):
     assert 0 < project.metric("rehearsal_cost", study=AFTER)["relabelled"] < 1
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_loss_of_its_arm(project):
     table = patients(400).assign(stroke=np.where(np.arange(400) % 10, "no", "yes"))
     tuning = {"unlearning": {"fine-tune": {"epochs": 3, "learning_rate": 0.02}}}
@@ -205,9 +208,9 @@ def test_a_real_request_is_exact_and_reaches_what_was_unlearned(project):
     with pytest.raises(EvensliceError, match="still holds a record"):
         evenslice.predict(AFTER, "patients.csv", arm="tuned")
 
-    project.cli("forget", "patients", record["id"])
+    answer = project.ask("forget", "patients", record["id"])
     assert not project.traces_of(record)
-    assert any(".unlearned." in one["path"] for one in project.receipts()[0]["erased"])
+    assert any(".unlearned." in path for path in answer["erased"])
     never = project.never_having_seen([record["id"]]).build("results")
     assert project.checkpoint_bytes() == never.checkpoint_bytes()
     assert "Verified" in project.cli("verify", AFTER)

@@ -5,6 +5,7 @@ import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,11 @@ from evenslice.config.builtins import BUILTINS
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS, builtin_files
-from evenslice.datasets.records.building import build_records, read_source
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError
+from evenslice.plan.inputs import load_assignments
+from evenslice.store import paths
 
 
 @pytest.fixture
@@ -31,7 +35,8 @@ def data(project, monkeypatch):
 def read(name, **settings):
     dataset = Dataset(name=name, **settings)
     records, inputs = build_records(read_source(dataset, 0, {}), dataset, 0)
-    return records.index, inputs
+    texts = dict.fromkeys(records.index.select_dtypes("category"), "str")
+    return records.index.astype(texts), inputs
 
 
 def idx(array):
@@ -91,9 +96,11 @@ def test_the_paper_s_main_table_is_planned_at_full_size(project, data):
     study = paper_preset(project)["imbalance"]
     del study["arms"]["rus-fifth"]
     project.config["studies"] = {"imbalance": study}
-    project.save().build("plan")
-    assert len(project.trained) == 860
-    assert pd.read_parquet(next(Path().glob("artifacts/emnist/samples/*"))).shape[0] == 10 * 170_664
+    plan = project.save().build("plan").plan
+    assert len(plan.of_kind("checkpoints")) == 860
+    (path,) = (path for path in plan.made_from if paths.kind_of(path) == "assignments")
+    # The monolith comes first, and has the whole sample in each of the ten repeats.
+    assert [len(one.places) for one in islice(load_assignments(path), 10)] == [170_664] * 10
 
 
 @pytest.mark.slow

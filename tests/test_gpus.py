@@ -26,10 +26,7 @@ from evenslice.learners.neural.recipe import Architecture, Optimization, Recipe
 from evenslice.learners.neural.runtime import configure
 from evenslice.learners.neural.stage import History, Stage
 from evenslice.runner.admission import survey_of
-from evenslice.runner.dispatch import EXPLAINED, run_job
-from evenslice.runner.failures import logged_cause
 from evenslice.runner.gpus import claim_gpu
-from evenslice.store import artifacts, paths
 
 CLAIM = """
 import os, sys
@@ -112,7 +109,7 @@ def test_bf16_is_used_only_if_every_usable_card_has_it(
 ):
     workstation(580, *installed, **more)
     project.prepare()
-    setup = survey_of(load_settings()).torch_setup(convolutional=True)
+    setup = survey_of(load_settings(), ["s"]).torch_setup(convolutional=True)
     assert (setup.device, setup.precision) == ("cuda", precision)
 
 
@@ -197,16 +194,9 @@ def test_a_full_gpu_is_one_line_of_advice(project):
         "import torch\ndef net(shape, classes):\n"
         "    raise torch.OutOfMemoryError('CUDA out of memory. Tried to allocate 2.00 GiB')"
     )
-    project.prepare({"a": {"model": "mine:net"}}).build("plan")
-    (output,), plan = project.trained, artifacts.plans()[0]
-    job = [paths.key_in(plan), "training.train_slice", "tables", output, "job.log"]
-    terminal = os.dup(1), os.dup(2)
-    try:
-        assert run_job(*job) == EXPLAINED
-    finally:
-        for number, descriptor in enumerate(terminal, 1):
-            os.dup2(descriptor, number)
-    assert logged_cause("job.log").startswith("The GPU ran out of memory. Lower compute.jobs_per")
+    output = project.prepare({"a": {"model": "mine:net"}}).cli("run", "train", status=1)
+    assert "The GPU ran out of memory. Lower compute.jobs_per_gpu" in output
+    assert "Tried to allocate" not in output
 
 
 def test_dead_graphs_are_collected_before_a_capture(monkeypatch):

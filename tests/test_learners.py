@@ -60,21 +60,22 @@ def test_it_comes_back_from_the_disk_and_never_predicts_an_absent_class(name, tm
     assert (score(new.inputs()[40:41]) == logits[40]).all()
 
 
-@pytest.mark.parametrize("split", ["train", "validation"])
-def test_forgetting_equals_never_having_seen(name, split, project):
+def test_forgetting_equals_never_having_seen(name, project):
+    """First a validation record, which only some learners hold, and then a training record."""
     project.prepare({"one": {}, "two": {"shards": 2, "slices": 2}}, model={"name": MODELS[name]})
-    before = project.build("results").checkpoint_bytes()
+    first = project.build("results").checkpoint_bytes()
     held_out = project.result("predictions").query("split == 'validation'")["id"].iloc[0]
-    gone = project.trained_id() if split == "train" else held_out
-    after = project.list_ids(gone).build("train").checkpoint_bytes()
-    assert after == project.never_having_seen([gone]).build("train").checkpoint_bytes()
-    is_held = split == "train" or learner_named(name).validation_rows(2)
-    assert (after != before) == bool(is_held)
-    assert split == "validation" or after.keys() & before.keys()
+    trained = project.trained_id()
+
+    second = project.list_ids(held_out).build("train").checkpoint_bytes()
+    assert (second != first) == bool(learner_named(name).validation_rows(2))
+    third = project.list_ids(trained).build("train").checkpoint_bytes()
+    assert third != second and third.keys() & second.keys()
+    assert third == project.never_having_seen([held_out, trained]).build("train").checkpoint_bytes()
 
 
 def test_planning_imports_no_torch(name, tmp_path):
-    Project(tmp_path).prepare(model={"name": MODELS[name]})
+    Project(tmp_path).prepare(model={"name": MODELS[name]}).build("plan")
     script = (
         "import sys; sys.modules['torch'] = None; sys.argv[1:] = 'forget patients r0001 -n'.split()"
         "\nfrom evenslice.cli import main; main()"

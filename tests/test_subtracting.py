@@ -1,5 +1,6 @@
 """Trees and the tally in the pipeline, and the shortcut that subtracts records."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -26,35 +27,36 @@ def rows_summed(project):
 
 def equals_a_first_run(project, gone=()):
     (path,) = project.result("checkpoints")["path"]
+    shutil.rmtree(project.folder / "never", ignore_errors=True)
     fresh = project.never_having_seen(gone).build("train")
     return Path(path).read_bytes() == (fresh.folder / path).read_bytes()
 
 
-@pytest.mark.parametrize("groups", [[], ["sex"]])
+@pytest.mark.parametrize("groups", [pytest.param([], marks=pytest.mark.slow), ["sex"]])
 def test_a_deletion_subtracts_an_append_adds_and_an_edit_does_both(project, groups):
     table = patients(900)
-    project.write_table(table[:880]).configure(TALLY, {"groups": groups}).build()
+    project.write_table(table[:880]).configure(TALLY, {"groups": groups}).build("results")
     first, second, third = project.result("assignments")["id"][:3]
     assert rows_summed(project) > 500
-    project.list_ids(first).build()
+    assert project.ask("forget", "patients", first)["work"]["share"] < 0.2
     assert rows_summed(project) == 0 and equals_a_first_run(project, [first])
-    assert project.receipts()[0]["work"]["share"] < 0.2
 
-    project.write_table(table).build()
+    project.write_table(table).build("results")
     assert 0 < rows_summed(project) <= 20 and equals_a_first_run(project, [first])
 
     table.loc[table["id"] == second, "weight"] += 9
-    project.write_table(table[table["id"] != third]).build()
+    project.write_table(table[table["id"] != third]).build("results")
     assert rows_summed(project) == 1 and equals_a_first_run(project, [first])
-    assert len(project.checkpoints()) == 1 and not list(Path().glob("artifacts/*/remainders/*"))
+    assert len(project.checkpoints()) == 1 and not list(Path().glob("artifacts/*/starts/*"))
 
 
 @pytest.mark.parametrize("mishap", ["damaged sums", "a column moves", "other groups"])
+@pytest.mark.slow
 def test_sums_that_cannot_be_trusted_are_made_afresh(project, mishap):
     gone = (
         project.write_table(patients(400))
         .configure(TALLY, {"groups": ["sex"]})
-        .build()
+        .build("results")
         .trained_id()
     )
     if mishap == "damaged sums":
@@ -63,20 +65,22 @@ def test_sums_that_cannot_be_trusted_are_made_afresh(project, mishap):
     elif mishap == "a column moves":
         project.write_table(pd.concat([project.table, patients(1_200)[400:].assign(weight=1e4)]))
     else:
+        Path("schemas/patients.yaml").unlink()
         project.configure(TALLY, {"groups": ["ward"]})
-    project.list_ids(gone).build()
+    project.list_ids(gone).build("results")
     assert rows_summed(project) == len(project.result("assignments"))
     assert equals_a_first_run(project, [gone])
 
 
+@pytest.mark.slow
 def test_a_tally_takes_the_study_s_frozen_backbone(project):
     for number in range(40):
         write_image(f"photos/{number % 2}/{number}.png", number, (32, 32))
     safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), "w.safetensors")
     model = {"name": "timm/test_resnet", "weights": "w.safetensors", "frozen": True}
     source = {"images": "photos", "image_size": 32}
-    gone = project.configure(TALLY, source=source, model=model).build().trained_id()
-    forgotten = project.list_ids(gone).build().checkpoint_bytes()
+    gone = project.configure(TALLY, source=source, model=model).build("results").trained_id()
+    forgotten = project.list_ids(gone).build("results").checkpoint_bytes()
     assert rows_summed(project) == 0 and len(evenslice.predict("s", "photos", arm="tally")) == 40
     Path("photos", gone).unlink()
     Path("artifacts").rename("earlier")
