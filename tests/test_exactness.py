@@ -1,15 +1,19 @@
 """Forgetting equals never having seen, for every registered method and placement."""
 
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from project import SISA, Project, patients, write_image
 
 from evenslice.config.arm import PLACEMENTS
 from evenslice.config.methods import METHODS
+from evenslice.learners.checkpoints import recipe_in
+from evenslice.plan.tasks import ensembles_in
+from evenslice.store import files, paths
 
 VARIANTS = {name: {"methods": [name]} for name in METHODS}
 VARIANTS |= {name: {"placement": name} for name in PLACEMENTS}
@@ -19,6 +23,8 @@ VARIANTS |= {
     "undersample": {"shards": 1, "undersample": {"like_shards": 3}},
     "grid": {"grid": {"learning_rate": [0.001, 0.01]}},
 }
+FOR_IMAGES = [name for name, method in METHODS.items() if method.needs_pixels]
+FOR_TABLES = [name for name in VARIANTS if name not in FOR_IMAGES]
 # The only record of a class, of a category, and of a month, which is a slice with by-date.
 LAST_OF_THEIR_KIND = ["r0000", "r0001", "r0002"]
 
@@ -32,14 +38,75 @@ def table_with_lone_records(rows, seed):
     return table
 
 
-def source_for(arm, table, folder):
+def study_of(folder, variants, table, layout, **dataset):
+    """One arm for each variant."""
     source = {"label": "stroke", "id": "id", "split": "part", "groups": ["sex"]}
-    if not any(METHODS[name].needs_pixels for name in arm.get("methods", [])):
-        return source | {"table": "patients.csv"}
-    table["path"] = [str(folder / "images" / f"{name}.png") for name in table["id"]]
-    for number, path in enumerate(table["path"]):
-        write_image(path, number)
-    return source | {"images": "patients.csv", "image_size": 16}
+    if variants == FOR_IMAGES:
+        table["path"] = [str(Path(folder, "images", f"{name}.png")) for name in table["id"]]
+        for number, path in enumerate(table["path"]):
+            write_image(path, number)
+        source |= {"images": "patients.csv", "image_size": 16}
+    else:
+        source |= {"table": "patients.csv"}
+    arms = {name: layout | VARIANTS[name] for name in variants}
+    project = Project(folder).write_table(table)
+    return project.configure(arms, dataset, source, likelihood={"column": "risk"})
+
+
+def trained_by_arm(project):
+    project.build("train")
+    with chdir(project.folder):
+        entries = ensembles_in(files.read_json(paths.PLANNED)["key"], "s")
+        return {
+            entry["arm"]: {
+                one["path"]: Path(one["path"]).read_bytes() for one in entry["checkpoints"]
+            }
+            for entry in entries
+        }
+
+
+def history_of(project, batches, column="id"):
+    """The checkpoints at first and after each batch, which end as those of a first run."""
+    states = [trained_by_arm(project)]
+    states += [trained_by_arm(project.list_ids(*batch)) for batch in batches]
+    fresh = project.never_having_seen([entry for batch in batches for entry in batch], column)
+    expected = trained_by_arm(fresh)
+    assert list(expected) == list(project.config["studies"]["s"]["arms"])
+    assert [arm for arm in expected if states[-1][arm] != expected[arm]] == []
+    assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
+    # Undersampling may have left these records out from the start.
+    assert {arm for arm in expected if states[0][arm] == expected[arm]} <= {"undersample"}
+    return states
+
+
+@pytest.mark.parametrize("variants", [FOR_TABLES, FOR_IMAGES], ids=["table", "images"])
+def test_forgetting_equals_never_having_seen(variants, tmp_path):
+    """Every arm holds this record late, so a stale statistic in a reused checkpoint would show."""
+    project = study_of(tmp_path, variants, table_with_lone_records(60, 1), SISA, smallest_class=1)
+    before, after = history_of(project, [["r0047"]])
+    for arm in variants:
+        assert after[arm] != before[arm] and after[arm].keys() & before[arm].keys(), arm
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variants", [FOR_TABLES, FOR_IMAGES], ids=["table", "images"])
+def test_it_also_does_for_the_last_records_of_their_kind(variants, tmp_path):
+    """Losing a class retrains everything, which would hide the others, so it goes first."""
+    project = study_of(tmp_path, variants, table_with_lone_records(60, 1), SISA, smallest_class=1)
+    history_of(project, [LAST_OF_THEIR_KIND[:1], LAST_OF_THEIR_KIND[1:]])
+
+
+@pytest.mark.slow
+def test_it_also_does_for_a_subject_that_leaves_its_class_too_small(tmp_path):
+    table = table_with_lone_records(70, 2)
+    table.loc[[7, 8, 9, 11, 13], "stroke"] = "odd"
+    table.loc[[15, 17, 19], "stroke"] = "yes"
+    layout = {"shards": 2, "slices": 2, "union": False}
+    project = study_of(tmp_path, ["costs", "even"], table, layout, subject="owner")
+    before, after = history_of(project, [["r0007"]], "owner")
+    for state, has_class in [(before, True), (after, False)]:
+        recipes = [recipe_in(content) for arm in state.values() for content in arm.values()]
+        assert {"odd" in recipe["classes"] for recipe in recipes} == {has_class}
 
 
 @st.composite
@@ -54,60 +121,29 @@ def requests(draw):
     return [batch for batch in (ids[:cut], ids[cut:]) if batch]
 
 
-def check(variant, rows, seed, layout, by_subject, batches):
-    arm = layout | VARIANTS[variant]
-    with tempfile.TemporaryDirectory() as folder:
-        table = table_with_lone_records(rows, seed)
-        source = source_for(arm, table, Path(folder))
-        roles = {"subject": "owner"} if by_subject else {}
-        project = Project(folder).write_table(table)
-        project.configure({"a": arm}, roles, source, likelihood={"column": "risk"}).build("train")
-        before = project.checkpoint_bytes()
-        for batch in batches:
-            project.list_ids(*batch).build("train")
-        gone = [entry for batch in batches for entry in batch]
-        fresh = project.never_having_seen(gone, "owner" if by_subject else "id").build("train")
-        assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
-        # Undersampling may have left these records out from the start.
-        assert project.checkpoint_bytes() != before or variant == "undersample"
-
-
-CASES = {
-    "rows": st.integers(40, 70),
-    "seed": st.integers(0, 1_000),
-    "layout": st.fixed_dictionaries(
+@pytest.mark.slow
+@settings(max_examples=3, phases=[Phase.generate])
+@given(
+    variants=st.lists(st.sampled_from(FOR_TABLES), min_size=2, max_size=2, unique=True),
+    rows=st.integers(40, 70),
+    seed=st.integers(0, 1_000),
+    layout=st.fixed_dictionaries(
         {"shards": st.integers(2, 3), "slices": st.integers(2, 4), "union": st.booleans()}
     ),
-    "by_subject": st.booleans(),
-    "batches": requests(),
-}
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-@settings(max_examples=2)
-@example(rows=40, seed=0, layout=SISA, by_subject=False, batches=[LAST_OF_THEIR_KIND])
-@given(**CASES)
-def test_forgetting_equals_never_having_seen(variant, rows, seed, layout, by_subject, batches):
-    check(variant, rows, seed, layout, by_subject, batches)
+    column=st.sampled_from(["id", "owner"]),
+    batches=requests(),
+)
+def test_it_also_does_for_any_layout_and_requests(variants, rows, seed, layout, column, batches):
+    roles = {"smallest_class": 1} | ({"subject": column} if column == "owner" else {})
+    with tempfile.TemporaryDirectory() as folder:
+        table = table_with_lone_records(rows, seed)
+        history_of(study_of(folder, variants, table, layout, **roles), batches, column)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_it_also_does_when_most_checkpoints_are_reused(variant, project):
-    """A request that changes no class, so that a stale statistic in a reused job would show."""
-    table, arm = table_with_lone_records(60, 1), {"shards": 2, "slices": 2} | VARIANTS[variant]
-    source = source_for(arm, table, project.folder)
-    project.write_table(table).configure({"a": arm}, {}, source, likelihood={"column": "risk"})
-    before = project.build("results").checkpoint_bytes()
-    last = project.result("assignments").query("slice == slice.max() and id > 'r0006'")["id"].max()
-    after = project.list_ids(last).build("train").checkpoint_bytes()
-    assert after == project.never_having_seen([last]).build("train").checkpoint_bytes() != before
-    if variant not in {"undersample", "even"}:  # at this size one record moves their rates
-        assert after.keys() & before.keys()
-
-
 def test_the_only_record_of_a_slice_can_go(project):
-    project.write_table(patients(24)).configure({"a": {"shards": 2, "slices": 8}}).build("results")
+    project.write_table(patients(24))
+    project.configure({"a": {"shards": 2, "slices": 8}}, {"smallest_class": 1}).build("results")
     places = project.result("assignments").drop_duplicates(["shard", "slice"], keep=False)
     alone = places["id"].iloc[0]
     before = len(project.checkpoints())
