@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.numpy
-from evenslice.serving.labels import as_classes
 from project import Project, patients, write_image
 
 import evenslice

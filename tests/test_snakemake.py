@@ -1,15 +1,20 @@
-"""What runner/ takes from Snakemake beyond its documented interface.
+"""Snakemake itself: its versions, its linter, its catalogue and its messages.
 
-pyproject.toml allows only the minor versions that this was checked against. To raise them, run
-the tests, those on SLURM included.
+pyproject.toml allows only the minor versions that runner/internals.py was checked against. To raise
+them, run the tests, those on SLURM included.
 """
 
+import json
+import runpy
 import tomllib
 from importlib.metadata import version
 
+import commands
+import jsonschema
 import pytest
 from packaging.requirements import Requirement
 from project import ROOT
+from ruamel.yaml import YAML
 
 
 @pytest.mark.parametrize("name", ["snakemake", "snakemake-executor-plugin-slurm"])
@@ -41,3 +46,25 @@ def test_a_run_with_nothing_to_do_still_gives_the_headline(trained):
         path.name for path in times if not path.exists() or path.stat().st_mtime_ns != times[path]
     }
     assert {name for name in changed if not name.endswith(("lock", ".log"))} == set()
+
+
+def test_the_linter_misses_only_conda_environments():
+    """Jobs must run with the libraries that the plan's keys name: those of the main process."""
+    _, output, errors = commands.run("snakemake", ["--lint", "json"], ROOT, apart=True)
+    assert output, errors
+    found = json.loads(output)
+    titles = {lint["title"] for item in found["rules"] for lint in item["lints"]}
+    assert not found["snakefiles"]
+    assert titles == {"Specify a conda environment or container for each rule."}
+
+
+@pytest.mark.parametrize(
+    "config", [ROOT / "config/config.yaml", *sorted(ROOT.glob("workflow/presets/*.yaml"))]
+)
+def test_the_schema_is_current_and_accepts_our_configs(config):
+    writer = runpy.run_path(str(ROOT / "docs/write_config_page.py"))
+    assert writer["schema"]() == writer["SCHEMA"].read_text()
+    check = jsonschema.Draft202012Validator(json.loads(writer["schema"]()))
+    given = YAML(typ="safe").load(config)
+    assert [f"{error.json_path}: {error.message}" for error in check.iter_errors(given)] == []
+    assert not check.is_valid(given | {"sed": 1})

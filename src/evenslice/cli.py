@@ -146,8 +146,8 @@ def main() -> None:
             options += [option, value]
     if getattr(given, "allow_vanished", False):
         os.environ["EVENSLICE_ALLOW_VANISHED"] = "yes"
-    if len(given.configfile or []) > 1 and given.command != "clean":
-        parser.error("give one --configfile")
+    if len(given.configfile or []) > 1 and given.command not in {"run", "clean"}:
+        parser.error("give one --configfile; only run merges several")
     with explained(), answering(getattr(given, "json", False)) as answer:
         _enter_project(given)
         sys.exit(_dispatch(given, options, answer))
@@ -171,7 +171,10 @@ def _enter_project(given: argparse.Namespace) -> None:
                 setattr(given, key, from_there(path))
         given.configfile = list(map(from_there, given.configfile or []))
         os.chdir(given.directory)
-    given.configfile = given.configfile or ["config.yaml"]
+    if not given.configfile:
+        from evenslice.config.loading import default_file
+
+        given.configfile = [default_file()]
     home = Path(given.configfile[0]).resolve().parent
     if given.directory or given.command == "init" or home == Path.cwd():
         return
@@ -195,7 +198,7 @@ def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> 
         case "run":
             from evenslice.commands.run import run
 
-            return run(config, options)
+            return run(given.configfile, options)
         case "predict":
             return _predict(given, config)
         case "forget":

@@ -1,7 +1,7 @@
 rule unlearn_model:
     """Carry out a rehearsed deletion approximately, on one shard's last model."""
     input:
-        parent=pipeline.inputs("checkpoints"),
+        parent=inputs.of("checkpoints"),
     output:
         checkpoint=paths.artifact("checkpoints"),
     log:
@@ -10,37 +10,37 @@ rule unlearn_model:
         key=rf"[0-9a-f]+\{paths.UNLEARNED}",
     group:
         pipeline.bundle("checkpoints")
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
     params:
-        libraries=pipeline.libraries("checkpoints"),
+        step=pipeline.step("audit.unlearn_model", libraries=None),
+        label=pipeline.label,
     message:
-        "Unlearning"
+        "Unlearning: {params.label}"
     shell:
-        pipeline.command("audit.unlearn_model", "checkpoint", "{params.libraries}")
+        "{params.step} {output.checkpoint:q} {log:q}"
 
 
 rule audit_ensemble:
     """Find how sure an arm is of a rehearsal's records, before and after their deletion."""
     input:
-        ensembles=pipeline.inputs("audits"),
+        ensembles=inputs.of("audits"),
     output:
         audit=paths.artifact("audits"),
     log:
         paths.log("audit_ensemble"),
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=pipeline.memory("audits"),
         runtime=pipeline.minutes("audits"),
     params:
-        libraries=pipeline.libraries("audits"),
+        step=pipeline.step("audit.audit_ensemble", libraries=None),
+        label=pipeline.label,
+    message:
+        "Auditing: {params.label}"
     shell:
-        pipeline.command("audit.audit_ensemble", "audit", "{params.libraries}")
+        "{params.step} {output.audit:q} {log:q}"

@@ -5,30 +5,30 @@ rule read_export:
     log:
         paths.run_log("read_export.{run}.{dataset}"),
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("data.read_export"),
     message:
         "Reading records"
     shell:
-        pipeline.command("data.read_export", "outcome")
+        "{params.step} {output.outcome:q} {log:q}"
 
 
 rule extract_features:
     """Run a frozen backbone over the records, once for all arms."""
     input:
-        records=pipeline.inputs("features"),
+        records=inputs.of("features"),
     output:
         features=paths.artifact("features"),
     log:
         paths.log("extract_features"),
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
+    params:
+        step=pipeline.step("data.extract_features", libraries="torch"),
     message:
         "Extracting features"
     shell:
-        pipeline.command("data.extract_features", "features", "torch")
+        "{params.step} {output.features:q} {log:q}"

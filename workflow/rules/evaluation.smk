@@ -1,39 +1,45 @@
 rule select_candidate:
     """Choose among a grid's candidates on the validation records."""
     input:
-        scores=pipeline.inputs("selections"),
+        scores=inputs.of("selections"),
     output:
         selection=paths.artifact("selections"),
     log:
         paths.log("select_candidate"),
     priority: 1
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("evaluation.select_candidate"),
+        label=pipeline.label,
+    message:
+        "Choosing: {params.label}"
     shell:
-        pipeline.command("evaluation.select_candidate", "selection")
+        "{params.step} {output.selection:q} {log:q}"
 
 
 rule evaluate_ensemble:
     """Aggregate the shards' scores into predictions."""
     input:
-        scores=pipeline.inputs("predictions"),
+        scores=inputs.of("predictions"),
     output:
         predictions=paths.artifact("predictions"),
     log:
         paths.log("evaluate_ensemble"),
     priority: 1
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("evaluation.evaluate_ensemble"),
+        label=pipeline.label,
+    message:
+        "Evaluating: {params.label}"
     shell:
-        pipeline.command("evaluation.evaluate_ensemble", "predictions")
+        "{params.step} {output.predictions:q} {log:q}"
 
 
 rule compute_metrics:
     """Measure a study's errors, fairness and deletion costs."""
     input:
-        predictions=pipeline.inputs("summaries"),
+        predictions=inputs.of("summaries"),
     output:
         summary=paths.artifact("summaries"),
     log:
@@ -41,24 +47,27 @@ rule compute_metrics:
     wildcard_constraints:
         key="[^/]+",
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("evaluation.compute_metrics"),
+        label=pipeline.label,
     message:
-        "Measuring"
+        "Measuring: {params.label}"
     shell:
-        pipeline.command("evaluation.compute_metrics", "summary")
+        "{params.step} {output.summary:q} {log:q}"
 
 
 rule publish_results:
     """Point a study's fixed-name tables at the current plan."""
     input:
-        summary=pipeline.study_inputs,
+        summary=inputs.of_results,
     output:
         **{table: paths.result("{study}", table) for table in paths.RESULT_TABLES},
+        summary=paths.study_summary("{study}"),
+        advice=paths.advice("{study}"),
     log:
         paths.run_log("publish_results.{study}"),
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("evaluation.publish_results"),
     shell:
-        pipeline.command("evaluation.publish_results", "metrics")
+        "{params.step} {output.metrics:q} {log:q}"

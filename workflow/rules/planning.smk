@@ -1,15 +1,15 @@
 checkpoint plan_jobs:
     """Name every job by the hash of what it depends on, and erase whatever no plan names."""
     input:
-        exports=pipeline.exports,
+        exports=inputs.exports,
     output:
         planned=f"{paths.RUN}/{{run}}/planned.json",
     log:
         paths.run_log("plan_jobs.{run}"),
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("planning.plan_jobs"),
     message:
         "Planning"
     shell:
-        pipeline.command("planning.plan_jobs", "planned")
+        "{params.step} {output.planned:q} {log:q}"

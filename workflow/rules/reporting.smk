@@ -1,7 +1,7 @@
 rule draw_figures:
     """Draw the figures that suit what each study varies, as PNG and PDF."""
     input:
-        results=pipeline.figure_inputs,
+        results=inputs.of_figures,
     output:
         pictures=paths.PICTURES,
         figures=report(
@@ -14,26 +14,26 @@ rule draw_figures:
     log:
         paths.run_log("draw_figures"),
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("reporting.draw_figures"),
     message:
         "Drawing figures"
     shell:
-        pipeline.command("reporting.draw_figures", "pictures")
+        "{params.step} {output.pictures:q} {log:q}"
 
 
 rule write_report:
     """Write the one-page report, and its tables as CSV and LaTeX."""
     input:
-        figures=pipeline.page_inputs,
+        figures=inputs.of_page,
     output:
         page=paths.PAGE,
     log:
         paths.run_log("write_report"),
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("reporting.write_report"),
     message:
         "Writing the report"
     shell:
-        pipeline.command("reporting.write_report", "page")
+        "{params.step} {output.page:q} {log:q}"

@@ -1,38 +1,37 @@
 rule build_served:
     """Calibrate an arm's model on the validation records, and pack it into one file."""
     input:
-        checkpoints=pipeline.inputs("bundles"),
+        checkpoints=inputs.of("bundles"),
     output:
         bundle=paths.artifact("bundles"),
     log:
         paths.log("build_served"),
     priority: 2
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=pipeline.memory("bundles"),
         runtime=pipeline.minutes("bundles"),
     params:
-        libraries=pipeline.libraries("bundles"),
+        step=pipeline.step("serving.build_served", libraries=None),
+        label=pipeline.label,
     message:
-        "Calibrating"
+        "Calibrating: {params.label}"
     shell:
-        pipeline.command("serving.build_served", "bundle", "{params.libraries}")
+        "{params.step} {output.bundle:q} {log:q}"
 
 
 rule publish_served:
     """Replace served/<name>/ by its new version, in one rename."""
     input:
-        bundle=pipeline.bundle_of,
+        bundle=inputs.of_served,
     output:
         stamp=paths.published("{name}"),
     log:
         paths.run_log("publish_served.{name}"),
     priority: 2
     localrule: True
-    conda:
-        ENVIRONMENT
+    params:
+        step=pipeline.step("serving.publish_served"),
     shell:
-        pipeline.command("serving.publish_served", "stamp")
+        "{params.step} {output.stamp:q} {log:q}"

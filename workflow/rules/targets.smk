@@ -1,35 +1,35 @@
 rule plan:
     """Read the data, work out every job, and erase what held a deleted record."""
     input:
-        pipeline.plan_file,
+        inputs.plan,
 
 
 rule train:
     """Train every checkpoint."""
     input:
-        pipeline.all_checkpoints,
+        inputs.checkpoints,
 
 
 rule evaluate:
     """Write the tables under results/."""
     input:
-        pipeline.published,
+        inputs.results,
 
 
 rule figures:
     """Draw reports/figures/."""
     input:
-        pipeline.figures,
+        inputs.figures,
 
 
 rule report:
     """Write reports/index.html."""
     input:
-        pipeline.report,
+        inputs.report,
 
 
 rule serve:
     """Build served/ alone."""
     input:
-        pipeline.served,
-        pipeline.all_checkpoints,
+        inputs.served,
+        inputs.checkpoints,

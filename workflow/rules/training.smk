@@ -1,32 +1,31 @@
 rule train_slice:
     """Continue one shard's model over its next slice."""
     input:
-        previous=pipeline.inputs("checkpoints"),
+        previous=inputs.of("checkpoints"),
     output:
         checkpoint=paths.artifact("checkpoints"),
     log:
         paths.log("train_slice"),
     group:
         pipeline.bundle("checkpoints")
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=pipeline.memory("checkpoints"),
         runtime=pipeline.minutes("checkpoints"),
     params:
-        libraries=pipeline.libraries("checkpoints"),
+        step=pipeline.step("training.train_slice", libraries=None),
+        label=pipeline.label,
     message:
-        "Training"
+        "Training: {params.label}"
     shell:
-        pipeline.command("training.train_slice", "checkpoint", "{params.libraries}")
+        "{params.step} {output.checkpoint:q} {log:q}"
 
 
 rule score_model:
     """Run one shard's last model over the validation and test records."""
     input:
-        checkpoint=pipeline.inputs("scores"),
+        checkpoint=inputs.of("scores"),
     output:
         scores=paths.artifact("scores"),
     log:
@@ -34,14 +33,15 @@ rule score_model:
     priority: 1
     group:
         pipeline.bundle("scores")
-    conda:
-        ENVIRONMENT
     threads: pipeline.threads
     resources:
         **pipeline.gpus,
         mem_mb=pipeline.memory("scores"),
         runtime=pipeline.minutes("scores"),
     params:
-        libraries=pipeline.libraries("scores"),
+        step=pipeline.step("training.score_model", libraries=None),
+        label=pipeline.label,
+    message:
+        "Scoring: {params.label}"
     shell:
-        pipeline.command("training.score_model", "scores", "{params.libraries}")
+        "{params.step} {output.scores:q} {log:q}"

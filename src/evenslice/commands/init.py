@@ -11,7 +11,6 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from evenslice.commands.introduction import describe_columns, describe_records, warn_of_telltales
-from evenslice.commands.run import PIPELINE
 from evenslice.commands.template import FROZEN_BACKBONE, config_text
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
@@ -21,6 +20,7 @@ from evenslice.datasets.images.folders import check_layout
 from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.reporting.terminal import printable
+from evenslice.runner import PIPELINE
 from evenslice.store import files
 
 

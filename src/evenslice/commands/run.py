@@ -4,67 +4,61 @@ import io
 import os
 import sys
 import tempfile
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.config.loading import load_settings, read_config, valid_datasets
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.errors import EvensliceError, show_failure
 from evenslice.forgetting import closing
 from evenslice.journal.history import History
 from evenslice.plan import stored
-from evenslice.runner import admission
+from evenslice.runner import PIPELINE, admission
 from evenslice.runner.server import forked_server
 from evenslice.store import paths
 
-TARGETS = {"all", "plan", "train", "evaluate", "figures", "report", "serve"}
-PACKAGE = Path(__file__).parent.parent
-# A wheel carries the workflow inside the package; a checkout has it at its root.
-PIPELINE = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parent.parent
+_SNAKEFILE = PIPELINE / "Snakefile"
 
 
-def snakemake_arguments(configfile: str | None, options: Sequence[str]) -> list[str]:
-    def resolved(option: str) -> str:
-        """`profiles/slurm` means the packaged profile where the folder has none of its own."""
-        flag, equals, value = option.rpartition("=")
-        packaged = value == "profiles/slurm" and not Path(value).exists()
-        return f"{flag}{equals}{PIPELINE / value}" if packaged else option
+class _Command(NamedTuple):
+    """Snakemake's command line, as it has parsed it."""
 
-    snakefile = str(PIPELINE / "Snakefile")
-    config = ["--configfile", configfile] if configfile else []
-    return [*map(resolved, options), "--snakefile", snakefile, *config]
+    parser: ArgumentParser
+    given: Namespace
 
 
-def run(configfile: str, options: Sequence[str] = ()) -> int:
-    from evenslice.runner.pipeline import Pipeline
+def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
+    from evenslice.runner.invocation import Invocation
 
     _find_a_cache()
-    is_dry, Pipeline.current = bool({"-n", "--dry-run", "--dryrun"} & set(options)), None
+    configfiles = [configfile] if isinstance(configfile, str) else configfile
+    Invocation.current = None
+    if not (command := _parse(configfiles, options)):
+        return 1
     try:
-        settings = load_settings(
-            [configfile]
-        )  # Snakemake would answer broken YAML with a traceback
+        # Snakemake would answer broken YAML with a traceback. Only it can apply --config.
+        (read_config if command.given.config else load_settings)(configfiles)
     except EvensliceError as error:
-        if is_dry or not paths.is_project():
+        if command.given.dryrun or not paths.is_project():
             raise
         show_failure(error)
-        admission.erase_without_a_run(valid_datasets([configfile]))
+        admission.erase_without_a_run(valid_datasets(configfiles))
         status = 1
     else:
-        admission.keep_private(settings.datasets)  # the fork server inherits the umask
+        admission.keep_private(valid_datasets(configfiles))  # the fork server inherits the umask
         # One model's failure must not hold up the others.
-        is_urgent = "serve" in options or History().open_requests()
-        status = _snakemake(configfile, [*options, *["--keep-going"] * bool(is_urgent)])
+        if "serve" in command.given.targets or History().open_requests():
+            command.given.keep_going = True
+        status = _snakemake(command)
 
-    pipeline: Pipeline | None = Pipeline.current
-    if pipeline and not (pipeline.is_admitted and pipeline.executes and pipeline.serves):
+    ran: Invocation | None = Invocation.current
+    if command.given.dryrun or (ran and not (ran.is_admitted and ran.executes and ran.serves)):
         return status
-    tried = pipeline.plan.bundles() if pipeline and pipeline.is_planned else {}
-    targets = pipeline.targets if pipeline else TARGETS
-    status |= _serve_the_rest(tried, [one for one in options if one not in targets])
+    status |= _serve_the_rest(ran.plan.bundles() if ran and ran.is_planned else {}, options)
     for name in sorted({one.asked.dataset for one in History().open_requests()}) if status else ():
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)
     return status
@@ -72,7 +66,7 @@ def run(configfile: str, options: Sequence[str] = ()) -> int:
 
 def _serve_the_rest(tried: Collection[str], options: Sequence[str]) -> int:
     """Rebuild any other served model that holds a forgotten record, with its last settings."""
-    from evenslice.runner.pipeline import Pipeline
+    from evenslice.runner.invocation import Invocation
 
     names_of, last_plans, status = defaultdict(list), stored.last_plans(), 0
     for model in closing.outdated(History()):
@@ -83,7 +77,7 @@ def _serve_the_rest(tried: Collection[str], options: Sequence[str]) -> int:
         try:
             if not key:
                 raise EvensliceError("its settings are not known")
-            Pipeline.stored_survey = stored.last_survey(key, names)
+            Invocation.stored_survey = stored.last_survey(key, names)
         except EvensliceError as error:
             status = 1
             show_failure(
@@ -94,21 +88,48 @@ def _serve_the_rest(tried: Collection[str], options: Sequence[str]) -> int:
             )
             continue
         print(f"Rebuilding {folders}, with the settings that last built it.", flush=True)
-        status |= _snakemake(None, ["serve", *options, "--keep-going"])
-        Pipeline.stored_survey = None
+        command = _parse([], options)
+        assert command
+        # Of the options, only those on where and how jobs run apply to this model.
+        vars(command.given).update(targets=["serve"], keep_going=True, snakefile=_SNAKEFILE)
+        vars(command.given).update(forcerun=[], forceall=False, until=[], omit_from=[])
+        status |= _snakemake(command)
+        Invocation.stored_survey = None
     return status
 
 
-def _snakemake(configfile: str | None, options: Sequence[str]) -> int:
-    """Snakemake runs in this process, so it shares any lock that the command holds."""
-    from snakemake.cli import args_to_api, parse_args
+def _parse(configfiles: Sequence[str], options: Sequence[str]) -> _Command | None:
+    """None if Snakemake has refused the options."""
+    from snakemake.cli import parse_args
     from snakemake.exceptions import print_exception
 
+    def resolved(option: str) -> str:
+        """`profiles/slurm` means the packaged profile where the folder has none of its own."""
+        flag, equals, value = option.rpartition("=")
+        packaged = value == "profiles/slurm" and not Path(value).exists()
+        return f"{flag}{equals}{PIPELINE / value}" if packaged else option
+
     sys.argv[1:] = options  # Snakemake logs the command line, which may hold forgotten ids
+    config = ["--configfile", *configfiles] if configfiles else []
+    arguments = [*config, "--snakefile", str(_SNAKEFILE), *map(resolved, options)]
     try:
-        parser, given = _parse_quietly(parse_args, snakemake_arguments(configfile, options))
+        return _Command(*_parse_quietly(parse_args, arguments))
+    except SystemExit as end:
+        if not end.code:
+            raise
+    except Exception as error:
+        print_exception(error)
+    return None
+
+
+def _snakemake(command: _Command) -> int:
+    """Snakemake runs in this process, so it shares any lock that the command holds."""
+    from snakemake.cli import args_to_api
+    from snakemake.exceptions import print_exception
+
+    try:
         with forked_server():
-            return int(not args_to_api(given, parser))
+            return int(not args_to_api(command.given, command.parser))
     except SystemExit as end:
         return int(bool(end.code))
     except Exception as error:

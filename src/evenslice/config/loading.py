@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError
 
 DEFAULT = "config.yaml"
+# Where Snakemake's workflow catalogue has it.
+IN_CATALOGUE = "config/config.yaml"
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 30
 
@@ -28,31 +31,45 @@ class _Node:
     depth: int = 1
 
 
-def load_settings(files: Sequence[str | Path] = (), overrides: Any = None) -> Settings:
-    """Later files, and then `overrides`, are merged into earlier ones."""
-    given = _merge(read_config(files), dict(overrides or {}))
-    return validate(given, Path((files or [DEFAULT])[-1]).name)
+@dataclass
+class Layer:
+    """One of the places that a config is merged from, such as a file."""
+
+    name: str
+    given: dict[str, Any]
+
+
+def default_file() -> str:
+    return IN_CATALOGUE if Path(IN_CATALOGUE).exists() and not Path(DEFAULT).exists() else DEFAULT
+
+
+def load_settings(files: Sequence[str | Path] = ()) -> Settings:
+    """Later files are merged into earlier ones."""
+    layers = [Layer(Path(file).name, _read(Path(file))) for file in files or [default_file()]]
+    return validate(reduce(merge, (layer.given for layer in layers)), layers)
 
 
 def read_config(files: Sequence[str | Path]) -> dict[str, Any]:
-    given: dict[str, Any] = {}
-    for file in files or [DEFAULT]:
-        given = _merge(given, _read(Path(file)))
-    return given
+    return reduce(merge, (_read(Path(file)) for file in files or [default_file()]))
 
 
 def valid_datasets(files: Sequence[str | Path]) -> dict[str, Dataset]:
     """The config's datasets that are valid, whatever is wrong with the rest of it."""
-    given, found = None, {}
     with suppress(EvensliceError):
-        given = read_config(files).get("datasets")
+        return datasets_in(read_config(files))
+    return {}
+
+
+def datasets_in(config: dict[str, Any]) -> dict[str, Dataset]:
+    given, found = config.get("datasets"), {}
     for name, settings in given.items() if isinstance(given, dict) else ():
         with suppress(ValidationError):
             found[TypeAdapter(FolderName).validate_python(name)] = Dataset.model_validate(settings)
     return found
 
 
-def validate(given: Any, origin: str = DEFAULT) -> Settings:
+def validate(given: Any, layers: Sequence[Layer] = ()) -> Settings:
+    """An error names the layer that gave the wrong value."""
     try:
         return Settings.model_validate(given)
     except ValidationError as errors:
@@ -69,7 +86,25 @@ def validate(given: Any, origin: str = DEFAULT) -> Settings:
             message = (
                 str(cause) if cause else f"{error['msg']}; it is {reprlib.repr(error['input'])}."
             )
-        raise EvensliceError(f"{origin}: {'.'.join(keys)}: {message}") from None
+        where = ".".join(keys)
+        raise EvensliceError(f"{_origin(given, layers, where)}: {where}: {message}") from None
+
+
+def _origin(given: Any, layers: Sequence[Layer], where: str) -> str:
+    """The last layer that has the value at this path, or at as much of it as is given."""
+    holding = [(layer.name, layer.given) for layer in layers if layer.given]
+    while isinstance(given, dict):
+        keys = [key for key in given if f"{where}.".startswith(f"{key}.")]
+        if not keys:
+            break
+        key = max(keys, key=lambda key: len(str(key)))  # a name may hold a dot
+        given, where = given[key], where[len(str(key)) + 1 :]
+        holding = [(n, one[key]) for n, one in holding if isinstance(one, dict) and key in one]
+    if isinstance(given, dict):  # a section, to which several may have added
+        names = list(dict.fromkeys(name for name, _ in holding))
+    else:
+        names = [name for name, value in holding if repr(value) == repr(given)][-1:]
+    return " with ".join(names) or ("config" if layers else DEFAULT)
 
 
 def validate_dataset(given: dict[str, Any]) -> Dataset:
@@ -135,7 +170,7 @@ def _check_size(file: Path, text: bytes) -> None:
             )
 
 
-def _merge(base: Any, update: Any) -> Any:
+def merge(base: Any, update: Any) -> Any:
     if isinstance(base, dict) and isinstance(update, dict):
-        return base | {key: _merge(base.get(key), value) for key, value in update.items()}
+        return base | {key: merge(base.get(key), value) for key, value in update.items()}
     return update

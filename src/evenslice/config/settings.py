@@ -47,6 +47,8 @@ class Settings(Section):
     """Where and how training runs."""
     report: Report = Report()
     """What the report's advice assumes."""
+    custom: Any = Field(None, exclude=True)
+    """Anything, for [your own rules](pipeline.md#your-own-rules). evenslice does not read it."""
 
     @field_validator("studies", mode="before")
     @classmethod

@@ -119,13 +119,17 @@ def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
         planned = PlanOutcome(**files.read_json(paths.PLANNED))
         is_same = files.json_bytes(intent.model_dump()) == Path(paths.INTENT).read_bytes()
         has_receipts = receipts.issued(history).keys() <= set(receipts.stored())
-        if not (is_same and has_receipts) or history.open_requests():
+        if not is_same or (history.writes and (not has_receipts or history.open_requests())):
             return False
         collector = Collector(History(), [survey])
         (own,) = collector.own
         is_planned = (own.key, own.names, own.is_stored) == (planned.key, survey.names, True)
-        is_tidy = not collector.garbage.paths and not collector.requests
-        return is_planned and is_tidy and not any(triggers.due(history, own.blueprint, own.plan))
+        if not is_planned or collector.garbage.paths:
+            return False
+        due = triggers.due(history, own.blueprint, own.plan)
+        if history.writes:
+            return not collector.requests and not any(due)
+        return all(map(triggers.is_pulled, due))  # a dry run can show the jobs that are to come
     return False
 
 

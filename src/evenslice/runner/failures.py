@@ -1,9 +1,11 @@
 """Why a job failed: from its own log, or else from what SLURM said."""
 
+import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+
+from snakemake_interface_logger_plugins.common import LogEvent
 
 from evenslice.runner.client import FAILED
 
@@ -20,14 +22,19 @@ _ADVICE = {
 }
 
 
-def keep_reasons(executor: Any) -> None:
-    """Snakemake drops the executor's message when a group fails, but logs any other argument."""
-    report = executor.print_job_error
+class CauseCollector(logging.Handler):
+    """Snakemake's own logger names a failed job's log, but does not say what is in it."""
 
-    def report_with_reason(job: Any, msg: str | None = None, **details: Any) -> None:
-        report(job, msg, reason=msg, **details)
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: dict[str, None] = {}
 
-    executor.print_job_error = report_with_reason
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = vars(record)
+        if fields.get("event") in (LogEvent.JOB_ERROR, LogEvent.GROUP_ERROR):
+            logs = (log for job in fields.get("job_error_info", [fields]) for log in job["log"])
+            causes = (logged_cause(log, only_if_failed=True) for log in logs)
+            self.causes |= dict.fromkeys(filter(None, causes))
 
 
 def logged_cause(log: str, only_if_failed: bool = False) -> str:

@@ -18,7 +18,7 @@ from evenslice.runner.failures import cluster_cause, logged_cause
 from evenslice.store import paths
 
 if TYPE_CHECKING:
-    from evenslice.runner.pipeline import Pipeline
+    from evenslice.runner.invocation import Invocation
 
 # Without a terminal, a line is printed this often instead.
 SECONDS_BETWEEN_LINES = 20
@@ -31,10 +31,10 @@ NOISE = (
 )
 
 
-def _pipeline() -> "Pipeline | None":
-    from evenslice.runner.pipeline import Pipeline
+def _invocation() -> "Invocation | None":
+    from evenslice.runner.invocation import Invocation
 
-    return Pipeline.current
+    return Invocation.current
 
 
 class ProgressHandler(LogHandlerBase):
@@ -76,14 +76,16 @@ class ProgressHandler(LogHandlerBase):
         if event == LogEvent.RUN_INFO or message.startswith("Nothing to be done"):
             self.ran = True
             self.learn_plan()
-            if event != LogEvent.RUN_INFO and (pipeline := _pipeline()):
-                pipeline.finish()  # with nothing to do, Snakemake calls no hook
+            if event != LogEvent.RUN_INFO and (invocation := _invocation()):
+                from evenslice.runner.hooks import finish
+
+                finish(invocation)  # with nothing to do, Snakemake calls no hook
         elif event == LogEvent.JOB_INFO:
             self.learn_plan()
             self.outputs[fields["jobid"]] = str(fields["output"][0]) if fields["output"] else ""
-            if fields.get("rule_msg"):  # the rule's `message`
-                self.bar.update(self.task, description=fields["rule_msg"])
-            if fields["rule_name"] == "read_export":
+            if fields.get("rule_msg"):  # the rule's `message`, without the job's label
+                self.bar.update(self.task, description=escape(fields["rule_msg"].partition(":")[0]))
+            if "read_export" in fields["rule_name"]:  # a module's rules may have a prefix
                 Thread(target=self.follow_reading, args=[fields["jobid"]], daemon=True).start()
             if self.console.is_terminal:
                 self.bar.start()
@@ -115,14 +117,14 @@ class ProgressHandler(LogHandlerBase):
             self.console.print(line)
 
     def learn_plan(self) -> None:
-        pipeline = _pipeline()
-        if self.waiting is None and pipeline and pipeline.is_planned:
+        invocation = _invocation()
+        if self.waiting is None and invocation and invocation.is_planned:
             from rich.filesize import decimal
 
-            tasks = pipeline.plan.outstanding()
+            tasks = invocation.plan.outstanding()
             self.waiting = {output: task.seconds for output, task in tasks.items()}
             self.total, self.planned_at = sum(self.waiting.values()), time.monotonic()
-            planned = pipeline.plan.of_kind("checkpoints")
+            planned = invocation.plan.of_kind("checkpoints")
             disk = sum(task.disk_bytes for task in tasks.values() if task.kept)
             to_train = len(planned.keys() & tasks.keys())
             self.console.print(

@@ -57,6 +57,19 @@ def due(history: History, blueprint: Blueprint, plan: Plan) -> Iterator[str]:
     return (name for name in current if not (current[name] and os.path.exists(paths.trigger(name))))
 
 
+def is_pulled(name: str) -> bool:
+    """Whether Snakemake can see that the output is due."""
+    kind, _, which = name.partition("/")
+    output = {
+        "served": paths.published(which),
+        "results": paths.study_summary(which),
+        "figures": paths.PICTURES,
+        "report": paths.PAGE,
+    }[kind]
+    made = os.path.getmtime(output) if os.path.exists(output) else 0
+    return os.path.exists(paths.trigger(name)) and os.path.getmtime(paths.trigger(name)) > made
+
+
 def pull(history: History, blueprint: Blueprint, plan: Plan) -> None:
     for name in due(history, blueprint, plan):
         # Snakemake ignores a newer input whose content is the same.

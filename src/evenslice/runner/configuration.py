@@ -1,0 +1,75 @@
+"""From Snakemake's `config` to the settings that it gives."""
+
+from pathlib import Path
+from typing import Any
+
+from snakemake.common.configfile import load_configfile
+
+from evenslice.config.loading import Layer, default_file, merge, read_config
+from evenslice.config.settings import Settings
+
+# Snakemake reads this key of any workflow's config.
+PATHVARS = "pathvars"
+
+
+def fill_config(workflow: Any, config: dict[str, Any]) -> list[Layer]:
+    """Read the default file into `config`, unless that has its settings from elsewhere.
+
+    A `configfile:` line would not do: --configfile would then add to the file, not replace it.
+    """
+    overrides = workflow.config_settings.config
+    if (config and workflow.configfiles) or "datasets" in config.keys() - overrides.keys():
+        return []
+    layer = Layer(default_file(), read_config([default_file()]))
+    config.update(merge(layer.given, config))
+    return [layer]
+
+
+def given_in(workflow: Any, config: dict[str, Any]) -> tuple[dict[str, Any], list[Layer]]:
+    """The settings as they were written, and the places that they may come from."""
+    layers, given = fill_config(workflow, config), dict(config)
+    # Those of the command line come first in Snakemake's list, and last in its merging.
+    by_option = list(workflow.config_settings.configfiles)
+    for file in reversed([*workflow.configfiles[len(by_option) :], *by_option]):
+        for theirs, ours in _readings(file):
+            given = _as_written(given, theirs, ours)
+            layers.insert(0, Layer(Path(file).name, ours))
+    given.pop(PATHVARS, None)
+    return given, [*layers, Layer("--config", dict(workflow.config_settings.config))]
+
+
+def _readings(file: str | Path) -> list[tuple[Any, Any]]:
+    """Snakemake's and ours, of the file and of any section of it that a module may be given."""
+    theirs = load_configfile(file)
+    if not any(map(_has_settings, [theirs, *theirs.values()])):
+        return []
+    if "__use_yte__" in (ours := read_config([file])):  # a template, which only Snakemake expands
+        ours = theirs
+    pairs = [(theirs, ours), *((theirs.get(key), ours[key]) for key in ours)]
+    return [pair for pair in pairs if _has_settings(pair[1])]
+
+
+def _has_settings(section: Any) -> bool:
+    return isinstance(section, dict) and bool(section.keys() & Settings.model_fields)
+
+
+def _as_written(value: Any, theirs: Any, ours: Any) -> Any:
+    """Snakemake reads YAML 1.1, in which the class `yes` is true and the id `010` is 8.
+
+    Our commands read YAML 1.2, and must find the same settings. So whatever is still as Snakemake
+    read it from the file is replaced by our reading.
+    """
+    if not all(isinstance(one, dict) for one in (value, theirs, ours)):
+        return ours if type(value) is type(theirs) and value == theirs else value
+    respelled = zip(
+        (key for key in theirs if key not in ours),
+        (key for key in ours if key not in theirs),
+        strict=False,
+    )
+    our_key = {key: key for key in theirs if key in ours} | dict(respelled)
+    return {
+        our_key.get(key, key): _as_written(one, theirs[key], ours[our_key[key]])
+        if key in our_key
+        else one
+        for key, one in value.items()
+    }

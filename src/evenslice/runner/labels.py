@@ -1,0 +1,32 @@
+"""What people call a job, whose output is named by a hash: its study, arm, shard and slice."""
+
+from typing import Any
+
+from evenslice.plan.specs import all_checkpoints
+from evenslice.plan.tasks import Plan, read_spec
+from evenslice.store import paths
+
+Label = dict[str, Any]
+
+
+def labels_in(key: str, plan: Plan) -> dict[str, Label]:
+    """By output. A job that several arms share takes the name of the first."""
+    labels: dict[str, Label] = {}
+    for study, summary in plan.summaries().items():
+        labels[summary] = {"study": study}
+        for entry in read_spec(key, summary)["ensembles"]:
+            arm = {"study": study, "arm": entry["arm"], "repeat": entry["repeat"]}
+            for one in all_checkpoints(entry):
+                labels.setdefault(one["path"], arm | {"shard": one["shard"], "slice": one["slice"]})
+            audit = entry.get("audit", {}).get("path")
+            for path in filter(None, [entry["selection"], entry["predictions"], audit]):
+                labels.setdefault(path, arm)
+    for name, bundle in plan.bundles().items():
+        labels[bundle] = {"served": name}
+        for path in plan.outstanding(plan.tasks[bundle].needs, exists=labels.__contains__):
+            if paths.kind_of(path) == "checkpoints":
+                spec = read_spec(key, path)
+                labels[path] = {"served": name, "shard": spec["shard"], "slice": spec["slices"][1]}
+    for path, task in plan.of_kind("scores").items():
+        labels[path] = next((labels[need] for need in task.needs if need in labels), {})
+    return labels
