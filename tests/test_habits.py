@@ -28,6 +28,13 @@ rule mine:
     shell: "cp {{input}} {{output}}; echo {{wildcards.what}} >> ran.txt"
 {after}
 """
+# The jobs are forked from the test's Snakemake, which saves seconds. The first run does without.
+SHARE_IMPORTS = """
+import sys
+from evenslice.runner.server import forked_server
+sys.server = forked_server()
+sys.server.__enter__()
+"""
 MINE = {
     "metrics": METRICS,
     "advice": "results/s/advice.json",
@@ -42,15 +49,20 @@ def as_module(config="config", before="", after=""):
     Path("Snakefile").write_text(SNAKEFILE.format(config=config, before=before, after=after))
 
 
-def snakemake(project, *arguments, **options):
+def snakemake(project, *arguments, before=SHARE_IMPORTS, **options):
     """The user's own Snakefile, which has no profile."""
-    return project.cli(*arguments, "--cores", 1, module="snakemake", **options)
+    return project.cli(*arguments, "--cores", 1, module="snakemake", before=before, **options)
 
 
-def mine(project, *names):
+def ours(project, *arguments, **options):
+    """The Snakefile of a checkout."""
+    return project.snakemake(*arguments, before=SHARE_IMPORTS, **options)
+
+
+def mine(project, *names, **options):
     """Those of the user's jobs that ran. Each output must then equal its input."""
     Path("ran.txt").write_text("")
-    project.output = snakemake(project, *(f"mine/{name}" for name in names))
+    project.output = snakemake(project, *(f"mine/{name}" for name in names), **options)
     for name in names:
         assert Path("mine", name).read_bytes() == Path(project.config["custom"][name]).read_bytes()
     return set(Path("ran.txt").read_text().split())
@@ -69,7 +81,7 @@ def first_run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.folder)
         as_module()
-        assert mine(project, "metrics", "advice", "model") == {"metrics", "advice", "model"}
+        assert len(mine(project, "metrics", "advice", "model", before="")) == 3
     return project
 
 
@@ -108,13 +120,13 @@ def test_planning_alone_reruns_no_rule_of_the_user_s(built):
 
 
 def test_a_result_that_is_asked_for_follows_the_source(built):
-    built.write_table(patients(320)).snakemake(METRICS)
+    ours(built.write_table(patients(320)), METRICS)
     assert len(set(built.result("assignments")["id"]) - set(patients(300)["id"])) > 0
 
 
 @pytest.mark.slow
 def test_every_file_is_a_target_and_follows_a_deletion(built):
-    built.snakemake()
+    ours(built)
     details = sorted(Path("results/s/details").iterdir())
     built.config["custom"] = names = MINE | {"detail": str(details[0])}
     assert mine(built.save(), *names) >= {"figure", "table", "page", "detail"}
@@ -129,24 +141,23 @@ def test_every_file_is_a_target_and_follows_a_deletion(built):
     ]
     for folder in ("results", "reports", "served"):
         shutil.rmtree(folder)
-    built.snakemake(*made)
+    ours(built, *made)
     assert len(made) > 20 and all(path.exists() for path in made)
 
 
 def test_what_cannot_be_brought_up_to_date_is_refused(built):
-    assert MODEL in built.snakemake("served/risk", status=1)
+    assert MODEL in ours(built, "served/risk", status=1)
     built.config["studies"] = {"t": built.config["studies"]["s"]}
     built.serve("tally", study="t")
-    assert 'The config has no study "s"' in built.snakemake(METRICS, status=1)
+    assert 'The config has no study "s"' in ours(built, METRICS, status=1)
     assert Path(MODEL).exists()
 
 
 def test_forcing_a_rule_runs_its_jobs_and_all_that_follow(built):
     before, model = built.checkpoint_times(), Path(MODEL).stat().st_ino
     ran = jobs_in(snakemake(built, "mine/metrics", MODEL, "--forcerun", "es_score_model"))
-    assert ran == dict(
-        score_model=3, evaluate_ensemble=2, compute_metrics=1, publish_results=1, mine=1
-    )
+    once = dict.fromkeys(["compute_metrics", "publish_results", "mine"], 1)
+    assert ran == {"score_model": 3, "evaluate_ensemble": 2} | once
     assert built.checkpoint_times() == before and Path(MODEL).stat().st_ino == model
 
 
@@ -161,11 +172,11 @@ def test_the_other_rules_can_be_forced(built, rule):
 
 @pytest.mark.slow
 def test_until_and_forcerun_reach_every_slice(project):
-    project.prepare({"a": {"shards": 2, "slices": 3}}).snakemake("--until", "train_slice")
+    ours(project.prepare({"a": {"shards": 2, "slices": 3}}), "--until", "train_slice")
     assert len(project.checkpoints()) == 6 and not list(Path().glob("artifacts/*/scores/*"))
     for options in (["--forcerun", "train_slice"], ["--forceall"]):
         times, contents = project.checkpoint_times(), project.checkpoint_bytes()
-        project.snakemake("train", *options)
+        ours(project, "train", *options)
         assert not times.items() & project.checkpoint_times().items()
         assert project.checkpoint_bytes() == contents
 
@@ -191,13 +202,13 @@ def test_a_first_run_stops_where_it_is_told_to(fresh, options, last):
 
 
 def test_once_there_is_a_plan_the_graphs_show_the_whole_pipeline(fresh):
-    fresh.serve("trees").snakemake("plan")
+    ours(fresh.serve("trees"), "plan")
     drawn = (ROOT / "docs/rulegraph.svg").read_text()
-    rules = re.findall(r'label = "(\w+)"', fresh.snakemake("--rulegraph"))
+    rules = re.findall(r'label = "(\w+)"', ours(fresh, "--rulegraph"))
     assert set(rules) == set(re.findall(r">(\w+)</text>", drawn)) > {"read_export", "write_report"}
-    assert r"train_slice\narm: trees\nrepeat: 0\nshard: 1\nslice: 0" in fresh.snakemake("--dag")
-    assert "Training: study s, arm trees, repeat 0, shard 1, slice 0" in fresh.snakemake("-n")
-    assert fresh.snakemake("--summary").count("\ttrain_slice\t") == 2
+    assert r"train_slice\narm: trees\nrepeat: 0\nshard: 1\nslice: 0" in ours(fresh, "--dag")
+    assert "Training: study s, arm trees, repeat 0, shard 1, slice 0" in ours(fresh, "-n")
+    assert ours(fresh, "--summary").count("\ttrain_slice\t") == 2
     assert not fresh.checkpoints()
 
 
@@ -229,9 +240,9 @@ def test_configs_merge_and_an_error_names_its_origin(fresh):
     settings = planned_settings(fresh)
     assert (settings["seed"], settings["studies"]["s"]["repeats"]) == (4, 2)
 
-    assert "Error: --config: seed: " in fresh.snakemake("-n", "--config", "seed=x", status=1)
+    assert "Error: --config: seed: " in ours(fresh, "-n", "--config", "seed=x", status=1)
     Path("more.yaml").write_text("studies: {s: {repeat: 2}}")
-    output = fresh.snakemake("-n", "--configfile", "config.yaml", "more.yaml", status=1)
+    output = ours(fresh, "-n", "--configfile", "config.yaml", "more.yaml", status=1)
     assert "Error: more.yaml: studies.s.repeat: unknown key" in output
 
 

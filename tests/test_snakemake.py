@@ -5,6 +5,7 @@ them, run the tests, those on SLURM included.
 """
 
 import json
+import re
 import runpy
 import tomllib
 from importlib.metadata import version
@@ -50,12 +51,9 @@ def test_a_run_with_nothing_to_do_still_gives_the_headline(trained):
 
 def test_the_linter_misses_only_conda_environments():
     """Jobs must run with the libraries that the plan's keys name: those of the main process."""
-    _, output, errors = commands.run("snakemake", ["--lint", "json"], ROOT, apart=True)
-    assert output, errors
-    found = json.loads(output)
-    titles = {lint["title"] for item in found["rules"] for lint in item["lints"]}
-    assert not found["snakefiles"]
-    assert titles == {"Specify a conda environment or container for each rule."}
+    _, output, _ = commands.run("snakemake", ["--lint"], ROOT)
+    titles = set(re.findall(r"^ +\* (.*):$", output, re.MULTILINE))
+    assert titles == {"Specify a conda environment or container for each rule."}, output
 
 
 @pytest.mark.parametrize(

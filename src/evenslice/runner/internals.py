@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable
 from types import SimpleNamespace
 from typing import Any
 
+from snakemake.io import IOFile
+
 from evenslice.runner.interrupts import on_interrupt
 
 # Snakemake's default: so many jobs in so many seconds.
@@ -34,6 +36,11 @@ def cancel_cluster_jobs_on_interrupt(workflow: Any) -> None:
     """On SIGTERM Snakemake would wait for them, and no hook is told of a signal."""
     executor = workflow.scheduler._executor
     on_interrupt(lambda: executor.cancel_jobs(list(executor.active_jobs)))
+
+
+def insist_on(workflow: Any, output: str) -> None:
+    """Snakemake does not miss a checkpoint's output while the files behind it exist."""
+    workflow.dag.forcefiles.add(output)
 
 
 def judge_again_after(workflow: Any, checkpoint: str) -> None:
@@ -68,8 +75,8 @@ def postpone_limits(workflow: Any, rules: Collection[str]) -> Callable[[Iterable
 def disregard_changed_inputs(workflow: Any, output: str, inputs: Iterable[str]) -> None:
     """A file that is named by its key holds, though the same rows now come from another file.
     Rerun triggers cannot be set for one rule, so this does what --cleanup-metadata does."""
-    if workflow.persistence.input(output) not in (None, sorted(inputs)):
-        workflow.persistence.cleanup_metadata(output)
+    if workflow.persistence.input(IOFile(output)) not in (None, sorted(inputs)):
+        workflow.persistence.cleanup_metadata(IOFile(output))
 
 
 def label_graph(workflow: Any, label_of: Callable[[str], dict[str, Any]]) -> None:

@@ -132,7 +132,10 @@ class Invocation:
         late -= self.named(*EARLY_RULES)
         self._apply_limits = internals.postpone_limits(self.workflow, late)
         self.on_admission()
-        return "preview" if is_due and not self.executes else "current"
+        run = "preview" if is_due and not self.executes else "current"
+        if is_due:
+            internals.insist_on(self.workflow, f"{paths.RUN}/{run}/planned.json")
+        return run
 
     def _is_ours(self, name: str) -> bool:
         pipeline = self.workflow.get_rule(name).module_globals.get("pipeline")
