@@ -39,7 +39,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 WORK = {
     "pandas": 'pandas.read_csv("patients.csv", engine="pyarrow")',
     "reading": "records, inputs = build_records(read_source(dataset, 0, {}), dataset, 0)\n"
-    'storage.write_inputs("all.parquet", records.index, records.description, inputs.load)\n'
+    'storage.write_inputs("all.arrow", records.index, records.description, inputs.load)\n'
     "fingerprint(dataset)",
 }
 

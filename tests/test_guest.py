@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.numpy
-from evenslice.serving.labels import as_classes
 from project import Project, patients, write_image
 
 import evenslice
@@ -61,11 +60,11 @@ def host(tmp_path_factory):
 def altered(host, name, change):
     """The model's file, after `change(manifest, recipe, arrays)`."""
     content = host.served_bytes(name)[bundle.MODEL_FILE]
-    manifest, parts = bundle.manifest_of(content, name), bundle.parts_of(content, name)
+    manifest, parts = bundle.manifest_of(content, name).model_dump(), bundle.parts_of(content, name)
     described = checkpoints.description_in(parts[SHARD], name)
     change(manifest, described["recipe"], arrays := checkpoints.arrays_in(parts[SHARD]))
     parts[SHARD] = safetensors.numpy.save(arrays, {checkpoints.ENTRY: json.dumps(described)})
-    return bundle.pack(manifest, parts)
+    return bundle.pack(bundle.Manifest(**manifest), parts)
 
 
 def as_folder(folder, content):

@@ -1,6 +1,7 @@
 """`evenslice predict`: score new records with an arm's ensemble."""
 
 import codecs
+import os
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def predict(
     Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
     optional, and is read only to find the deletion list. Raises `EvensliceError`.
     """
-    records = source if isinstance(source, pd.DataFrame) else Path(source)
+    records = Path(source) if isinstance(source, str | os.PathLike) else source
     if configfile != DEFAULT and not Path(configfile).exists():
         raise EvensliceError(f"There is no {configfile} here.")
     if arm is None:

@@ -54,9 +54,8 @@ def run_afresh(
         for arm in study["arms"].values():
             arm.pop("unlearning", None)
     dataset = study["dataset"]
-    copy = copy_without(
-        settings.datasets[dataset], barred, Path(paths.SCRATCH, "source").absolute()
-    )
+    schema, folder = survey.schemas.get(dataset), Path(paths.SCRATCH, "source").absolute()
+    copy = copy_without(settings.datasets[dataset], barred, folder, schema)
     for model in (section.get("model", {}) for section in [study, *study["arms"].values()]):
         if model.get("weights"):
             model["weights"] = os.path.abspath(model["weights"])
@@ -68,7 +67,7 @@ def run_afresh(
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.getenv("PYTHONPATH")]))
     options = [os.path.abspath(o) if Path(o, DEFAULT).is_file() else o for o in options]
     with chdir(paths.SCRATCH):
-        if schema := survey.schemas.get(dataset):
+        if schema:
             save_schema(dataset, schema := schema.moved_to(Dataset(**copy)))
         run(DEFAULT, ["serve" if served else "train", *options])
         try:

@@ -4,10 +4,12 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from evenslice.config.base import Given
+from evenslice.evaluation.nights import nights_until
 from evenslice.evaluation.served import ServedReport
 from evenslice.journal.events import Applied, Served
 from evenslice.journal.history import History
@@ -105,6 +107,9 @@ def publish(
             applied=applied,
         )
     )
+    if facts.report and any(map(any, facts.report["confusion"])):
+        before = earlier.facts.report if earlier and earlier.facts else None
+        facts.report["nights"] = nights_until(date.today().isoformat(), facts.report, before)
     facts.journal = history.chain.head[1]
     store_facts(name, facts)
     return warnings

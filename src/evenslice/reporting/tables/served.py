@@ -45,7 +45,7 @@ def catches(study: Results) -> Iterator[Table]:
 
 
 def nights(study: Results) -> Iterator[Table]:
-    for served in (one for one in study.served if one.get("nights")):
+    for served in (one for one in study.served if len(one.get("nights", [])) > 1):
         groups = sorted({group for night in served["nights"] for group in night["groups"]})
         rows = [
             [night["date"], Number(night["balanced_error"], unit="whole percent")]
@@ -53,7 +53,7 @@ def nights(study: Results) -> Iterator[Table]:
             for night in reversed(served["nights"])
         ]
         header = ["night", "balanced error", *(f"error: {key}" for key in groups)]
-        title, note = f"The nights of {quoted(served['name'])}", "The latest first."
+        title, note = f"The nights of {quoted(served['name'])}", "The latest first. Earlier ones are blurred by about one record."
         yield Table(f"served-{served['name']}-nights", title, note, header, rows)
 
 
