@@ -115,6 +115,17 @@ def publish(
     return warnings
 
 
+def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> None:
+    """The model in service is also that of a plan that took later requests into account."""
+    history.record(
+        Served(
+            name=name, dataset=facts.dataset, version=facts.version, replaces=None, applied=applied
+        )
+    )
+    facts.journal = history.chain.head[1]
+    store_facts(name, facts)
+
+
 def withdraw(history: History, model: InService) -> None:
     path = Path(model_file(model.name))
     requirements = path.with_name(bundle.REQUIREMENTS_FILE)

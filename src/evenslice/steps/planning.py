@@ -46,6 +46,12 @@ def plan_jobs(job: Job) -> None:
         if cause := collector.untrainable.get(SERVED_STUDY + model.name):
             withdraw(history, model, cause)
 
+    # Not left to `publish_served`, after which the user's rules on this model would run again.
+    for name, built in own.plan.bundles().items():
+        facts = triggers.facts_if_in_place(name, built)
+        if facts and history.held_by(facts.version, facts.dataset):
+            folder.reaffirm(history, name, facts, own.blueprint.applied[facts.dataset])
+
     blocked = {dataset for name, dataset in unplanned.items() if name not in collector.untrainable}
     planned = PlanOutcome(key=own.key, blocked=sorted(blocked))
     triggers.pull(history, own.blueprint, own.plan)

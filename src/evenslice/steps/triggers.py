@@ -29,18 +29,22 @@ def report_key(blueprint: Blueprint, plan: Plan) -> str:
     return key_of(figures_key(blueprint, plan), plan.bundles())
 
 
-def is_served(history: History, name: str, built: str) -> bool:
-    model, facts = folder.in_service(name), folder.stored_facts(name)
-    return bool(
-        model
-        and model.facts
-        and facts
+def facts_if_in_place(name: str, built: str) -> folder.Facts | None:
+    """Those of the model in service, if it is a whole copy of this bundle."""
+    facts = model.facts if (model := folder.in_service(name)) else None
+    is_in_place = (
+        facts
         and facts.bundle == built
         and seals.is_intact(built, thorough=False)
-        and seals.sha256_of(built).startswith(model.version)
+        and seals.sha256_of(built).startswith(facts.version)
         and os.path.exists(f"{paths.served(name)}/{bundle.REQUIREMENTS_FILE}")
-        and not history.held_by(model.version, model.dataset)
     )
+    return facts if is_in_place else None
+
+
+def is_served(history: History, name: str, built: str) -> bool:
+    facts = facts_if_in_place(name, built)
+    return bool(facts and not history.held_by(facts.version, facts.dataset))
 
 
 def due(history: History, blueprint: Blueprint, plan: Plan) -> Iterator[str]:
@@ -57,8 +61,8 @@ def due(history: History, blueprint: Blueprint, plan: Plan) -> Iterator[str]:
     return (name for name in current if not (current[name] and os.path.exists(paths.trigger(name))))
 
 
-def is_pulled(name: str) -> bool:
-    """Whether Snakemake can see that the output is due."""
+def is_pulled(name: str, trusts_times: bool) -> bool:
+    """Whether Snakemake will see that the output is due. A copied folder's times can mislead."""
     kind, _, which = name.partition("/")
     output = {
         "served": paths.published(which),
@@ -66,8 +70,11 @@ def is_pulled(name: str) -> bool:
         "figures": paths.PICTURES,
         "report": paths.PAGE,
     }[kind]
-    made = os.path.getmtime(output) if os.path.exists(output) else 0
-    return os.path.exists(paths.trigger(name)) and os.path.getmtime(paths.trigger(name)) > made
+    if not os.path.exists(trigger := paths.trigger(name)):
+        return False
+    if not os.path.exists(output):
+        return True
+    return trusts_times and os.path.getmtime(trigger) > os.path.getmtime(output)
 
 
 def pull(history: History, blueprint: Blueprint, plan: Plan) -> None:
