@@ -114,7 +114,10 @@ def _export_of(
 
 
 def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
-    """Whether the last run planned just this, and the disk is as it left it."""
+    """Whether the last run planned just this, and the disk is as it left it.
+
+    A dry run needs only the plan to hold, so that it can show the jobs that are to come.
+    """
     with suppress(files.DamagedFile), files.reading(paths.PLANNED):
         planned = PlanOutcome(**files.read_json(paths.PLANNED))
         is_same = files.json_bytes(intent.model_dump()) == Path(paths.INTENT).read_bytes()
@@ -124,12 +127,10 @@ def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
         collector = Collector(History(), [survey])
         (own,) = collector.own
         is_planned = (own.key, own.names, own.is_stored) == (planned.key, survey.names, True)
-        if not is_planned or collector.garbage.paths:
+        if not is_planned or collector.garbage.paths or (history.writes and collector.requests):
             return False
         due = triggers.due(history, own.blueprint, own.plan)
-        if history.writes:
-            return not collector.requests and not any(due)
-        return all(map(triggers.is_pulled, due))  # a dry run can show the jobs that are to come
+        return all(triggers.is_pulled(name, trusts_times=not history.writes) for name in due)
     return False
 
 
