@@ -33,7 +33,7 @@ def put_on_record(ids):
                 history.request("patients", LISTED, [entry], reference=f"T-{entry}", later=True)
             lines = [one.asked.line for one in history.open_requests()]
             history.record(
-                Export(dataset="patients", fingerprint=fingerprint, outcome="accepted"),
+                Export(dataset="patients", export=fingerprint, outcome="accepted"),
                 Found(dataset="patients", ids=ids[start : start + NIGHTLY]),
                 Erased(requests=lines),
                 Served(

@@ -20,6 +20,7 @@ _NO_ERASURE = {
     "barred": "no record matched it, so nothing was erased",
     "withdrawn": "its request was withdrawn",
     "returned": "it is back in the source",
+    "partly erased": "it left one source, but may still be in use",
 }
 
 
@@ -46,8 +47,8 @@ def confirm(configfile: str, name: str, entry: str, answer: Answer) -> int:
     }
     answer |= found.model_dump(include=told) | {"statement": None, "signature": None}
     show_doubts(found)
-    if found.faults or found.state in _NO_ERASURE:
-        why = "the record has faults" if found.faults else _NO_ERASURE[found.state]
+    why = _NO_ERASURE.get(found.state) or (found.verification_failed and "a verification failed")
+    if why := "the record has faults" if found.faults else why:
         raise EvensliceError(
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
         )

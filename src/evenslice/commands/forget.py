@@ -4,7 +4,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from evenslice.commands.answers import Answer
 from evenslice.commands.effects import Snapshot
@@ -57,6 +56,8 @@ def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answ
     admission.keep_private(datasets)
     history = intake.open_history(datasets, writes=True)
     new = intake.accept(history, name, ids, request.reference, request.later)
+    if request.later and history.failure:  # otherwise the erasure may free the disk
+        raise history.failure
     answer["accepted"] = True
     counts = f"{new:,}; there already: {len(ids) - new:,}"
     print(f"Accepted. New on {history.datasets[name].deletions}: {counts}.", flush=True)
@@ -87,8 +88,6 @@ def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]
 def _given_ids(request: ForgetRequest, column: str) -> list[str]:
     ids = list(request.ids)
     if request.from_file:
-        if not Path(request.from_file).is_file():
-            raise EvensliceError(f"--from: {request.from_file} is not a file.")
         ids += lists.read_request(request.from_file, intake.column_name(column))
     if not (ids := lists.tidy_ids(ids)):
         raise EvensliceError("Name the ids to forget, or give --from a file that lists them.")
@@ -129,18 +128,9 @@ def _conclude(history: History, name: str, ids: list[str], later: bool, answer: 
         served_status(history, name, requests),
     )
     holding = [model for model in served if model.holds_forgotten]
-    matched = {
-        e
-        for e in ids
-        if any(
-            e in one.found or e in one.asked.subjects
-            for one in history.by_id[e]
-            if one.asked.dataset in people
-        )
-    }
     is_finished = len(done) == len(requests) and not holding
     answer |= {"finished": is_finished, "receipts": [receipts.path_of(one) for one in done]}
-    answer |= {"unmatched": sorted(asked - matched) if is_finished else None}
+    answer |= {"unmatched": sorted(receipts.unmatched(history, name, ids)) if is_finished else None}
     answer |= {
         "served": [model.model_dump() for model in served],
         "error": "\n".join(failures) or None,

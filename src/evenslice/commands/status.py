@@ -70,8 +70,6 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         f"receipts: {found.receipts:,}; ids barred: {found.forgotten:,}; "
         f"last verified: {found.last_verified or 'never'}."
     )
-    if found.verification_failed:
-        yield f"The latest verification failed, at {found.verification_failed}."
     yield from at_most(
         f"Open for {timedelta(seconds=one.open_seconds)}, since {one.requested}: "
         f"{listing(one.ids) or 'edited records'}{f' ({one.reference})' * bool(one.reference)}. "
@@ -84,6 +82,8 @@ def _of_id(found: IdStatus) -> Iterator[str]:
     yield f'"{found.id}" in {", ".join(found.datasets)}: {found.state}.'
     if found.state == "returned":
         yield "It was erased, but is back in the source and in use. `evenslice forget` bars it."
+    elif found.state == "partly erased":
+        yield "It left one source, but may still be in use. `evenslice forget` reaches them all."
     elif found.state == "withdrawn":
         yield "The request was withdrawn, so the records may be in use."
     elif found.state == "barred" or not (found.requested or found.stored):
@@ -98,6 +98,8 @@ def _of_id(found: IdStatus) -> Iterator[str]:
 
 def _of_the_disk(found: Status) -> Iterator[str]:
     yield from served_lines(found.served)
+    if found.verification_failed:
+        yield f"The latest verification failed, at {found.verification_failed}."
     if found.leftovers:
         yield f"These files may hold a forgotten record: {listing(found.leftovers, 3)}."
     is_open = found.state == "open" if isinstance(found, IdStatus) else getattr(found, "open", None)

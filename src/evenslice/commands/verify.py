@@ -18,6 +18,7 @@ from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
 from evenslice.forgetting import lookalikes, survivors, verification
+from evenslice.journal import receipts
 from evenslice.journal.events import Verified
 from evenslice.journal.history import History
 from evenslice.learners import hardware
@@ -85,11 +86,7 @@ def verify(
         raise history.failure
     barred = history.barred(claim.dataset)
     elsewhere = list(lookalikes.elsewhere(history, claim.dataset, barred))
-    if unmatched := [
-        e
-        for e in barred
-        if not any(e in one.found or e in one.asked.subjects for one in history.by_id[e])
-    ]:
+    if unmatched := receipts.unmatched(history, claim.dataset, barred):
         notes.append(
             f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
         )

@@ -1,4 +1,4 @@
-"""A served model's errors from day to day, blurred so that a change cannot be tied to one record."""
+"""A served model's errors from day to day, blurred so that no change shows one record."""
 
 import numpy as np
 

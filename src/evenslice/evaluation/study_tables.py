@@ -1,13 +1,17 @@
 """Measures all of a study's ensembles, and gathers the tables that go beside its summary."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.selection import load_records, seen_values
+from evenslice.datasets.records.storage import Stored
+from evenslice.errors import EvensliceError
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement
@@ -93,9 +97,18 @@ class StudyTables:
             catches.append(where | clusters.catch(training))
             if not found:
                 found["histories"] = clusters.curves().assign(arm=one.entry["arm"])
-                if shows_examples and len(ids := clusters.example_ids()):
+                if shows_examples and self._can_quote() and len(ids := clusters.example_ids()):
                     found["examples"] = self._examples(ids)
         return found | ({"clusters": pd.DataFrame(catches)} if catches else {})
+
+    def _can_quote(self) -> bool:
+        """A table's cells are only in its source, which may no longer be the accepted export."""
+        name = self.study.dataset
+        said = Stored.open(self.blueprint.records[name]).description
+        with suppress(EvensliceError, OSError):
+            dataset = self.blueprint.survey.datasets[name]
+            return said["layout"]["kind"] != "table" or fingerprint(dataset) == said["fingerprint"]
+        return False
 
     def _examples(self, ids: pd.Series) -> pd.DataFrame:
         """Images, or a table's feature cells. Never an id."""

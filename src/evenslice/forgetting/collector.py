@@ -37,6 +37,13 @@ class Garbage:
     def paths(self) -> list[str]:
         return [*self.files, *(name for seal in self.outputs for name in seal.checksums)]
 
+    @property
+    def holders(self) -> list[str]:
+        """Those that can hold something of a record."""
+        found = [path for path in self.files if paths.kind_of(path) not in {"seals", "logs"}]
+        found += (name for seal in self.outputs for name in outputs.own_files(seal))
+        return [path for path in found if not path.startswith(paths.RUN)]
+
 
 def find_garbage(
     keys: Collection[str], datasets: Collection[str], checked: Collection[str] | None
@@ -179,7 +186,12 @@ class Collector:
             outputs.withdraw(seal)
         shutil.rmtree(paths.SCRATCH, ignore_errors=True)
         # Records go last: while they are there, an interrupted collection can tell who has left.
-        files.remove(*sorted(self.garbage.files, key=lambda path: "records" in path))
+        files.remove(
+            *sorted(self.garbage.files, key=lambda path: "records" in path.split("/")[2:3])
+        )
+        left = (one for found in self.readings.values() for one in found)
+        stay = [one.said.fingerprint for one in left if Path(one.path).exists()]
+        self.history.forget_exports(stay)
         if due := [one.asked.line for one in self.requests if not one.erased]:
             _empty_logs()
             files.remove(*artifacts.run_logs())

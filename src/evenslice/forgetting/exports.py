@@ -42,6 +42,8 @@ def read_export(
         fingerprint=expected,
         column=history.datasets[name].column,
         barred=survivors.barred_mark(barred),
+        is_partial=len(rows) + source.listed(barred).sum() < len(source.rows)
+        or source.former_subjects is not None,
         table_schema=inputs.schema.model_dump(mode="json") if inputs.schema else None,
     )
     if not allow_vanished and (last := _last_accepted(history, name, said, stored)):
@@ -94,12 +96,8 @@ def _check_vanished(
 
 def hold(history: History, name: str, fingerprint: str | None) -> None:
     last = history.last_export.get(name)
-    if (
-        history.accepted[name]
-        and last
-        and (last.fingerprint, last.outcome) != (fingerprint, "held")
-    ):
-        history.record(Export(dataset=name, fingerprint=fingerprint, outcome="held"))
+    if history.accepted[name] and last and (last.export, last.outcome) != (fingerprint, "held"):
+        history.record(Export(dataset=name, export=fingerprint, outcome="held"))
 
 
 def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> None:
@@ -117,11 +115,11 @@ def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> 
                 gone,
                 subjects=subjects,
                 edited=edited,
-                fingerprint=said.fingerprint,
+                export=said.fingerprint,
             )
         is_latest = history.accepted[name][-1:] == [said.fingerprint]
         if not is_latest or (last_event and last_event.outcome == "held"):
-            history.record(Export(dataset=name, fingerprint=said.fingerprint, outcome="accepted"))
+            history.record(Export(dataset=name, export=said.fingerprint, outcome="accepted"))
 
 
 def _departures(

@@ -32,7 +32,7 @@ def read_request(path: str | Path, column: str | None) -> list[str]:
     from evenslice.forgetting.exported_ids import exported_ids
 
     if not Path(path).is_file():
-        raise EvensliceError(f"{path} is not a file. Paths are relative to the working folder.")
+        raise EvensliceError(f"--from: {path} is not a file.")
     if not (ids := exported_ids(Path(path), column or "id")):
         raise EvensliceError(f"{path} holds no ids. Export it again.")
     return ids

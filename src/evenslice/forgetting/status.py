@@ -17,7 +17,16 @@ from evenslice.plan.stored import StoredPlan
 from evenslice.serving import folder
 from evenslice.store import paths
 
-State = Literal["not requested", "open", "erased", "verified", "barred", "withdrawn", "returned"]
+State = Literal[
+    "not requested",
+    "open",
+    "erased",
+    "verified",
+    "barred",
+    "withdrawn",
+    "returned",
+    "partly erased",
+]
 
 
 class ServedStatus(BaseModel):
@@ -47,6 +56,8 @@ class Status(BaseModel):
     # Files that may hold a record whose erasure is done, as after restoring a backup.
     leftovers: list[str]
     elsewhere: list[Elsewhere]
+    # When a model in service, or a study's results, last failed `verify`, unless it passed since.
+    verification_failed: str | None
     faults: list[str]
     accepted_faults: list[str]
 
@@ -56,8 +67,6 @@ class DatasetStatus(Status):
     forgotten: int
     receipts: int
     last_verified: str | None
-    # The time of the latest verification that compared bytes, if that one failed.
-    verification_failed: str | None
 
 
 class IdStatus(Status):
@@ -130,8 +139,7 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
             else survivors.accepted(history, dataset, readings)
         )
         keys |= {paths.key_in(one.path) for one in recent if not one.holds(listed)}
-        found = find_garbage(keys, [dataset], checked=None).paths
-        yield from (path for path in found if "/seals/" not in path and "/logs/" not in path)
+        yield from find_garbage(keys, [dataset], checked=None).holders
 
 
 def _common(
@@ -146,6 +154,7 @@ def _common(
             dict.fromkeys(_leftovers(history, name, every if requests is None else requests))
         ),
         "elsewhere": list(elsewhere(history, name, ids)),
+        "verification_failed": _failed(history, name),
         "faults": faults(history),
         "accepted_faults": history.chain.accepted_faults,
     }
@@ -156,6 +165,18 @@ def _verifications(history: History, name: str) -> list[Verified]:
     return [
         v for v in history.verifications if v.dataset in people and v.result != "not comparable"
     ]
+
+
+def _failed(history: History, name: str) -> str | None:
+    latest = {(one.name, one.version): one for one in _verifications(history, name)}
+    present = {(model.name, model.version) for model in folder.all_in_service()}
+    failed = (
+        one.time
+        for key, one in latest.items()
+        if one.result == "failed"
+        and (key in present if one.version else Path(paths.study_summary(one.name)).exists())
+    )
+    return max(failed, default=None)
 
 
 def dataset_status(history: History, name: str) -> DatasetStatus:
@@ -172,9 +193,6 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
             "forgotten": len(barred),
             "receipts": sum(1 for one in requests if one.completed),
             "last_verified": passed[-1].time if passed else None,
-            "verification_failed": None
-            if verifications[-1:] == passed[-1:]
-            else verifications[-1].time,
         }
     )
 
@@ -201,14 +219,14 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     named = [one for one in history.by_id.get(entry, []) if one.asked.dataset in people]
     standing = [one for one in named if entry in one.ids or not one.is_listed]
     requests = [one for one in standing if one.is_listed] or standing
-    holders = (
+    readings = {dataset: survivors.readings(dataset) for dataset in people}
+    stored_in = {
         dataset
         for dataset in people
-        for one in survivors.readings(dataset)
+        for one in readings[dataset]
         if one.holds([entry])
         or (not any(r.is_listed for r in requests) and one.holds([entry], "id_hash"))
-    )
-    stored_in = set(holders)
+    }
     # The first request that erased it is enough: a second ticket finds nothing more.
     first = next((one for one in reversed(requests) if entry in one.found), None) or next(
         iter(requests), None
@@ -219,12 +237,21 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     )
     if not (last := next(reversed(requests or named), None)):
         return status
-    status.requested, status.reference = last.asked.time, last.asked.reference
+    asked = [one.asked for one in (requests if requests and last.is_listed else [last])]
+    status.requested = asked[0].time
+    status.reference = next((one.reference for one in reversed(asked) if one.reference), None)
+    # Leaving one source bars nobody, so only stored records can show that a dataset lacks them.
+    is_unsure = not last.is_listed and (
+        stored_in - last.readers
+        or not all(readings[one] for one in people & history.last_export.keys())
+    )
     is_held = status.leftovers or any(model.holds_forgotten for model in status.served)
     if not requests or (named[-1] not in standing and not last.is_listed):
         status.state = "withdrawn"
     elif not last.completed or is_held or (last.is_listed and stored_in):
         status.state = "open"
+    elif is_unsure and not stored_in & last.readers:
+        status.state = "partly erased"
     elif stored_in:
         status.state = "returned"
     else:

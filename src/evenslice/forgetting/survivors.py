@@ -29,6 +29,8 @@ class Provenance(BaseModel):
     column: str
     # How many of the barred ids it was filtered against, and their digest.
     barred: tuple[int, str]
+    # Whether the source has ids that it lacks: of rows with no label, or in another spelling.
+    is_partial: bool = False
     table_schema: dict[str, Any] | None = None
 
 
@@ -68,6 +70,11 @@ class Reading:
     def lacks_nobody(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
         return self.said.barred == barred_mark(barred[: self.said.barred[0]])
+
+    def answers_for(self, barred: Sequence[str]) -> bool:
+        """Whether filtering it gives what reading the source again would."""
+        new = barred[self.said.barred[0] :] if self.said.is_partial else []
+        return self.lacks_nobody(barred) and len(self.holds(new) if new else []) == len(new)
 
     def name_without(self, stays: np.ndarray) -> str:
         dataset = paths.dataset_of(self.path)

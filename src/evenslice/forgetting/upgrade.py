@@ -60,8 +60,12 @@ def digest_of(receipt: str) -> str:
 
 
 def import_ledgers(history: History) -> None:
-    """Into a journal that is still empty. Call with it locked."""
+    """Call with the journal locked. Of a ledger that turns up later, only the ids are taken."""
     if history.chain.head[0]:
+        for path in _ledgers():
+            if (name := path.parent.name) not in history.datasets:
+                _import_ledger(history, name, _read(path), [])
+            _import_ids(history, name, _read(path))
         return
     old = [
         (path, one)
@@ -94,8 +98,18 @@ def import_ledgers(history: History) -> None:
             _import_request(history, name, request, ledger.get("erasure", {}).get("found", []))
         if ledger and (lost := set(history.barred(name, only_own=True)) - set(ledger["ids"])):
             history.record(events.Withdrawn(dataset=name, ids=sorted(lost)))
-        if rest := [one for one in ledger.get("ids", []) if one not in history.by_id]:
-            history.request(name, LISTED, rest)
+        _import_ids(history, name, ledger)
+
+
+def _import_ids(history: History, name: str, ledger: Old) -> None:
+    known = {
+        e
+        for one in history.requests.values()
+        if one.asked.dataset == name and one.is_listed
+        for e in one.asked.ids
+    }
+    if rest := [one for one in ledger.get("ids", []) if one not in known]:
+        history.request(name, LISTED, rest)
 
 
 def _import_ledger(history: History, name: str, ledger: Old, done: list[tuple[str, Old]]) -> None:
@@ -234,9 +248,7 @@ def _convert_readings(history: History, name: str) -> None:
             seals.seal(new)
             if name not in history.last_export:
                 history.record(
-                    events.Export(
-                        dataset=name, fingerprint=provenance.fingerprint, outcome="accepted"
-                    )
+                    events.Export(dataset=name, export=provenance.fingerprint, outcome="accepted")
                 )
 
 
@@ -245,7 +257,7 @@ def _scopes(columns: list[str]) -> list[str]:
 
 
 def _summaries() -> dict[str, Old]:
-    found = {path.parent.name: _read(path) for path in Path(paths.RESULTS).glob("*/study.json")}
+    found = {study: _read(paths.study_summary(study)) for study in outputs.result_seals()}
     return {study: one for study, one in found.items() if one.get("format_version") in {1, 2}}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
-from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.collector import Collector, find_garbage
 from evenslice.forgetting.status import faults, served_status
 from evenslice.journal.history import History
 from evenslice.serving import folder
@@ -88,12 +88,5 @@ def untrue_claims(dataset: str) -> Iterator[str]:
     for model in served_status(history, dataset, None):
         if model.holds_forgotten:
             yield f"served/{model.name} may hold a forgotten record. Run `evenslice run serve`."
-    collector = Collector(history)
-    for path in collector.garbage.paths:
-        is_artifact = path.startswith(paths.ARTIFACTS) and not path.startswith(paths.RUN)
-        if is_artifact and (
-            paths.dataset_of(path) not in people or paths.key_in(path) in collector.keys
-        ):
-            continue  # other people's, or only damaged
-        if Path(path).exists() and not path.startswith(paths.RUN) and "/seals/" not in path:
-            yield f"{path} is left over, and may hold a departed record. Run `evenslice run`."
+    for path in find_garbage(Collector(history).keys, people, checked=None).holders:
+        yield f"{path} is left over, and may hold a departed record. Run `evenslice run`."

@@ -41,7 +41,7 @@ class Requested(Line):
     # (None if the settings changed too, so that they cannot be counted), and the new export.
     subjects: list[str] = []
     edited: int | None = None
-    fingerprint: str | None = None
+    export: str | None = None
 
 
 class Withdrawn(Line):
@@ -62,7 +62,8 @@ class ToldApart(Line):
 class Export(Line):
     event: Literal["export"] = "export"
     dataset: str
-    fingerprint: str | None
+    # Its fingerprint, but in the file an alias of that. None if the source was unreadable.
+    export: str | None
     outcome: Literal["accepted", "held"]
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from evenslice.journal import events
+from evenslice.journal.aliases import Aliases
 from evenslice.journal.chain import Chain
 from evenslice.journal.events import Applied, Cause, Completed, Declared, Event, Requested
 from evenslice.store import paths
@@ -46,7 +47,7 @@ class History:
     """Unless it `writes`, new events stay in memory. So they do after a write has failed."""
 
     def __init__(self, writes: bool = False) -> None:
-        self.writes, self.chain = writes, Chain()
+        self.writes, self.chain, self.aliases = writes, Chain(), Aliases()
         self._lock = FileLock(os.path.abspath(f"{paths.RECEIPTS}/.lock"), thread_local=False)
         self.failure: OSError | None = None
         self.datasets: dict[str, Declared] = {}
@@ -78,7 +79,7 @@ class History:
                 lock.release()
 
     def flush(self) -> None:
-        if self.writes:
+        if self.writes and self._try(self.aliases.write):
             self._try(self.chain.write)
 
     def _try(self, action: Callable[[], object]) -> bool:
@@ -92,6 +93,8 @@ class History:
         if new:
             with self.locked():
                 for event in new:
+                    if isinstance(event, events.Export | Requested) and event.export:
+                        event.export = self.aliases.of(event.export)
                     self._apply(*self.chain.add(event))
 
     def request(self, dataset: str, cause: Cause, ids: list[str], **more: Any) -> None:
@@ -100,10 +103,20 @@ class History:
             self.record(Requested(dataset=dataset, number=number, cause=cause, ids=ids, **more))
 
     def _read_on(self) -> None:
-        for entry in self.chain.read_on():
+        entries = self.chain.read_on()
+        self.aliases.read()
+        for entry in entries:
             self._apply(*entry)
 
+    def forget_exports(self, stored: Collection[str]) -> None:
+        """Drops the fingerprints of all but the latest exports, and these."""
+        latest = [one for found in self.accepted.values() for one in found[-1:]]
+        with self.locked():
+            self.aliases.keep({*stored, *latest, *(e.export for e in self.last_export.values())})
+
     def _apply(self, digest: str, event: Event) -> None:
+        if isinstance(event, events.Export | Requested) and event.export:
+            event.export = self.aliases.fingerprints.get(event.export, event.export)
         match event:
             case Requested():
                 self._open(digest, event)
@@ -125,8 +138,8 @@ class History:
                     request.completed, request.completed_ids = (digest, event), list(request.ids)
             case events.Export():
                 self.last_export[event.dataset] = event
-                if event.outcome == "accepted" and event.fingerprint:
-                    self.accepted[event.dataset].append(event.fingerprint)
+                if event.outcome == "accepted" and event.export:
+                    self.accepted[event.dataset].append(event.export)
             case events.ToldApart():
                 self.told_apart[event.dataset].append(event)
             case events.Served():
@@ -149,7 +162,7 @@ class History:
                 if declared and (other.source, other.column) == (declared.source, declared.column)
             }
             for reader in request.readers:
-                self.accepted[reader] = [f for f in self.accepted[reader] if f == event.fingerprint]
+                self.accepted[reader] = [f for f in self.accepted[reader] if f == event.export]
 
     def _naming(self, ids: list[str], datasets: set[str]) -> Iterator[tuple[str, Request]]:
         for entry in ids:

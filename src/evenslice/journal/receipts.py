@@ -1,7 +1,7 @@
 """Receipts. Each is a view of the journal, so nothing in it depends on a record's content."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +20,7 @@ class JournalLine(BaseModel):
 
 
 class Receipt(BaseModel):
-    """docs/forgetting.md explains the fields."""
+    """docs/journal.md explains the fields."""
 
     format_version: Literal[3] = 3
     dataset: str
@@ -60,6 +60,19 @@ def erasure_of(history: History, entry: str, request: Request) -> Request | None
             if entry in one.asked.subjects:
                 return one
     return None
+
+
+def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
+    """Those that no record of this dataset's people has had, as far as any request found."""
+    people = history.people(dataset)
+    return [
+        entry
+        for entry in ids
+        if not any(
+            one.asked.dataset in people and (entry in one.found or entry in one.asked.subjects)
+            for one in history.by_id[entry]
+        )
+    ]
 
 
 def receipt_of(history: History, request: Request) -> Receipt:

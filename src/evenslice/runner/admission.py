@@ -109,7 +109,7 @@ def _export_of(
         now = fingerprint(dataset, download=history.writes)
     except (EvensliceError, OSError) as error:
         return None, ExportOutcome(refusal=message_of(error))
-    same = (one.path for one in stored if one.said.fingerprint == now and one.lacks_nobody(barred))
+    same = (one.path for one in stored if one.said.fingerprint == now and one.answers_for(barred))
     return now, ExportOutcome(records=path) if (path := next(same, None)) else None
 
 

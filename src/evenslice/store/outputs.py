@@ -19,7 +19,7 @@ from evenslice.store.seals import Seal, checksum
 
 def seal_at(path: str) -> Seal | None:
     """Files whose seal is lost are known by our mark in them. They are made from nothing known."""
-    if seal := Seal.read(path):
+    if (seal := Seal.read(path)) and not _is_moved(seal):
         return seal
     if path == paths.FIGURES_SEAL:
         names = [*_on_page(r"figures/[\w.+-]+/(?!served-)", "png", "pdf"), paths.PICTURES]
@@ -37,6 +37,12 @@ def seal_at(path: str) -> Seal | None:
         names = [name for name, mark in marks.items() if is_ours and mark is not False]
     checksums = {name: checksum(name) for name in names if os.path.isfile(name)}
     return Seal(path, checksums) if checksums else None
+
+
+def _is_moved(seal: Seal) -> bool:
+    return not all(
+        name.startswith((f"{Path(seal.path).parent}/", paths.RUN)) for name in seal.checksums
+    )
 
 
 def _is_our_page() -> bool:
@@ -65,9 +71,19 @@ def _has_our_mark(name: str) -> bool | None:
 
 
 def result_seals() -> dict[str, Seal]:
-    """By study, whichever config made it."""
+    """By study, whichever config made it. Under another name, results are the user's copy."""
     studies = sorted(folder.name for folder in Path(paths.RESULTS).glob("*/"))
-    return {study: seal for study in studies if (seal := seal_at(paths.results_seal(study)))}
+    found = {study: seal for study in studies if (seal := seal_at(paths.results_seal(study)))}
+    return {study: seal for study, seal in found.items() if seal.facts or _is_a_study(study)}
+
+
+def _is_a_study(name: str) -> bool:
+    with suppress(files.DamagedFile):
+        if name in files.read_json(paths.LAST_PLANS)["plans"]:
+            return True
+    with suppress(files.DamagedFile):
+        return files.read_json(paths.study_summary(name)).get("study") == name
+    return False
 
 
 def all_seals() -> list[Seal]:

@@ -53,7 +53,10 @@ def nights(study: Results) -> Iterator[Table]:
             for night in reversed(served["nights"])
         ]
         header = ["night", "balanced error", *(f"error: {key}" for key in groups)]
-        title, note = f"The nights of {quoted(served['name'])}", "The latest first. Earlier ones are blurred by about one record."
+        title, note = (
+            f"The nights of {quoted(served['name'])}",
+            "The latest first. Earlier ones are blurred by about one record.",
+        )
         yield Table(f"served-{served['name']}-nights", title, note, header, rows)
 
 

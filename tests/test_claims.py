@@ -1,0 +1,86 @@
+"""What `status`, `confirm` and the journal say holds in the corners too."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from project import patients
+from test_people import claims
+
+from evenslice.config.loading import load_settings
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.forgetting.collector import find_garbage
+from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.status import id_status
+from evenslice.journal.events import Verified
+from evenslice.journal.history import History
+from evenslice.store import paths
+from evenslice.store.keys import key_of
+
+
+def without(project, entry):
+    return project.write_table(project.table[project.table["id"] != entry])
+
+
+@pytest.mark.slow
+def test_leaving_one_source_is_no_erasure_from_another(served):
+    claims(served, people="patients")
+    without(served, "r0007").cli("run", "serve")
+    assert id_status(History(), "patients", "r0007").state == "partly erased"
+    shutil.rmtree("artifacts")
+    assert "may still be in use" in served.cli("confirm", "patients", "r0007", status=1)
+
+
+def test_a_row_without_a_label_is_erased_like_any_and_its_export_s_hash_goes_too(served):
+    served.table.loc[3, "stroke"] = None
+    served.write_table(served.table).build("serve")
+    held = fingerprint(load_settings().datasets["patients"]).encode()
+    served.list_ids("r0003").build("serve")
+    assert served.receipts()[-1]["outcome"] == "erased"
+    assert served.files_holding(held)
+    without(served, "r0003").build("serve")
+    assert not served.files_holding(held)
+
+
+def test_a_failed_verification_stands_until_that_model_passes(served):
+    served.list_ids("r0003").build("serve")
+    history = History(writes=True)
+    versions = {one.name: one.version for one in history.served}
+
+    def verify(name, result):
+        told = {"name": name, "version": versions[name], "result": result}
+        history.record(Verified(dataset="patients", applied=history.applied("patients"), **told))
+        return id_status(history, "patients", "r0003").verification_failed
+
+    assert verify("risk", "failed") and verify("tr", "verified")
+    assert "a verification failed" in served.cli("confirm", "patients", "r0003", status=1)
+    assert not verify("risk", "verified")
+
+
+@pytest.mark.parametrize("dataset", ["patients", "logs", "seals"])
+def test_a_leftover_is_found_whatever_its_dataset_is_called(project, dataset):
+    key = "0" * len(key_of())
+    names = [paths.artifact("checkpoints", dataset, key), paths.log("train_slice", dataset, key)]
+    for name in map(Path, names):
+        name.parent.mkdir(parents=True)
+        name.touch()
+    assert find_garbage([], [dataset], None).holders == names[:1]
+
+
+def test_the_user_s_copies_of_results_are_theirs(served):
+    shutil.copytree("results/s", "results/s-old")
+    Path("results/keep").mkdir()
+    shutil.copy("results/s/metrics.parquet", "results/keep")
+    theirs = sorted([*Path("results/s-old").rglob("*"), *Path("results/keep").rglob("*")])
+    served.list_ids(entry := served.trained_id()).build("serve")
+    assert all(path.exists() for path in theirs) and not Path("results/s").exists()
+    assert id_status(History(), "patients", entry).state == "erased"
+
+
+def test_an_old_ledger_that_turns_up_late_bars_its_ids(project):
+    project.write_table(patients()).configure()
+    open_history(datasets := load_settings().datasets, writes=True)
+    Path("receipts/patients").mkdir()
+    Path("receipts/patients/.ledger").write_text(json.dumps({"format_version": 2, "ids": ["r1"]}))
+    assert open_history(datasets, writes=True).barred("patients") == ["r1"]
