@@ -19,6 +19,8 @@ from evenslice.learners.tally.limits import check_limits
 FROZEN_BACKBONE = "timm/resnet18.a1_in1k"
 # The fewest training steps for a shard's model. Undertraining would look like a cost of sharding.
 SHARD_STEPS = {"table": 100, "image": 300}
+# A table with a larger class than this gets an arm that trains on only so many of each.
+SAMPLED_PER_CLASS = 100_000
 _COMMENTS = {
     "id": "names each record",
     "subject": "`evenslice forget` takes these ids, and removes all of a subject's records",
@@ -53,6 +55,10 @@ _ARMS = """\
       monolith-adjusted: {{methods: [{adjusted}]}}  # the same loss as even
       sisa-adjusted: {{shards: {shards}, slices: 3, methods: [{adjusted}]}}
       even: {{shards: {shards}, slices: 3, strategy: even}}  # rare records go to several shards
+"""
+_SAMPLED_ARM = """\
+      # Trees on a sample of fixed size: a deletion's training does not grow with the table.
+      sampled: {{model: trees, undersample: {{per_class: {records}}}, methods: [logit-adjustment]}}
 """
 _TALLY_ARM = "      tally: {model: tally}  # a deletion subtracts the record, with no retraining\n"
 
@@ -108,6 +114,8 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
         arms = arms[arms.index("    arms:") :].replace(", slices: 3", "").replace("slices: 3, ", "")
     if chosen["name"] == "tally":
         arms = "    arms:\n"
+    if kind == "table" and training["label"].value_counts().max() > SAMPLED_PER_CLASS:
+        arms += _SAMPLED_ARM.format(records=SAMPLED_PER_CLASS)
     return _TEMPLATE.format(
         name=as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data"),
         dataset=indent("\n".join(lines), "    "),

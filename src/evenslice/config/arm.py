@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from evenslice.config.base import Section, Text, WrongKey, check_name
 from evenslice.config.learners import LEARNERS, NEURAL, LearnerInfo
 from evenslice.config.methods import METHODS, Methods, describe
+from evenslice.config.tree_params import MODEL_KEYS, Params, check_params
 from evenslice.config.unlearning import EXACT, UNLEARNING
 from evenslice.errors import suggestion
 from evenslice.store.code import is_reference
@@ -15,6 +16,11 @@ PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
 BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")
 AGGREGATIONS = ("softmax", "vote", "logits")
 _HEADS = {"resnet18": ([256, 128], 0.2), "cnn": ([128], 0.0), "mlp": ([128, 64], 0.1)}
+
+
+def _is_absent(value: Any) -> bool:
+    """Such a key is left out of a dump, so that it renames no artifact of a config without it."""
+    return not value
 
 
 class Model(Section):
@@ -39,11 +45,29 @@ class Model(Section):
     """For `trees`: the most leaves of a tree, 31 unless set."""
     shrinkage: float | None = Field(None, gt=0, le=1)
     """For `trees`: the weight of each tree, 0.07 unless set."""
+    params: Params = Field({}, exclude_if=_is_absent)
+    """For `trees`: LightGBM's own settings, by any of their names. See [methods](methods.md)."""
 
     @model_validator(mode="before")
     @classmethod
     def _accept_bare_name(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_params(cls, given: Any) -> Any:
+        """Those that `model` has a key for move there, so that each setting has one place."""
+        if not isinstance(given, dict) or not isinstance(given.get("params"), dict):
+            return given
+        own = {key: given[key] for key in MODEL_KEYS if given.get(key) is not None}
+        checked = check_params(own)
+        try:
+            params = check_params(checked | given["params"])
+        except WrongKey as error:
+            raise WrongKey(f"params.{error.key}", str(error)) from None
+        if twice := own.keys() & given["params"].keys():
+            raise WrongKey(f"params.{min(twice)}", "is set beside params too. Keep one.")
+        return given | _by_place(params)
 
     @field_validator("name")
     @classmethod
@@ -76,6 +100,9 @@ class Model(Section):
     def is_convolutional(self) -> bool:
         return self.name in {"cnn", "resnet18"} or bool(self.pretrained and not self.frozen)
 
+    def with_params(self, params: Params) -> Self:
+        return self.model_copy(update=_by_place(self.params | params))
+
     def architecture(self) -> dict[str, Any]:
         hidden, dropout = _HEADS.get(str(self.name), ([], 0.0))
         return {
@@ -85,6 +112,11 @@ class Model(Section):
             "frozen": self.frozen,
             "buckets": self.buckets,
         }
+
+
+def _by_place(params: Params) -> dict[str, Any]:
+    rest = {name: value for name, value in params.items() if name not in MODEL_KEYS}
+    return {key: params[key] for key in MODEL_KEYS if key in params} | {"params": rest}
 
 
 class Training(Section):
@@ -107,11 +139,13 @@ class Undersample(Section):
     """Keep N / sqrt(this) records, so a deletion costs what it does with this many shards."""
     fraction: float | None = Field(None, gt=0, le=1)
     """Or keep this share of the records."""
+    per_class: int | None = Field(None, ge=1, exclude_if=_is_absent)
+    """Or keep this many of each class, or all of a smaller one, however large the data grows."""
 
     @model_validator(mode="after")
-    def _one_of_two(self) -> Self:
-        if (self.like_shards is None) == (self.fraction is None):
-            raise ValueError("give exactly one of like_shards and fraction.")
+    def _one_of_three(self) -> Self:
+        if [self.like_shards, self.fraction, self.per_class].count(None) != 2:
+            raise ValueError("give exactly one of like_shards, fraction and per_class.")
         return self
 
     @property
@@ -177,7 +211,7 @@ class Arm(Section):
     training: Training = Training()
     """Overrides the study's, key by key."""
     grid: dict[str, list[Any]] = {}
-    """Values to choose among on validation data, by `training` key or `<method>.<setting>`."""
+    """Values to try on validation data, by `training` key, `params` key or `<method>.<setting>`."""
     sweep: dict[str, list[Any]] = {}
     """Makes one arm for each combination of these values of the other keys."""
     swept_from: Origin | None = None

@@ -19,6 +19,7 @@ from evenslice.config.arm import (
 from evenslice.config.base import Section, Text, WrongKey
 from evenslice.config.dataset import Dataset
 from evenslice.config.methods import Methods, describe, reads_groups, with_defaults
+from evenslice.config.tree_params import MODEL_KEYS, OPEN, check_params, check_together
 from evenslice.errors import suggestion
 
 
@@ -38,6 +39,7 @@ class Candidate:
     training: Training
     methods: Methods
     choices: dict[str, Any]
+    model: Model
 
 
 class Study(Section):
@@ -94,6 +96,8 @@ class Study(Section):
             if renamed and layer.name == "tally" and values.get("frozen"):
                 inherited = {"backbone": values["name"], "weights": values.get("weights")}
             values = inherited | given
+            if "params" in inherited:
+                values["params"] = inherited["params"] | layer.params
         if values.get("backbone"):
             values = values | {"frozen": True}
         return Model.model_construct(**values)
@@ -103,20 +107,24 @@ class Study(Section):
         return Training.model_validate(defaults | self.training.given() | arm.training.given())
 
     def candidates_of(self, arm: Arm, dataset: Dataset) -> list[Candidate]:
-        candidates = []
+        candidates, model = [], self.model_of(arm, dataset)
         for choices in sweeps.combinations(arm.grid):
             training = self.training_of(arm, dataset).model_dump()
             methods = with_defaults(parse_methods(arm.methods))
+            params = {}
             for key, value in choices.items():
                 method, _, setting = key.rpartition(".")
                 if method in methods:
                     methods[method][setting] = check_setting(method, setting, value)
+                elif _is_for_trees(key, model):
+                    params[key] = value
                 elif key in training:
                     training[key] = value
                 else:
                     own = [f"{name}.{setting}" for name in methods for setting in methods[name]]
                     raise ValueError(f'cannot search "{key}". {suggestion(key, [*training, *own])}')
-            candidates.append(Candidate(Training.model_validate(training), methods, choices))
+            tuned = model.with_params(check_params(params)) if params else model
+            candidates.append(Candidate(Training.model_validate(training), methods, choices, tuned))
         return candidates
 
     def check_arm(self, arm: Arm, dataset: Dataset) -> None:
@@ -126,6 +134,8 @@ class Study(Section):
         except ValidationError as error:
             detail = error.errors()[0]
             raise WrongKey(f"grid.{detail['loc'][0]}", f"{detail['msg']}.") from None
+        except WrongKey as error:
+            raise WrongKey(f"grid.{error.key}", str(error)) from None
         except ValueError as error:
             raise WrongKey("grid", str(error)) from None
         if not candidates:
@@ -139,6 +149,12 @@ class Study(Section):
         if (model.frozen or model.weights) and not model.pretrained:
             raise WrongKey("model", "frozen and weights need a timm/<name> backbone.")
         _check_learner(arm, model, dataset, candidates[0].methods)
+        for candidate in candidates:
+            try:
+                check_together(candidate.model.params)
+            except WrongKey as error:
+                where = "model.params" if error.key in model.params else "grid"
+                raise WrongKey(f"{where}.{error.key}", str(error)) from None
         if arm.is_approximate and not self.rehearsal:
             raise WrongKey(
                 "unlearning",
@@ -163,6 +179,12 @@ class Study(Section):
             raise WrongKey("placement", "by-date needs a table with a date column.")
 
 
+def _is_for_trees(key: str, model: Model) -> bool:
+    """Whether this key of a grid is to be taken for one of LightGBM's settings."""
+    is_another_s = "." in key or (key in Training.model_fields and key not in OPEN)
+    return model.learner == "trees" and not is_another_s
+
+
 def _check_learner(arm: Arm, model: Model, dataset: Dataset, methods: Methods) -> None:
     info = model.info
     if not dataset.is_table and not info.takes_images:
@@ -172,11 +194,12 @@ def _check_learner(arm: Arm, model: Model, dataset: Dataset, methods: Methods) -
             raise WrongKey("methods", f"{name} does not work with {model.name}: {info.why_not}.")
     for key, learner in [
         ("backbone", "tally"),
-        *((k, "trees") for k in ("rounds", "leaves", "shrinkage")),
+        *((k, "trees") for k in (*MODEL_KEYS, "params")),
     ]:
         if getattr(model, key) and model.learner != learner:
             raise WrongKey(f"model.{key}", f"applies only to {learner}.")
-    if not info.resumes and (searched := arm.grid.keys() & Training.model_fields.keys()):
+    searched = {k for k in arm.grid if k in Training.model_fields and not _is_for_trees(k, model)}
+    if searched and not info.resumes:
         raise WrongKey("grid", f"{min(searched)} is for neural models, not for {model.name}.")
     if arm.is_approximate and not info.resumes:
         raise WrongKey("unlearning", f"is for neural models. {model.name} always forgets exactly.")

@@ -18,6 +18,17 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
+class Explainer:
+    """A model's logits in parts: each is its class's baseline plus each feature's contribution."""
+
+    # The numbers of the classes that the model was trained on. It explains no other.
+    classes: np.ndarray
+    baselines: np.ndarray
+    # From stored inputs to contributions, as (records, those classes, features).
+    contributions: Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
 class Layout:
     """One record's input: an `image` (height, width, channels), a `table` row or `features`."""
 
@@ -217,6 +228,10 @@ class Learner(ABC, Generic[R]):
 
     @abstractmethod
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer: ...
+
+    def explainer(self, checkpoint: bytes, setup: Setup) -> Explainer | None:
+        """None for a learner whose logits do not come apart by feature."""
+        return None
 
     def monolith_samples(self, model: "Model", training: "Training", rows: int) -> int:
         """The work of one plain model on all the rows, which deletion costs are a fraction of."""

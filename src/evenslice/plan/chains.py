@@ -1,7 +1,7 @@
 """The checkpoints of one ensemble, shard by shard, each named by all that its bytes depend on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -88,6 +88,8 @@ class Ensemble:
 
     def checkpoints(self, candidate: Candidate) -> list[Checkpoint]:
         """Shard by shard, helpers first. A shard's last one is the model that votes."""
+        if candidate.model != self.model:
+            return replace(self, model=candidate.model).checkpoints(candidate)
         rate = candidate.training.learning_rate * self.assignment.facts.get("rate_factor", 1)
         training = candidate.training.model_copy(update={"learning_rate": rate})
         found = []

@@ -13,7 +13,7 @@ from evenslice.errors import EvensliceError
 from evenslice.sharding import even
 from evenslice.sharding.placement import place
 from evenslice.sharding.synthesis import Sample
-from evenslice.sharding.undersampling import kept_rows
+from evenslice.sharding.undersampling import kept_rows, successors
 
 
 class SharedStratum(TypedDict):
@@ -54,7 +54,7 @@ def assign(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> Assi
     shard, slice_ = place(sample, arm, sample.likelihoods(arm.likelihood or study.likelihood))
     places = pd.DataFrame({"row": sample.rows.index, "shard": shard, "slice": slice_ * resumes})
     if arm.undersample:
-        places = places[kept_rows(sample, arm.undersample.kept_fraction)]
+        places = places[kept_rows(sample, arm.undersample)]
         if places.empty:
             raise EvensliceError("undersample: this keeps no record. Keep a larger share.")
     if arm.strategy != "even":
@@ -70,6 +70,16 @@ def assign(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> Assi
     if resumes and arm.scale_learning_rate and not copies.is_balanced:
         facts["rate_factor"] = even.rate_factor(shards)
     return Assignment(places, facts)
+
+
+def replacements(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> pd.DataFrame:
+    """With `per_class`, other records take the place of a subject's: subject, shard and slice."""
+    if not (arm.undersample and arm.undersample.per_class):
+        return pd.DataFrame(columns=["subject", "shard", "slice"], dtype=np.int64)
+    leaving, entering = successors(sample, arm.undersample.per_class)
+    shard, slice_ = place(sample, arm, sample.likelihoods(arm.likelihood or study.likelihood))
+    places = {"shard": shard[entering], "slice": slice_[entering] * resumes}
+    return pd.DataFrame({"subject": sample.subjects[0][leaving]} | places)
 
 
 def _describe(sample: Sample, arm: Arm, copies: even.Copies) -> list[SharedStratum]:

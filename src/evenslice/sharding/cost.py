@@ -57,7 +57,8 @@ def deletion_costs(
     resumes: bool = True,
     price_a_record: float = 0.0,
 ) -> Costs:
-    """`places` has subject (a position in `weights`), shard and slice, for each record.
+    """`places` has subject (a position in `weights`), shard and slice, for each record that
+    leaves a model at that subject's request, or enters one in its place.
 
     Without `resumes`, no checkpoint before the last is kept, so a shard starts over.
     """

@@ -1,10 +1,14 @@
 """Random undersampling: the largest classes are thinned to one common size."""
 
-import numpy as np
+from collections.abc import Iterator
 
+import numpy as np
+import pandas as pd
+
+from evenslice.config.arm import Undersample
 from evenslice.sharding.coarse import round_to_two_digits
 from evenslice.sharding.synthesis import Sample
-from evenslice.store.hashing import uniform
+from evenslice.store.hashing import mix, uniform
 
 
 def common_size(counts: np.ndarray, total: float) -> float:
@@ -14,7 +18,13 @@ def common_size(counts: np.ndarray, total: float) -> float:
     return float(((total - smaller) / np.arange(len(counts), 0, -1)).max())
 
 
-def kept_rows(sample: Sample, fraction: float) -> np.ndarray:
+def kept_rows(sample: Sample, undersample: Undersample) -> np.ndarray:
+    if undersample.per_class:
+        return _kept_by_rank(sample, undersample.per_class)
+    return _kept_by_rate(sample, undersample.kept_fraction)
+
+
+def _kept_by_rate(sample: Sample, fraction: float) -> np.ndarray:
     labels = sample.rows["label"].astype("str")
     counts = labels.value_counts()
     size = common_size(counts.to_numpy(), fraction * len(labels))
@@ -23,3 +33,33 @@ def kept_rows(sample: Sample, fraction: float) -> np.ndarray:
     )
     lots = uniform(sample.rows["id_hash"].to_numpy(), sample.seed, sample.repeat, "undersample")
     return lots < rates.to_numpy()
+
+
+def _kept_by_rank(sample: Sample, per_class: int) -> np.ndarray:
+    """No count enters, so a record outside the sample never changes it."""
+    kept = np.ones(len(sample.rows), bool)
+    for rows, lots in _classes_larger_than(sample, per_class):
+        kept[rows] = lots <= np.partition(lots, per_class - 1)[per_class - 1]
+    return kept
+
+
+def successors(sample: Sample, per_class: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of sampled rows, and of the row that enters when each one's subject leaves."""
+    leaving, entering = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for rows, lots in _classes_larger_than(sample, per_class):
+        inside, waiting = np.split(rows[lots.argsort()], [per_class])
+        subjects = pd.Series(sample.subjects[0][inside])
+        # A subject's second record in the class lets in the second in line, and so on.
+        turns = subjects.groupby(subjects).cumcount().to_numpy()
+        is_replaced = turns < len(waiting)
+        leaving.append(inside[is_replaced])
+        entering.append(waiting[turns[is_replaced]])
+    return np.concatenate(leaving), np.concatenate(entering)
+
+
+def _classes_larger_than(sample: Sample, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each: its rows' positions, and their hashes."""
+    labels, ids = sample.rows["label"].factorize()[0], sample.rows["id_hash"].to_numpy()
+    for label in np.flatnonzero(np.bincount(labels) > size):
+        rows = np.flatnonzero(labels == label)
+        yield rows, mix(ids[rows], sample.seed, sample.repeat, "undersample")

@@ -8,7 +8,7 @@ import numpy as np
 from evenslice.errors import EvensliceError
 from evenslice.learners.tally.rulers import fit_rulers
 from evenslice.learners.trees.rebalancing import class_costs, logit_offsets
-from evenslice.learners.trees.settings import Rebalancing, TreeSettings
+from evenslice.learners.trees.settings import Rebalancing, TreeSettings, TunedSettings
 from evenslice.learners.trees.vocabulary import fit_vocabulary, number_categories
 from evenslice.store.keys import seed_of
 
@@ -48,7 +48,17 @@ def fit(
             categorical_feature=list(range(numbers, rows.shape[1])),
             params=parameters,
         )
-        booster = lightgbm.train(parameters, dataset, settings.rounds, keep_training_booster=True)
+        try:
+            booster = lightgbm.train(
+                parameters, dataset, settings.rounds, keep_training_booster=True
+            )
+        except lightgbm.basic.LightGBMError as error:
+            if not isinstance(settings, TunedSettings):
+                raise
+            raise EvensliceError(
+                f"model.params: LightGBM cannot fit {len(rows):,} records with {settings.params}. "
+                f"Change them, or use fewer shards. It says: {str(error).strip()}"
+            ) from None
         text = _only_the_trees(booster.model_to_string(), rows.shape[1])
     return {
         "trees": np.frombuffer(text.encode(), np.uint8).copy(),
@@ -81,6 +91,7 @@ def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -
         # LightGBM's defaults leave a small shard unable to split on most categories.
         "min_data_per_group": 20,
         "cat_smooth": 20,
+        **(settings.params if isinstance(settings, TunedSettings) else {}),
         "boost_from_average": False,
         "seed": seed_of(seed, "trees") % 2**31,
         "num_threads": threads,

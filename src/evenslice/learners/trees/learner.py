@@ -1,12 +1,13 @@
 """Boosted trees as a `Learner`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from evenslice.learners import checkpoints
 from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import (
     Estimate,
+    Explainer,
     Fitted,
     Layout,
     Learner,
@@ -18,7 +19,7 @@ from evenslice.learners.interface import (
 from evenslice.learners.trees import scoring
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.library import import_lightgbm
-from evenslice.learners.trees.settings import Rebalancing, TreeSettings
+from evenslice.learners.trees.settings import Rebalancing, TreeSettings, TunedSettings
 
 if TYPE_CHECKING:
     from evenslice.config.arm import Model, Training
@@ -44,11 +45,14 @@ class Trees(Learner[Recipe]):
         model = order.model
         given = {"rounds": model.rounds, "leaves": model.leaves, "learning_rate": model.shrinkage}
         trees = TreeSettings(**{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
+        if model.params:
+            trees = TunedSettings(**asdict(trees), params=model.params)
         methods = list(order.methods.items())
         return Recipe(order.layout, order.classes, order.setup, methods, trees, order.seed)
 
     def read_recipe(self, stored: dict[str, Any]) -> Recipe:
-        nested = {"layout": Layout, "setup": Setup, "trees": TreeSettings}
+        trees = TunedSettings if "params" in stored["trees"] else TreeSettings
+        nested = {"layout": Layout, "setup": Setup, "trees": trees}
         return Recipe(**stored | {name: kind(**stored[name]) for name, kind in nested.items()})
 
     def estimate(self, recipe: Recipe, rows: int, weights_bytes: int = 0) -> Estimate:
@@ -81,6 +85,10 @@ class Trees(Learner[Recipe]):
 
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer:
         return scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads).logits
+
+    def explainer(self, checkpoint: bytes, setup: Setup) -> Explainer:
+        trees = scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads)
+        return Explainer(trees.present, trees.baselines(), trees.contributions)
 
     def monolith_samples(self, model: "Model", training: "Training", rows: int) -> int:
         return rows * (model.rounds or TreeSettings.rounds)

@@ -36,13 +36,22 @@ class Forest:
         self._library = lightgbm.basic._LIB
         # Parsing takes no thread count: it uses that of the process's last call to LightGBM.
         self._booster = openmp.in_new_thread(partial(lightgbm.Booster, model_str=text))
+        self.columns: int = self._booster.num_feature()
 
     def raw_scores(self, rows: np.ndarray, threads: int) -> np.ndarray:
+        return self._predict(rows, threads, raw_score=True)
+
+    def contributions(self, rows: np.ndarray, threads: int) -> np.ndarray:
+        """SHAP values, as (records, scores, columns + 1). The last is the score's baseline."""
+        found = self._predict(rows, threads, pred_contrib=True)
+        return found.reshape(len(rows), -1, self.columns + 1)
+
+    def _predict(self, rows: np.ndarray, threads: int, **output: bool) -> np.ndarray:
         threads = threads if len(rows) >= ROWS_FOR_THREADS else 1
 
         def predict() -> np.ndarray:
             # LightGBM would keep any other count for the whole process. With 0 it asks OpenMP.
             with openmp.limit(self._library, threads):
-                return self._booster.predict(rows, raw_score=True, num_threads=0, verbosity=-1)
+                return self._booster.predict(rows, num_threads=0, verbosity=-1, **output)
 
         return openmp.surviving_forks(threads, predict)

@@ -24,12 +24,7 @@ class Scorer:
         """As (records, classes)."""
         seen = np.zeros((len(rows), len(self.present))) + self.base
         if self.booster and len(rows):
-            coded = number_categories(rows, self.numbers, self.vocabulary)
-            if (missing := np.isnan(numbers := coded[:, : self.numbers])).any():
-                coded = np.hstack(
-                    [np.where(missing, self.typical, numbers), coded[:, self.numbers :]]
-                )
-            added = self.booster.raw_scores(coded, self.threads)
+            added = self.booster.raw_scores(self._coded(rows), self.threads)
             added = np.reshape(added, (len(rows), -1))
             # With two classes, the trees give only the second one's lead.
             seen[:, -added.shape[1] :] += added
@@ -38,3 +33,26 @@ class Scorer:
         logits = np.repeat(seen.min(1, keepdims=True) - ABSENT_GAP, self.classes, axis=1)
         logits[:, self.present] = seen
         return logits
+
+    def baselines(self) -> np.ndarray:
+        """For each class present: its logit before any feature is known."""
+        found = self.base.copy()
+        if self.booster:
+            # They are the same for any row.
+            added = self.booster.contributions(np.zeros((1, self.booster.columns)), 1)[0, :, -1]
+            found[-len(added) :] += added
+        return found
+
+    def contributions(self, rows: np.ndarray) -> np.ndarray:
+        """What each feature adds to the baselines, as (records, classes present, features)."""
+        found = np.zeros((len(rows), len(self.present), rows.shape[1]))
+        if self.booster and len(rows):
+            added = self.booster.contributions(self._coded(rows), self.threads)[..., :-1]
+            found[:, -added.shape[1] :] = added
+        return found
+
+    def _coded(self, rows: np.ndarray) -> np.ndarray:
+        coded = number_categories(rows, self.numbers, self.vocabulary)
+        if (missing := np.isnan(numbers := coded[:, : self.numbers])).any():
+            return np.hstack([np.where(missing, self.typical, numbers), coded[:, self.numbers :]])
+        return coded

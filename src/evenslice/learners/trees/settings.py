@@ -1,6 +1,8 @@
 """What can be set about the trees and their loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from evenslice.config.tree_params import Params
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,14 @@ class TreeSettings:
     least_gain: float = 0.5
     # The share of the columns that each split may choose from.
     column_share: float = 0.5
+
+
+@dataclass(frozen=True)
+class TunedSettings(TreeSettings):
+    """A class of its own, so that a recipe without `params` does not name them in its key."""
+
+    # By LightGBM's main names. They override our defaults.
+    params: Params = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
