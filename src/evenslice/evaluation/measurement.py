@@ -28,6 +28,7 @@ from evenslice.evaluation.metrics import (
 from evenslice.evaluation.ranking import ranking_metrics
 from evenslice.evaluation.scopes import strata
 from evenslice.learners import learner_named
+from evenslice.sharding.assignment import replacements
 from evenslice.sharding.cost import deletion_costs
 from evenslice.sharding.synthesis import Sample
 
@@ -153,7 +154,9 @@ class Measurement:
         update = one.checkpoints["update"].iloc[0]
         work = update[0] if update else one.checkpoints["samples"]
         priced, resumes = one.checkpoints.assign(cost=work / whole), self.study.keep == "all"
-        costs = deletion_costs(places, priced, weights, resumes, bool(update) / whole)
+        entering = replacements(sample, self.study, self.study.arms[one.arm], model.info.resumes)
+        changed = pd.concat([places[entering.columns], entering])
+        costs = deletion_costs(changed, priced, weights, resumes, bool(update) / whole)
         seconds = costs.repriced(priced.assign(cost=priced["seconds"]), update[1] if update else 0)
         requests = np.arange(1, MOST_REQUESTS + 1)
         self._batches[one.arm].append(
