@@ -1,22 +1,24 @@
 """A served model, as `evenslice.load` returns it."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import numpy as np
+import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.records.selection import Description
 from evenslice.datasets.tables.notation import folded
-from evenslice.errors import EvensliceError, listing
+from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.serving import bundle
+from evenslice.serving.explaining import Leads
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import code, files
@@ -137,6 +139,27 @@ class ServedModel:
         )
         return float(np.average(predicted == given, weights=sample_weight))
 
+    def explain(self, rows: Any, label: Any = None) -> pd.DataFrame:
+        """For trees: what each feature adds to a class's lead, a row a record, a column a feature.
+
+        The class is `label`; by default the rarer of two, or else each record's predicted one. Its
+        lead is its logit minus the mean of the other classes' logits, which with two classes is
+        its log-odds. A row's sum plus `attrs["baselines"][class]` is that lead before calibration,
+        averaged over the shards that were trained on the class and on another.
+        """
+        leads, inputs = self._leads, self._encode(rows)
+        chosen = self._manifest.positive if label is None else self._number_of(label)
+        classes = self._scores(inputs).argmax(1) if chosen is None else np.full(len(inputs), chosen)
+        explained = pd.DataFrame(
+            leads.contributions(inputs, classes),
+            index=rows.index if isinstance(rows, pd.DataFrame) else None,
+            columns=cast(RowEncoder, self._encode).columns,
+        )[list(self.feature_names_in_)]
+        explained.attrs["baselines"] = dict(
+            zip(self.classes_, leads.baselines.tolist(), strict=True)
+        )
+        return explained
+
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""
         raise EvensliceError("A served model cannot be fitted. `evenslice run serve` trains it.")
@@ -148,6 +171,25 @@ class ServedModel:
             return path.read_bytes() != self._content
         except FileNotFoundError:
             return True
+
+    @cached_property
+    def _leads(self) -> Leads:
+        manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
+        learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
+        names = sorted(name for name in parts if name.startswith(bundle.SHARD))
+        if not all(shards := [learner.explainer(parts[name], setup) for name in names]):
+            raise EvensliceError(
+                f"explain needs trees, and {self._path.parent} holds a {manifest.learner} model. "
+                "Serve an arm with model: trees."
+            )
+        return Leads(list(filter(None, shards)), len(self.classes_))
+
+    def _number_of(self, label: Any) -> int:
+        known = [folded(spell(name)) for name in self.classes_]
+        if (wanted := folded(spell(label))) not in known:
+            hint = suggestion(str(label), self.classes_)
+            raise EvensliceError(f'label: the model has no class "{label}". {hint}')
+        return known.index(wanted)
 
     def _scores(self, inputs: np.ndarray) -> np.ndarray:
         if not len(inputs):
