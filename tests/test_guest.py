@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.numpy
-from evenslice.serving.labels import as_classes
 from project import Project, patients, write_image
 
 import evenslice
@@ -20,7 +19,7 @@ from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
 from evenslice.runner import allocation
 from evenslice.serving import bundle
-from evenslice.serving.model import load_in_working_folder
+from evenslice.serving.model import ServedModel, load_in_working_folder
 from evenslice.serving.trial import try_out
 
 # The arm takes two definitions from the one file.
@@ -61,11 +60,11 @@ def host(tmp_path_factory):
 def altered(host, name, change):
     """The model's file, after `change(manifest, recipe, arrays)`."""
     content = host.served_bytes(name)[bundle.MODEL_FILE]
-    manifest, parts = bundle.manifest_of(content, name), bundle.parts_of(content, name)
+    manifest, parts = bundle.manifest_of(content, name).model_dump(), bundle.parts_of(content, name)
     described = checkpoints.description_in(parts[SHARD], name)
     change(manifest, described["recipe"], arrays := checkpoints.arrays_in(parts[SHARD]))
     parts[SHARD] = safetensors.numpy.save(arrays, {checkpoints.ENTRY: json.dumps(described)})
-    return bundle.pack(manifest, parts)
+    return bundle.pack(bundle.Manifest(**manifest), parts)
 
 
 def as_folder(folder, content):
@@ -227,7 +226,10 @@ def test_the_score_is_the_accuracy_however_the_labels_are_typed(host):
     ],
 )
 def test_a_label_finds_its_class(classes, labels, expected):
-    assert as_classes(labels, classes).tolist() == expected
+    for name in classes:
+        always = SimpleNamespace(predict=lambda rows, name=name: [name])
+        scores = [ServedModel.score(always, None, [label]) for label in labels]
+        assert scores == [name == one for one in expected]
 
 
 @pytest.fixture
