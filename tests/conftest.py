@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from copy import deepcopy
 from pathlib import Path
 
@@ -12,6 +13,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+@pytest.fixture(autouse=True)
+def with_subnormal_numbers():
+    """Training in this process flushes them to zero, and hypothesis then refuses to draw floats."""
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture

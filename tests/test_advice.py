@@ -336,7 +336,7 @@ def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
     project.config["report"] = {"requests_at_once": 50}
     project.save().build()
     advice = json.loads(Path("results/s/advice.json").read_text())
-    assert (advice["arm"], advice["format_version"]) == ("adjusted", 2)
+    assert (advice["arm"], advice["format_version"]) == ("adjusted", 3)
     assert advice["serve"] in project.page
     assert "Only `adjusted` trained with the group labels" in advice["verdict"]
     for arm, found in advice["arms"].items():

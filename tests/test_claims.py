@@ -39,7 +39,7 @@ def test_a_row_without_a_label_is_erased_like_any_and_its_export_s_hash_goes_too
     served.list_ids("r0003").build("serve")
     assert served.receipts()[-1]["outcome"] == "erased"
     assert served.files_holding(held)
-    without(served, "r0003").build("serve")
+    without(served, "r0003").build("results")
     assert not served.files_holding(held)
 
 

@@ -200,7 +200,7 @@ def test_a_model_that_would_fail_an_application_fails_its_trial(host, project):
         try_out(host.served_bytes(name)[bundle.MODEL_FILE], inputs)
     for name, change, message in [
         ("mlp", diverge, "not finite"),
-        ("mlp", lambda _, __, arrays: arrays.popitem(), "Missing key"),
+        ("mlp", lambda _, __, arrays: arrays.popitem(), "loading state_dict"),
         ("own", lambda manifest, *_: manifest["own_code"].update({"guest_code.py": ""}), "net"),
     ]:
         with pytest.raises(EvensliceError, match=message):

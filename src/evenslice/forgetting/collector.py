@@ -186,9 +186,7 @@ class Collector:
             outputs.withdraw(seal)
         shutil.rmtree(paths.SCRATCH, ignore_errors=True)
         # Records go last: while they are there, an interrupted collection can tell who has left.
-        files.remove(
-            *sorted(self.garbage.files, key=lambda path: "records" in path.split("/")[2:3])
-        )
+        files.remove(*sorted(self.garbage.files, key=lambda path: path.endswith(".arrow")))
         left = (one for found in self.readings.values() for one in found)
         stay = [one.said.fingerprint for one in left if Path(one.path).exists()]
         self.history.forget_exports(stay)
