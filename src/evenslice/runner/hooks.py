@@ -54,6 +54,8 @@ def register(invocation: Invocation) -> None:
     workflow.onstart(on_start)
     workflow.onsuccess(on_success)
     workflow.onerror(on_error)
+    for name in theirs:  # the next workflow of this process gets the same globals
+        del workflow.globals[name]
 
 
 def _start(invocation: Invocation) -> None:
