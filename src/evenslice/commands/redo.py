@@ -36,6 +36,9 @@ def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
         )
         for study in settings.studies if phase == "evaluate" else ():
             outputs.withdraw(outputs.seal_at(paths.results_seal(study)))
+        # In one run, Snakemake would repeat all that follows from a missing checkpoint.
+        if phase == "train" and (status := run(configfile, ["train", *options])):
+            return status
         return run(configfile, [*options, *["--forcerun", rule] * bool(rule)])
 
     status = again(phase)
