@@ -78,6 +78,42 @@ def test_the_user_s_copies_of_results_are_theirs(served):
     assert id_status(History(), "patients", entry).state == "erased"
 
 
+@pytest.mark.slow
+def test_a_journal_that_went_back_to_a_backup_stays_a_fault_and_denies_no_erasure(served):
+    shutil.copytree("receipts", "backup")
+    served.cli("forget", "patients", entry := served.trained_id())
+    shutil.rmtree("receipts")
+    shutil.move("backup", "receipts")
+    served.cli("run", "serve")
+    assert [one["outcome"] for one in served.receipts()] == ["erased"]
+    status = served.ask("status", "patients", entry, status=1)
+    assert status["state"] == "erased" and "removed" in status["faults"][0]
+
+
+@pytest.mark.slow
+def test_a_model_that_came_back_is_recalled_and_the_dates_stay_true(served):
+    for name in ("served", "artifacts"):
+        shutil.copytree(name, f"backup/{name}")
+    served.cli("forget", "patients", entry := served.trained_id(), "--reference", "T-1")
+    first = id_status(History(), "patients", entry)
+    shutil.copytree("backup/served", "served", dirs_exist_ok=True)
+    assert "Recall any copy of that version" in served.cli("run", "serve")
+    assert id_status(History(), "patients", entry).erased > first.erased
+    shutil.copytree("backup/artifacts", "artifacts", dirs_exist_ok=True)
+    served.cli("run", "serve")
+    again = id_status(History(), "patients", entry)
+    assert (again.state, again.requested, again.reference) == ("erased", first.requested, "T-1")
+
+
+@pytest.mark.slow
+def test_a_person_who_is_new_in_another_source_is_known_and_every_source_is_named(served):
+    table, _ = claims(served, people="patients")
+    table.loc[0, "member"] = "newcomer"
+    table.to_csv("claims.csv", index=False)
+    said = served.cli("forget", "patients", "newcomer", "r0007")
+    assert "records from claims.csv" in said and "records from patients.csv" in said
+
+
 def test_an_old_ledger_that_turns_up_late_bars_its_ids(project):
     project.write_table(patients()).configure()
     open_history(datasets := load_settings().datasets, writes=True)

@@ -1,11 +1,19 @@
 """A bad export is held back, and an unchanged source is not parsed again."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from project import patients
+
+from evenslice.config.loading import load_settings
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.errors import EvensliceError
+from evenslice.forgetting.exports import read_export
+from evenslice.journal.history import History
+from evenslice.runner.admission import survey_of
 
 # Notes each parse of a table, in every process.
 SPY = """
@@ -87,3 +95,31 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
     Path("gone.txt").write_text("\n".join(gone))
     assert served.ask("forget", "patients", "--from", "gone.txt")["error"] is None
     assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda table: table.assign(weight=None), '"weight" have gone blank'),
+        (lambda table: table.assign(sex=""), '"sex" have gone blank'),
+        (lambda table: table.assign(stroke=table["stroke"].to_numpy()[::-1]), "another label"),
+        (lambda table: table.assign(stroke=table["stroke"].str.upper(), weight=1.5), None),
+    ],
+)
+def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause):
+    served.write_table(change(served.table))
+    settings = load_settings()
+    survey, now = survey_of(settings, ["s"]), fingerprint(settings.datasets["patients"])
+    with pytest.raises(EvensliceError, match=cause) if cause else nullcontext():
+        read_export(History(), survey, "patients", now, [])
+    assert read_export(History(), survey, "patients", now, ["worse"])
+
+
+@pytest.mark.slow
+def test_a_request_goes_on_while_a_blank_export_is_held_back(served):
+    entry, table = served.trained_id(), served.table
+    expected = served.never_having_seen([entry]).build("serve").served_bytes()
+    served.write_table(table.assign(weight=None)).list_ids(entry).cli("run", "serve", status=1)
+    assert served.served_bytes() == expected
+    served.cli("run", "serve", "--allow-worse")
+    assert served.served_bytes() != expected

@@ -75,6 +75,8 @@ def create_parser() -> argparse.ArgumentParser:
         if name in {"run", "forget"}:
             text = "use an export although more records have vanished than max_vanished allows"
             sub.add_argument("--allow-vanished", action="store_true", help=text)
+            text = "use an export although a feature has gone blank, or many labels have changed"
+            sub.add_argument("--allow-worse", action="store_true", help=text)
         if name in {"forget", "verify", "status", "confirm"}:
             sub.add_argument("--json", action="store_true", help="print one JSON object instead")
         return sub.add_argument
@@ -144,8 +146,9 @@ def main() -> None:
     for option in _SNAKEMAKE_OPTIONS:
         if value := getattr(given, option[2:].replace("-", "_"), None):
             options += [option, value]
-    if getattr(given, "allow_vanished", False):
-        os.environ["EVENSLICE_ALLOW_VANISHED"] = "yes"
+    for waiver in ("allow_vanished", "allow_worse"):
+        if getattr(given, waiver, False):
+            os.environ[f"EVENSLICE_{waiver.upper()}"] = "yes"
     if len(given.configfile or []) > 1 and given.command not in {"run", "clean"}:
         parser.error("give one --configfile; only run merges several")
     with explained(), answering(getattr(given, "json", False)) as answer:

@@ -79,5 +79,7 @@ def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator
     yield "Not covered: the source, backups, and copies of earlier models."
     if accepted := len(found.accepted_faults):
         yield f"Faults in the journal that were accepted: {accepted}"
+    if since := history.chain.signed_since:
+        yield f"Journal signed since: {since}"
     yield f"Journal: line {head.line}, SHA-256 {head.sha256}" if head.line else "Journal: none yet"
     yield f"Issued: {now()}"

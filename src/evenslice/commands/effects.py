@@ -84,7 +84,7 @@ class Snapshot:
             # A plan whose training has not been done waits for a later run.
             if key not in current or one.plan.outstanding(p for p in own if own[p].kept):
                 continue
-            full |= {path: task.samples for path, task in own.items()}
+            full = {path: task.samples for path, task in own.items()} | full
             due = one.plan.outstanding(
                 (p for p in own if own[p].kept), self.checkpoints.__contains__
             )
@@ -92,6 +92,7 @@ class Snapshot:
                 spec, samples = read_spec(key, path), own[path].samples
                 if os.path.exists(path):
                     samples = seals.seal_of(path).facts.get("samples", samples)
+                full[path] = max(full[path], samples)  # a tally reads some records twice
                 last = spec.get("slices", [0])[-1]
                 rebuilt[path] = Rebuilt(path=path, shard=spec["shard"], slice=last, samples=samples)
         samples, total = sum(one.samples for one in rebuilt.values()), sum(full.values())

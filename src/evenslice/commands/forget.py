@@ -41,7 +41,7 @@ def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answ
     history = history_for(configfile, name)
     _check_settings(history, name, datasets)
     answer["ids"] = ids = _given_ids(request, history.datasets[name].column)
-    check_known(history, name, datasets.get(name), ids, request.allow_unknown)
+    check_known(history, name, datasets, ids, request.allow_unknown)
     answer["datasets"] = sorted(people := history.people(name))
     for found in lookalikes.elsewhere(history, name, ids):
         notices.warn(found.message)

@@ -1,5 +1,8 @@
 """Checks that the ids given to `forget` name somebody, reading the source only if it must."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
@@ -13,9 +16,13 @@ from evenslice.journal.history import History
 
 
 def check_known(
-    history: History, name: str, dataset: Dataset | None, ids: list[str], allow_unknown: bool
+    history: History,
+    name: str,
+    datasets: Mapping[str, Dataset],
+    ids: list[str],
+    allow_unknown: bool,
 ) -> None:
-    people = history.people(name)
+    people, dataset = history.people(name), datasets.get(name)
     asked = (e for e in ids if any(r.asked.dataset in people for r in history.by_id.get(e, [])))
     unknown = set(ids) - set(asked)
     for reading in (
@@ -43,8 +50,21 @@ def check_known(
         ) from None
     unknown -= set(rows["subject"][rows["subject"].isin(unknown)])
     _refuse_record_ids(name, unknown, rows)
-    if unknown and not allow_unknown:
+    if allow_unknown:
+        return
+    for other in sorted(people - {name}):
+        with suppress(EvensliceError):
+            if unknown and (theirs := datasets.get(other) or _last_settings(other)):
+                subjects = read_source(theirs, 0, {}, stored_schema(other, theirs)).rows["subject"]
+                unknown -= set(subjects[subjects.isin(unknown)])
+    if unknown:
         raise _no_such_ids(name, sorted(unknown), rows["subject"], len(ids))
+
+
+def _last_settings(name: str) -> Dataset | None:
+    """Of a dataset that another config declares."""
+    found = survivors.readings(name)
+    return Dataset(**found[0].stored.description["settings"]) if found else None
 
 
 def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,9 @@ def predict(
     Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
     optional, and is read only to find the deletion list. Raises `EvensliceError`.
     """
-    records = Path(source) if isinstance(source, str | os.PathLike) else source
+    records: Any = Path(source) if isinstance(source, str | os.PathLike) else source
+    if isinstance(records, dict | list):
+        raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
     if configfile != DEFAULT and not Path(configfile).exists():
         raise EvensliceError(f"There is no {configfile} here.")
     if arm is None:

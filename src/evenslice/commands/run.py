@@ -58,18 +58,19 @@ def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
     ran: Invocation | None = Invocation.current
     if command.given.dryrun or (ran and not (ran.is_admitted and ran.executes and ran.serves)):
         return status
-    status |= _serve_the_rest(ran.plan.bundles() if ran and ran.is_planned else {}, options)
+    tried = ran.plan.bundles() if ran and ran.is_planned else {}
+    status |= _serve_the_rest(ran.history() if ran else History(), tried, options)
     for name in sorted({one.asked.dataset for one in History().open_requests()}) if status else ():
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)
     return status
 
 
-def _serve_the_rest(tried: Collection[str], options: Sequence[str]) -> int:
+def _serve_the_rest(history: History, tried: Collection[str], options: Sequence[str]) -> int:
     """Rebuild any other served model that holds a forgotten record, with its last settings."""
     from evenslice.runner.invocation import Invocation
 
     names_of, last_plans, status = defaultdict(list), stored.last_plans(), 0
-    for model in closing.outdated(History()):
+    for model in closing.outdated(history):
         if model.name not in tried:
             names_of[last_plans.get(SERVED_STUDY + model.name)].append(SERVED_STUDY + model.name)
     for key, names in names_of.items():

@@ -53,7 +53,7 @@ def show_doubts(found: Status) -> None:
     lines = [f"Warning: {one.message}" for one in found.elsewhere]
     lines += at_most(f"Fault in the record: {fault}" for fault in found.faults)
     if found.faults:
-        lines += ["Restore receipts/ from a backup, or else run `evenslice accept-journal`."]
+        lines += ["Put that right if you can. `evenslice accept-journal` enters what remains."]
     sys.stderr.writelines(f"{printable(line)}\n" for line in lines)
 
 
@@ -90,9 +90,8 @@ def _of_id(found: IdStatus) -> Iterator[str]:
         yield "No record matched this id. If you expected one, check its spelling."
     if found.requested:
         yield f"  requested  {found.requested}" + f" ({found.reference})" * bool(found.reference)
-        yield f"  erased     {found.erased or 'nothing'}" + f" ({found.receipt})" * bool(
-            found.receipt
-        )
+    if found.receipt:
+        yield f"  erased     {found.erased or 'nothing'} ({found.receipt})"
         yield f"  verified   {found.verified or 'not yet'}"
 
 
@@ -110,5 +109,5 @@ def _of_the_disk(found: Status) -> Iterator[str]:
 
 def served_lines(models: list[ServedStatus]) -> Iterator[str]:
     for model in models:
-        holds = ", and still holds a record that is to be forgotten" * model.holds_forgotten
+        holds = ", and may still hold a record that is to be forgotten" * model.holds_forgotten
         yield f"served/{model.name} is version {model.version}{holds}."

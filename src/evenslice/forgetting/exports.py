@@ -3,18 +3,17 @@
 Rows that it lacks, or has changed, are a request to forget like any other.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from evenslice.config.dataset import Dataset
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.building import build_rows
 from evenslice.errors import EvensliceError
-from evenslice.forgetting import lookalikes, survivors
+from evenslice.forgetting import gate, lookalikes, survivors
 from evenslice.forgetting.spelling import plain_id
 from evenslice.forgetting.survivors import Provenance, Reading
 from evenslice.journal.events import Export, Found
@@ -25,7 +24,7 @@ from evenslice.store.hashing import many_among, texts_among
 
 
 def read_export(
-    history: History, survey: Survey, name: str, expected: str, allow_vanished: bool
+    history: History, survey: Survey, name: str, expected: str, allowed: Collection[str]
 ) -> tuple[str, list[str]]:
     """Store the source's rows as a candidate. Returns its path, and remarks for the terminal."""
     dataset, seed, barred = survey.datasets[name], survey.settings.seed, history.barred(name)
@@ -46,8 +45,12 @@ def read_export(
         or source.former_subjects is not None,
         table_schema=inputs.schema.model_dump(mode="json") if inputs.schema else None,
     )
-    if not allow_vanished and (last := _last_accepted(history, name, said, stored)):
-        _check_vanished(name, dataset, last, barred, rows)
+    if last := _last_accepted(history, name, said, stored):
+        stays = last.stays(barred)
+        if "vanished" not in allowed:
+            gate.check_vanished(name, dataset, last, stays, rows)
+        if "worse" not in allowed and last.said.basis == said.basis:
+            gate.check_cells(dataset, last, stays, rows, inputs)
 
     load = inputs.load
     if inputs.is_costly:
@@ -76,22 +79,6 @@ def _last_accepted(
     last = next((one for one in alike if one.said.fingerprint != new.fingerprint), None)
     is_compared = history.accepted[name][-1:] == [new.fingerprint]
     return None if is_compared and alike[:1] != [last] else last
-
-
-def _check_vanished(
-    name: str, dataset: Dataset, last: Reading, barred: list[str], rows: pd.DataFrame
-) -> None:
-    earlier = last.stored["id_hash"][last.stays(barred)]
-    # Without the same id column, a row has a new id, so only the count can be compared.
-    gone = len(earlier) - len(rows)
-    if dataset.has_ids and last.stored.description["settings"].get("id") == dataset.id:
-        gone = int((~many_among(earlier, rows["id_hash"].to_numpy())).sum()) if dataset.id else gone
-    if gone > dataset.max_vanished * len(earlier):
-        raise EvensliceError(
-            f"{gone:,} of {len(earlier):,} records have vanished from {dataset.source}, and "
-            f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}. Export it again, or "
-            "give --allow-vanished if they are meant to be forgotten."
-        )
 
 
 def hold(history: History, name: str, fingerprint: str | None) -> None:

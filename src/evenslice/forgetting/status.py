@@ -97,10 +97,6 @@ def _other_faults(history: History) -> Iterator[str]:
             yield f"{path} was changed."
         elif not old and Path(path).read_bytes() != receipts.content_of(history, request):
             yield f"{path} was changed. Remove it, and `evenslice run` writes it again."
-    for name in sorted(one.stem for one in Path(paths.served_facts("")).parent.glob("*.json")):
-        facts = folder.stored_facts(name)
-        if facts and facts.journal and facts.journal not in history.chain.events:
-            yield f"{paths.JOURNAL} lacks the line that put served/{name} into service."
 
 
 def served_status(
@@ -256,10 +252,23 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         status.state = "returned"
     else:
         erasure = receipts.erasure_of(history, entry, last)
-        status.erased = erasure.completed[1].time if erasure and erasure.completed else None
+        status.erased = _last_held(history, erasure) if erasure else None
         status.receipt, status.verified = receipts.path_of(last), _verified(history, status, last)
         status.state = "barred" if not erasure else "verified" if status.verified else "erased"
     return status
+
+
+def _last_held(history: History, request: Request) -> str:
+    """When it was completed, or else when a model that came back from a backup was replaced."""
+    assert request.completed
+    done, applied = request.completed[1], {one.version: one.applied for one in history.served}
+    later = (one for one in history.served if one.line > done.line and one.dataset in done.datasets)
+    relapses = (
+        one
+        for one in later
+        if one.replaces and history.unapplied(applied.get(one.replaces), [request])
+    )
+    return max([done.time, *(one.time for one in relapses)])
 
 
 def _verified(history: History, status: IdStatus, request: Request) -> str | None:

@@ -71,10 +71,11 @@ class Reading:
         """False if someone who was dropped from it is no longer barred."""
         return self.said.barred == barred_mark(barred[: self.said.barred[0]])
 
-    def answers_for(self, barred: Sequence[str]) -> bool:
-        """Whether filtering it gives what reading the source again would."""
-        new = barred[self.said.barred[0] :] if self.said.is_partial else []
-        return self.lacks_nobody(barred) and len(self.holds(new) if new else []) == len(new)
+    def answers_for(self, barred: Sequence[str], sought: Sequence[str]) -> bool:
+        """Whether it can stand in for its source, which may have the `sought` that it lacks."""
+        lacked = set(sought).difference(self.holds(sought) if sought else [])
+        dropped = lacked if self.said.is_partial else barred[: self.said.barred[0]]
+        return self.lacks_nobody(barred) and lacked.isdisjoint(dropped)
 
     def name_without(self, stays: np.ndarray) -> str:
         dataset = paths.dataset_of(self.path)

@@ -14,11 +14,13 @@ from pydantic import ValidationError
 
 from evenslice.errors import EvensliceError
 from evenslice.journal.events import EVENT, Declared, Event, FaultsAccepted, Requested, Signed
-from evenslice.journal.signing import Key
+from evenslice.journal.signing import VARIABLE, Key
 from evenslice.store import files, paths
 
-# The number and hash of the last line, which no later line vouches for.
-HEAD = f"{paths.RECEIPTS}/head.txt"
+# The number and hash of the last line, which no later line vouches for. The second copy shows if
+# all of receipts/ goes back to a backup.
+HEADS = f"{paths.RECEIPTS}/head.txt", f"{paths.RUN}/journal-head.txt"
+_UNSIGNED = "it is not signed with this key."
 
 
 def now() -> str:
@@ -31,19 +33,20 @@ class Chain:
         self.events: dict[str, Event] = {}
         self.head = 0, ""
         self.accepted_faults: list[str] = []
+        self.signed_since: str | None = None
         self._breaks: list[str] = []
         self._bytes_read = 0
         self._unwritten: list[bytes] = []
 
     def read_on(self) -> list[tuple[str, Event]]:
         """The events that were appended since the last call. A torn last line is a crash."""
-        head, content = _stored_head(), b""
+        heads, content = sorted(filter(None, map(_stored_head, HEADS))), b""
         with suppress(FileNotFoundError), open(paths.JOURNAL, "rb") as file:
             file.seek(self._bytes_read)
             content = file.read()
         self._bytes_read += content.rfind(b"\n") + 1
         found = [entry for line in content.split(b"\n")[:-1] if (entry := self._take(line))]
-        if head and head[1] not in self.events and head != self.head:
+        for head in [one for one in heads if one[1] not in self.events and one != self.head][-1:]:
             # Going on from the lost head keeps the gap in sight.
             self._note_break(head[0] + 1, head[1])
             self.head = max(head[0], self.head[0]), head[1]
@@ -63,6 +66,9 @@ class Chain:
         self.head, self.events[digest] = (max(event.line, self.head[0]), digest), event
         if isinstance(event, FaultsAccepted):
             self.accepted_faults += event.faults
+        elif isinstance(event, Signed) and not self.signed_since:
+            self.signed_since = event.time
+            self.accepted_faults = [f for f in self.accepted_faults if not f.endswith(_UNSIGNED)]
         return digest, event
 
     def _note_break(self, line: int, previous: str) -> None:
@@ -95,13 +101,22 @@ class Chain:
             file.flush()
             os.fsync(file.fileno())
         self._bytes_read += len(content)
-        files.write_bytes(HEAD, "{} {}\n".format(*self.head).encode())
+        for path in HEADS:
+            files.write_bytes(path, "{} {}\n".format(*self.head).encode())
 
     def faults(self) -> list[str]:
         try:
             return [*self._breaks, *(self._unsigned(key) if (key := Key.configured()) else [])]
         except EvensliceError as error:
             return [*self._breaks, str(error)]
+
+    def has_lapsed(self) -> bool:
+        """Whether a journal that is meant to be signed ends in work that is not."""
+        rest = (
+            e for e in reversed(self.events.values()) if not isinstance(e, Requested | Declared)
+        )
+        is_meant = self.signed_since or os.getenv(VARIABLE)
+        return bool(is_meant and (last := next(rest, None)) and not isinstance(last, Signed))
 
     def unaccepted(self, faults: Iterable[str]) -> list[str]:
         accepted = set(self.accepted_faults)
@@ -115,11 +130,11 @@ class Chain:
                 break
             if not isinstance(event, Requested | Declared):
                 first = first or event.line
-        return [f"{paths.JOURNAL}, line {first}: it is not signed with this key."] if first else []
+        return [f"{paths.JOURNAL}, line {first}: {_UNSIGNED}"] if first else []
 
 
-def _stored_head() -> tuple[int, str] | None:
+def _stored_head(path: str) -> tuple[int, str] | None:
     with suppress(OSError, ValueError):
-        line, digest = Path(HEAD).read_text().split()
+        line, digest = Path(path).read_text().split()
         return int(line), digest
     return None

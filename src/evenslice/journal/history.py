@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock
 
@@ -29,6 +29,8 @@ class Request:
     # After a change of the source: the datasets that then read it.
     readers: set[str]
     found: set[str] = field(default_factory=set)
+    # The datasets in which any were found.
+    found_in: set[str] = field(default_factory=set)
     erased: str | None = None
     completed: tuple[str, Completed] | None = None
     # The ids when it was completed.
@@ -62,7 +64,7 @@ class History:
         self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
         self._sources: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._numbers: dict[str, int] = defaultdict(int)
-        self._read_on()
+        self.read_on()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -71,7 +73,7 @@ class History:
         is_outermost = self.writes and not lock.is_locked and self._try(lock.acquire)
         try:
             if is_outermost:
-                self._read_on()
+                self.read_on()
             yield
         finally:
             if is_outermost:
@@ -102,11 +104,13 @@ class History:
             number = self._numbers[dataset] + 1
             self.record(Requested(dataset=dataset, number=number, cause=cause, ids=ids, **more))
 
-    def _read_on(self) -> None:
+    def read_on(self) -> Self:
+        """Takes in what other processes have recorded meanwhile."""
         entries = self.chain.read_on()
         self.aliases.read()
         for entry in entries:
             self._apply(*entry)
+        return self
 
     def forget_exports(self, stored: Collection[str]) -> None:
         """Drops the fingerprints of all but the latest exports, and these."""
@@ -130,6 +134,7 @@ class History:
                 for entry, request in self._naming(event.ids, self.people(event.dataset)):
                     if not request.completed:
                         request.found.add(entry)
+                        request.found_in.add(event.dataset)
             case events.Erased():
                 for request in filter(None, map(self.requests.get, event.requests)):
                     request.erased = event.time

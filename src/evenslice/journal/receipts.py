@@ -1,6 +1,5 @@
 """Receipts. Each is a view of the journal, so nothing in it depends on a record's content."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -117,6 +116,7 @@ def stored() -> Iterator[str]:
 
 
 def write_missing(history: History) -> None:
+    there = set(stored())
     for path, request in issued(history).items():
-        if request.completed and not request.completed[1].receipt and not os.path.exists(path):
+        if request.completed and not request.completed[1].receipt and path not in there:
             files.write_bytes(path, content_of(history, request))

@@ -50,4 +50,4 @@ def _sentences(served: ServedReport) -> Iterator[str]:
         )
     if len(nights := served.get("nights", [])) > 1:
         ends = (f"{one['balanced_error']:.0%} on {one['date']}" for one in (nights[0], nights[-1]))
-        yield f"Its balanced error was {', and '.join(ends)}."
+        yield f"Its balanced error was about {', and '.join(ends)}."

@@ -17,16 +17,16 @@ from evenslice.datasets.tables.schema import schema_path, stored_schema
 from evenslice.errors import EvensliceError, message_of
 from evenslice.forgetting import intake, survivors, upgrade
 from evenslice.forgetting.collector import Collector
-from evenslice.journal import receipts
-from evenslice.journal.chain import HEAD
+from evenslice.journal import aliases, receipts
+from evenslice.journal.chain import HEADS
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.steps import triggers
 from evenslice.steps.job import ExportOutcome, Intent, PlanOutcome
 from evenslice.store import artifacts, files, outputs, paths, privacy
 
-# Set by --allow-vanished.
-ALLOW_VANISHED = "EVENSLICE_ALLOW_VANISHED"
+# Set by --allow-vanished and --allow-worse.
+WAIVERS = {"vanished": "EVENSLICE_ALLOW_VANISHED", "worse": "EVENSLICE_ALLOW_WORSE"}
 
 
 def lock_folder() -> FileLock:
@@ -79,7 +79,7 @@ def admit(history: History, survey: Survey, is_own: bool) -> bool:
     intent = Intent(
         survey=survey.to_dict(),
         fingerprints={name: one[0] for name, one in found.items()},
-        allow_vanished=bool(os.getenv(ALLOW_VANISHED)),
+        allowed=[check for check, variable in WAIVERS.items() if os.getenv(variable)],
     )
     is_read = all(outcome and outcome.records for _, outcome in found.values())
     is_due = not (is_read and _is_settled(history, survey, intent))
@@ -109,7 +109,13 @@ def _export_of(
         now = fingerprint(dataset, download=history.writes)
     except (EvensliceError, OSError) as error:
         return None, ExportOutcome(refusal=message_of(error))
-    same = (one.path for one in stored if one.said.fingerprint == now and one.answers_for(barred))
+    waiting = (one for one in history.reaching(name) if one.is_listed and not one.erased)
+    sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
+    same = (
+        one.path
+        for one in stored
+        if one.said.fingerprint == now and one.answers_for(barred, sought)
+    )
     return now, ExportOutcome(records=path) if (path := next(same, None)) else None
 
 
@@ -148,5 +154,11 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
             stored = [path for seal in outputs.all_seals() for path in outputs.own_files(seal)]
             stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
             stored += [str(path) for path in Path(paths.RUN).glob("*/*.json")]
-            stored += [paths.JOURNAL, HEAD, paths.LAST_PLANS, str(schema_path(name))]
+            stored += [
+                paths.JOURNAL,
+                *HEADS,
+                aliases.FILE,
+                paths.LAST_PLANS,
+                str(schema_path(name)),
+            ]
             privacy.restrict([*stored, f"deletions/{name}.txt"], mask)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evenslice.errors import EvensliceError, listing, show_failure
 from evenslice.forgetting.lookalikes import elsewhere
-from evenslice.journal import receipts
+from evenslice.journal import receipts, signing
 from evenslice.journal.history import History, Request
 from evenslice.reporting.terminal import printable
 from evenslice.store import paths
@@ -54,6 +54,11 @@ def show_receipts(history: History, after_line: int) -> None:
         sep="\n",
         end="\n" * bool(lines),
     )
+    if history.chain.head[0] > after_line and history.chain.has_lapsed():
+        warn(
+            f"this run could not sign the journal. Set {signing.VARIABLE} to its key, and "
+            "see `evenslice status`."
+        )
     for name in {one.asked.dataset for one in done}:
         ids = [
             entry
@@ -83,7 +88,7 @@ def _account(history: History, request: Request) -> Iterator[str]:
             "stays on the deletion list. If you expected a match, check the spelling and leading "
             "zeros."
         )
-    if request.is_listed and request.found:
+    for source in sorted({history.datasets[name].source for name in request.found_in}):
         yield (
             f"evenslice never edits your source: remove the records from {source}, and from any "
             "copy of it or of this folder, yourself."

@@ -170,6 +170,7 @@ def _serve(descriptor: str, when: str, *modules: str) -> None:
     # Arrow loads its pandas support on first use, which every job would otherwise pay for.
     import_module("pyarrow").table({"text": [""]}).to_pandas(use_threads=False)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
+    gc.set_threshold(100_000)
     gc.enable()
     server = _Server("", _Handler, bind_and_activate=False)
     server.socket = socket.socket(fileno=int(descriptor))

@@ -30,8 +30,6 @@ class Facts:
     hardware: list[str]
     made_with: dict[str, dict[str, Any]]
     libraries: dict[str, str]
-    # The hash of its `served` line, which shows if the journal is shortened.
-    journal: str = ""
 
 
 @dataclass
@@ -98,6 +96,11 @@ def publish(
         )
     _replace(model, content)
     replaces = earlier.version if earlier and earlier.version != facts.version else None
+    if replaces and any(one.completed for one in history.held_by(replaces, facts.dataset)):
+        warnings.append(
+            f"served/{name} had gone back to version {replaces}, which may hold records that were "
+            "forgotten. It is replaced again. Recall any copy of that version."
+        )
     history.record(
         Served(
             name=name,
@@ -110,7 +113,6 @@ def publish(
     if facts.report and any(map(any, facts.report["confusion"])):
         before = earlier.facts.report if earlier and earlier.facts else None
         facts.report["nights"] = nights_until(date.today().isoformat(), facts.report, before)
-    facts.journal = history.chain.head[1]
     store_facts(name, facts)
     return warnings
 
@@ -122,7 +124,6 @@ def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> Non
             name=name, dataset=facts.dataset, version=facts.version, replaces=None, applied=applied
         )
     )
-    facts.journal = history.chain.head[1]
     store_facts(name, facts)
 
 

@@ -23,7 +23,8 @@ class Intent(BaseModel):
     survey: dict[str, Any]
     # By dataset. None for a source that this run does not read.
     fingerprints: dict[str, str | None]
-    allow_vanished: bool
+    # The checks of an export that are waived: "vanished", "worse".
+    allowed: list[str]
 
 
 class ExportOutcome(BaseModel):
