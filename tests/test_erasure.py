@@ -131,7 +131,7 @@ def test_a_list_and_journal_from_a_backup_are_honoured(boosted, tmp_path_factory
     copy = Project(shutil.copytree(".", tmp_path_factory.mktemp("copy"), dirs_exist_ok=True))
     copy.cli("forget", "patients", record["id"])
     for folder in ("deletions", "receipts"):
-        shutil.copytree(copy.folder / folder, folder)
+        shutil.copytree(copy.folder / folder, folder, dirs_exist_ok=True)
     boosted.cli("forget", "patients", record["id"])
     assert not boosted.traces_of(record)
     assert boosted.checkpoint_bytes() == copy.checkpoint_bytes()

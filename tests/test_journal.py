@@ -118,7 +118,8 @@ def test_nothing_beside_an_id_depends_on_the_record_s_content(served, tmp_path_f
         table.loc[table["id"] == entry, ["stroke", "sex"]] = label, sex
         other.write_table(table).save().build("serve").cli("forget", "patients", entry)
         text = json.dumps([other.receipts(), other.journal()])
-        stored.append(re.sub(r'"(\d{4}-[^"]*|[0-9a-f]{24,64})"', "", text))
+        text = re.sub(r'"export": "[0-9a-f]{16}"', "", text)  # drawn at random
+        stored.append(re.sub(r'"(\d{4}-[^"]*|[0-9a-f]{64})"', "", text))
     assert stored[0] == stored[1]
 
 

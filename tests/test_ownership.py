@@ -49,10 +49,10 @@ def test_a_file_that_is_in_the_way_is_named_before_any_training(project, name):
 def test_a_table_that_the_user_edited_is_theirs_and_does_not_hold_up_erasure(boosted):
     edited, record = "reports/tables/s/headline.tex", boosted.trained_record()
     write([edited])
-    assert edited in boosted.cli("forget", "patients", record["id"], status=4)
+    assert edited in boosted.cli("forget", "patients", record["id"])
     assert Path(edited).read_text() == "mine" and not boosted.traces_of(record)
     Path(edited).rename("mine.tex")
-    assert "Receipt: " in boosted.cli("run")
+    assert len(boosted.receipts()) == 1 and "reports/index.html" in boosted.cli("run")
 
 
 @pytest.mark.slow

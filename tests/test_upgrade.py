@@ -61,7 +61,9 @@ def test_an_old_folder_keeps_its_receipts_and_finishes_its_open_request(project,
     Path("reports/figures/s/mine.png").parent.mkdir(parents=True, exist_ok=True)
     Path("reports/figures/s/mine.png").write_text("mine")
     project.cli("forget", "patients", "r0005")
-    first, second, third = sorted(project.receipts(), key=lambda receipt: receipt["number"])
+    first, second, third, *rest = sorted(project.receipts(), key=lambda receipt: receipt["number"])
+    # Format 1 cannot show that its source is unchanged.
+    assert [(one["ids"], one["edited"]) for one in rest] == [([], None)] * (number == 1)
     assert "undisclosed" in json.dumps(old) and project.files_holding(b"undisclosed") == {
         "patients.csv"
     }

@@ -17,10 +17,9 @@ from evenslice.runner.admission import survey_of
 
 # Notes each parse of a table, in every process.
 SPY = """
-from evenslice.datasets.tables import cells
-
 from evenslice.datasets.formats import files
-read = files.read_delimitedcells.read_delimited
+
+read = files.read_delimited
 
 def counted(*arguments):
     with open("parses.txt", "a") as file:
