@@ -13,8 +13,8 @@ from contextlib import chdir
 
 from workspace import Project, customers, workspace
 
+from evenslice.datasets.ids.lists import add_ids
 from evenslice.forgetting import closing, intake
-from evenslice.forgetting.lists import add_ids
 from evenslice.journal.events import Erased, Export, Found, Served
 from evenslice.journal.history import LISTED
 from evenslice.serving.folder import in_service

@@ -24,13 +24,13 @@ from evenslice.config.base import MOST_HEADER_LENGTH, MOST_LINE_LENGTH
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets import progress
+from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.formats import delimited
 from evenslice.datasets.formats import text as text_files
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.tables import columns
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.clean_source import copy_without
 from evenslice.store.hashing import hash_texts
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from evenslice.datasets.ids.lists import add_ids, read_ids, read_request
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.lists import add_ids, read_ids, read_request
 
 pytestmark = pytest.mark.usefixtures("project")
 IDS = ["1011", "1012"]

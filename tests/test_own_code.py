@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import evenslice
+from evenslice.config.code import load_reference
 from evenslice.errors import EvensliceError
-from evenslice.store.code import load_reference
 
 NET = """
 from torch import nn

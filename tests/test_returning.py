@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from project import patients
 
+from evenslice.datasets.ids.spelling import plain_id, respellings
 from evenslice.datasets.records.storage import Stored
-from evenslice.forgetting.spelling import plain_id, respellings
 
 slow = pytest.mark.slow
 

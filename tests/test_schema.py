@@ -9,9 +9,9 @@ from project import patients
 from readings import Reading
 
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.tables.schema import Schema, save_schema, stored_schema
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.clean_source import copy_without
 
 pytestmark = pytest.mark.usefixtures("project")
 FILE = Path("schemas/t.yaml")

@@ -12,8 +12,9 @@ from evenslice.commands.run import run
 from evenslice.commands.status import history_for, served_lines
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, failures, show_failure
-from evenslice.forgetting import intake, lists, lookalikes
+from evenslice.forgetting import intake, lookalikes
 from evenslice.forgetting.status import served_status
 from evenslice.journal import receipts
 from evenslice.journal.history import History

@@ -7,11 +7,11 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import builtin_files
+from evenslice.datasets.ids.spelling import respellings
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import survivors
-from evenslice.forgetting.spelling import respellings
 from evenslice.journal.history import History
 
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from evenslice.commands.predict_served import predict_served
 from evenslice.config.arm import Model
+from evenslice.config.code import changed_since
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT, valid_datasets
 from evenslice.config.unlearning import EXACT
@@ -24,7 +25,6 @@ from evenslice.forgetting.intake import open_history
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Scorer, Setup
 from evenslice.store import paths, tables
-from evenslice.store.code import changed_since
 from evenslice.store.hashing import texts_among
 from evenslice.store.keys import file_digest
 

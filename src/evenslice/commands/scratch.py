@@ -12,11 +12,11 @@ from pathlib import Path
 from evenslice.commands.run import run
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT
+from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.clean_source import copy_without
 from evenslice.plan.survey import Survey
 from evenslice.runner.interrupts import on_interrupt
 from evenslice.store import files, paths

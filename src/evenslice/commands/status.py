@@ -6,9 +6,9 @@ from datetime import timedelta
 
 from evenslice.commands.answers import Answer
 from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.datasets.ids.lists import tidy_ids
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.forgetting import intake
-from evenslice.forgetting.lists import tidy_ids
 from evenslice.forgetting.status import (
     DatasetStatus,
     IdStatus,

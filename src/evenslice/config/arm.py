@@ -5,12 +5,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from evenslice.config.base import Section, Text, WrongKey, check_name
+from evenslice.config.code import is_reference
 from evenslice.config.learners import LEARNERS, NEURAL, LearnerInfo
 from evenslice.config.methods import METHODS, Methods, describe
 from evenslice.config.tree_params import MODEL_KEYS, Params, check_params
 from evenslice.config.unlearning import EXACT, UNLEARNING
 from evenslice.errors import suggestion
-from evenslice.store.code import is_reference
 
 PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
 BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")

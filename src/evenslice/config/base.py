@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from evenslice.config.code import is_reference, reference_digest
 from evenslice.errors import EvensliceError, suggestion
-from evenslice.store.code import is_reference, reference_digest
 
 MOST_CLASSES = 1_000
 MOST_COLUMNS = 5_000

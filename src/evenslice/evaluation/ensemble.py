@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from evenslice.config.code import load_reference
 from evenslice.errors import EvensliceError
-from evenslice.store.code import load_reference
 
 Rule = Callable[[np.ndarray], np.ndarray]
 

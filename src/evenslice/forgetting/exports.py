@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.ids.spelling import plain_id
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.building import build_rows
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import gate, lookalikes, survivors
-from evenslice.forgetting.spelling import plain_id
 from evenslice.forgetting.survivors import Provenance, Reading
 from evenslice.journal.events import Export, Found
 from evenslice.journal.history import SOURCE_CHANGED, History

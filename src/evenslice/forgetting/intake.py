@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import lists, upgrade
+from evenslice.forgetting import upgrade
 from evenslice.journal.events import Declared
 from evenslice.journal.history import LISTED, History
 

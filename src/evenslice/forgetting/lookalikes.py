@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from pydantic import BaseModel
 
+from evenslice.datasets.ids.spelling import respellings
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import survivors
-from evenslice.forgetting.spelling import respellings
 from evenslice.forgetting.survivors import Reading
 from evenslice.journal.events import ToldApart
 from evenslice.journal.history import History

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Arm, Model, Training
+from evenslice.config.code import is_reference
 from evenslice.config.methods import Methods, describe, reads_groups, rebalances, with_defaults
 from evenslice.config.study import Candidate
 from evenslice.datasets.records.selection import Records, group_hashes
@@ -18,7 +19,6 @@ from evenslice.learners.interface import Layout, Order, Recipe, lowest_hashed
 from evenslice.plan.survey import Survey
 from evenslice.sharding.assignment import Assignment
 from evenslice.sharding.placement import periods
-from evenslice.store.code import is_reference
 from evenslice.store.keys import digest_of_arrays, key_of, seed_of
 
 Snapshots = Literal["doubling", "epochs"]

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from typing import Any, Self
 
 from evenslice.config.arm import Model
+from evenslice.config.code import is_reference, reference_digest
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate
 from evenslice.config.methods import Methods
@@ -21,7 +22,6 @@ from evenslice.datasets.tables.schema import Schema
 from evenslice.learners import hardware, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.store import numerics
-from evenslice.store.code import is_reference, reference_digest
 from evenslice.store.keys import file_digest, key_of
 
 READING_LIBRARIES = ["numpy", "pandas", "pillow", "pyarrow", "python-calamine"]

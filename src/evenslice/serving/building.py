@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from evenslice.config import code
 from evenslice.config.serve import Served
 from evenslice.datasets.records.selection import load_records, seen_values
 from evenslice.datasets.records.storage import Stored
@@ -25,7 +26,6 @@ from evenslice.plan.survey import weights_name
 from evenslice.serving import bundle
 from evenslice.serving.model import decide
 from evenslice.serving.trial import MOST_ROWS, try_out
-from evenslice.store import code
 
 # The most records sampled from each class, so that the build time does not grow with the data.
 MOST_RECORDS = 20_000

@@ -12,11 +12,11 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from evenslice.config.base import Given
+from evenslice.config.code import is_reference
 from evenslice.datasets.tables.seen import Seen
 from evenslice.learners.checkpoints import ENTRY, description_in, recipe_in
 from evenslice.learners.interface import Setup
 from evenslice.store import files
-from evenslice.store.code import is_reference
 from evenslice.store.keys import canonical
 
 MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 import pandas as pd
 
+from evenslice.config import code
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.records.selection import Description
@@ -21,7 +22,7 @@ from evenslice.serving import bundle
 from evenslice.serving.explaining import Leads
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
-from evenslice.store import code, files
+from evenslice.store import files
 
 
 def load(folder: str | Path, trust_code: bool = False) -> "ServedModel":

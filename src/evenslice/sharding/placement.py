@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Arm
+from evenslice.config.code import load_reference
 from evenslice.errors import EvensliceError
 from evenslice.sharding.coarse import cut_in_order
 from evenslice.sharding.synthesis import Sample
-from evenslice.store.code import load_reference
 from evenslice.store.hashing import uniform
 
 _PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}

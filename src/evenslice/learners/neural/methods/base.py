@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from evenslice.config.code import load_reference
 from evenslice.config.methods import METHODS
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.networks.network import Network
 from evenslice.learners.neural.stage import Batch, Stage
-from evenslice.store.code import load_reference
 
 
 class Method:

@@ -6,11 +6,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from evenslice.config.code import is_reference, load_reference
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.encoding import create_encoder
 from evenslice.learners.neural.networks.resnet import resnet18_trunk
 from evenslice.learners.neural.recipe import Architecture, Recipe
-from evenslice.store.code import is_reference, load_reference
 
 Shape = tuple[int, ...]
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from evenslice.config.code import is_reference, load_reference
 from evenslice.config.methods import PROTECT, describe
 from evenslice.errors import EvensliceError
 from evenslice.learners.interface import Deletion, Rows, Unlearned
@@ -18,7 +19,6 @@ from evenslice.learners.neural.recipe import Recipe
 from evenslice.learners.neural.runtime import configure, hardware_name
 from evenslice.learners.neural.stage import Stage
 from evenslice.learners.neural.unlearning.examples import Examples
-from evenslice.store.code import is_reference, load_reference
 from evenslice.store.keys import seed_of
 
 # A pass with no gradient takes about this share of the work of a pass with one.

@@ -9,9 +9,9 @@ from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import tidy
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.formats.text import read_utf8
+from evenslice.datasets.ids import lists
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError
-from evenslice.forgetting import lists
 
 
 def exported_ids(path: Path, heading: str) -> list[str]:

@@ -29,7 +29,7 @@ def read_ids(path: str | Path, column: str | None = None) -> list[str]:
 def read_request(path: str | Path, column: str | None) -> list[str]:
     """The ids in a list, or under the heading `column` in a table of any format."""
     # Only here, because the Snakefile reads the deletion list each time that it is parsed.
-    from evenslice.forgetting.exported_ids import exported_ids
+    from evenslice.datasets.ids.exported import exported_ids
 
     if not Path(path).is_file():
         raise EvensliceError(f"--from: {path} is not a file.")

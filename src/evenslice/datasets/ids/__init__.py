@@ -1,0 +1,1 @@
+"""Ids as people write them: deletion lists, exported requests, and other spellings."""
