@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired
 
 import numpy as np
 import pandas as pd
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from evenslice.datasets.tables.notation import ENCODING
 from evenslice.errors import EvensliceError
@@ -45,7 +46,7 @@ class Encoding(TypedDict):
     """All that is needed to encode new records as the training records were."""
 
     layout: StoredLayout
-    dtype: str
+    dtype: NotRequired[str]
     # The type of each feature column of a table.
     types: dict[str, str]
     # For each category column with leading zeros: the length of its shortest code.

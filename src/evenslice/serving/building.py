@@ -175,7 +175,7 @@ class Builder:
         manifest = bundle.Manifest(
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),
-            records={k: v for k, v in self.records.description.items() if k != "notes"},
+            records=self.records.description,  # the manifest drops its notes
             seen_values=seen_values(self.records),
             learner=self.spec["learner"],
             setup=Setup(**self.spec["setup"]),

@@ -5,7 +5,6 @@ a frozen backbone's weights if there are any.
 """
 
 import hashlib
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -13,6 +12,7 @@ from pydantic import BaseModel
 
 from evenslice.config.base import Given
 from evenslice.config.code import is_reference
+from evenslice.datasets.records.selection import Learnt
 from evenslice.datasets.tables.seen import Seen
 from evenslice.learners.checkpoints import ENTRY, description_in, recipe_in
 from evenslice.learners.interface import Setup
@@ -37,8 +37,7 @@ class Manifest(BaseModel):
     dataset: str
     # The dataset's settings that say how it writes numbers, dates and missing values.
     notation: Given
-    # A `Description`, without its notes.
-    records: dict[str, Any]
+    records: Learnt
     seen_values: Seen
     learner: str
     setup: Setup

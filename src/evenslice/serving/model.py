@@ -11,7 +11,6 @@ import pandas as pd
 from evenslice.config import code
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
-from evenslice.datasets.records.selection import Description
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.calibration import Calibration
@@ -90,7 +89,7 @@ class ServedModel:
         """This runs any code that the model carries, as unpickling may. `load` is the safe way."""
         self._content, self._path = content, path
         manifest = self._manifest = bundle.manifest_of(content, str(path))
-        description = self._description = cast(Description, manifest.records)
+        description = self._description = manifest.records
         self._settings = Dataset.model_construct(**manifest.notation)
         self.version, self.threshold_ = bundle.version_of(content), manifest.threshold
         self.classes_ = np.array(description["classes"], object)

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.selection import Description
+from evenslice.datasets.records.selection import Learnt
 from evenslice.datasets.unlabelled import decode_like_training
 from evenslice.errors import EvensliceError
 
 
-def encode_pictures(given: Any, settings: Dataset, description: Description) -> np.ndarray:
+def encode_pictures(given: Any, settings: Dataset, description: Learnt) -> np.ndarray:
     pictures = [_as_file(picture) for picture in ([given] if _is_one(given) else given)]
     if not pictures:
         return np.empty((0, *description["layout"]["shape"]), np.uint8)

@@ -30,10 +30,13 @@ SHARED = "Subjects in more than one split, which flatters the results"
 _UNREAD = {INPUT, "id", "subject", "origin", "content"}
 
 
-class Description(Encoding):
-    """What is said of the records as a whole."""
+class Learnt(Encoding):
+    """What a model needs to know of its records."""
 
     classes: list[str]
+
+
+class Description(Learnt):
     notes: list[str]
 
 
