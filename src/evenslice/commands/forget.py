@@ -12,8 +12,9 @@ from evenslice.commands.run import run
 from evenslice.commands.status import history_for, served_lines
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, failures, show_failure
-from evenslice.forgetting import intake, lists, lookalikes
+from evenslice.forgetting import intake, lookalikes
 from evenslice.forgetting.status import served_status
 from evenslice.journal import receipts
 from evenslice.journal.history import History
@@ -41,7 +42,7 @@ def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answ
     history = history_for(configfile, name)
     _check_settings(history, name, datasets)
     answer["ids"] = ids = _given_ids(request, history.datasets[name].column)
-    check_known(history, name, datasets.get(name), ids, request.allow_unknown)
+    check_known(history, name, datasets, ids, request.allow_unknown)
     answer["datasets"] = sorted(people := history.people(name))
     for found in lookalikes.elsewhere(history, name, ids):
         notices.warn(found.message)

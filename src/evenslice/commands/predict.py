@@ -3,6 +3,7 @@
 import codecs
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from evenslice.commands.predict_served import predict_served
 from evenslice.config.arm import Model
+from evenslice.config.code import changed_since
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT, valid_datasets
 from evenslice.config.unlearning import EXACT
@@ -23,7 +25,6 @@ from evenslice.forgetting.intake import open_history
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Scorer, Setup
 from evenslice.store import paths, tables
-from evenslice.store.code import changed_since
 from evenslice.store.hashing import texts_among
 from evenslice.store.keys import file_digest
 
@@ -45,7 +46,9 @@ def predict(
     Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
     optional, and is read only to find the deletion list. Raises `EvensliceError`.
     """
-    records = Path(source) if isinstance(source, str | os.PathLike) else source
+    records: Any = Path(source) if isinstance(source, str | os.PathLike) else source
+    if isinstance(records, dict | list):
+        raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
     if configfile != DEFAULT and not Path(configfile).exists():
         raise EvensliceError(f"There is no {configfile} here.")
     if arm is None:

@@ -8,9 +8,9 @@ from typing import Any, NoReturn, cast
 import numpy as np
 import pandas as pd
 
+from evenslice.config import code
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
-from evenslice.datasets.records.selection import Description
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.calibration import Calibration
@@ -21,7 +21,7 @@ from evenslice.serving import bundle
 from evenslice.serving.explaining import Leads
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
-from evenslice.store import code, files
+from evenslice.store import files
 
 
 def load(folder: str | Path, trust_code: bool = False) -> "ServedModel":
@@ -89,7 +89,7 @@ class ServedModel:
         """This runs any code that the model carries, as unpickling may. `load` is the safe way."""
         self._content, self._path = content, path
         manifest = self._manifest = bundle.manifest_of(content, str(path))
-        description = self._description = cast(Description, manifest.records)
+        description = self._description = manifest.records
         self._settings = Dataset.model_construct(**manifest.notation)
         self.version, self.threshold_ = bundle.version_of(content), manifest.threshold
         self.classes_ = np.array(description["classes"], object)
@@ -137,6 +137,8 @@ class ServedModel:
             np.array([folded(spell(label)) for label in some], object)
             for some in (self.predict(rows), np.asarray(labels, object))
         )
+        if len(given) and set(given).isdisjoint(map(folded, self.classes_)):
+            raise EvensliceError(f"No label is one of the classes, {listing(self.classes_)}.")
         return float(np.average(predicted == given, weights=sample_weight))
 
     def explain(self, rows: Any, label: Any = None) -> pd.DataFrame:
