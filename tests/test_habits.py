@@ -119,6 +119,7 @@ def test_planning_alone_reruns_no_rule_of_the_user_s(built):
     assert jobs_in(built.output) == {"plan_jobs": 1}
 
 
+@pytest.mark.slow
 def test_a_result_that_is_asked_for_follows_the_source(built):
     ours(built.write_table(patients(320)), METRICS)
     assert len(set(built.result("assignments")["id"]) - set(patients(300)["id"])) > 0
@@ -257,6 +258,7 @@ def test_in_a_module_an_error_is_shown_and_fails_the_run_and_the_user_s_hooks_ru
     assert re.findall(r"hook (\w+)", output) == ["onstart", "onerror"]
 
 
+@pytest.mark.slow
 def test_in_a_module_a_failed_job_gives_its_cause(fresh):
     Path("own.py").write_text(
         "import evenslice\ndef vote(*given): raise evenslice.EvensliceError('My own fault.')"
