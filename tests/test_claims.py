@@ -15,6 +15,7 @@ from evenslice.forgetting.intake import open_history
 from evenslice.forgetting.status import id_status
 from evenslice.journal.events import Verified
 from evenslice.journal.history import History
+from evenslice.serving.folder import store_facts, stored_facts
 from evenslice.store import paths
 from evenslice.store.keys import key_of
 
@@ -112,6 +113,15 @@ def test_a_person_who_is_new_in_another_source_is_known_and_every_source_is_name
     table.to_csv("claims.csv", index=False)
     said = served.cli("forget", "patients", "newcomer", "r0007")
     assert "records from claims.csv" in said and "records from patients.csv" in said
+
+
+def test_status_shows_a_served_model_s_nights(served):
+    facts = stored_facts("risk")
+    facts.report["nights"][0]["date"] = "2020-01-01"
+    store_facts("risk", facts)
+    served.list_ids(served.trained_id()).build("serve")
+    assert "2020-01-01, served/risk: balanced error about" in served.cli("status", "patients")
+    assert len(stored_facts("risk").report["nights"]) == 2
 
 
 def test_an_old_ledger_that_turns_up_late_bars_its_ids(project):

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import ROOT, Project
 
+from evenslice.forgetting.faults import faults
 from evenslice.forgetting.intake import open_history
-from evenslice.forgetting.status import faults
 from evenslice.journal.signing import VARIABLE
 from evenslice.store import paths
 

@@ -1,7 +1,7 @@
 """`evenslice accept-journal`: go on from a journal whose faults cannot be mended."""
 
 from evenslice.config.loading import valid_datasets
-from evenslice.forgetting.status import faults
+from evenslice.forgetting.faults import faults
 from evenslice.journal.events import FaultsAccepted
 from evenslice.journal.signing import Key
 from evenslice.runner.admission import take_folder

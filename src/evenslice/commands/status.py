@@ -21,6 +21,7 @@ from evenslice.journal.history import History
 from evenslice.reporting.terminal import printable
 
 MOST_LINES = 20
+NIGHTS_SHOWN = 7
 
 
 def history_for(configfile: str, name: str) -> History:
@@ -76,6 +77,12 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         + ("Stored files are erased." if one.files_erased else "Nothing is erased yet.")
         for one in found.open
     )
+    for name, nights in found.nights.items():
+        for night in nights[-NIGHTS_SHOWN:] if len(nights) > 1 else ():
+            worst = sorted(night["groups"].items(), key=lambda item: -item[1])[:3]
+            groups = "".join(f"; {key} {error:.0%}" for key, error in worst)
+            error = f"balanced error about {night['balanced_error']:.0%}"
+            yield f"{night['date']}, served/{name}: {error}{groups}."
 
 
 def _of_id(found: IdStatus) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """How a served model does on held-out records: for the report and for receipts."""
 
-from typing import NotRequired, TypedDict
+from typing import NotRequired
 
 import numpy as np
 import pandas as pd
+from typing_extensions import TypedDict
 
 from evenslice.evaluation.scopes import scopes
 

@@ -7,8 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from evenslice.evaluation.served import Night
 from evenslice.forgetting import survivors, upgrade
 from evenslice.forgetting.collector import find_garbage
+from evenslice.forgetting.faults import faults
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
@@ -67,6 +69,8 @@ class DatasetStatus(Status):
     forgotten: int
     receipts: int
     last_verified: str | None
+    # By served model, the oldest first.
+    nights: dict[str, list[Night]]
 
 
 class IdStatus(Status):
@@ -79,24 +83,6 @@ class IdStatus(Status):
     verified: str | None = None
     reference: str | None = None
     receipt: str | None = None
-
-
-def faults(history: History) -> list[str]:
-    """Where the journal and its receipts are not as they were written."""
-    return history.chain.unaccepted([*history.chain.faults(), *_other_faults(history)])
-
-
-def _other_faults(history: History) -> Iterator[str]:
-    issued, stored = receipts.issued(history), set(receipts.stored())
-    yield from (f"{path} is not in the journal." for path in sorted(stored - issued.keys()))
-    for path, request in issued.items():
-        old = request.completed and request.completed[1].receipt
-        if path not in stored:
-            yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
-        elif old and upgrade.digest_of(path) != old:
-            yield f"{path} was changed."
-        elif not old and Path(path).read_bytes() != receipts.content_of(history, request):
-            yield f"{path} was changed. Remove it, and `evenslice run` writes it again."
 
 
 def served_status(
@@ -189,6 +175,11 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
             "forgotten": len(barred),
             "receipts": sum(1 for one in requests if one.completed),
             "last_verified": passed[-1].time if passed else None,
+            "nights": {
+                model.name: model.facts.report.get("nights", [])
+                for model in folder.all_in_service()
+                if model.dataset in people and model.facts and model.facts.report
+            },
         }
     )
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
 from evenslice.forgetting.collector import Collector, find_garbage
-from evenslice.forgetting.status import faults, served_status
+from evenslice.forgetting.faults import faults
+from evenslice.forgetting.status import served_status
 from evenslice.journal.history import History
 from evenslice.serving import folder
 from evenslice.store import paths

@@ -1,6 +1,7 @@
 """What the terminal is told during a run, and at its end."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -89,6 +90,7 @@ def _account(history: History, request: Request) -> Iterator[str]:
             "zeros."
         )
     for source in sorted({history.datasets[name].source for name in request.found_in}):
+        source = os.path.abspath(source) if source.startswith("..") else source
         yield (
             f"evenslice never edits your source: remove the records from {source}, and from any "
             "copy of it or of this folder, yourself."

@@ -15,7 +15,7 @@ from evenslice.reporting.wording import name_of, quoted
 # With more classes, a matrix is mostly zeros, and is listed instead.
 WIDEST_MATRIX = 10
 WEAKEST_CLASSES = 5
-_CATCHES = ["records", "caught", "recall", "false alarms", "false alarm rate", "precision"]
+_CATCHES = ["to catch", "caught", "recall", "false alarms", "false alarm rate", "precision"]
 
 
 def _cells(found: Catches) -> list[Any]:

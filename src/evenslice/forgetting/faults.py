@@ -1,0 +1,26 @@
+"""Checks the record itself: the journal's chain, its signatures, and every receipt."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from evenslice.forgetting import upgrade
+from evenslice.journal import receipts
+from evenslice.journal.history import History
+
+
+def faults(history: History) -> list[str]:
+    """Where the journal and its receipts are not as they were written."""
+    return history.chain.unaccepted([*history.chain.faults(), *_of_receipts(history)])
+
+
+def _of_receipts(history: History) -> Iterator[str]:
+    issued, stored = receipts.issued(history), set(receipts.stored())
+    yield from (f"{path} is not in the journal." for path in sorted(stored - issued.keys()))
+    for path, request in issued.items():
+        old = request.completed and request.completed[1].receipt
+        if path not in stored:
+            yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
+        elif old and upgrade.digest_of(path) != old:
+            yield f"{path} was changed."
+        elif not old and Path(path).read_bytes() != receipts.content_of(history, request):
+            yield f"{path} was changed. Remove it, and `evenslice run` writes it again."
