@@ -48,7 +48,7 @@ def put_on_record(ids):
 
 def seconds(project, *arguments):
     started = time.perf_counter()
-    project.cli(*arguments, umask=0o022)  # with an option, it is a process of its own
+    project.cli(*arguments)
     return time.perf_counter() - started
 
 

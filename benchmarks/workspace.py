@@ -18,7 +18,8 @@ from evenslice.store import files, paths
 from evenslice.store.paths import kind_of
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from project import Project, patients
+import project as for_tests
+from project import patients
 
 __all__ = ["Project", "patients"]
 # By kind of artifact: the step that makes it.
@@ -30,6 +31,12 @@ STEPS = {
     "predictions": "evaluation.evaluate_ensemble",
     "summaries": "evaluation.compute_metrics",
 }
+
+
+class Project(for_tests.Project):
+    def cli(self, *arguments, **options):
+        """With an option, a command gets a process of its own, and so pays for its imports."""
+        return super().cli(*arguments, **{"umask": 0o022} | options)
 
 
 @contextmanager
