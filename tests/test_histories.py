@@ -218,12 +218,12 @@ class History:
         return erased
 
     def finish(self):
-        for config in self.random.sample(list(CONFIGS), 2):
+        configs, fresh = self.random.sample(list(CONFIGS), 2), self.first_run()
+        for config in configs:
             print(self.project.cli("run", "serve", "evaluate", "--configfile", config, status=None))
             self.check_claims()
         assert open_history({}).open_requests() == []
         assert self.check_claims() >= set(self.barred)
-        fresh = self.first_run()
         expected = fresh.checkpoint_bytes()
         stored = self.project.checkpoint_bytes()
         assert expected.items() <= stored.items()
@@ -261,14 +261,17 @@ class History:
                 rows = places.query(
                     "arm == @one.arm and shard == @one.shard and slice <= @one.slice"
                 )
-                self.made_from[(fresh.folder / one.path).read_bytes()] = set(rows["weight"])
+                self.note((fresh.folder / one.path).read_bytes(), rows)
             for name, served in fresh.config["serve"].items():
                 if served["study"] == study:
                     rows = places[places["arm"] == served["arm"]]
-                    self.made_from[fresh.served_bytes(name)["model.safetensors"]] = set(
-                        rows["weight"]
-                    )
+                    self.note(fresh.served_bytes(name)["model.safetensors"], rows)
         return fresh
+
+    def note(self, content, rows):
+        """Small trees can come out the same from other rows, and then hold only those in common."""
+        weights = set(rows["weight"])
+        self.made_from[content] = self.made_from.get(content, weights) & weights
 
 
 @pytest.mark.parametrize("seed", SEEDS)
