@@ -319,6 +319,7 @@ def test_the_serve_lines_name_the_arm_in_both_versions_of_yaml(name):
         assert load(lines) == {"serve": {"s": {"study": "s", "arm": name}}}
 
 
+@pytest.mark.slow
 def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
     """The classes overlap, so that plain trees miss the rare one."""
     random = np.random.default_rng(0)

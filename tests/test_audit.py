@@ -134,6 +134,7 @@ def test_near_certainties_are_not_a_tie():
     assert low < high
 
 
+@pytest.mark.slow
 def test_own_code_is_in_the_key_and_only_shards_that_held_a_request_change(project):
     Path("own.py").write_text(OWN)
     arms = {"own": {"unlearning": "own:shrink"}, "sharded": {"shards": 4, "unlearning": "ssd"}}

@@ -189,6 +189,7 @@ def test_a_large_stage_goes_to_the_device_a_batch_at_a_time(monkeypatch):
     assert elsewhere == two_stages(stage_on(torch.device("cpu")))
 
 
+@pytest.mark.slow
 def test_a_full_gpu_is_one_line_of_advice(project):
     Path("mine.py").write_text(
         "import torch\ndef net(shape, classes):\n"

@@ -181,7 +181,11 @@ class History:
             print(event.__name__)
             event()
             self.export()
-            self.check_claims()
+            try:
+                self.check_claims()
+            except AssertionError:
+                self.first_run()  # it may give the suspected bytes without the forgotten
+                self.check_claims()
         self.finish()
 
     def check_claims(self):

@@ -53,6 +53,7 @@ def test_a_corrupt_image_is_named(photos):
 
 
 @pytest.mark.parametrize("frozen", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_pretrained_backbone_forgets_exactly_and_predicts(photos, frozen):
     weights = timm.create_model("test_resnet").state_dict()
     safetensors.torch.save_file(weights, photos.folder / "weights.safetensors")

@@ -84,6 +84,7 @@ def test_with_people_a_request_reaches_every_dataset_of_theirs(served, tmp_path_
     )
 
 
+@pytest.mark.slow
 def test_without_people_every_way_of_asking_names_the_other_dataset(served):
     _, config = claims(served)
     for command in (

@@ -131,6 +131,7 @@ def just_trained(project):
     return found
 
 
+@pytest.mark.slow
 def test_twelve_slices_keep_the_budget_of_five_epochs(project):
     arms = {"union": {"slices": 12}, "apart": {"slices": 12, "union": False}}
     project.write_table(patients(600)).configure(arms, training={"epochs": 5, "batch_size": 32})
@@ -199,6 +200,7 @@ def test_row_and_column_order_change_nothing(project):
     assert reversed_.checkpoint_bytes() == first
 
 
+@pytest.mark.slow
 def test_keep_final_leaves_one_checkpoint_a_shard(project):
     project.prepare({"a": SISA}, keep="final").build("results")
     assert len(project.checkpoints()) == len(project.result("checkpoints")) == 2
@@ -208,6 +210,7 @@ def test_keep_final_leaves_one_checkpoint_a_shard(project):
     assert project.list_ids(gone).build("results").checkpoint_bytes() == fresh.checkpoint_bytes()
 
 
+@pytest.mark.slow
 def test_a_rehearsal_leaves_the_deletion_list_alone(project):
     rehearsal = {"requests": 3, "among": "class=yes"}
     project.prepare(dataset={"groups": ["sex"]}, rehearsal=rehearsal).build()

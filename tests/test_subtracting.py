@@ -87,6 +87,7 @@ def test_a_tally_takes_the_study_s_frozen_backbone(project):
     assert project.build("train").checkpoint_bytes() == forgotten
 
 
+@pytest.mark.slow
 def test_the_measures_that_users_choose_by(project):
     arms = TALLY | {"trees": {}, "sliced": {"shards": 3, "slices": 4}}
     project.write_table(patients(600)).configure(

@@ -137,8 +137,6 @@ class ServedModel:
             np.array([folded(spell(label)) for label in some], object)
             for some in (self.predict(rows), np.asarray(labels, object))
         )
-        if len(given) and set(given).isdisjoint(map(folded, self.classes_)):
-            raise EvensliceError(f"No label is one of the classes, {listing(self.classes_)}.")
         return float(np.average(predicted == given, weights=sample_weight))
 
     def explain(self, rows: Any, label: Any = None) -> pd.DataFrame:
