@@ -1,5 +1,6 @@
 """A user's own code is part of what a model depends on."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,12 @@ def test_a_process_that_stays_alive_never_runs_code_from_before_an_edit(project)
     assert load_reference("edited:first")() == 2
     Path("edited.py").write_text("def second(): return 3")
     assert load_reference("edited:second")() == 3
+
+
+def test_an_edit_leaves_the_modules_of_other_folders_imported(project):
+    assert load_reference("project:patients")
+    theirs = sys.modules["project"]
+    for rate in (1, 2):
+        Path("changing.py").write_text(f"def rate(): return {rate}")
+        assert load_reference("changing:rate")() == rate
+    assert sys.modules["project"] is theirs

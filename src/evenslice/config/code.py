@@ -18,8 +18,8 @@ from evenslice.store.keys import key_of
 
 Definition = ast.FunctionDef | ast.ClassDef
 _loaded: set[str] = set()
-# By module name: the source that this process imported.
-_imported: dict[str, bytes] = {}
+# By module name: the import root, and the source that this process imported from it.
+_imported: dict[str, tuple[Path, bytes]] = {}
 _pinned: dict[str, str] = {}
 _unpacked: list[str] = []
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
@@ -141,16 +141,19 @@ def load_reference(reference: str) -> Any:
 
 
 def _drop_edited_modules(reference: str) -> None:
-    """If a file of this definition has changed, have all the user's modules imported afresh."""
+    """If a file of this definition has changed, have the modules of its folder imported afresh."""
     _, root, files = _definition(reference)
     names = (".".join(file.relative_to(root).with_suffix("").parts) for file in files)
     sources = {
-        name.removesuffix(".__init__"): file.read_bytes()
+        name.removesuffix(".__init__"): (root, file.read_bytes())
         for name, file in zip(names, files, strict=True)
     }
-    if any(_imported.get(name, source) != source for name, source in sources.items()):
-        while _imported:
-            sys.modules.pop(_imported.popitem()[0], None)
+    edited = {
+        _imported[name][0] for name, now in sources.items() if _imported.get(name, now) != now
+    }
+    for name in [name for name, (folder, _) in _imported.items() if folder in edited]:
+        del _imported[name]
+        sys.modules.pop(name, None)
     _imported.update(sources)
 
 
