@@ -2,15 +2,17 @@
 
 python benchmarks/journal.py [REQUESTS]
 
-Each request names one id, and a hundred are completed in each night. Times are medians of five.
+Each request names one id, and a hundred are completed in each night. It prints CPU seconds, those
+of the jobs included, and elapsed seconds. Each is a median of seven.
 """
 
+import os
 import shutil
-import statistics
 import sys
 import time
 from contextlib import chdir
 
+import numpy as np
 from workspace import Project, customers, workspace
 
 from evenslice.datasets.ids.lists import add_ids
@@ -47,13 +49,16 @@ def put_on_record(ids):
 
 
 def seconds(project, *arguments):
-    started = time.perf_counter()
+    def clocks():
+        return np.array([sum(os.times()[2:4]), time.perf_counter()])
+
+    started = clocks()
     project.cli(*arguments)
-    return time.perf_counter() - started
+    return clocks() - started
 
 
 def nights(project, table):
-    for night in range(5):
+    for night in range(7):
         entry = table["id"][night]
         project.cli("forget", "patients", entry, "--later")
         project.write_table(table[night + 1 :])
@@ -78,7 +83,9 @@ if __name__ == "__main__":
         full.cli("run", "serve")
         rounds = list(zip(nights(empty, table), nights(full, table), strict=True))
     for name in rounds[0][0]:
-        none, many = (statistics.median(one[at][name] for one in rounds) for at in (0, 1))
-        print(
-            f"{name:10} {none:.2f} s with none, {many:.2f} s with {count:,}: {many - none:+.2f} s"
-        )
+        medians = (np.median([one[at][name] for one in rounds], axis=0) for at in (0, 1))
+        for clock, none, many in zip(["CPU", "elapsed"], *medians, strict=True):
+            print(
+                f"{name:10} {clock:8} {none:.2f} s with none, {many:.2f} s with {count:,}: "
+                f"{many - none:+.2f} s"
+            )

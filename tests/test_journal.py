@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from project import ROOT, Project
 
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.intake import open_history
+from evenslice.journal.history import History
 from evenslice.journal.signing import VARIABLE
 from evenslice.store import paths
 
@@ -121,6 +123,20 @@ def test_nothing_beside_an_id_depends_on_the_record_s_content(served, tmp_path_f
         text = re.sub(r'"export": "[0-9a-f]{16}"', "", text)  # drawn at random
         stored.append(re.sub(r'"(\d{4}-[^"]*|[0-9a-f]{64})"', "", text))
     assert stored[0] == stored[1]
+
+
+def test_a_process_reads_each_line_once_unless_the_journal_was_rewritten(audited):
+    known, whole = History.writer(), JOURNAL.read_bytes()
+    audited.cli("forget", "patients", "r0009", "--later")
+    assert History.writer() is known and known.barred("patients")[-1] == "r0009"
+    JOURNAL.write_bytes(whole)
+    assert "r0009" not in History.writer().barred("patients")
+
+
+def test_a_confirmation_names_a_line_that_is_in_the_file(audited):
+    named = audited.list_ids("r0009").ask("confirm", "patients", "r0001")["journal"]
+    last = JOURNAL.read_bytes().splitlines()[-1]
+    assert named == {"line": len(audited.journal()), "sha256": sha256(last).hexdigest()}
 
 
 def test_a_reference_cannot_forge_a_line(audited):

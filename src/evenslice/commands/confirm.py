@@ -52,7 +52,7 @@ def confirm(configfile: str, name: str, entry: str, answer: Answer) -> int:
         raise EvensliceError(
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
         )
-    line, digest = History().chain.head
+    line, digest = history.chain.stored_head
     head = JournalLine(line=line, sha256=digest)
     statement = "".join(f"{printable(text)}\n" for text in _statement(found, head, history))
     signature = key.sign(statement) if key else None

@@ -41,7 +41,7 @@ def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answ
     answer |= {"receipts": [], "served": [], "elsewhere": []}
     history = history_for(configfile, name)
     _check_settings(history, name, datasets)
-    answer["ids"] = ids = _given_ids(request, history.datasets[name].column)
+    answer["ids"] = ids = _given_ids(request, history.datasets[name].column.name)
     check_known(history, name, datasets, ids, request.allow_unknown)
     answer["datasets"] = sorted(people := history.people(name))
     for found in lookalikes.elsewhere(history, name, ids):
@@ -69,7 +69,7 @@ def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answ
             _carry_out(configfile, people, options, answer)
         except (EvensliceError, OSError) as error:
             show_failure(error)
-        history = intake.open_history(datasets)
+        history = intake.open_history(datasets, writes=True)
     return _conclude(history, name, ids, request.later, answer)
 
 
@@ -86,10 +86,10 @@ def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]
             )
 
 
-def _given_ids(request: ForgetRequest, column: str) -> list[str]:
+def _given_ids(request: ForgetRequest, column: str | None) -> list[str]:
     ids = list(request.ids)
     if request.from_file:
-        ids += lists.read_request(request.from_file, intake.column_name(column))
+        ids += lists.read_request(request.from_file, column)
     if not (ids := lists.tidy_ids(ids)):
         raise EvensliceError("Name the ids to forget, or give --from a file that lists them.")
     # Either could pass for further lines of a receipt or a confirmation.

@@ -51,7 +51,8 @@ def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
     else:
         admission.keep_private(valid_datasets(configfiles))  # the fork server inherits the umask
         # One model's failure must not hold up the others.
-        if "serve" in command.given.targets or History().open_requests():
+        # The journal is read before the fork server starts, so that no job has to.
+        if History.writer().open_requests() or "serve" in command.given.targets:
             command.given.keep_going = True
         status = _snakemake(command)
 
@@ -59,8 +60,10 @@ def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
     if command.given.dryrun or (ran and not (ran.is_admitted and ran.executes and ran.serves)):
         return status
     tried = ran.plan.bundles() if ran and ran.is_planned else {}
-    status |= _serve_the_rest(ran.history() if ran else History(), tried, options)
-    for name in sorted({one.asked.dataset for one in History().open_requests()}) if status else ():
+    status |= _serve_the_rest(History.writer(), tried, options)
+    for name in (
+        sorted({one.asked.dataset for one in History.writer().open_requests()}) if status else ()
+    ):
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)
     return status
 

@@ -120,8 +120,10 @@ def _departures(
     if not len(changed := np.flatnonzero(stays & ~many_among(old, origins))):
         return None
     settings = [one.stored.description["settings"] for one in (last, new)]
-    has_same_ids = last.said.column == new.said.column != "no column" and (
-        settings[0].get("id") == settings[1].get("id")
+    has_same_ids = (
+        new.said.column.has_ids
+        and last.said.column == new.said.column
+        and (settings[0].get("id") == settings[1].get("id"))
     )
     is_comparable = last.said.basis == new.said.basis
     if not has_same_ids:

@@ -1,7 +1,6 @@
 """Checks the record itself: the journal's chain, its signatures, and every receipt."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from evenslice.forgetting import upgrade
 from evenslice.journal import receipts
@@ -22,5 +21,11 @@ def _of_receipts(history: History) -> Iterator[str]:
             yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
         elif old and upgrade.digest_of(path) != old:
             yield f"{path} was changed."
-        elif not old and Path(path).read_bytes() != receipts.content_of(history, request):
+        elif not old and _content(path) != receipts.content_of(history, request):
             yield f"{path} was changed. Remove it, and `evenslice run` writes it again."
+
+
+def _content(path: str) -> bytes:
+    """Twice as quick as `Path.read_bytes`, and there may be tens of thousands."""
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

@@ -8,35 +8,35 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import upgrade
-from evenslice.journal.events import Declared
+from evenslice.journal.events import Declared, IdColumn
 from evenslice.journal.history import LISTED, History
 
 
 def declaration(name: str, dataset: Dataset) -> Declared:
-    column = "the records' own names" if dataset.has_ids else "no column"
     return Declared(
         dataset=name,
         source=dataset.name or os.path.relpath(dataset.source),
-        column=f'column "{listed}"' if (listed := dataset.subject or dataset.id) else column,
+        column=id_column(dataset),
         label=dataset.label,
         people=dataset.people,
         deletions=dataset.list_for(name),
     )
 
 
-def column_name(column: str) -> str | None:
-    return column.partition('"')[2].removesuffix('"') or None
+def id_column(dataset: Dataset) -> IdColumn:
+    name = dataset.subject or dataset.id
+    return IdColumn(name=name, has_ids=bool(name) or dataset.has_ids)
 
 
 def listed_ids(declared: Declared) -> list[str]:
-    return lists.read_ids(declared.deletions, column_name(declared.column))
+    return lists.read_ids(declared.deletions, declared.column.name)
 
 
 def open_history(datasets: Mapping[str, Dataset], writes: bool = False) -> History:
     """The journal, brought up to date. A list that cannot be used is left for `check_list`."""
-    history = History(writes)
+    history = History.writer() if writes else History()
     with history.locked():
-        upgrade.import_ledgers(history)
+        upgrade.import_ledgers(history, {name: id_column(one) for name, one in datasets.items()})
         declare(history, datasets)
         note_lists(history)
     upgrade.remove_ledgers(history)
@@ -59,7 +59,7 @@ def note_lists(history: History) -> None:
         with suppress(EvensliceError):
             known = set(history.barred(name, only_own=True))
             new = [entry for entry in listed_ids(declared) if entry not in known]
-            if new and declared.column != "no column":
+            if new and declared.column.has_ids:
                 history.request(name, LISTED, new)
 
 
@@ -67,12 +67,15 @@ def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, 
     """Returns how many ids are new. A new ticket for an old id gets a receipt of its own."""
     with history.locked():
         lists.add_ids(history.datasets[name].deletions, list(ids))
-        own = [r for r in history.reaching(name) if r.is_listed and r.asked.dataset == name]
-        known = {entry for one in own for entry in one.ids}
-        same = {e for one in own if ticket in {None, one.asked.reference} for e in one.ids}
-        if rest := [entry for entry in ids if entry not in same]:
+        known = set(history.barred(name, only_own=True))
+        if rest := [one for one in ids if one not in known or _is_new(history, name, one, ticket)]:
             history.request(name, LISTED, rest, reference=ticket, later=later)
     return len(set(ids) - known)
+
+
+def _is_new(history: History, name: str, entry: str, ticket: str | None) -> bool:
+    own = (one for one in history.by_id[entry] if one.asked.dataset == name and entry in one.ids)
+    return ticket not in {None, *(one.asked.reference for one in own)}
 
 
 def require_ids(name: str, dataset: Dataset) -> None:
@@ -85,7 +88,7 @@ def require_ids(name: str, dataset: Dataset) -> None:
 
 
 def check_column(history: History, name: str, dataset: Dataset) -> None:
-    if (was := history.datasets[name].column) != (column := declaration(name, dataset).column):
+    if (was := history.datasets[name].column) != (column := id_column(dataset)):
         raise EvensliceError(
             f"datasets.{name}: records were forgotten by {was}, but id and subject now name "
             f"{column}, which could bring them back. Restore the setting, or rewrite "

@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from evenslice.datasets.records.storage import Stored
+from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History
 from evenslice.store import artifacts, files, paths, seals
 from evenslice.store.hashing import among, hash_texts
@@ -26,7 +27,7 @@ class Provenance(BaseModel):
     basis: str
     fingerprint: str
     # What its subjects' ids refer to.
-    column: str
+    column: IdColumn
     # How many of the barred ids it was filtered against, and their digest.
     barred: tuple[int, str]
     # Whether the source has ids that it lacks: of rows with no label, or in another spelling.

@@ -6,7 +6,7 @@ results and checkpoints stay until a record departs or their study is run again.
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
 from evenslice.journal import events, receipts
+from evenslice.journal.events import IdColumn
 from evenslice.journal.history import LISTED, History, Request
 from evenslice.plan import stored
 from evenslice.plan.tasks import Plan
@@ -59,12 +60,20 @@ def digest_of(receipt: str) -> str:
     return key_of(_read(receipt) | {"errors": None})
 
 
-def import_ledgers(history: History) -> None:
+def _id_column(phrase: str | None, otherwise: IdColumn | None) -> IdColumn:
+    """The old formats have it in words, if at all."""
+    if not phrase:
+        return otherwise or IdColumn(name=None)
+    name = phrase.partition('"')[2].removesuffix('"')
+    return IdColumn(name=name or None, has_ids=phrase != "no column")
+
+
+def import_ledgers(history: History, configured: Mapping[str, IdColumn]) -> None:
     """Call with the journal locked. Of a ledger that turns up later, only the ids are taken."""
     if history.chain.head[0]:
         for path in _ledgers():
             if (name := path.parent.name) not in history.datasets:
-                _import_ledger(history, name, _read(path), [])
+                _import_ledger(history, name, _read(path), [], configured.get(name))
             _import_ids(history, name, _read(path))
         return
     old = [
@@ -77,7 +86,7 @@ def import_ledgers(history: History) -> None:
     }
     for name, ledger in ledgers.items():
         done = [(path, one) for path, one in old if Path(path).parent.name == name]
-        _import_ledger(history, name, ledger, done)
+        _import_ledger(history, name, ledger, done, configured.get(name))
     for model in folder.all_in_service():
         seal = _read(f"{paths.RUN}/served/{model.name}.seal")
         # Erasure removed a model's lists of members as soon as one of them had left.
@@ -112,14 +121,20 @@ def _import_ids(history: History, name: str, ledger: Old) -> None:
         history.request(name, LISTED, rest)
 
 
-def _import_ledger(history: History, name: str, ledger: Old, done: list[tuple[str, Old]]) -> None:
+def _import_ledger(
+    history: History,
+    name: str,
+    ledger: Old,
+    done: list[tuple[str, Old]],
+    configured: IdColumn | None,
+) -> None:
     settings = ledger.get("settings", {})
+    phrases = (one.get("column") for one in [ledger, *dict(done).values()])
     history.record(
         events.Declared(
             dataset=name,
             source=ledger.get("source") or name,
-            column=ledger.get("column")
-            or next((one["column"] for _, one in done if "column" in one), ""),
+            column=_id_column(next(filter(None, phrases), None), configured),
             label=settings.get("label"),
             people=next(iter(ledger.get("continues", [])), None),
             deletions=settings.get("deletions") or f"deletions/{name}.txt",
@@ -235,7 +250,7 @@ def _convert_readings(history: History, name: str) -> None:
             provenance = survivors.Provenance(
                 basis="",
                 fingerprint=said.get("fingerprint", "format 1"),
-                column=said.get("column") or (declared.column if declared else ""),
+                column=_id_column(said.get("column"), declared.column if declared else None),
                 barred=(0, ""),
             )
             described = provenance.model_dump() | {

@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from evenslice.errors import EvensliceError
-from evenslice.journal.events import EVENT, Declared, Event, FaultsAccepted, Requested, Signed
+from evenslice.journal.events import EVENT, Declared, Event, Requested, Signed
 from evenslice.journal.signing import VARIABLE, Key
 from evenslice.store import files, paths
 
@@ -32,25 +32,36 @@ class Chain:
         # By hash, in the file's order.
         self.events: dict[str, Event] = {}
         self.head = 0, ""
+        # Without the lines that are only in memory.
+        self.stored_head = self.head
         self.accepted_faults: list[str] = []
         self.signed_since: str | None = None
         self._breaks: list[str] = []
-        self._bytes_read = 0
+        self._content = bytearray()
         self._unwritten: list[bytes] = []
 
     def read_on(self) -> list[tuple[str, Event]]:
         """The events that were appended since the last call. A torn last line is a crash."""
         heads, content = sorted(filter(None, map(_stored_head, HEADS))), b""
         with suppress(FileNotFoundError), open(paths.JOURNAL, "rb") as file:
-            file.seek(self._bytes_read)
+            file.seek(len(self._content))
             content = file.read()
-        self._bytes_read += content.rfind(b"\n") + 1
+        self._content += content[: content.rfind(b"\n") + 1]
         found = [entry for line in content.split(b"\n")[:-1] if (entry := self._take(line))]
         for head in [one for one in heads if one[1] not in self.events and one != self.head][-1:]:
             # Going on from the lost head keeps the gap in sight.
             self._note_break(head[0] + 1, head[1])
             self.head = max(head[0], self.head[0]), head[1]
+        if not self._unwritten:
+            self.stored_head = self.head
         return found
+
+    def is_as_stored(self) -> bool:
+        """Whether reading on gives what reading afresh would."""
+        with suppress(FileNotFoundError), open(paths.JOURNAL, "rb") as file:
+            is_start = file.read(len(self._content)) == self._content
+            return is_start and not (self._unwritten or self._breaks)
+        return False
 
     def _take(self, line: bytes) -> tuple[str, Event] | None:
         digest = hashlib.sha256(line).hexdigest()
@@ -64,9 +75,9 @@ class Chain:
             return None
         self._note_break(event.line, event.previous)
         self.head, self.events[digest] = (max(event.line, self.head[0]), digest), event
-        if isinstance(event, FaultsAccepted):
+        if event.event == "faults accepted":
             self.accepted_faults += event.faults
-        elif isinstance(event, Signed) and not self.signed_since:
+        elif event.event == "signed" and not self.signed_since:
             self.signed_since = event.time
             self.accepted_faults = [f for f in self.accepted_faults if not f.endswith(_UNSIGNED)]
         return digest, event
@@ -96,11 +107,12 @@ class Chain:
                 self.add(Signed(signature=key.sign(self.head[1])))
         content, self._unwritten = b"\n".join([*self._unwritten, b""]), []
         with open(paths.JOURNAL, "ab") as file:
-            file.truncate(self._bytes_read)
+            file.truncate(len(self._content))
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        self._bytes_read += len(content)
+        self._content += content
+        self.stored_head = self.head
         for path in HEADS:
             files.write_bytes(path, "{} {}\n".format(*self.head).encode())
 

@@ -15,14 +15,26 @@ class Line(BaseModel):
     previous: str = ""
 
 
+class IdColumn(BaseModel, frozen=True):
+    """What the ids on a dataset's deletion list refer to."""
+
+    # None where the records bring their own names, as images do, or have no ids.
+    name: str | None
+    has_ids: bool = True
+
+    def __str__(self) -> str:
+        if self.name:
+            return f'column "{self.name}"'
+        return "the records' own names" if self.has_ids else "no column"
+
+
 class Declared(Line):
     """Whose records a dataset holds, as its config says."""
 
     event: Literal["declared"] = "declared"
     dataset: str
     source: str
-    # What the ids on its deletion list refer to, in words for a message.
-    column: str
+    column: IdColumn
     label: str | None = None
     people: str | None = None
     deletions: str

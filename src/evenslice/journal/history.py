@@ -5,25 +5,27 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import ClassVar, Self
 
 from filelock import FileLock
 
 from evenslice.journal import events
 from evenslice.journal.aliases import Aliases
 from evenslice.journal.chain import Chain
-from evenslice.journal.events import Applied, Cause, Completed, Declared, Event, Requested
+from evenslice.journal.events import Applied, Cause, Completed, Declared, Event, IdColumn, Requested
 from evenslice.store import paths
 
 LISTED: Cause = "deletion list"
 SOURCE_CHANGED: Cause = "source changed"
+_NAMING_AN_EXPORT = Requested, events.Export
 
 
-@dataclass
+@dataclass(slots=True, eq=False)
 class Request:
     asked: Requested
     hash: str
-    column: str
+    # None if the line that declared the dataset is lost.
+    column: IdColumn | None
     # Those that are not withdrawn.
     ids: list[str]
     # After a change of the source: the datasets that then read it.
@@ -48,9 +50,11 @@ class Request:
 class History:
     """Unless it `writes`, new events stay in memory. So they do after a write has failed."""
 
+    _writers: ClassVar[dict[str, "History"]] = {}
+
     def __init__(self, writes: bool = False) -> None:
         self.writes, self.chain, self.aliases = writes, Chain(), Aliases()
-        self._lock = FileLock(os.path.abspath(f"{paths.RECEIPTS}/.lock"), thread_local=False)
+        self._is_locked = False
         self.failure: OSError | None = None
         self.datasets: dict[str, Declared] = {}
         # By line.
@@ -62,23 +66,36 @@ class History:
         self.accepted: dict[str, list[str]] = defaultdict(list)
         self.last_export: dict[str, events.Export] = {}
         self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
-        self._sources: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._sources: dict[str, set[tuple[str, IdColumn]]] = defaultdict(set)
         self._numbers: dict[str, int] = defaultdict(int)
+        # By dataset, until the next event.
+        self._reaching: dict[str, list[Request]] = {}
         self.read_on()
+
+    @classmethod
+    def writer(cls) -> "History":
+        """This folder's, up to date. A process reads the journal once, and its forks not again."""
+        known = cls._writers.get(folder := os.getcwd())
+        if known and known.writes and known.chain.is_as_stored():
+            return known.read_on()
+        cls._writers[folder] = cls(writes=True)
+        return cls._writers[folder]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The journal's own short lock. What is recorded inside it is written at once, together."""
-        lock = self._lock
-        is_outermost = self.writes and not lock.is_locked and self._try(lock.acquire)
+        if self._is_locked or not self.writes:
+            yield
+            return
+        lock = FileLock(f"{paths.RECEIPTS}/.lock")
+        self._is_locked = self._try(lock.acquire)
         try:
-            if is_outermost:
-                self.read_on()
+            self.read_on()
             yield
         finally:
-            if is_outermost:
-                self.flush()
-                lock.release()
+            self.flush()
+            self._is_locked = False
+            lock.release()
 
     def flush(self) -> None:
         if self.writes and self._try(self.aliases.write):
@@ -95,14 +112,37 @@ class History:
         if new:
             with self.locked():
                 for event in new:
-                    if isinstance(event, events.Export | Requested) and event.export:
+                    if isinstance(event, _NAMING_AN_EXPORT) and event.export:
                         event.export = self.aliases.of(event.export)
                     self._apply(*self.chain.add(event))
 
-    def request(self, dataset: str, cause: Cause, ids: list[str], **more: Any) -> None:
+    def request(
+        self,
+        dataset: str,
+        cause: Cause,
+        ids: list[str],
+        *,
+        reference: str | None = None,
+        later: bool = False,
+        subjects: Collection[str] = (),
+        edited: int | None = None,
+        export: str | None = None,
+    ) -> None:
+        """Enters it under the dataset's next number."""
         with self.locked():
-            number = self._numbers[dataset] + 1
-            self.record(Requested(dataset=dataset, number=number, cause=cause, ids=ids, **more))
+            self.record(
+                Requested(
+                    dataset=dataset,
+                    number=self._numbers[dataset] + 1,
+                    cause=cause,
+                    ids=ids,
+                    reference=reference,
+                    later=later,
+                    subjects=list(subjects),
+                    edited=edited,
+                    export=export,
+                )
+            )
 
     def read_on(self) -> Self:
         """Takes in what other processes have recorded meanwhile."""
@@ -119,7 +159,8 @@ class History:
             self.aliases.keep({*stored, *latest, *(e.export for e in self.last_export.values())})
 
     def _apply(self, digest: str, event: Event) -> None:
-        if isinstance(event, events.Export | Requested) and event.export:
+        self._reaching.clear()
+        if isinstance(event, _NAMING_AN_EXPORT) and event.export:
             event.export = self.aliases.fingerprints.get(event.export, event.export)
         match event:
             case Requested():
@@ -154,7 +195,9 @@ class History:
 
     def _open(self, digest: str, event: Requested) -> None:
         name, declared = event.dataset, self.datasets.get(event.dataset)
-        request = Request(event, digest, declared.column if declared else "", [*event.ids], {name})
+        request = Request(
+            event, digest, declared.column if declared else None, [*event.ids], {name}
+        )
         self.requests[event.line] = request
         self._numbers[name] = max(self._numbers[name], event.number)
         for entry in {*event.ids, *event.subjects}:
@@ -194,19 +237,24 @@ class History:
 
     def reaching(self, dataset: str) -> list[Request]:
         """The requests that stand, and that apply to this dataset."""
-        people = self.people(dataset)
-        return [
-            one
-            for one in self.requests.values()
-            if one.stands
-            and (one.asked.dataset in people if one.is_listed else dataset in one.readers)
-        ]
+        if dataset not in self._reaching:
+            people = self.people(dataset)
+            self._reaching[dataset] = [
+                one
+                for one in self.requests.values()
+                if (
+                    one.ids and one.asked.dataset in people
+                    if one.is_listed
+                    else dataset in one.readers
+                )
+            ]
+        return list(self._reaching[dataset])
 
     def reached_by(self, request: Request) -> set[str]:
         return self.people(request.asked.dataset) if request.is_listed else request.readers
 
     def open_requests(self) -> list[Request]:
-        return [one for one in self.requests.values() if one.stands and not one.completed]
+        return [one for one in self.requests.values() if not one.completed and one.stands]
 
     def barred(self, dataset: str, only_own: bool = False) -> list[str]:
         """The ids that are dropped from this dataset, oldest first."""

@@ -86,7 +86,7 @@ def receipt_of(history: History, request: Request) -> Receipt:
         outcome="erased" if is_erasure else "erased earlier" if earlier else "no record matched",
         cause=asked.cause,
         ids=ids,
-        column=request.column,
+        column=str(request.column or ""),
         unmatched=sorted(unfound.keys() - earlier.keys()),
         erased_earlier=earlier,
         subjects=asked.subjects,

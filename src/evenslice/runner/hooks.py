@@ -8,6 +8,7 @@ from typing import Any
 from snakemake.logging import logger
 
 from evenslice.errors import EvensliceError, show_failure
+from evenslice.journal.history import History
 from evenslice.learners import learner_named
 from evenslice.plan.blueprint import Blueprint
 from evenslice.runner import admission, allocation, client, internals, notices
@@ -106,4 +107,4 @@ def finish(invocation: Invocation, is_complete: bool = True) -> None:
             print(Path(paths.SUMMARY).read_text(), end="")
         for line in describe_served(plan.bundles()) if invocation.serves else ():
             print(line)
-    notices.show_receipts(invocation.history(), invocation.first_line)
+    notices.show_receipts(History.writer(), invocation.first_line)

@@ -10,7 +10,6 @@ from evenslice.config.loading import datasets_in, validate
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
 from evenslice.forgetting import intake
-from evenslice.journal.history import History
 from evenslice.learners import hardware
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
@@ -36,7 +35,6 @@ class Invocation:
         self.is_admitted = self.is_planned = self.has_failed = False
         # The journal's length when the run began.
         self.first_line = 0
-        self._history: History | None = None
         self.on_admission: Callable[[], None] = lambda: None
         self._apply_limits: Callable[[Iterable[str]], None] = lambda wanted: None
         with explained():
@@ -73,11 +71,6 @@ class Invocation:
     def only_describes(self) -> bool:
         """As --dag, --rulegraph, --summary and --report do."""
         return self.workflow.executor_plugin is None
-
-    def history(self) -> History:
-        """As it is now. A long journal is not read twice."""
-        known = self._history
-        return known.read_on() if known and known.writes else History()
 
     @property
     def executes(self) -> bool:
@@ -162,7 +155,7 @@ class Invocation:
         if self.stops_at_once:
             stop_on_signals()
         history = admission.take_folder(own) if self.executes else intake.open_history(own)
-        self.is_admitted, self.first_line, self._history = True, history.chain.head[0], history
+        self.is_admitted, self.first_line = True, history.chain.head[0]
         try:
             if history.failure:
                 raise history.failure

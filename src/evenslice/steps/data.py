@@ -25,7 +25,7 @@ def read_export(job: Job) -> None:
             raise EvensliceError(f"The source of {name} cannot be read in this run.")
         with progress.reported_to(_note_progress):
             outcome.records, remarks = exports.read_export(
-                History(writes=True), survey, name, fingerprint, job.intent.allowed
+                History.writer(), survey, name, fingerprint, job.intent.allowed
             )
         for remark in remarks:
             tell("Note", remark)

@@ -77,4 +77,4 @@ def publish_results(job: Job) -> None:
         advice_file(study),
         triggers.results_key(job.blueprint, summary_in(key, name)),
     )
-    planning.close(History(writes=True), job.planned, Plan.read(key))
+    planning.close(History.writer(), job.planned, Plan.read(key))

@@ -17,7 +17,7 @@ from evenslice.store import files, paths
 
 
 def plan_jobs(job: Job) -> None:
-    history, survey = History(writes=True), Survey.from_dict(job.intent.survey)
+    history, survey = History.writer(), Survey.from_dict(job.intent.survey)
     outcomes = {
         name: ExportOutcome(**files.read_json(paths.export(name))) for name in survey.datasets
     }

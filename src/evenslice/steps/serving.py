@@ -37,7 +37,7 @@ def build_served(job: Job) -> None:
 
 def publish_served(job: Job) -> None:
     """A model that falls short of its settings replaces only one that holds a forgotten record."""
-    name, history, plan = Path(job.output).name, History(writes=True), Plan.read(job.planned.key)
+    name, history, plan = Path(job.output).name, History.writer(), Plan.read(job.planned.key)
     path, survey = job.intact(plan.bundles()[name]), job.blueprint.survey
     content, sealed, dataset = (
         Path(path).read_bytes(),

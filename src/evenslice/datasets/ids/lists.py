@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from evenslice.datasets.formats.names import caseless, tidy
@@ -11,12 +12,18 @@ from evenslice.errors import EvensliceError
 from evenslice.store import files
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_FILLERS = re.compile(r'[\s_"-]')
 _DELIMITER = re.compile(r"[,;\t|]")
 
 
 def read_ids(path: str | Path, column: str | None = None) -> list[str]:
     """The deletion list. A missing file is empty, and a line that names `column` is a heading."""
-    lines = lines_of(path, Path(path).read_bytes()) if Path(path).exists() else []
+    return list(_ids_in(path, Path(path).read_bytes(), column)) if Path(path).exists() else []
+
+
+@lru_cache(8)
+def _ids_in(path: str | Path, content: bytes, column: str | None) -> list[str]:
+    lines = lines_of(path, content)
     if is_table(lines, column):
         raise EvensliceError(
             f"{path} looks like a table, but a deletion list has one id a line. Keep only the ids, "
@@ -93,7 +100,7 @@ def _marks(line: str) -> str:
 
 
 def bare_name(name: str) -> str:
-    return re.sub(r'[\s_"-]', "", caseless(name))
+    return _FILLERS.sub("", caseless(name))
 
 
 def without_heading(cells: Iterable[str], column: str | None) -> list[str]:
