@@ -17,7 +17,7 @@ from workspace import seconds, workspace
 from evenslice.learners.hardware import cpu_has_bf16, cpu_name
 from evenslice.learners.neural.recipe import Setup
 from evenslice.learners.neural.runtime import configure
-from evenslice.store import seals
+from evenslice.plan.training_facts import TrainingFacts
 
 SISA = {"shards": 5, "slices": 3}
 
@@ -43,9 +43,7 @@ def plain_rate(at_once=1):
 
 
 def seconds_in_steps(project):
-    return sum(
-        seals.seal_of(path).facts["seconds"] for path in project.result("checkpoints")["path"]
-    )
+    return sum(TrainingFacts.of(path).seconds for path in project.result("checkpoints")["path"])
 
 
 def steps(options):
@@ -87,7 +85,7 @@ def deletion(project):
     started = time.perf_counter()
     rebuilt = project.ask("forget", "patients", project.trained_id())["rebuilt"]
     wall = time.perf_counter() - started
-    training = sum(seals.seal_of(entry["path"]).facts["seconds"] for entry in rebuilt)
+    training = sum(TrainingFacts.of(entry["path"]).seconds for entry in rebuilt)
     print(f"forget: {wall:.1f} s; its steps {training:.1f} s")
 
 

@@ -118,3 +118,34 @@ def test_datasets_of_other_people_are_not_mentioned(served):
     served.config["datasets"]["patients"]["people"] = "inpatients"
     answer = served.save().ask("forget", "patients", "r0007", "--later")
     assert answer["elsewhere"] == [] and answer["stderr"] == ""
+
+
+def rival_config(project, **changes):
+    config = deepcopy(project.config)
+    config["serve"] = {"risk": config["serve"]["risk"] | changes}
+    Path("b.yaml").write_text(json.dumps(config))
+
+
+def test_another_config_cannot_replace_a_served_model_but_its_run_still_erases(served):
+    entry = served.trained_id()
+    rival_config(served, target={"recall": 0.5})
+    for command in (["clean"], ["run", "serve"]):
+        output = served.cli(*command, "--configfile", "b.yaml", status=1)
+        assert "served/risk is the model of config.yaml" in output
+        served.list_ids(entry)
+    assert served.receipts()[0]["ids"] == [entry]
+    assert served.served_bytes() == served.never_having_seen([entry]).build("serve").served_bytes()
+
+
+@pytest.mark.slow
+def test_a_served_name_can_be_shared_by_equal_settings_and_handed_over(served):
+    before = served.served_bytes()
+    rival_config(served)
+    served.cli("run", "serve", "--configfile", "b.yaml")
+    rival_config(served, target={"recall": 0.5})
+    served.cli("run", "serve", "--configfile", "b.yaml", status=1)
+    assert served.served_bytes() == before
+    ours = served.config["serve"].pop("risk")
+    served.save().cli("run", "serve", "--configfile", "b.yaml")
+    assert served.served_bytes() != before
+    assert "is the model of b.yaml" in served.serve(**ours).cli("run", "serve", status=1)

@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import evenslice
 from evenslice.config.loading import validate
 from evenslice.errors import EvensliceError
-from evenslice.store import seals
+from evenslice.plan.training_facts import TrainingFacts
 
 TALLY = {"tally": {"model": "tally"}}
 
@@ -22,7 +22,7 @@ def rows_summed(project):
     """By the latest fit: its samples, less the validation records."""
     (path,) = project.result("checkpoints")["path"]
     validation = project.result("predictions").query("split == 'validation'")
-    return seals.seal_of(path).facts["samples"] - len(validation)
+    return TrainingFacts.of(path).samples - len(validation)
 
 
 def equals_a_first_run(project, gone=()):
@@ -107,7 +107,7 @@ def test_the_measures_that_users_choose_by(project):
     checkpoints = project.result("checkpoints").query("arm == 'sliced'")
     assert checkpoints["slice"].tolist() == [0, 0, 0] and "Slices gain nothing" in project.page
     assert project.metric("deletion_cost")["sliced"] == pytest.approx(1 / 3, abs=0.02)
-    every_shard = sum(seals.seal_of(path).facts["seconds"] for path in checkpoints["path"])
+    every_shard = sum(TrainingFacts.of(path).seconds for path in checkpoints["path"])
     assert project.metric("deletion_seconds")["sliced"] == pytest.approx(every_shard)
     assert project.metric("rehearsal_cost", study="s-rehearsed")["tally"] < 0.2
 

@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from evenslice.plan import stored
 from evenslice.plan.stored import StoredPlan
 from evenslice.plan.tasks import read_spec
+from evenslice.plan.training_facts import TrainingFacts
 from evenslice.serving.folder import all_in_service
-from evenslice.store import artifacts, files, outputs, paths, seals, tables
+from evenslice.store import artifacts, files, outputs, paths, tables
 
 
 class Rebuilt(BaseModel):
@@ -90,8 +91,8 @@ class Snapshot:
             )
             for path in due.keys() & own.keys():
                 spec, samples = read_spec(key, path), own[path].samples
-                if os.path.exists(path):
-                    samples = seals.seal_of(path).facts.get("samples", samples)
+                if os.path.exists(path) and (read := TrainingFacts.of(path).samples) is not None:
+                    samples = read
                 full[path] = max(full[path], samples)  # a tally reads some records twice
                 last = spec.get("slices", [0])[-1]
                 rebuilt[path] = Rebuilt(path=path, shard=spec["shard"], slice=last, samples=samples)
@@ -114,7 +115,7 @@ class Snapshot:
 
 def _errors(datasets: Collection[str]) -> Iterator[tuple[tuple[str, ...], float]]:
     for study, seal in outputs.result_seals().items():
-        if any(paths.dataset_of(path) in datasets for path in seal.facts.get("made_from", [])):
+        if any(paths.dataset_of(path) in datasets for path in seal.made_from):
             with suppress(files.DamagedFile), files.reading(path := paths.result(study, "metrics")):
                 errors = tables.read_table(path).query(
                     "metric == 'error' and split == 'test' and selected_by == 'mean'"

@@ -24,6 +24,7 @@ from evenslice.journal.history import History
 from evenslice.learners import hardware
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.specs import MadeWith
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
 from evenslice.reporting.terminal import printable
@@ -44,7 +45,7 @@ class Claim:
     # The artifacts that it was published from.
     made_from: list[str]
     # The set-up and versions of each arm. A served model's one arm has no name here.
-    made_with: dict[str, Any] = field(default_factory=dict)
+    made_with: dict[str, MadeWith] = field(default_factory=dict)
     hardware: list[str] = field(default_factory=list)
     libraries: dict[str, str] = field(default_factory=dict)
     # A study has the one, and a served model the other.
@@ -138,7 +139,7 @@ def _claim(name: str, arm: str | None) -> Claim:
         raise EvensliceError(f"served/{name} is not here. Run `evenslice run serve`.")
     summary, checkpoints = open_study(name, arm)
     by_arm = {arm: summary["arms"][arm]["made_with"] for arm in checkpoints["arm"].unique()}
-    made_from = outputs.result_seals()[name].facts.get("made_from", [])
+    made_from = outputs.result_seals()[name].made_from
     return Claim(
         name,
         summary["dataset"],

@@ -37,6 +37,7 @@ class Layer:
 
     name: str
     given: dict[str, Any]
+    file: str | Path | None = None
 
 
 def default_file() -> str:
@@ -45,8 +46,12 @@ def default_file() -> str:
 
 def load_settings(files: Sequence[str | Path] = ()) -> Settings:
     """Later files are merged into earlier ones."""
-    layers = [Layer(Path(file).name, _read(Path(file))) for file in files or [default_file()]]
+    layers = read_layers(files)
     return validate(reduce(merge, (layer.given for layer in layers)), layers)
+
+
+def read_layers(files: Sequence[str | Path]) -> list[Layer]:
+    return [Layer(Path(file).name, _read(Path(file)), file) for file in files or [default_file()]]
 
 
 def read_config(files: Sequence[str | Path]) -> dict[str, Any]:

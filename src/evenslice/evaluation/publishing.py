@@ -7,10 +7,11 @@ from typing import Any, cast
 import pandas as pd
 
 from evenslice.errors import EvensliceError, listing, suggestion
-from evenslice.evaluation.summary import MadeWith, Summary
+from evenslice.evaluation.summary import Summary
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import all_checkpoints
 from evenslice.plan.tasks import ensembles_in, summary_in
+from evenslice.plan.training_facts import TrainingFacts
 from evenslice.store import files, outputs, paths, seals, tables
 
 CHECKPOINT_KEY = ["arm", "repeat", "candidate", "role", "shard", "slice"]
@@ -32,13 +33,12 @@ def kept_checkpoints(run: str, study: str) -> pd.DataFrame:
 def publish_study(blueprint: Blueprint, name: str, advice: dict[str, Any], key: str) -> None:
     survey, source = blueprint.survey, summary_in(blueprint.key, name)
     listed, summary = kept_checkpoints(blueprint.key, name), read_summary(source)
-    sealed = {path: seals.seal_of(path) for path in listed["path"].unique()}
-    listed["sha256"] = [sealed[path].checksums[path][1] for path in listed["path"]]
+    trained = {path: TrainingFacts.of(path) for path in listed["path"].unique()}
+    listed["sha256"] = listed["path"].map({path: seals.sha256_of(path) for path in trained})
     summary["versions"], summary["weights"] = survey.versions, survey.weights
-    summary["hardware"] = sorted({seal.facts["hardware"] for seal in sealed.values()})
+    summary["hardware"] = sorted({one.hardware for one in trained.values()})
     for arm, described in summary["arms"].items():
-        facts = sealed[listed["path"][listed["arm"] == arm].iloc[0]].facts
-        described["made_with"] = MadeWith(setup=facts["setup"], versions=facts["versions"])
+        described["made_with"] = trained[listed["path"][listed["arm"] == arm].iloc[0]].made_with
         used = [described["model"]["name"], described["aggregation"], *described["methods"]]
         described["own_code"] = {one: survey.code[one] for one in used if one in survey.code}
 

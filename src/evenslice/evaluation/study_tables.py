@@ -20,7 +20,8 @@ from evenslice.plan import inputs
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import AuditEntry, EnsembleEntry
 from evenslice.plan.tasks import ensembles_in
-from evenslice.store import files, seals, tables
+from evenslice.plan.training_facts import TrainingFacts
+from evenslice.store import files, tables
 
 # A large table comes as one part for each ensemble, so that it is never in memory whole.
 Parts = Iterable[pd.DataFrame]
@@ -130,7 +131,7 @@ class StudyTables:
 def _timed_checkpoints(entry: EnsembleEntry) -> pd.DataFrame:
     seconds: dict[str, float] = {}
     for voter in (one for one in entry["checkpoints"] if one["votes"]):
-        seconds |= seals.seal_of(voter["path"]).facts["retraining_seconds"]
+        seconds |= TrainingFacts.of(voter["path"]).retraining_seconds
     checkpoints = pd.DataFrame(entry["checkpoints"]).drop_duplicates("path")
     return checkpoints.assign(seconds=checkpoints["path"].map(seconds))
 
@@ -139,7 +140,7 @@ def _add_audit(measured: Measured, audit: AuditEntry, before: set[str], resumes:
     measured.audit = Audit(tables.read_table(audit["path"]), tables.read_table(audit["retrained"]))
     if audit["unlearned"]:
         changed = {one["path"] for one in audit["unlearned"]} - before
-        measured.retrained = sum(seals.seal_of(path).facts["samples"] for path in changed)
+        measured.retrained = sum(TrainingFacts.of(path).samples or 0 for path in changed)
     else:
         measured.retrained = _retrained(measured.checkpoints, before, resumes)
 

@@ -1,7 +1,7 @@
 """A study's summary: what the report and `predict` need to know besides the tables."""
 
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import pandas as pd
 
@@ -12,14 +12,9 @@ from evenslice.config.settings import Settings
 from evenslice.datasets.records.selection import Description
 from evenslice.datasets.tables.seen import Seen
 from evenslice.evaluation.measurement import Measurement
-from evenslice.plan.specs import EnsembleEntry, StoredSetup
+from evenslice.plan.specs import EnsembleEntry, MadeWith
 from evenslice.sharding.assignment import Facts, SharedStratum
 from evenslice.sharding.synthesis import Sample
-
-
-class MadeWith(TypedDict):
-    setup: StoredSetup
-    versions: dict[str, Any]
 
 
 class ArmSummary(TypedDict):

@@ -9,68 +9,19 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.forgetting import head_starts, survivors, upgrade
+from evenslice.forgetting import head_starts, intake, survivors, upgrade
+from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.replanning import Replanner
-from evenslice.journal.events import Erased, Found
-from evenslice.journal.history import LISTED, History
+from evenslice.journal.events import Erased
+from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.plan.stored import StoredPlan
 from evenslice.plan.survey import Survey
 from evenslice.serving import folder
 from evenslice.store import artifacts, files, outputs, paths
-from evenslice.store.seals import Seal
-
-
-@dataclass
-class Garbage:
-    files: list[str] = field(default_factory=list)
-    # The seals of results and reports.
-    outputs: list[Seal] = field(default_factory=list)
-    # Those of `files` that a plan names, but that are damaged.
-    damaged: list[str] = field(default_factory=list)
-
-    @property
-    def paths(self) -> list[str]:
-        return [*self.files, *(name for seal in self.outputs for name in seal.checksums)]
-
-    @property
-    def holders(self) -> list[str]:
-        """Those that can hold something of a record."""
-        found = [path for path in self.files if paths.kind_of(path) not in {"seals", "logs"}]
-        found += (name for seal in self.outputs for name in outputs.own_files(seal))
-        return [path for path in found if not path.startswith(paths.RUN)]
-
-
-def find_garbage(
-    keys: Collection[str], datasets: Collection[str], checked: Collection[str] | None
-) -> Garbage:
-    """These datasets' files that none of the `keys` names, and what was published from them.
-
-    Damaged and unsealed files count too, unless `checked` is None. Every byte of the datasets in
-    `checked` is read.
-    """
-    garbage = Garbage()
-    for dataset in datasets:
-        found = artifacts.of_dataset(dataset)
-        named = {path for path in found if paths.key_in(path) in keys}
-        if checked is not None:
-            sound = {path for path in named if paths.kind_of(path) == "logs"}
-            for seal in filter(None, (Seal.read(p) for p in named if paths.kind_of(p) == "seals")):
-                garbage.damaged += (damaged := seal.damaged(thorough=dataset in checked))
-                sound.update([] if damaged else [seal.path, *seal.checksums])
-            named &= sound
-        garbage.files += [path for path in found if path not in named]
-    for seal in outputs.all_seals():
-        sources = seal.facts.get("made_from")
-        if not sources or any(
-            paths.dataset_of(p) in datasets and paths.key_in(p) not in keys for p in sources
-        ):
-            garbage.outputs.append(seal)
-    return garbage
 
 
 class Collector:
@@ -93,7 +44,7 @@ class Collector:
         self.readings = {name: survivors.readings(name, name in reached) for name in datasets}
         self.earlier, self.last_plans = StoredPlan.all(), stored.last_plans()
         with history.locked():
-            self._note_matches()
+            intake.note_matches(history, self.readings)
             self.requests = history.open_requests()
             self.planner = Replanner(history, self.readings, self.earlier, writes)
 
@@ -106,23 +57,6 @@ class Collector:
         self.keys = self._keys()
         self.garbage = find_garbage(self.keys, datasets, checked=reached)
         self.garbage.files += self._spent()
-
-    def _note_matches(self) -> None:
-        """Records of a finished request came from a backup, or are newly known to be theirs."""
-        history = self.history
-        for dataset, readings in self.readings.items():
-            barred = history.barred(dataset)
-            if not (found := {entry for one in readings for entry in one.holds(barred)}):
-                continue
-            unfinished = (
-                one for one in history.reaching(dataset) if one.is_listed and not one.completed
-            )
-            returned = found - {entry for one in unfinished for entry in one.ids}
-            for name in sorted(history.people(dataset)):
-                if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
-                    history.request(name, LISTED, ids)
-                    returned -= set(ids)
-            history.record(Found(dataset=dataset, ids=sorted(found)))
 
     def _keep_the_others(self, only: Collection[str] | None) -> None:
         """What other configs, and earlier versions of this one, have built."""

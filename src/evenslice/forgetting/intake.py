@@ -8,7 +8,8 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import upgrade
-from evenslice.journal.events import Declared, IdColumn
+from evenslice.forgetting.survivors import Reading
+from evenslice.journal.events import Declared, Found, IdColumn
 from evenslice.journal.history import LISTED, History
 
 
@@ -61,6 +62,25 @@ def note_lists(history: History) -> None:
             new = [entry for entry in listed_ids(declared) if entry not in known]
             if new and declared.column.has_ids:
                 history.request(name, LISTED, new)
+
+
+def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> None:
+    """Notes which barred ids these datasets' stored records hold.
+
+    One whose request is finished gets a new one: its records came from a backup, or are newly known
+    to be theirs.
+    """
+    for dataset, stored in readings.items():
+        barred = history.barred(dataset)
+        if not (found := {entry for one in stored for entry in one.holds(barred)}):
+            continue
+        unfinished = (r for r in history.reaching(dataset) if not r.completed and r.is_listed)
+        returned = found - {entry for one in unfinished for entry in one.ids}
+        for name in sorted(history.people(dataset)) if returned else ():
+            if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
+                history.request(name, LISTED, ids)
+                returned -= set(ids)
+        history.record(Found(dataset=dataset, ids=sorted(found)))
 
 
 def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:

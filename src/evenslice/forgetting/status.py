@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from evenslice.evaluation.served import Night
 from evenslice.forgetting import survivors, upgrade
-from evenslice.forgetting.collector import find_garbage
 from evenslice.forgetting.faults import faults
+from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
@@ -94,7 +94,7 @@ def served_status(
             name=model.name,
             version=model.version,
             holds_forgotten=any(
-                requests is None or any(one is asked for asked in requests)
+                requests is None or one in requests
                 for one in history.held_by(model.version, model.dataset)
             ),
         )
@@ -124,22 +124,21 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
         yield from find_garbage(keys, [dataset], checked=None).holders
 
 
-def _common(
-    history: History, name: str, ids: list[str], requests: list[Request] | None
-) -> dict[str, object]:
-    every = [one for dataset in history.people(name) for one in history.reaching(dataset)]
-    return {
-        "dataset": name,
-        "datasets": sorted(history.people(name)),
-        "served": served_status(history, name, requests),
-        "leftovers": list(
-            dict.fromkeys(_leftovers(history, name, every if requests is None else requests))
-        ),
-        "elsewhere": list(elsewhere(history, name, ids)),
-        "verification_failed": _failed(history, name),
-        "faults": faults(history),
-        "accepted_faults": history.chain.accepted_faults,
-    }
+def _status(history: History, name: str, ids: list[str], requests: list[Request] | None) -> Status:
+    """With respect to these requests, or to all."""
+    people = history.people(name)
+    every = [one for dataset in people for one in history.reaching(dataset)]
+    leftovers = _leftovers(history, name, every if requests is None else requests)
+    return Status(
+        dataset=name,
+        datasets=sorted(people),
+        served=served_status(history, name, requests),
+        leftovers=list(dict.fromkeys(leftovers)),
+        elsewhere=list(elsewhere(history, name, ids)),
+        verification_failed=_failed(history, name),
+        faults=faults(history),
+        accepted_faults=history.chain.accepted_faults,
+    )
 
 
 def _verifications(history: History, name: str) -> list[Verified]:
@@ -162,25 +161,20 @@ def _failed(history: History, name: str) -> str | None:
 
 
 def dataset_status(history: History, name: str) -> DatasetStatus:
-    people, verifications = history.people(name), _verifications(history, name)
+    people, barred = history.people(name), history.barred(name)
     requests = [one for one in history.requests.values() if one.asked.dataset in people]
-    passed, barred = (
-        [one for one in verifications if one.result == "verified"],
-        history.barred(name),
-    )
-    return DatasetStatus.model_validate(
-        _common(history, name, barred, None)
-        | {
-            "open": [_as_open(one) for one in requests if one.stands and not one.completed],
-            "forgotten": len(barred),
-            "receipts": sum(1 for one in requests if one.completed),
-            "last_verified": passed[-1].time if passed else None,
-            "nights": {
-                model.name: model.facts.report.get("nights", [])
-                for model in folder.all_in_service()
-                if model.dataset in people and model.facts and model.facts.report
-            },
-        }
+    passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
+    return DatasetStatus(
+        **dict(_status(history, name, barred, None)),
+        open=[_as_open(one) for one in requests if not one.completed and one.stands],
+        forgotten=len(barred),
+        receipts=sum(1 for one in requests if one.completed),
+        last_verified=passed[-1] if passed else None,
+        nights={
+            model.name: model.facts.report.get("nights", [])
+            for model in folder.all_in_service()
+            if model.dataset in people and model.facts and model.facts.report
+        },
     )
 
 
@@ -215,13 +209,9 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         or (not any(r.is_listed for r in requests) and one.holds([entry], "id_hash"))
     }
     # The first request that erased it is enough: a second ticket finds nothing more.
-    first = next((one for one in reversed(requests) if entry in one.found), None) or next(
-        iter(requests), None
-    )
-    common = _common(history, name, [entry], [first] if first else [])
-    status = IdStatus.model_validate(
-        common | {"id": entry, "state": "not requested", "stored": bool(stored_in)}
-    )
+    first = [one for one in requests if entry in one.found][-1:] or requests[:1]
+    common = _status(history, name, [entry], first)
+    status = IdStatus(**dict(common), id=entry, state="not requested", stored=bool(stored_in))
     if not (last := next(reversed(requests or named), None)):
         return status
     asked = [one.asked for one in (requests if requests and last.is_listed else [last])]

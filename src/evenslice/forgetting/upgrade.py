@@ -302,7 +302,7 @@ def _convert_results(history: History) -> Iterator[tuple[str, str]]:
             Plan(made_from=set(checkpoints)).write(key)
             yield study, key
         if seal:
-            seal.facts = {"made_from": checkpoints}
+            seal.made_from = checkpoints
             seal.write()
         made_from += checkpoints
         if summary["format_version"] == 1:
@@ -314,10 +314,10 @@ def _convert_results(history: History) -> Iterator[tuple[str, str]]:
             ]
     for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
         seal = outputs.seal_at(path) or seals.Seal(path, {})
-        if "made_from" not in seal.facts:
+        if not seal.made_from:
             own = (name for name in exported if name.startswith(place) and os.path.isfile(name))
             seal.checksums |= {name: seals.checksum(name) for name in own}
-            seal.facts = {"made_from": made_from}
+            seal.made_from = made_from
             seal.write()
 
 

@@ -7,14 +7,15 @@ from pathlib import Path
 import pandas as pd
 
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
-from evenslice.forgetting.collector import Collector, find_garbage
+from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.faults import faults
+from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.status import served_status
 from evenslice.journal.history import History
+from evenslice.plan.training_facts import hardware_behind
 from evenslice.serving import folder
 from evenslice.store import paths
 from evenslice.store.keys import file_digest
-from evenslice.store.seals import hardware_behind
 
 
 def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], list[str]]:

@@ -1,6 +1,10 @@
 """What the plan tells each job. Texts that end in a file's suffix are paths of artifacts."""
 
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, cast
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from evenslice.config.base import Given
 
 
 class StoredSetup(TypedDict):
@@ -8,6 +12,29 @@ class StoredSetup(TypedDict):
     precision: str
     threads: int
     cuda_graphs: bool
+
+
+# By library, and whatever else `Survey.versions_of` names.
+Versions = dict[str, Any]
+
+
+class MadeWith(TypedDict):
+    setup: StoredSetup
+    versions: Versions
+
+
+class StoredSurvey(TypedDict):
+    """A `Survey` whose settings are not validated, which may need the user's code."""
+
+    settings: Given
+    names: list[str]
+    schemas: dict[str, Given]
+    weights: dict[str, dict[str, str]]
+    code: dict[str, str]
+    numerics: dict[str, int]
+    versions: dict[str, str]
+    device: str
+    has_bf16: bool
 
 
 class FeatureSpec(TypedDict):
@@ -37,7 +64,7 @@ class TrainingSpec(ModelSpec):
     validation_digest: str | None
     # Only the learner knows its recipe's fields.
     recipe: dict[str, Any]
-    versions: dict[str, Any]
+    versions: Versions
     previous: str | None
     helper: str | None
     history: str | None

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from evenslice.config.arm import Model
 from evenslice.config.code import is_reference, reference_digest
@@ -21,6 +21,7 @@ from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.tables.schema import Schema
 from evenslice.learners import hardware, learner_named
 from evenslice.learners.interface import Setup
+from evenslice.plan.specs import StoredSurvey
 from evenslice.store import numerics
 from evenslice.store.keys import file_digest, key_of
 
@@ -80,18 +81,18 @@ class Survey:
             has_bf16=hardware.has_bf16(device),
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> StoredSurvey:
         schemas = {
             name: self.schemas[name].model_dump(mode="json") for name in sorted(self.schemas)
         }
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return plain | {"settings": self.settings.given(), "schemas": schemas}
+        return cast(StoredSurvey, plain | {"settings": self.settings.given(), "schemas": schemas})
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
+    def from_dict(cls, stored: StoredSurvey) -> Self:
         schemas = {name: Schema.model_validate(one) for name, one in stored["schemas"].items()}
         typed: dict[str, Any] = {"settings": validate(stored["settings"]), "schemas": schemas}
-        return cls(**stored | typed)
+        return cls(**{**stored, **typed})
 
     @cached_property
     def studies(self) -> dict[str, Study]:

@@ -61,7 +61,7 @@ class Plan:
             database.commit()
             files.write_bytes(path := paths.plan(key), database.serialize())
         sealed = {name: checksum(name) for name in (path, paths.blueprint(key))}
-        Seal(paths.plan_seal(key), sealed, {"made_from": sorted(self.made_from)}).write()
+        Seal(paths.plan_seal(key), sealed, made_from=sorted(self.made_from)).write()
 
     @classmethod
     def read(cls, key: str) -> Self:
@@ -71,7 +71,7 @@ class Plan:
         with _connect(key) as database:
             rows = database.execute("SELECT output, outline FROM tasks")
             tasks = {output: Task(**json.loads(outline)) for output, outline in rows}
-        return cls(tasks, made_from=set(seal.facts["made_from"]))
+        return cls(tasks, made_from=set(seal.made_from))
 
     @property
     def keys(self) -> set[str]:

@@ -159,6 +159,7 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
                 *HEADS,
                 aliases.FILE,
                 paths.LAST_PLANS,
+                paths.SERVED_BY,
                 str(schema_path(name)),
             ]
             privacy.restrict([*stored, f"deletions/{name}.txt"], mask)

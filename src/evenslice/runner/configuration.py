@@ -20,7 +20,7 @@ def fill_config(workflow: Any, config: dict[str, Any]) -> list[Layer]:
     overrides = workflow.config_settings.config
     if (config and workflow.configfiles) or "datasets" in config.keys() - overrides.keys():
         return []
-    layer = Layer(default_file(), read_config([default_file()]))
+    layer = Layer(default_file(), read_config([default_file()]), default_file())
     config.update(merge(layer.given, config))
     return [layer]
 
@@ -33,7 +33,7 @@ def given_in(workflow: Any, config: dict[str, Any]) -> tuple[dict[str, Any], lis
     for file in reversed([*workflow.configfiles[len(by_option) :], *by_option]):
         for theirs, ours in _readings(file):
             given = _as_written(given, theirs, ours)
-            layers.insert(0, Layer(Path(file).name, ours))
+            layers.insert(0, Layer(Path(file).name, ours, file))
     given.pop(PATHVARS, None)
     return given, [*layers, Layer("--config", dict(workflow.config_settings.config))]
 

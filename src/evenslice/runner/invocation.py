@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from evenslice.config.loading import datasets_in, validate
+from evenslice.config.loading import Layer, datasets_in, validate
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
 from evenslice.forgetting import intake
 from evenslice.learners import hardware
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
-from evenslice.runner import admission, configuration, internals, notices
+from evenslice.runner import admission, configuration, internals, notices, served_names
 from evenslice.runner.interrupts import stop_on_signals
 from evenslice.steps.job import Job
 from evenslice.store import files, paths
@@ -35,6 +35,7 @@ class Invocation:
         self.is_admitted = self.is_planned = self.has_failed = False
         # The journal's length when the run began.
         self.first_line = 0
+        self._layers: list[Layer] = []
         self.on_admission: Callable[[], None] = lambda: None
         self._apply_limits: Callable[[Iterable[str]], None] = lambda wanted: None
         with explained():
@@ -53,8 +54,8 @@ class Invocation:
             return self.stored_survey.settings
         given: dict[str, Any] = {}
         try:
-            given, layers = configuration.given_in(self.workflow, self.config)
-            return validate(given, layers)
+            given, self._layers = configuration.given_in(self.workflow, self.config)
+            return validate(given, self._layers)
         except EvensliceError:
             if not self.workflow.output_settings.dryrun:
                 admission.erase_without_a_run(datasets_in(given))
@@ -159,6 +160,8 @@ class Invocation:
         try:
             if history.failure:
                 raise history.failure
+            if self.settings and own:
+                served_names.claim(self.settings, self._layers, writes=self.executes)
             return admission.admit(history, self.survey, is_own=bool(own))
         except (EvensliceError, OSError):
             if self.executes:

@@ -6,15 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from evenslice.config.base import Given
 from evenslice.evaluation.nights import nights_until
 from evenslice.evaluation.served import ServedReport
 from evenslice.journal.events import Applied, Served
 from evenslice.journal.history import History
+from evenslice.plan.specs import MadeWith
 from evenslice.serving import bundle
-from evenslice.store import artifacts, files, outputs, paths
+from evenslice.store import artifacts, files, outputs, paths, seals
+
+
+@dataclass(kw_only=True)
+class BundleFacts(seals.Facts):
+    report: ServedReport | None
+    hardware: list[str]
+    made_with: MadeWith
+    # How it falls short of its settings, if it does.
+    shortfall: str | None
 
 
 @dataclass(kw_only=True)
@@ -28,7 +37,7 @@ class Facts:
     report: ServedReport | None
     # What its bytes depend on, for `verify`.
     hardware: list[str]
-    made_with: dict[str, dict[str, Any]]
+    made_with: MadeWith
     libraries: dict[str, str]
 
 

@@ -16,8 +16,9 @@ from evenslice.learners.checkpoints import recipe_in
 from evenslice.learners.interface import Deletion, Setup
 from evenslice.plan.rows import checked_index, planned_rows
 from evenslice.plan.specs import AuditSpec, UnlearningSpec
+from evenslice.plan.training_facts import TrainingFacts
 from evenslice.steps.job import Job
-from evenslice.store import files, paths, seals, tables
+from evenslice.store import files, paths, tables
 
 
 def planned_deletion(spec: UnlearningSpec, checkpoint: bytes) -> Deletion:
@@ -38,11 +39,15 @@ def unlearn_model(job: Job) -> None:
     seconds = time.perf_counter() - started
     job.confirm_plan()
     files.write_bytes(job.output, done.checkpoint)
-    parent = seals.seal_of(spec["parent"])
-    facts = {name: parent.facts[name] for name in ("learner", "setup", "versions")}
-    facts |= {"hardware": done.hardware, "seconds": seconds, "samples": done.samples}
-    facts["lineage"] = seals.hardware_behind(spec["parent"]) | {job.output: done.hardware}
-    job.seal(**facts)
+    parent = TrainingFacts.of(spec["parent"])
+    facts = TrainingFacts(
+        **parent.made_with,
+        hardware=done.hardware,
+        seconds=seconds,
+        samples=done.samples,
+        lineage=parent.lineage | {job.output: done.hardware},
+    )
+    job.seal(facts=facts)
     print(f"Unlearned {len(deletion.forgotten):,} rows in {seconds:.2f} s, on {done.hardware}")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel
 
 from evenslice.errors import EvensliceError
+from evenslice.plan.specs import StoredSurvey
 from evenslice.plan.tasks import read_spec
 from evenslice.store import files, paths, seals
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class Intent(BaseModel):
     """What the run is to build, and from which exports."""
 
-    survey: dict[str, Any]
+    survey: StoredSurvey
     # By dataset. None for a source that this run does not read.
     fingerprints: dict[str, str | None]
     # The checks of an export that are waived: "vanished", "worse".
@@ -83,5 +84,5 @@ class Job:
         """What the plan names only as a step on the way."""
         files.remove(*(name for one in spent for name in (one, paths.seal(one))))
 
-    def seal(self, companions: Iterable[str] = (), **facts: Any) -> None:
-        self.sealing = partial(seals.seal, self.output, companions, **facts)
+    def seal(self, companions: Iterable[str] = (), facts: seals.Facts | None = None) -> None:
+        self.sealing = partial(seals.seal, self.output, companions, facts)

@@ -8,11 +8,12 @@ from evenslice.journal.history import History
 from evenslice.plan.inputs import naming
 from evenslice.plan.specs import ServingSpec
 from evenslice.plan.tasks import Plan
+from evenslice.plan.training_facts import TrainingFacts
 from evenslice.serving import bundle, folder
 from evenslice.serving.building import Builder, Untrainable
 from evenslice.steps import planning
 from evenslice.steps.job import Job, tell
-from evenslice.store import files, paths, seals
+from evenslice.store import files, paths
 
 
 def build_served(job: Job) -> None:
@@ -29,24 +30,26 @@ def build_served(job: Job) -> None:
             content, report, builder.shortfall = b"", None, str(error)
     job.confirm_plan()
     files.write_bytes(job.output, content)
-    hardware = sorted({seals.seal_of(path).facts["hardware"] for path in voters})
-    made_with = {name: seals.seal_of(voters[0]).facts[name] for name in ("setup", "versions")}
+    trained = list(map(TrainingFacts.of, voters))
     job.discard(spec["discard"])
-    job.seal(report=report, hardware=hardware, made_with=made_with, shortfall=builder.shortfall)
+    facts = folder.BundleFacts(
+        report=report,
+        hardware=sorted({one.hardware for one in trained}),
+        made_with=trained[0].made_with,
+        shortfall=builder.shortfall,
+    )
+    job.seal(facts=facts)
 
 
 def publish_served(job: Job) -> None:
     """A model that falls short of its settings replaces only one that holds a forgotten record."""
     name, history, plan = Path(job.output).name, History.writer(), Plan.read(job.planned.key)
     path, survey = job.intact(plan.bundles()[name]), job.blueprint.survey
-    content, sealed, dataset = (
-        Path(path).read_bytes(),
-        seals.seal_of(path).facts,
-        paths.dataset_of(path),
-    )
+    content, sealed = Path(path).read_bytes(), folder.BundleFacts.of(path)
+    dataset = paths.dataset_of(path)
     outdated = next((model for model in closing.outdated(history) if model.name == name), None)
     serving, version = folder.in_service(name), bundle.version_of(content)
-    is_due = not sealed["shortfall"] or outdated or (serving and serving.version == version)
+    is_due = not sealed.shortfall or outdated or (serving and serving.version == version)
     if content and is_due:
         facts = folder.Facts(
             version=version,
@@ -54,7 +57,9 @@ def publish_served(job: Job) -> None:
             dataset=dataset,
             settings=survey.settings.datasets[dataset].given(),
             libraries=survey.versions,
-            **{key: sealed[key] for key in ("report", "hardware", "made_with")},
+            report=sealed.report,
+            hardware=sealed.hardware,
+            made_with=sealed.made_with,
         )
         try:
             for warning in folder.publish(
@@ -64,10 +69,10 @@ def publish_served(job: Job) -> None:
         except EvensliceError as error:
             tell("Error", str(error))
     if outdated and not content:
-        planning.withdraw(history, outdated, sealed["shortfall"])
-    elif sealed["shortfall"]:
+        planning.withdraw(history, outdated, str(sealed.shortfall))
+    elif sealed.shortfall:
         nearest = " The nearest threshold is served." * bool(is_due)
-        tell("Error", f"serve.{name}: {sealed['shortfall']}{nearest}")
+        tell("Error", f"serve.{name}: {sealed.shortfall}{nearest}")
     planning.close(history, job.planned, plan)
     if history.failure:
         raise history.failure

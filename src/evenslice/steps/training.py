@@ -15,8 +15,9 @@ from evenslice.learners.interface import LossHistory, Materials, Setup
 from evenslice.plan.chains import held_out_sample
 from evenslice.plan.rows import planned_rows, training_positions
 from evenslice.plan.specs import ScoringSpec, TrainingSpec
+from evenslice.plan.training_facts import TrainingFacts
 from evenslice.steps.job import Job
-from evenslice.store import files, paths, seals, tables
+from evenslice.store import files, paths, tables
 from evenslice.store.keys import file_digest
 
 
@@ -50,16 +51,19 @@ def train_slice(job: Job) -> None:
         _write_history(histories[0], spec["records"], positions, fitted.history)
     files.write_bytes(job.output, fitted.checkpoint)
     job.discard([paths.start_of(job.output)])
-    # The parents' times and hardware are carried along, because `keep: final` removes their seals.
-    retraining = {job.output: fitted.update.fixed_seconds if fitted.update else seconds}
-    lineage = {job.output: fitted.hardware}
-    for parent in parents:
-        retraining |= seals.seal_of(parent).facts["retraining_seconds"]
-        lineage |= seals.hardware_behind(parent)
-    facts = {name: job.spec[name] for name in ("learner", "setup", "versions")}
-    facts |= {"hardware": fitted.hardware, "seconds": seconds, "retraining_seconds": retraining}
-    facts |= {"samples": fitted.update.samples} if fitted.update else {}
-    job.seal(histories, lineage=lineage, **facts)
+    facts = TrainingFacts(
+        setup=spec["setup"],
+        versions=spec["versions"],
+        hardware=fitted.hardware,
+        seconds=seconds,
+        samples=fitted.update.samples if fitted.update else None,
+        retraining_seconds={job.output: fitted.update.fixed_seconds if fitted.update else seconds},
+        lineage={job.output: fitted.hardware},
+    )
+    for parent in map(TrainingFacts.of, parents):
+        facts.retraining_seconds |= parent.retraining_seconds
+        facts.lineage |= parent.lineage
+    job.seal(histories, facts)
     print(f"Trained on {len(rows):,} rows in {seconds:.2f} s, on {fitted.hardware}")
 
 

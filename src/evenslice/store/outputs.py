@@ -1,6 +1,6 @@
 """The fixed-name files under results/ and reports/, which may lie among the user's own.
 
-Each set of them has a seal, whose facts give its `key` and the artifacts that it is `made_from`.
+Each set of them has a seal, with its key and the artifacts that it is made from.
 Only a file that the seal lists is ever replaced or removed.
 """
 
@@ -74,7 +74,7 @@ def result_seals() -> dict[str, Seal]:
     """By study, whichever config made it. Under another name, results are the user's copy."""
     studies = sorted(folder.name for folder in Path(paths.RESULTS).glob("*/"))
     found = {study: seal for study in studies if (seal := seal_at(paths.results_seal(study)))}
-    return {study: seal for study, seal in found.items() if seal.facts or _is_a_study(study)}
+    return {study: seal for study, seal in found.items() if seal.made_from or _is_a_study(study)}
 
 
 def _is_a_study(name: str) -> bool:
@@ -93,7 +93,7 @@ def all_seals() -> list[Seal]:
 
 def is_current(seal_path: str, key: str) -> bool:
     seal = Seal.read(seal_path)
-    return bool(seal and seal.facts.get("key") == key and not seal.damaged(thorough=False))
+    return bool(seal and seal.key == key and not seal.damaged(thorough=False))
 
 
 def own_files(seal: Seal | None) -> list[str]:
@@ -145,7 +145,7 @@ def publish(
         else (len(content), hashlib.sha256(content).hexdigest())
         for name, content in contents.items()
     }
-    Seal(seal_path, checksums, {"key": key, "made_from": sorted(made_from)}).write()
+    Seal(seal_path, checksums, key, sorted(made_from)).write()
     for name, content in contents.items():
         if isinstance(content, Path):
             files.copy(content, name)

@@ -21,6 +21,8 @@ LOCK = f"{RUN}/lock"
 PLANS = f"{RUN}/plans"
 # For each study and served model: the plan that holds its last valid settings.
 LAST_PLANS = f"{RUN}/last-plans.json"
+# For each served name: the config file that it belongs to.
+SERVED_BY = f"{RUN}/served-by.json"
 SCRATCH = f"{RUN}/scratch"
 SUMMARY = f"{RUN}/summary.txt"
 # The figures, on their way into the page.

@@ -1,11 +1,11 @@
 """A seal lists the files that a job wrote, with their checksums. It reveals damage."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 from xxhash import xxh3_128
 
@@ -18,8 +18,11 @@ class Seal:
     path: str
     # By file: its size and its checksum.
     checksums: dict[str, tuple[int, str]]
-    # What must stay out of the files themselves, such as the hardware and the seconds taken.
-    facts: dict[str, Any] = field(default_factory=dict)
+    # For files that are not named by a key: theirs, and the artifacts that they are made from.
+    key: str | None = None
+    made_from: list[str] = field(default_factory=list)
+    # The fields of some kind of `Facts`.
+    facts: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: str) -> Self | None:
@@ -27,11 +30,14 @@ class Seal:
         with suppress(files.DamagedFile), files.reading(path):
             stored = files.read_json(path)
             checksums = {name: (size, sha) for name, (size, sha) in stored["files"].items()}
-            return cls(path, checksums, stored["facts"])
+            return cls(
+                path, checksums, stored.get("key"), stored.get("made_from", []), stored["facts"]
+            )
         return None
 
     def write(self) -> None:
-        files.write_json(self.path, {"files": self.checksums, "facts": self.facts}, indent=None)
+        origin = {"key": self.key, "made_from": self.made_from}
+        files.write_json(self.path, {"files": self.checksums, "facts": self.facts} | origin, None)
 
     def damaged(self, thorough: bool = True) -> list[str]:
         """The files that are missing or changed.
@@ -51,6 +57,17 @@ class Seal:
         return found
 
 
+@dataclass
+class Facts:
+    """What must stay out of an artifact itself, such as the hardware and the seconds taken."""
+
+    @classmethod
+    def of(cls, artifact: str) -> Self:
+        stored, names = seal_of(artifact).facts, {one.name for one in fields(cls)}
+        with files.reading(paths.seal(artifact)):
+            return cls(**{name: stored[name] for name in names & stored.keys()})
+
+
 @cache
 def _digest(path: str, inode: int, changed_at: int) -> str:
     """One command reads an unchanged file only once. Records may take gigabytes."""
@@ -62,21 +79,16 @@ def checksum(path: str) -> tuple[int, str]:
     return status.st_size, _digest(path, status.st_ino, status.st_ctime_ns)
 
 
-def seal(artifact: str, companions: Iterable[str] = (), **facts: Any) -> None:
+def seal(artifact: str, companions: Iterable[str] = (), facts: Facts | None = None) -> None:
     """Until it is sealed, an artifact counts as the leftover of a killed job."""
     checksums = {name: checksum(name) for name in [artifact, *companions]}
-    Seal(paths.seal(artifact), checksums, facts).write()
+    Seal(paths.seal(artifact), checksums, facts=asdict(facts or Facts())).write()
 
 
 def seal_of(artifact: str) -> Seal:
     if found := Seal.read(paths.seal(artifact)):
         return found
     raise files.DamagedFile(f"The seal of {artifact} is missing or damaged. Run again.")
-
-
-def hardware_behind(checkpoint: str) -> dict[str, str]:
-    """What trained this checkpoint and each one that it came from. Empty without a seal."""
-    return found.facts.get("lineage", {}) if (found := Seal.read(paths.seal(checkpoint))) else {}
 
 
 def sha256_of(artifact: str) -> str:
