@@ -1,20 +1,22 @@
 """The `evenslice` program: its arguments, and the command that each leads to."""
 
 import argparse
-import gc
 import os
 import sys
 import warnings
-from dataclasses import fields
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from evenslice.commands.answers import Answer, answering
+from evenslice.commands.answers import answering
+from evenslice.commands.calls import Call, perform, snakemake_options, take_process
 from evenslice.errors import EvensliceError, explained
-from evenslice.runner.interrupts import stop_on_signals
+from evenslice.project import Project, path_from
 from evenslice.store.paths import is_project
 
+# The commands that are methods of `Project`. Their arguments have the same names there.
+_ANSWERING = {"run", "forget", "status", "verify", "confirm"}
 PHASES = ["records", "plan", "train", "evaluate", "figures", "report"]
 # What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside
 # `forget`, the value of an unknown option could be taken for an id.
@@ -77,7 +79,7 @@ def create_parser() -> argparse.ArgumentParser:
             sub.add_argument("--allow-vanished", action="store_true", help=text)
             text = "use an export although a feature has gone blank, or many labels have changed"
             sub.add_argument("--allow-worse", action="store_true", help=text)
-        if name in {"forget", "verify", "status", "confirm"}:
+        if name in _ANSWERING:
             sub.add_argument("--json", action="store_true", help="print one JSON object instead")
         return sub.add_argument
 
@@ -122,7 +124,7 @@ def create_parser() -> argparse.ArgumentParser:
     add("id")
 
     add = command("verify", "train again with no cache, compare the bytes, look for leftovers")
-    add("study", metavar="name", help="a study, or a served name")
+    add("name", help="a study, or a served name")
     add("--arm")
 
     command("redo", "force one phase of the pipeline to run again")("phase", choices=PHASES)
@@ -134,26 +136,38 @@ def create_parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _ThisProcess(Project):
+    """The program's process is the command's own, so it prints, and exits with its status."""
+
+    as_json = False
+
+    def _perform(self, call: Call) -> NoReturn:
+        perform(call, self.as_json)
+
+
 def main() -> None:
-    stop_on_signals()
-    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
+    take_process()
     parser = create_parser()
     given, options = parser.parse_known_args()
     if given.command == "forget" and not any(option.startswith("-") for option in options):
         given.ids, options = [*given.ids, *options], []  # ids that follow an option
     if options and given.command != "run":
         parser.error(f"unrecognized arguments: {' '.join(options)}")
-    for option in _SNAKEMAKE_OPTIONS:
-        if value := getattr(given, option[2:].replace("-", "_"), None):
-            options += [option, value]
-    for waiver in ("allow_vanished", "allow_worse"):
-        if getattr(given, waiver, False):
-            os.environ[f"EVENSLICE_{waiver.upper()}"] = "yes"
     if len(given.configfile or []) > 1 and given.command not in {"run", "clean"}:
         parser.error("give one --configfile; only run merges several")
-    with explained(), answering(getattr(given, "json", False)) as answer:
-        _enter_project(given)
-        sys.exit(_dispatch(given, options, answer))
+    with explained():
+        try:
+            _enter_project(given)
+        except (EvensliceError, OSError):
+            with answering(getattr(given, "json", False)):
+                raise
+        if given.command not in _ANSWERING:
+            sys.exit(_dispatch(given))
+        arguments = {k: v for k, v in vars(given).items() if k not in {"command", "directory"}}
+        where = {key: arguments.pop(key, None) for key in ("cores", "workflow_profile")}
+        project = _ThisProcess(".", arguments.pop("configfile"), **where)
+        project.as_json = arguments.pop("json")
+        getattr(project, given.command)(*options, **arguments)
 
 
 def _enter_project(given: argparse.Namespace) -> None:
@@ -161,14 +175,7 @@ def _enter_project(given: argparse.Namespace) -> None:
     if given.directory:
         if not Path(given.directory).is_dir():
             raise EvensliceError(f"--directory: {given.directory} is not a folder.")
-
-        def from_there(path: str) -> str:
-            return (
-                path
-                if os.path.isabs(path)
-                else os.path.relpath(path, os.path.realpath(given.directory))
-            )
-
+        from_there = partial(path_from, given.directory)
         for key in ("source", "test_file", "from_file", "output"):
             if path := getattr(given, key, None):
                 setattr(given, key, from_there(path))
@@ -190,7 +197,7 @@ def _enter_project(given: argparse.Namespace) -> None:
         )
 
 
-def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> int:
+def _dispatch(given: argparse.Namespace) -> int:
     """Each command is imported when it is called, so that none waits for another's libraries."""
     config = given.configfile[0]
     match given.command:
@@ -198,37 +205,16 @@ def _dispatch(given: argparse.Namespace, options: list[str], answer: Answer) -> 
             from evenslice.commands.init import init
 
             return init(config, given.source, given.preset, given.model, _dataset_settings(given))
-        case "run":
-            from evenslice.commands.run import run
-
-            return run(given.configfile, options)
         case "predict":
             return _predict(given, config)
-        case "forget":
-            from evenslice.commands.forget import ForgetRequest, forget
-
-            asked = {field.name: getattr(given, field.name) for field in fields(ForgetRequest)}
-            return forget(config, ForgetRequest(**asked), options, answer)
-        case "confirm":
-            from evenslice.commands.confirm import confirm
-
-            return confirm(config, given.dataset, given.id, answer)
         case "accept-journal":
             from evenslice.commands.accept_journal import accept_journal
 
             return accept_journal(config)
-        case "status":
-            from evenslice.commands.status import status
-
-            return status(config, given.dataset, given.id, answer)
-        case "verify":
-            from evenslice.commands.verify import verify
-
-            return verify(config, given.study, given.arm, options, answer)
         case "redo":
             from evenslice.commands.redo import redo
 
-            return redo(config, given.phase, options)
+            return redo(config, given.phase, snakemake_options(given.cores, given.workflow_profile))
         case "clean":
             from evenslice.commands.clean import clean
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from evenslice.commands.answers import Answer
+from evenslice.commands.answers import Reply
+from evenslice.commands.calls import Call
 from evenslice.commands.status import history_for, one_id, show_doubts
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.status import IdStatus, id_status
+from evenslice.forgetting.lookalikes import Elsewhere
+from evenslice.forgetting.status import IdStatus, ServedStatus, State, id_status
 from evenslice.journal.chain import now
 from evenslice.journal.history import History
 from evenslice.journal.receipts import JournalLine
@@ -25,27 +27,28 @@ _NO_ERASURE = {
 
 
 class Confirmation(BaseModel):
-    statement: str
+    """Only those fields of an `IdStatus` that say nothing of other people."""
+
+    dataset: str
+    datasets: list[str]
+    id: str
+    state: State
+    requested: str | None
+    erased: str | None
+    verified: str | None
+    served: list[ServedStatus]
+    elsewhere: list[Elsewhere]
+    # These are None if it is refused.
+    statement: str | None = None
+    journal: JournalLine | None = None
     # Of the statement's UTF-8 bytes, in base64. None without a key.
-    signature: str | None
-    journal: JournalLine
+    signature: str | None = None
 
 
-def confirm(configfile: str, name: str, entry: str, answer: Answer) -> int:
-    history, key = history_for(configfile, name), Key.configured()
+def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
+    history, key = history_for(call.configfile, name), Key.configured()
     found = id_status(history, name, one_id(entry))
-    told = {
-        "dataset",
-        "datasets",
-        "id",
-        "state",
-        "requested",
-        "erased",
-        "verified",
-        "served",
-        "elsewhere",
-    }
-    answer |= found.model_dump(include=told) | {"statement": None, "signature": None}
+    reply.answer = told = Confirmation.model_validate(found, from_attributes=True)
     show_doubts(found)
     why = _NO_ERASURE.get(found.state) or (found.verification_failed and "a verification failed")
     if why := "the record has faults" if found.faults else why:
@@ -53,11 +56,11 @@ def confirm(configfile: str, name: str, entry: str, answer: Answer) -> int:
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
         )
     line, digest = history.chain.stored_head
-    head = JournalLine(line=line, sha256=digest)
-    statement = "".join(f"{printable(text)}\n" for text in _statement(found, head, history))
-    signature = key.sign(statement) if key else None
-    answer |= Confirmation(statement=statement, signature=signature, journal=head).model_dump()
-    print(f"{statement}Signature: {signature or 'none'}")
+    told.journal = JournalLine(line=line, sha256=digest)
+    lines = _statement(found, told.journal, history)
+    told.statement = "".join(f"{printable(text)}\n" for text in lines)
+    told.signature = key.sign(told.statement) if key else None
+    print(f"{told.statement}Signature: {told.signature or 'none'}")
     return 0
 
 

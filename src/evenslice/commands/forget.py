@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
-from evenslice.commands.answers import Answer
-from evenslice.commands.effects import Snapshot
+from pydantic import BaseModel
+
+from evenslice.commands.answers import Reply
+from evenslice.commands.calls import Call
+from evenslice.commands.effects import Effects, Snapshot
 from evenslice.commands.known_ids import check_known
 from evenslice.commands.run import run
 from evenslice.commands.status import history_for, served_lines
@@ -15,7 +17,7 @@ from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import intake, lookalikes
-from evenslice.forgetting.status import served_status
+from evenslice.forgetting.status import ServedStatus, served_status
 from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.runner import admission, notices
@@ -24,53 +26,79 @@ from evenslice.runner import admission, notices
 UNFINISHED = 4
 
 
-@dataclass
-class ForgetRequest:
+class Forgetting(BaseModel):
     dataset: str
     ids: list[str]
-    from_file: str | None = None
-    dry_run: bool = False
-    allow_unknown: bool = False
-    later: bool = False
-    reference: str | None = None
+    datasets: list[str] = []
+    accepted: bool = False
+    finished: bool = False
+    receipts: list[str] = []
+    served: list[ServedStatus] = []
+    elsewhere: list[lookalikes.Elsewhere] = []
+    # None until it is finished.
+    unmatched: list[str] | None = None
+    # The lines that a dry run prints.
+    dry_run: list[str] | None = None
 
 
-def forget(configfile: str, request: ForgetRequest, options: Sequence[str], answer: Answer) -> int:
-    name, datasets = request.dataset, valid_datasets([configfile])
-    answer |= {"dataset": name, "ids": request.ids, "accepted": False, "finished": False}
-    answer |= {"receipts": [], "served": [], "elsewhere": []}
-    history = history_for(configfile, name)
-    _check_settings(history, name, datasets)
-    answer["ids"] = ids = _given_ids(request, history.datasets[name].column.name)
-    check_known(history, name, datasets, ids, request.allow_unknown)
-    answer["datasets"] = sorted(people := history.people(name))
-    for found in lookalikes.elsewhere(history, name, ids):
+class CarriedOut(Effects, Forgetting):
+    """With what it took."""
+
+
+def answer(
+    call: Call,
+    reply: Reply,
+    dataset: str,
+    ids: list[str],
+    from_file: str | None,
+    later: bool,
+    reference: str | None,
+    dry_run: bool,
+    allow_unknown: bool,
+) -> int:
+    reply.answer = told = Forgetting(dataset=dataset, ids=ids)
+    datasets, history = valid_datasets([call.configfile]), history_for(call.configfile, dataset)
+    _check_settings(history, dataset, datasets)
+    if from_file:
+        ids = [*ids, *lists.read_request(from_file, history.datasets[dataset].column.name)]
+    told.ids = ids = _checked(ids, reference)
+    check_known(history, dataset, datasets, ids, allow_unknown)
+    told.datasets = sorted(history.people(dataset))
+    told.elsewhere = list(lookalikes.elsewhere(history, dataset, ids))
+    for found in told.elsewhere:
         notices.warn(found.message)
-        answer["elsewhere"].append(found.model_dump())
-    if request.dry_run:
+    if dry_run:
         from evenslice.commands.preview import preview
 
-        answer["dry_run"] = list(preview(configfile, history, name, ids))
-        print(*answer["dry_run"], sep="\n")
+        told.dry_run = list(preview(call.configfile, history, dataset, ids))
+        print(*told.dry_run, sep="\n")
         return 0
 
     admission.keep_private(datasets)
     history = intake.open_history(datasets, writes=True)
-    new = intake.accept(history, name, ids, request.reference, request.later)
-    if request.later and history.failure:  # otherwise the erasure may free the disk
+    new = intake.accept(history, dataset, ids, reference, later)
+    if later and history.failure:  # otherwise the erasure may free the disk
         raise history.failure
-    answer["accepted"] = True
+    told.accepted = True
     counts = f"{new:,}; there already: {len(ids) - new:,}"
-    print(f"Accepted. New on {history.datasets[name].deletions}: {counts}.", flush=True)
-    if request.later:
+    print(f"Accepted. New on {history.datasets[dataset].deletions}: {counts}.", flush=True)
+    if later:
         print("Nothing is erased yet. The next `evenslice run` or `evenslice forget` does that.")
     else:
         try:
-            _carry_out(configfile, people, options, answer)
+            effects = _carry_out(call.configfile, told.datasets, call.options)
+            reply.answer = told = CarriedOut(**dict(told), **dict(effects))
         except (EvensliceError, OSError) as error:
             show_failure(error)
         history = intake.open_history(datasets, writes=True)
-    return _conclude(history, name, ids, request.later, answer)
+    _note_outcome(history, told)
+    reply.error = "\n".join(failures) or None
+    if later or told.finished:
+        return 0
+    holding = [model for model in told.served if model.holds_forgotten]
+    lines = ["The request is accepted, but not finished.", *served_lines(holding)]
+    print(*lines, "Put the error right, and give this command again.", sep="\n", file=sys.stderr)
+    return UNFINISHED
 
 
 def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]) -> None:
@@ -86,23 +114,18 @@ def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]
             )
 
 
-def _given_ids(request: ForgetRequest, column: str | None) -> list[str]:
-    ids = list(request.ids)
-    if request.from_file:
-        ids += lists.read_request(request.from_file, column)
+def _checked(ids: list[str], reference: str | None) -> list[str]:
     if not (ids := lists.tidy_ids(ids)):
         raise EvensliceError("Name the ids to forget, or give --from a file that lists them.")
     # Either could pass for further lines of a receipt or a confirmation.
-    if broken := [
-        text for text in [*ids, request.reference] if text and len(text.splitlines()) > 1
-    ]:
+    if broken := [text for text in [*ids, reference] if text and len(text.splitlines()) > 1]:
         raise EvensliceError(
             f"{broken[0]!r} holds a line break. Give each id, and the reference, on one line."
         )
     return ids
 
 
-def _carry_out(configfile: str, people: set[str], options: Sequence[str], answer: Answer) -> None:
+def _carry_out(configfile: str, people: list[str], options: Sequence[str]) -> Effects:
     admission.lock_folder()
     before, targets = Snapshot.take(people), []
     with suppress(EvensliceError):  # the run reports it
@@ -114,30 +137,20 @@ def _carry_out(configfile: str, people: set[str], options: Sequence[str], answer
         print(
             "Only what is served was rebuilt. The studies and the report wait for `evenslice run`."
         )
-    answer |= (effects := before.effects()).model_dump()
-    print(*effects.lines(), sep="\n")
+    print(*(effects := before.effects()).lines(), sep="\n")
+    return effects
 
 
-def _conclude(history: History, name: str, ids: list[str], later: bool, answer: Answer) -> int:
-    people, asked = history.people(name), set(ids)
-    naming = {one.hash: one for entry in ids for one in history.by_id[entry]}.values()
-    requests = [
-        one for one in naming if one.asked.dataset in people and asked.intersection(one.ids)
-    ]
-    done, served = (
-        [one for one in requests if one.completed],
-        served_status(history, name, requests),
+def _note_outcome(history: History, told: Forgetting) -> None:
+    name, asked = told.dataset, set(told.ids)
+    naming, people = (
+        dict.fromkeys(r for e in told.ids for r in history.by_id[e]),
+        history.people(name),
     )
-    holding = [model for model in served if model.holds_forgotten]
-    is_finished = len(done) == len(requests) and not holding
-    answer |= {"finished": is_finished, "receipts": [receipts.path_of(one) for one in done]}
-    answer |= {"unmatched": sorted(receipts.unmatched(history, name, ids)) if is_finished else None}
-    answer |= {
-        "served": [model.model_dump() for model in served],
-        "error": "\n".join(failures) or None,
-    }
-    if later or is_finished:
-        return 0
-    lines = ["The request is accepted, but not finished.", *served_lines(holding)]
-    print(*lines, "Put the error right, and give this command again.", sep="\n", file=sys.stderr)
-    return UNFINISHED
+    requests = [r for r in naming if r.asked.dataset in people and not asked.isdisjoint(r.ids)]
+    told.receipts = [receipts.path_of(one) for one in requests if one.completed]
+    told.served = served_status(history, name, requests)
+    is_held = any(model.holds_forgotten for model in told.served)
+    told.finished = len(told.receipts) == len(requests) and not is_held
+    if told.finished:
+        told.unmatched = sorted(receipts.unmatched(history, name, told.ids))

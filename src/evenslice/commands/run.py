@@ -11,13 +11,20 @@ from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
+from evenslice.commands.answers import Reply
+from evenslice.commands.calls import Call
 from evenslice.config.loading import load_settings, read_config, valid_datasets
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.errors import EvensliceError, show_failure
+from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import closing
+from evenslice.forgetting.lookalikes import Elsewhere
+from evenslice.forgetting.status import ServedStatus, served_status
+from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.plan import stored
-from evenslice.runner import PIPELINE, admission
+from evenslice.runner import PIPELINE, admission, notices
 from evenslice.runner.server import forked_server
 from evenslice.store import paths
 
@@ -29,6 +36,34 @@ class _Command(NamedTuple):
 
     parser: ArgumentParser
     given: Namespace
+
+
+class Run(BaseModel):
+    finished: bool = False
+    # Those that this run issued.
+    receipts: list[str] = []
+    open_requests: int | None = None
+    served: list[ServedStatus] = []
+    elsewhere: list[Elsewhere] = []
+
+
+def answer(call: Call, reply: Reply, targets: list[str]) -> int:
+    reply.answer, first_line = Run(), History.writer().chain.head[0]
+    status = run(call.configfiles, [*targets, *call.options])
+    if reply.is_wanted:
+        done = (history := History.writer()).completed_after(first_line)
+        served = {
+            m.name: m for name in history.datasets for m in served_status(history, name, None)
+        }
+        reply.answer = Run(
+            finished=not status,
+            receipts=list(map(receipts.path_of, done)),
+            open_requests=len(history.open_requests()),
+            served=[served[name] for name in sorted(served)],
+            elsewhere=list(notices.living_on(history, done)),
+        )
+        reply.error = "\n".join(failures or ["Snakemake failed."] * status) or None
+    return status
 
 
 def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
@@ -61,9 +96,8 @@ def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
         return status
     tried = ran.plan.bundles() if ran and ran.is_planned else {}
     status |= _serve_the_rest(History.writer(), tried, options)
-    for name in (
-        sorted({one.asked.dataset for one in History.writer().open_requests()}) if status else ()
-    ):
+    left = History.writer().open_requests() if status else []
+    for name in sorted({one.asked.dataset for one in left}):
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)
     return status
 
@@ -152,6 +186,7 @@ def _parse_quietly(parse: Callable[[list[str]], Any], arguments: list[str]) -> A
     finally:
         lines = said.getvalue().splitlines(keepends=True)
         sys.stderr.writelines(line for line in lines if not line.startswith("Using "))
+        failures.extend(line.strip() for line in lines if ": error: " in line)
 
 
 def _find_a_cache() -> None:

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from evenslice.commands.answers import Answer
+from evenslice.commands.answers import Reply
+from evenslice.commands.calls import Call
 from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.datasets.ids.lists import tidy_ids
 from evenslice.errors import EvensliceError, listing, suggestion
@@ -33,13 +34,12 @@ def history_for(configfile: str, name: str) -> History:
     return history
 
 
-def status(configfile: str, name: str, entry: str | None, answer: Answer) -> int:
+def answer(call: Call, reply: Reply, name: str, entry: str | None) -> int:
     """It takes no lock, so it answers while another command runs."""
-    history = history_for(configfile, name)
-    found = (
+    history = history_for(call.configfile, name)
+    reply.answer = found = (
         dataset_status(history, name) if entry is None else id_status(history, name, one_id(entry))
     )
-    answer |= found.model_dump()
     lines = _of_id(found) if isinstance(found, IdStatus) else _of_dataset(found)
     print(*map(printable, [*lines, *_of_the_disk(found)]), sep="\n")
     show_doubts(found)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel
 
-from evenslice.commands.answers import Answer
+from evenslice.commands.answers import Reply
+from evenslice.commands.calls import Call
 from evenslice.commands.scratch import run_afresh, scratch_folder
 from evenslice.commands.status import at_most
 from evenslice.config.loading import valid_datasets
@@ -19,7 +20,7 @@ from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
 from evenslice.forgetting import lookalikes, survivors, verification
 from evenslice.journal import receipts
-from evenslice.journal.events import Verified
+from evenslice.journal.events import Result, Verified
 from evenslice.journal.history import History
 from evenslice.learners import hardware
 from evenslice.plan import stored
@@ -57,13 +58,24 @@ class Claim:
         return SERVED_STUDY * bool(self.version) + self.name
 
 
-def verify(
-    configfile: str, name: str, arm: str | None, options: Sequence[str], answer: Answer
-) -> int:
-    answer |= {"name": name, "result": None}
+class Verification(BaseModel):
+    name: str
+    # None after an error.
+    result: Result | None = None
+    faults: list[str] = []
+    notes: list[str] = []
+    elsewhere: list[lookalikes.Elsewhere] = []
+    record: str | None = None
+    # Of a served model, and of a study.
+    version: str | None = None
+    checkpoints: int | None = None
+
+
+def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
+    reply.answer = Verification(name=name)
     if not paths.is_project():
         raise EvensliceError("Nothing has been built in this folder. Run `evenslice run` first.")
-    history = admission.take_folder(valid_datasets([configfile]))
+    history = admission.take_folder(valid_datasets([call.configfile]))
     claim = _claim(name, arm)
     applied = history.applied(claim.dataset)
     faults = list(verification.untrue_claims(claim.dataset))
@@ -74,10 +86,10 @@ def verify(
         except EvensliceError as error:
             obstacles = [str(error)]
         else:
-            mismatches, obstacles, notes = _compare(history, survey, claim, options)
+            mismatches, obstacles, notes = _compare(history, survey, claim, call.options)
             faults = mismatches + faults
 
-    result: Any = "failed" if faults else "not comparable" if obstacles else "verified"
+    result: Result = "failed" if faults else "not comparable" if obstacles else "verified"
     history.record(
         Verified(
             dataset=claim.dataset, name=name, version=claim.version, result=result, applied=applied
@@ -91,19 +103,21 @@ def verify(
         notes.append(
             f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
         )
-    answer |= {
-        "result": result,
-        "faults": faults + obstacles,
-        "notes": notes,
-        "record": paths.JOURNAL,
-    }
-    answer |= {"elsewhere": [one.model_dump() for one in elsewhere]}
-    if claim.checkpoints is None:
-        answer["version"] = claim.version
+    count = None if claim.checkpoints is None else int(claim.checkpoints["path"].nunique())
+    reply.answer = Verification(
+        name=name,
+        result=result,
+        faults=faults + obstacles,
+        notes=notes,
+        elsewhere=elsewhere,
+        record=paths.JOURNAL,
+        version=claim.version,
+        checkpoints=count,
+    )
+    if claim.version:
         verified = f"served/{name}, version {claim.version}, equals"
     else:
-        answer["checkpoints"] = int(claim.checkpoints["path"].nunique())
-        verified = f"all {answer['checkpoints']:,} checkpoints of {name} equal"
+        verified = f"all {count:,} checkpoints of {name} equal"
     for one in elsewhere:
         notices.warn(one.message)
     if faults:

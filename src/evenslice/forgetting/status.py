@@ -89,14 +89,12 @@ def served_status(
     history: History, name: str, requests: list[Request] | None
 ) -> list[ServedStatus]:
     """With respect to these requests, or to all."""
+    asked = set(history.requests.values() if requests is None else requests)
     return [
         ServedStatus(
             name=model.name,
             version=model.version,
-            holds_forgotten=any(
-                requests is None or one in requests
-                for one in history.held_by(model.version, model.dataset)
-            ),
+            holds_forgotten=not asked.isdisjoint(history.held_by(model.version, model.dataset)),
         )
         for model in folder.all_in_service()
         if model.dataset in history.people(name)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 Cause = Literal["deletion list", "source changed"]
+Result = Literal["verified", "failed", "not comparable"]
 
 
 class Line(BaseModel):
@@ -135,7 +136,7 @@ class Verified(Line):
     name: str
     # A served model's, or None for a study.
     version: str | None = None
-    result: Literal["verified", "failed", "not comparable"]
+    result: Result
     applied: Applied
 
 

@@ -256,6 +256,9 @@ class History:
     def open_requests(self) -> list[Request]:
         return [one for one in self.requests.values() if not one.completed and one.stands]
 
+    def completed_after(self, line: int) -> list[Request]:
+        return [r for r in self.requests.values() if r.completed and r.completed[1].line > line]
+
     def barred(self, dataset: str, only_own: bool = False) -> list[str]:
         """The ids that are dropped from this dataset, oldest first."""
         listed = (one for one in self.reaching(dataset) if one.is_listed)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evenslice.errors import EvensliceError, listing, show_failure
-from evenslice.forgetting.lookalikes import elsewhere
+from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts, signing
 from evenslice.journal.history import History, Request
 from evenslice.reporting.terminal import printable
@@ -42,11 +42,7 @@ def show_messages() -> bool:
 
 
 def show_receipts(history: History, after_line: int) -> None:
-    done = [
-        one
-        for one in history.requests.values()
-        if one.completed and one.completed[1].line > after_line
-    ]
+    done = history.completed_after(after_line)
     lines = [line for one in done for line in _account(history, one)]
     lines += [f"Receipt: {receipts.path_of(one)}" for one in done[:MOST_RECEIPTS]]
     lines += [f"And {len(done) - MOST_RECEIPTS:,} more receipts."] * (len(done) > MOST_RECEIPTS)
@@ -60,15 +56,14 @@ def show_receipts(history: History, after_line: int) -> None:
             f"this run could not sign the journal. Set {signing.VARIABLE} to its key, and "
             "see `evenslice status`."
         )
-    for name in {one.asked.dataset for one in done}:
-        ids = [
-            entry
-            for one in done
-            if one.is_listed and one.asked.dataset == name
-            for entry in one.ids
-        ]
-        for found in elsewhere(history, name, ids):
-            warn(found.message)
+    for found in living_on(history, done):
+        warn(found.message)
+
+
+def living_on(history: History, requests: list[Request]) -> Iterator[Elsewhere]:
+    for name in sorted({one.asked.dataset for one in requests}):
+        listed = (one for one in requests if one.is_listed and one.asked.dataset == name)
+        yield from elsewhere(history, name, [entry for one in listed for entry in one.ids])
 
 
 def _account(history: History, request: Request) -> Iterator[str]:

@@ -100,7 +100,9 @@ class ProgressHandler(LogHandlerBase):
         elif record.levelno >= least or "Report created" in message:
             self.failed |= "At least one job" in message
             if not any(noise in message for noise in NOISE):
-                (self.errors if record.levelno >= logging.ERROR else self.console).print(message)
+                is_error = record.levelno >= logging.ERROR
+                (self.errors if is_error else self.console).print(message)
+                failures.extend([message.strip()] * is_error)
 
     def follow_reading(self, job: int) -> None:
         while job in self.outputs and not self.failed:
