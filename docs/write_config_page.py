@@ -18,6 +18,7 @@ SECTIONS = {
     "`training`": arm.Training,
     "`undersample`": arm.Undersample,
     "`likelihood`": arm.Likelihood,
+    "`imbalance`, as a mapping": study.LongTail,
     "`rehearsal`": study.Rehearsal,
     "`serve.<name>`": serve.Served,
     "`target`": serve.Target,

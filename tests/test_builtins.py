@@ -1,6 +1,8 @@
 """Built-in datasets and presets, on small generated files in the official layouts."""
 
 import gzip
+import io
+import tarfile
 import threading
 import zipfile
 from functools import partial
@@ -123,6 +125,55 @@ def test_the_paper_preset_runs_on_small_files(project, data):
     expected += " adult/fairness compas/fairness size-minority_size-2400/sweep"
     assert drawn >= {f"{name}.png" for name in expected.split()}
     assert Path("reports/tables/augmentation/multiples.tex").exists()
+
+
+def write_cifar(data, classes):
+    """Record n has class n % 3, and one green pixel in row n and column 5."""
+    names, labels = ("batches.meta.txt", 1) if classes == 10 else ("fine_label_names.txt", 2)
+    members = [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]
+    contents = {names: b"apple\nbear\ncloud\n\n"}
+    for member in members if classes == 10 else ["train", "test"]:
+        planes = np.zeros((6, 3, 32, 32), np.uint8)
+        planes[np.arange(6), 1, np.arange(6), 5] = 255
+        records = np.c_[np.full(6, 19), np.arange(6) % 3, planes.reshape(6, -1)][:, 2 - labels :]
+        contents[f"{member}.bin"] = records.astype(np.uint8).tobytes()
+    (data / "cifar").mkdir(parents=True)
+    with tarfile.open(path := data / f"cifar/cifar-{classes}-binary.tar.gz", "w:gz") as archive:
+        for name, content in contents.items():
+            member = tarfile.TarInfo(f"cifar-{classes}-binary/{name}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return path
+
+
+@pytest.mark.parametrize(("classes", "training"), [(10, 30), (100, 6)])
+def test_cifar_is_read_from_its_archive(data, classes, training):
+    path, name = write_cifar(data, classes), f"cifar-{classes}"
+    index, inputs = read(name, checksums=False, validation=0)
+    assert index["split"].value_counts().to_dict() == {"train": training, "test": 6}
+    rows = np.argwhere(inputs.load(np.arange(len(index))))
+    assert (rows[:, 2:] == [5, 1]).all() and len(rows) == len(index)
+    assert index["label"].tolist() == [["apple", "bear", "cloud"][row % 3] for row in rows[:, 1]]
+    with pytest.raises(EvensliceError, match="not the published file"):
+        read(name)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(EvensliceError, match="not a whole archive"):
+        read(name, checksums=False)
+
+
+def test_planted_digits_carry_another_digit_s_label(data):
+    (data / "mnist").mkdir(parents=True)
+    for split, size in [("train", 10_200), ("t10k", 10)]:
+        digits = np.arange(size) % 10
+        (data / f"mnist/{split}-images-idx3-ubyte.gz").write_bytes(idx(digits.reshape(-1, 1, 1)))
+        (data / f"mnist/{split}-labels-idx1-ubyte.gz").write_bytes(idx(digits))
+    index, inputs = read("planted-digits", checksums=False)
+    index["shown"] = inputs.load(np.arange(len(index))).ravel().astype(str)
+    is_planted = index["group:origin"] == "planted"
+    assert (is_planted == (index["shown"] != index["label"])).all()
+    assert index[is_planted].value_counts(["split", "shown"]).tolist() == [10] * 4
+    genuine = index[~is_planted].query("split == 'train'")["label"].value_counts().sort_index()
+    assert genuine.tolist() == [1_000] * 6 + [50] * 4
 
 
 def test_emnist_is_turned_the_right_way_up(data):

@@ -17,6 +17,7 @@ __all__ = [
     "Stage",
     "Subjects",
     "load",
+    "load_shard",
     "predict",
 ]
 
@@ -30,6 +31,7 @@ _HOMES = {
     "Stage": "learners.neural.stage",
     "Subjects": "sharding.placement",
     "load": "serving.model",
+    "load_shard": "commands.load_shard",
     "predict": "commands.predict",
 }
 

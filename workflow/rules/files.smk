@@ -12,6 +12,16 @@ rule served_file:
         file=r"model\.safetensors|requirements\.txt",
 
 
+rule optional_table:
+    """Only a neural model has curves, and only a rehearsal in rounds a series."""
+    input:
+        paths.study_summary("{study}"),
+    output:
+        f"{paths.RESULTS}/{{study}}/{{table}}.parquet",
+    wildcard_constraints:
+        table="|".join(paths.OPTIONAL_TABLES),
+
+
 rule detail_file:
     """Which details there are depends on the study."""
     input:

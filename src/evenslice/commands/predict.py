@@ -54,6 +54,21 @@ def predict(
     if arm is None:
         given = {"sheet": sheet, "encoding": encoding and _codec(encoding)}
         return predict_served(study, records, configfile, given, trust_code)
+    summary, voters = open_voters(study, arm, repeat, configfile)
+    settings, described = Dataset.model_validate(summary["dataset_settings"]), summary["arms"][arm]
+    reading = {"sheet": sheet, "encoding": _codec(encoding or settings.encoding)}
+    ids, batches = read_unlabelled(
+        records, settings.model_copy(update=reading), summary["records"], summary.get("seen_values")
+    )
+    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"]["shape"])
+    probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
+    predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
+    predictions.insert(0, "id", pd.array(ids, dtype="str"))
+    return predictions
+
+
+def open_voters(study: str, arm: str, repeat: int, configfile: str) -> tuple[Summary, pd.DataFrame]:
+    """The study's summary, and each shard's last checkpoint, if they are fit to be used."""
     summary, checkpoints = open_study(study, arm)
     if not 0 <= repeat < summary["repeats"]:
         raise EvensliceError(f"{study} has the repeats 0 to {summary['repeats'] - 1}. Choose one.")
@@ -73,15 +88,7 @@ def predict(
                 f"{voter.path} is missing or damaged. Remove it if it is there, and run "
                 "`evenslice run` to rebuild it."
             )
-    reading = {"sheet": sheet, "encoding": _codec(encoding or settings.encoding)}
-    ids, batches = read_unlabelled(
-        records, settings.model_copy(update=reading), summary["records"], summary.get("seen_values")
-    )
-    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"]["shape"])
-    probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
-    predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
-    predictions.insert(0, "id", pd.array(ids, dtype="str"))
-    return predictions
+    return summary, voters
 
 
 def check_output(path: Path) -> None:

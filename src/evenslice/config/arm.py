@@ -130,8 +130,8 @@ class Training(Section):
     """Decoupled with `adam`, an L2 penalty with `sgd`."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """`sgd` has momentum 0.9."""
-    schedule: Literal["constant", "linear"] = "constant"
-    """`linear` takes the learning rate to zero within each stage."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """`linear` and `cosine` take the learning rate to zero within each stage."""
 
 
 class Undersample(Section):

@@ -36,6 +36,11 @@ METHODS = {
     "rotation": MethodInfo(
         "rotation:Rotation", {"degrees": Setting(20.0, high=180)}, needs_pixels=True
     ),
+    "crop-flip": MethodInfo(
+        "crop_flip:CropFlip",
+        {"padding": Setting(4, high=256), "flip": Setting(True)},
+        needs_pixels=True,
+    ),
     "ldam": MethodInfo(
         "imbalance:Ldam", {"margin": Setting(0.5), "scale": Setting(30.0, low=1)}, RESHAPE
     ),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from evenslice.config import sweeps
 from evenslice.config.arm import (
@@ -25,11 +25,25 @@ from evenslice.errors import suggestion
 
 class Rehearsal(Section):
     requests: int = Field(ge=1)
-    """How many subjects ask to be forgotten."""
+    """How many subjects ask to be forgotten, in each round."""
+    rounds: int | None = Field(None, ge=1, le=1_000, exclude_if=lambda rounds: rounds is None)
+    """Retrain after each of this many rounds of requests, and write `series.parquet`."""
     by: Literal["random", "likelihood"] = "random"
     """How they are drawn."""
     among: Text | None = None
     """Draw only from `minority`, `majority`, `class=<label>` or `<group>=<value>`."""
+
+    @property
+    def all_requests(self) -> int:
+        return self.requests * (self.rounds or 1)
+
+
+class LongTail(Section):
+    long_tail: float = Field(gt=1)
+    """Cut the classes exponentially, until the largest is this many times the smallest."""
+
+
+Ratios = list[Annotated[float, Field(gt=1)]]
 
 
 @dataclass(frozen=True)
@@ -47,12 +61,12 @@ class Study(Section):
     """One of `datasets`."""
     arms: dict[Text, Arm] = Field(min_length=1)
     """The arms, by name."""
-    imbalance: list[Annotated[float, Field(gt=1)]] = []
-    """Cut one class to each of these ratios. Which classes rotates with the repeat."""
+    imbalance: Ratios | LongTail = []
+    """Cut one class to each of these ratios, or all to a `long_tail`. They rotate by repeat."""
     class_size: int | None = Field(None, ge=1)
     """First cut every class to this. With `imbalance`, the default is about the smallest class."""
     minority_size: int | None = Field(None, ge=1)
-    """Or give the size of the first cut class, from which the others' follows."""
+    """Or give the size of the first cut class, or of a long tail's last. The others' follow."""
     model: Model = Model()
     """The model of every arm."""
     training: Training = Training()
@@ -77,6 +91,18 @@ class Study(Section):
     @classmethod
     def _expand_sweeps(cls, arms: Any) -> Any:
         return sweeps.expand(arms)
+
+    @field_validator("imbalance", mode="before")
+    @classmethod
+    def _one_form(cls, given: Any) -> Any:
+        """Otherwise a mistake would be reported against both forms."""
+        form = LongTail if isinstance(given, dict | LongTail) else Ratios
+        return TypeAdapter(form).validate_python(given)
+
+    @property
+    def rounds(self) -> int:
+        """Those that are planned with this study. Its rehearsed twin is only the last of them."""
+        return (self.rehearsal.rounds or 0) if self.rehearsal and not self.rehearses else 0
 
     @model_validator(mode="after")
     def _check_synthesis(self) -> Self:
@@ -160,6 +186,10 @@ class Study(Section):
                 "unlearning",
                 "applies only to a rehearsal, since a real deletion is always exact. "
                 "Add rehearsal: {requests: 100} to the study.",
+            )
+        if arm.is_approximate and self.rounds:
+            raise WrongKey(
+                "unlearning", "approximate unlearning is rehearsed in one batch. Remove rounds."
             )
         for name in candidates[0].methods:
             if describe(name).needs_pixels and (dataset.is_table or model.frozen):

@@ -143,15 +143,19 @@ class Measurement:
                     self.undefined[f"{metric.key}: {metric.metric}"] = reason
         return found
 
+    def monolith_samples(self, arm: str, sample: Sample) -> int:
+        """Costs are fractions of one plain model on all records, with the study's own training."""
+        model = self.study.model_of(self.study.arms[arm], self.dataset)
+        training = self.study.training_of(Arm(), self.dataset)
+        return learner_named(model.learner).monolith_samples(model, training, len(sample.rows))
+
     def _costs(self, one: Measured) -> list[Metric]:
         sample, likelihood = one.sample, self.study.arms[one.arm].likelihood
         weights = sample.likelihoods(likelihood or self.study.likelihood)
         subject = sample.subjects[0][sample.rows.index.get_indexer(one.places["row"])]
         places = one.places.assign(subject=subject)
-        # Costs are fractions of one plain model on all records, with the study's own training.
         model = self.study.model_of(self.study.arms[one.arm], self.dataset)
-        training = self.study.training_of(Arm(), self.dataset)
-        whole = learner_named(model.learner).monolith_samples(model, training, len(sample.rows))
+        whole = self.monolith_samples(one.arm, sample)
         update = one.checkpoints["update"].iloc[0]
         work = update[0] if update else one.checkpoints["samples"]
         priced, resumes = one.checkpoints.assign(cost=work / whole), self.study.keep == "all"
@@ -178,7 +182,7 @@ class Measurement:
         found += cost_metrics(sample, costs, weights)
         found += batch_metrics(sample, costs, seconds, at_once)
         if one.retrained is not None and self.study.rehearsal:
-            asked = self.study.rehearsal.requests
+            asked = self.study.rehearsal.all_requests
             cost = costs.batches(np.array([asked]))[0] if update else one.retrained / whole
             found.append(Metric("overall", "all", "rehearsal_cost", float(cost), asked))
         return found

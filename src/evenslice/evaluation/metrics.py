@@ -9,7 +9,7 @@ import pandas as pd
 from evenslice.evaluation.scopes import group_columns, scopes, strata
 from evenslice.sharding.cost import Costs
 from evenslice.sharding.even import RARE_BELOW
-from evenslice.sharding.synthesis import MAJORITY, Sample
+from evenslice.sharding.synthesis import Sample, rarity
 
 
 class Metric(NamedTuple):
@@ -69,9 +69,9 @@ def rare_metrics(labels: np.ndarray, guesses: np.ndarray, rare: np.ndarray) -> I
 
 
 def multiples(metrics: list[Metric]) -> Iterator[Metric]:
-    """Each size group's error over the majority's; undefined when the majority makes none."""
+    """Each size group's error over that of the largest classes; undefined if they make none."""
     sizes = {metric.key: metric for metric in metrics if metric.scope == "size"}
-    majority = sizes[MAJORITY].value if MAJORITY in sizes else np.nan
+    majority = sizes[min(sizes, key=rarity)].value if sizes else np.nan
     for size in sizes.values():
         yield size._replace(metric="error_multiple", value=size.value / (majority or np.nan))
 
@@ -91,6 +91,8 @@ def cost_metrics(sample: Sample, costs: Costs, weights: np.ndarray) -> Iterator[
         chances = weights[subjects] if weights[subjects].any() else None
         cost = float(np.average(costs.single[subjects], weights=chances))
         yield Metric(scope, key, "deletion_cost", cost, len(subjects))
+        for name, extreme in [("best_deletion_cost", np.min), ("worst_deletion_cost", np.max)]:
+            yield Metric(scope, key, name, float(extreme(costs.single[subjects])), len(subjects))
 
 
 def batch_metrics(sample: Sample, work: Costs, seconds: Costs, requests: int) -> Iterator[Metric]:

@@ -13,14 +13,17 @@ from evenslice.datasets.records.selection import load_records, seen_values
 from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.clusters import Clusters
+from evenslice.evaluation.curves import curves_of
 from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement
+from evenslice.evaluation.series import series_of
 from evenslice.evaluation.summary import Evaluated, Summary, summarise
 from evenslice.plan import inputs
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import AuditEntry, EnsembleEntry
 from evenslice.plan.tasks import ensembles_in
 from evenslice.plan.training_facts import TrainingFacts
+from evenslice.sharding.assignment import Assignment
 from evenslice.store import files, tables
 
 # A large table comes as one part for each ensemble, so that it is never in memory whole.
@@ -45,8 +48,7 @@ class StudyTables:
         original = ensembles_in(self.blueprint.key, study.rehearses or self.name)
         before = {one["path"] for entry in original for one in entry["checkpoints"]}
         evaluated = []
-        assignments = inputs.load_assignments(self.blueprint.assignments[self.name])
-        for entry, assignment in zip(self.entries, assignments, strict=True):
+        for entry, assignment in self._assigned():
             predicted = tables.read_table(entry["predictions"]).drop(columns=["id", "label"])
             checkpoints = _timed_checkpoints(entry)
             sample = samples[entry["repeat"]]
@@ -69,13 +71,23 @@ class StudyTables:
             "assignments": self._assignments(),
             "predictions": map(_predictions, self.entries),
         }
+        if curves := [c for one in evaluated for c in curves_of(one.entry, one.chosen["mean"])]:
+            found["curves"] = [pd.concat(curves)]
+        if study.rounds:
+            found["series"] = (
+                series_of(e, samples[e["repeat"]], measurement) for e in self.entries
+            )
         summary = summarise(self.settings, self.name, measurement, samples, evaluated)
         summary["tables"], summary["seen_values"] = list(found), seen_values(self.records)
         return summary, found
 
-    def _assignments(self) -> Iterator[pd.DataFrame]:
+    def _assigned(self) -> Iterator[tuple[EnsembleEntry, Assignment]]:
+        """Without the assignments of any rounds, which come last."""
         assignments = inputs.load_assignments(self.blueprint.assignments[self.name])
-        for entry, assignment in zip(self.entries, assignments, strict=True):
+        return zip(self.entries, assignments, strict=False)
+
+    def _assignments(self) -> Iterator[pd.DataFrame]:
+        for entry, assignment in self._assigned():
             ids = self.records.index["id"].array.take(assignment.places["row"].to_numpy())
             yield _keyed(entry, assignment.places[["shard", "slice"]].assign(id=ids), ["id"])
 

@@ -169,6 +169,8 @@ class Fitted:
     hardware: str
     history: LossHistory | None = None
     update: Update | None = None
+    # From a learner that trains in steps: the loss of each step's batch.
+    losses: np.ndarray | None = None
 
 
 @dataclass

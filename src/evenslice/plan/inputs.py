@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import product
 from typing import Any
 
 from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.study import Study
 from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
 from evenslice.plan.blueprint import Blueprint
 from evenslice.sharding.assignment import Assignment, assign
-from evenslice.sharding.synthesis import Sample, draw_sample
+from evenslice.sharding.synthesis import Sample, after_requests, draw_sample
 from evenslice.store import files, paths, seals, tables
 
 # Ascending positions take a few bits each in this encoding.
@@ -39,17 +42,25 @@ def draw_samples(blueprint: Blueprint, name: str, records: Records) -> list[Samp
 
 def _assign_all(blueprint: Blueprint, name: str, records: Records) -> Iterator[Assignment]:
     study, samples = blueprint.survey.studies[name], draw_samples(blueprint, name, records)
-    for arm_name, arm in study.arms.items():
-        model = study.model_of(arm, blueprint.survey.datasets[study.dataset])
-        for sample in samples:
-            with naming(f"{key_of_study(name)}.arms.{arm_name}"):
-                yield assign(sample, study, arm, model.info.resumes)
+    for drawn in (samples.__iter__, partial(_after_each_round, name, study, samples)):
+        for arm_name, arm in study.arms.items():
+            model = study.model_of(arm, blueprint.survey.datasets[study.dataset])
+            for sample in drawn():
+                with naming(f"{key_of_study(name)}.arms.{arm_name}"):
+                    yield assign(sample, study, arm, model.info.resumes)
+
+
+def _after_each_round(name: str, study: Study, samples: list[Sample]) -> Iterator[Sample]:
+    for sample, number in product(samples, range(1, study.rounds + 1)):
+        assert study.rehearsal
+        with naming(key_of_study(name)):
+            yield after_requests(sample, study, number * study.rehearsal.requests)
 
 
 def assignments_of(
     blueprint: Blueprint, name: str, records: Records, stores: bool
 ) -> Iterator[Assignment]:
-    """By arm and then by repeat. On a full disk they are not stored."""
+    """By arm and repeat, and then those of any rounds. On a full disk they are not stored."""
     path = blueprint.assignments[name]
     if stores and not seals.is_intact(path):
         with suppress(OSError):

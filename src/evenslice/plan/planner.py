@@ -23,6 +23,7 @@ from evenslice.plan.audit import Rehearsal
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
 from evenslice.plan.inputs import assignments_of, key_of_study, naming
+from evenslice.plan.rounds import add_rounds
 from evenslice.plan.serving import add_bundle
 from evenslice.plan.survey import weights_name
 from evenslice.plan.tasks import JOB_SECONDS, Plan, Task
@@ -147,17 +148,23 @@ class StudyPlanner:
 
     def add_study(self, assignments: Iterator[Assignment]) -> list[Trained]:
         check_studied(self.records, self.dataset)
-        entries, trained = [], []
+        entries, trained, originals = [], [], []
         for part, (name, ensemble) in enumerate(self.ensembles(assignments)):
             with naming(f"studies.{self.name}.arms.{name}"):
                 entries.append(entry := self.add_ensemble(name, ensemble, part))
                 trained.append((entry["predictions"], entry["checkpoints"]))
+                originals += [(entry, ensemble)] * bool(self.study.rounds)
                 if self.rehearsal and self.study.rehearses:
                     self.rehearsal.add_rehearsed(entry)
                 elif self.rehearsal:
                     self.rehearsal.add_original(entry, ensemble, part)
+        add_rounds(self, originals, assignments)
         self.add_summary(entries)
-        return trained
+        return trained + [
+            (later["predictions"], later["checkpoints"])
+            for entry in entries
+            for later in entry.get("rounds", [])
+        ]
 
     def add_served(self, assignments: Iterator[Assignment]) -> list[Trained]:
         ((_, ensemble),) = self.ensembles(assignments)
@@ -318,7 +325,7 @@ class StudyPlanner:
         return self.put(self.path("predictions", key), task, evaluation), selection
 
     def add_summary(self, entries: list[specs.EnsembleEntry]) -> None:
-        needs = [entry["predictions"] for entry in entries]
+        needs = [entry["predictions"] for entry in specs.with_rounds(entries)]
         needs += [entry["selection"] for entry in entries if entry["selection"]]
         for audit in (entry["audit"] for entry in entries if "audit" in entry):
             needs += [audit["path"], audit["retrained"]]

@@ -163,6 +163,8 @@ class EnsembleEntry(TypedDict):
     predictions: str
     # In a rehearsed study. Its `checkpoints` are always those of exact retraining.
     audit: NotRequired[AuditEntry]
+    # In a study that is rehearsed in rounds: the ensemble after each of them.
+    rounds: NotRequired[list["EnsembleEntry"]]
 
 
 class SummarySpec(TypedDict):
@@ -194,6 +196,10 @@ def all_checkpoints(entry: EnsembleEntry) -> list[CheckpointEntry]:
         if unlearned and one["role"] == "model":
             one["role"] = "retrained"
     return [*unlearned, *exact]
+
+
+def with_rounds(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
+    return [*entries, *(later for entry in entries for later in entry.get("rounds", []))]
 
 
 def voters_in(listed: list[CheckpointEntry]) -> list[list[str]]:

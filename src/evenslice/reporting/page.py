@@ -93,7 +93,9 @@ def _about(summary: Summary) -> str:
         f"{wording.count(trained, 'training record')}, "
         f"{wording.count(summary['splits']['test'], 'test record')}."
     )
-    if ratios := [f"1:{ratio:g}" for ratio in summary["settings"].get("imbalance", [])]:
+    if isinstance(imbalance := summary["settings"].get("imbalance", []), dict):
+        text += f" In training, the classes shrink exponentially, to 1:{imbalance['long_tail']:g}."
+    elif ratios := [f"1:{ratio:g}" for ratio in imbalance]:
         text += f" In training, one class each is cut to {wording.joined(ratios)} of the others."
     return text
 

@@ -14,7 +14,7 @@ from evenslice.evaluation.comparison import MANY_CLASSES
 from evenslice.evaluation.publishing import read_summary
 from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.summary import ArmSummary, Summary
-from evenslice.sharding.synthesis import MAJORITY
+from evenslice.sharding.synthesis import rarity
 from evenslice.store import paths, tables
 
 
@@ -145,7 +145,7 @@ class Results:
             k[2] for k in self._positions if (*k[:2], *k[3:]) == ("error", scope, "test", "mean")
         ]
         if scope == "size":
-            return sorted(found, key=lambda key: 1 if key == MAJORITY else float(key[2:]))
+            return sorted(found, key=rarity)
         counts = self.summary["training_records"] if scope == "class" else {}
         return sorted(found, key=lambda key: 0 if self.is_synthetic else -counts.get(key, 0))
 

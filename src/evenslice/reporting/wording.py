@@ -11,6 +11,7 @@ from evenslice.evaluation.metrics import rare_classes
 from evenslice.evaluation.summary import ArmSummary
 from evenslice.reporting.names import printable, shortened
 from evenslice.reporting.results import Results
+from evenslice.sharding.long_tail import SHOTS
 from evenslice.sharding.synthesis import MAJORITY
 
 # These enclose an arm's name in a sentence. They are unprintable, so no quoted name has them.
@@ -65,7 +66,7 @@ def quoted(text: str) -> str:
 
 def name_of(scope: str, key: str) -> str:
     if scope == "size":
-        return "the majority classes" if key == MAJORITY else f"the class cut to {key}"
+        return f"the {key} classes" if key in {MAJORITY, *SHOTS} else f"the class cut to {key}"
     return f"{scope} {quoted(key)}"
 
 
@@ -87,7 +88,7 @@ def worst_cell_name(study: Results, arm: str) -> str:
         label, group = shortened(study, cell.label), shortened(study, cell.group)
         name = name_of("class", label)
         if size := study.summary["sizes"][cell.repeat].get(cell.label):
-            name = "a majority class" if size == MAJORITY else name_of("size", size)
+            name = f"a {size} class" if size in {MAJORITY, *SHOTS} else name_of("size", size)
         if cell.is_pooled:
             name = (
                 f"{name} in its small groups"

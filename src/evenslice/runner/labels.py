@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evenslice.plan.specs import all_checkpoints
+from evenslice.plan.specs import all_checkpoints, with_rounds
 from evenslice.plan.tasks import Plan, read_spec
 from evenslice.store import paths
 
@@ -14,7 +14,7 @@ def labels_in(key: str, plan: Plan) -> dict[str, Label]:
     labels: dict[str, Label] = {}
     for study, summary in plan.summaries().items():
         labels[summary] = {"study": study}
-        for entry in read_spec(key, summary)["ensembles"]:
+        for entry in with_rounds(read_spec(key, summary)["ensembles"]):
             arm = {"study": study, "arm": entry["arm"], "repeat": entry["repeat"]}
             for one in all_checkpoints(entry):
                 labels.setdefault(one["path"], arm | {"shard": one["shard"], "slice": one["slice"]})

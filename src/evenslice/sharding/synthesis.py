@@ -1,17 +1,18 @@
 """A repeat's training sample: the training records, cut to the study's imbalance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Likelihood
-from evenslice.config.study import Study
+from evenslice.config.study import LongTail, Study
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.sharding.coarse import coarse_counts, floor_to_two_digits
+from evenslice.sharding.long_tail import SHOTS, long_tail, shots
 from evenslice.store.hashing import uniform
 
 MAJORITY = "majority"
@@ -27,6 +28,8 @@ class Sample:
     sizes: dict[str, str]
     seed: int
     repeat: int
+    # Whether a rehearsal's requests have left it, which may have emptied a class or a group.
+    is_rehearsed: bool = False
 
     @cached_property
     def subjects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +50,8 @@ class Sample:
         if selector == "minority":
             counts = self.rows["label"].astype("str").value_counts()
             coarse = coarse_counts(counts.to_numpy())
-            cut = [label for label, size in self.sizes.items() if size != MAJORITY]
+            largest = min(self.sizes.values(), key=rarity, default=None)
+            cut = [label for label, size in self.sizes.items() if size != largest]
             return self.rows["label"].isin(cut or counts.index[coarse < coarse.max()]).to_numpy()
         columns = {"class": "label"} | {
             name.removeprefix(GROUP): name for name in self.rows if name.startswith(GROUP)
@@ -55,6 +59,8 @@ class Sample:
         column, _, value = selector.partition("=")
         if column in columns and (chosen := self.rows[columns[column]] == value).any():
             return chosen.to_numpy()
+        if self.is_rehearsed:
+            return np.zeros(len(self.rows), bool)
         if value and column not in columns:
             raise EvensliceError(f'"{selector}" needs "{column}" among the dataset\'s groups.')
         known = [f"{name}={v}" for name, key in columns.items() for v in self.rows[key].unique()]
@@ -78,25 +84,34 @@ class Sample:
         return np.maximum(LIKELIHOOD_MEAN + LIKELIHOOD_DEVIATION * normal, 1e-6)
 
 
-def size_groups(study: Study, classes: list[str], repeat: int) -> dict[str, str]:
-    if not study.imbalance:
-        return {}
-    return dict.fromkeys(classes, MAJORITY) | {
-        label: f"1:{ratio:g}" for label, ratio in _ratios(study, classes, repeat).items()
-    }
+def rarity(size: str) -> float:
+    """Sorts a study's size groups from the largest classes to the smallest."""
+    return SHOTS.index(size) if size in SHOTS else 1 if size == MAJORITY else float(size[2:])
 
 
-def _ratios(study: Study, classes: list[str], repeat: int) -> dict[str, float]:
+def _quotas_and_sizes(
+    study: Study, classes: list[str], whole: int, repeat: int
+) -> tuple[dict[str, int], dict[str, str]]:
+    if isinstance(study.imbalance, LongTail):
+        quotas = long_tail(classes, whole, study.imbalance.long_tail, repeat)
+        return quotas, {label: shots(quota) for label, quota in quotas.items()}
+    ratios = _ratios(study.imbalance, classes, repeat)
+    quotas = {label: max(round(whole / ratios.get(label, 1)), 1) for label in classes}
+    cut = {label: f"1:{ratio:g}" for label, ratio in ratios.items()}
+    return quotas, dict.fromkeys(classes, MAJORITY) | cut if cut else {}
+
+
+def _ratios(imbalance: list[float], classes: list[str], repeat: int) -> dict[str, float]:
     """Over as many repeats as there are classes, each class gets each ratio once."""
-    if len(study.imbalance) >= len(classes):
+    if len(imbalance) >= len(classes):
         raise EvensliceError(
-            f"imbalance: {len(study.imbalance)} ratios leave none of the {len(classes)} classes "
+            f"imbalance: {len(imbalance)} ratios leave none of the {len(classes)} classes "
             "whole. List fewer."
         )
-    stride = len(classes) // len(study.imbalance) if study.imbalance else 0
+    stride = len(classes) // len(imbalance) if imbalance else 0
     return {
         classes[(repeat + position * stride) % len(classes)]: ratio
-        for position, ratio in enumerate(study.imbalance)
+        for position, ratio in enumerate(imbalance)
     }
 
 
@@ -105,46 +120,48 @@ def draw_sample(records: Records, study: Study, seed: int, repeat: int) -> Sampl
     used = splits == "train"
     if study.trains_on_test:
         used |= (splits == "test") & records.index["label"].isin(records.classes)
-    rows = records.index[used]
+    rows, sizes = records.index[used], dict[str, str]()
     if study.imbalance or study.class_size:
         rows = rows.astype({"label": "str"})
         smallest = int(rows["label"].value_counts().min())
         whole = study.class_size or floor_to_two_digits(smallest)
         if study.minority_size:
-            whole = round(study.minority_size * study.imbalance[0])
+            cuts = study.imbalance
+            ratio = cuts.long_tail if isinstance(cuts, LongTail) else cuts[0]
+            whole = round(study.minority_size * ratio)
         if whole > smallest:
             raise EvensliceError(
                 f"{'minority_size' if study.minority_size else 'class_size'}: this needs {whole:,} "
                 f"training records in every class, and the smallest has {smallest:,}. "
                 "Lower it, or set the dataset's validation to 0."
             )
-        ratios = _ratios(study, records.classes, repeat)
-        quotas = {label: max(round(whole / ratios.get(label, 1)), 1) for label in records.classes}
+        quotas, sizes = _quotas_and_sizes(study, records.classes, whole, repeat)
         lots = pd.Series(uniform(rows["id_hash"].to_numpy(), seed, repeat, "synthesis"), rows.index)
         rows = rows[lots.groupby(rows["label"]).rank(method="first") <= rows["label"].map(quotas)]
-    sample = Sample(rows, size_groups(study, records.classes, repeat), seed, repeat)
-    return _after_requests(sample, study) if study.rehearses else sample
+    sample = Sample(rows, sizes, seed, repeat)
+    return after_requests(sample, study) if study.rehearses else sample
 
 
 def rehearsed_rows(records: Records, study: Study, seed: int, repeat: int) -> pd.Index:
     """The positions of the records that the study's rehearsal deletes in this repeat."""
     sample = draw_sample(records, study, seed, repeat)
-    return sample.rows.index.difference(_after_requests(sample, study).rows.index)
+    return sample.rows.index.difference(after_requests(sample, study).rows.index)
 
 
-def _after_requests(sample: Sample, study: Study) -> Sample:
+def after_requests(sample: Sample, study: Study, requests: int | None = None) -> Sample:
+    """Without the first so many of the rehearsal's requests, by default all of them."""
     assert study.rehearsal
     rehearsal, (subject, hashes) = study.rehearsal, sample.subjects
     weights = sample.likelihoods(study.likelihood if rehearsal.by == "likelihood" else None)
     if rehearsal.among:
         weights = weights * sample.per_subject(sample.members(rehearsal.among))
     able = np.flatnonzero(weights)
-    if rehearsal.requests > min(len(able), len(hashes) - 1):
+    if rehearsal.all_requests > min(len(able), len(hashes) - 1):
         raise EvensliceError(
             f"rehearsal.requests: only {len(able):,} subjects can ask, and one must remain. "
-            "Lower it."
+            + ("Lower it, or rounds." if rehearsal.rounds else "Lower it.")
         )
     # The first to arrive, when each waits an exponential time, are a weighted draw.
     waits = -np.log(uniform(hashes[able], sample.seed, sample.repeat, "requests")) / weights[able]
-    leaving = able[waits.argsort()[: rehearsal.requests]]
-    return Sample(sample.rows[~np.isin(subject, leaving)], sample.sizes, sample.seed, sample.repeat)
+    leaving = able[waits.argsort()[: rehearsal.all_requests if requests is None else requests]]
+    return replace(sample, rows=sample.rows[~np.isin(subject, leaving)], is_rehearsed=True)

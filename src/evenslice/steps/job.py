@@ -80,9 +80,10 @@ class Job:
             raise EvensliceError(f"{needed} is damaged. Run again to rebuild it.")
         return needed
 
-    def discard(self, spent: Iterable[str]) -> None:
+    def discard(self, spent: list[str]) -> None:
         """What the plan names only as a step on the way."""
         files.remove(*(name for one in spent for name in (one, paths.seal(one))))
+        files.remove(*(paths.curve_of(one) for one in spent if paths.kind_of(one) == "checkpoints"))
 
     def seal(self, companions: Iterable[str] = (), facts: seals.Facts | None = None) -> None:
         self.sealing = partial(seals.seal, self.output, companions, facts)

@@ -9,6 +9,7 @@ import pandas as pd
 from evenslice.datasets.records.selection import load_records
 from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
+from evenslice.evaluation.curves import has_whole_curve, write_curve
 from evenslice.forgetting import head_starts
 from evenslice.learners import learner_named
 from evenslice.learners.interface import LossHistory, Materials, Setup
@@ -49,6 +50,9 @@ def train_slice(job: Job) -> None:
     histories = [paths.history_of(job.output)] * spec["traced"]
     if fitted.history:
         _write_history(histories[0], spec["records"], positions, fitted.history)
+    curves = []
+    if fitted.losses is not None and has_whole_curve(spec["previous"]):
+        curves.append(write_curve(job.output, spec["previous"], spec["slices"][1], fitted.losses))
     files.write_bytes(job.output, fitted.checkpoint)
     job.discard([paths.start_of(job.output)])
     facts = TrainingFacts(
@@ -63,7 +67,7 @@ def train_slice(job: Job) -> None:
     for parent in map(TrainingFacts.of, parents):
         facts.retraining_seconds |= parent.retraining_seconds
         facts.lineage |= parent.lineage
-    job.seal(histories, facts)
+    job.seal([*histories, *curves], facts)
     print(f"Trained on {len(rows):,} rows in {seconds:.2f} s, on {fitted.hardware}")
 
 

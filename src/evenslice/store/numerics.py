@@ -19,6 +19,6 @@ TALLY = 1
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.
-EVALUATION = 4
+EVALUATION = 5
 # A served folder: its calibration, its threshold and its layout.
 SERVING = 2

@@ -28,10 +28,10 @@ def seal_at(path: str) -> Seal | None:
         names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
         names += [paths.SUMMARY, paths.PAGE] * _is_our_page()
     else:
-        details = Path(paths.result(Path(path).parent.name, "any")).parent.glob("*.parquet")
-        found = filter(
-            os.path.isfile, [*paths.result_files(Path(path).parent.name), *map(str, details)]
-        )
+        study = Path(path).parent.name
+        details = Path(paths.result(study, "any")).parent.glob("*.parquet")
+        optional = (paths.result(study, table) for table in paths.OPTIONAL_TABLES)
+        found = filter(os.path.isfile, [*paths.result_files(study), *optional, *map(str, details)])
         marks = {name: _has_our_mark(name) for name in found}
         is_ours = os.path.exists(path) or any(marks.values())
         names = [name for name, mark in marks.items() if is_ours and mark is not False]

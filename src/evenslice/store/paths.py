@@ -37,6 +37,8 @@ PROGRESS = f"{CURRENT}/progress.txt"
 MESSAGES = f"{CURRENT}/messages.jsonl"
 
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
+# Only some studies have these.
+OPTIONAL_TABLES = ("curves", "series")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
     **dict.fromkeys(["records", "features"], "arrow"),
@@ -44,6 +46,7 @@ KINDS = {
     "starts": "start",
     "bundles": "bundle",
     **dict.fromkeys(["assignments", "histories", "scores", "predictions", "audits"], "parquet"),
+    "curves": "parquet",
     **dict.fromkeys(["selections", "summaries", "seals"], "json"),
     "logs": "log",
 }
@@ -78,6 +81,10 @@ def companion(path: str, ending: str) -> str:
 
 def history_of(checkpoint: str) -> str:
     return artifact("histories", dataset_of(checkpoint), key_in(checkpoint))
+
+
+def curve_of(checkpoint: str) -> str:
+    return artifact("curves", dataset_of(checkpoint), key_in(checkpoint))
 
 
 def start_of(artifact: str) -> str:
@@ -135,7 +142,8 @@ def published(name: str) -> str:
 
 def result(study: str, table: str) -> str:
     """Only evenslice itself reads the tables under details/."""
-    return f"{RESULTS}/{study}/{'' if table in RESULT_TABLES else 'details/'}{table}.parquet"
+    is_public = table in RESULT_TABLES + OPTIONAL_TABLES
+    return f"{RESULTS}/{study}/{'' if is_public else 'details/'}{table}.parquet"
 
 
 def study_summary(study: str) -> str:

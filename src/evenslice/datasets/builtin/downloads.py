@@ -26,7 +26,7 @@ def data_folder(settings: Dataset) -> Path:
 
 def decompressed(path: Path) -> bytes:
     try:
-        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        return gzip.decompress(path.read_bytes()) if _is_packed(path) else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise EvensliceError(f"{path} is not a whole gzip file. Remove it and run again.") from None
 
@@ -73,9 +73,14 @@ def checked_files(settings: Dataset) -> list[Path]:
     return paths
 
 
+def _is_packed(path: Path) -> bool:
+    """Whether it is one gzipped file. An archive is taken as it is."""
+    return path.suffix == ".gz" and not path.name.endswith(".tar.gz")
+
+
 def _present(path: Path) -> Path:
     """A gzipped file may also be there unpacked."""
-    return path.with_suffix("") if path.suffix == ".gz" and path.with_suffix("").is_file() else path
+    return path.with_suffix("") if _is_packed(path) and path.with_suffix("").is_file() else path
 
 
 def _matches(path: Path, wanted: Download, settings: Dataset) -> bool:
@@ -90,7 +95,7 @@ def _download(wanted: Download, path: Path, settings: Dataset) -> None:
 
     url = f"{settings.mirror.rstrip('/')}/{wanted.file}" if settings.mirror else wanted.url
     # pooch checks the bytes as they arrive, but a gzipped file's checksum is of its content.
-    known = wanted.checksum if settings.checksums and path.suffix != ".gz" else None
+    known = wanted.checksum if settings.checksums and not _is_packed(path) else None
     pooch.get_logger().setLevel("ERROR")
     print(f"Downloading {url}", flush=True)
     try:

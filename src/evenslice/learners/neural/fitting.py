@@ -32,6 +32,7 @@ def fit(recipe: Recipe, materials: Materials, key: str) -> Fitted:
         snapshots = doubling_steps(recipe.steps)
     outcome = train_stage(stage, previous, snapshots=snapshots, weights=materials.weights)
     fitted = Fitted(checkpoint.serialize(outcome.tensors, recipe, key), hardware_name(device))
+    fitted.losses = outcome.curve.cpu().numpy()
     if found := outcome.history:
         fitted.history = LossHistory(
             found.losses.cpu().numpy(), found.wrong.cpu().numpy(), snapshots

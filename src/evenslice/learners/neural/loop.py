@@ -14,6 +14,7 @@ from evenslice.learners.neural.methods.base import Method, create_methods
 from evenslice.learners.neural.networks.network import Network
 from evenslice.learners.neural.recipe import Optimization
 from evenslice.learners.neural.runtime import autocast
+from evenslice.learners.neural.schedules import SCHEDULES
 from evenslice.learners.neural.scoring import logits_of
 from evenslice.learners.neural.stage import Batch, History, Stage
 from evenslice.store.keys import seed_of
@@ -23,6 +24,8 @@ from evenslice.store.keys import seed_of
 class Outcome:
     tensors: dict[str, Tensor]
     history: History | None
+    # The loss of each step's batch.
+    curve: Tensor
 
 
 def train_stage(
@@ -52,13 +55,15 @@ def train_stage(
             torch.cuda.make_graphed_callables(model, (model.prepare(stage.inputs_of(order[0])),))
 
     losses, wrong = [], []
+    curve, schedule = torch.empty(recipe.steps, device=device), recipe.optimization.schedule
     for step, rows in enumerate(order):
-        if recipe.optimization.schedule == "linear":
-            remaining = 1 - step / recipe.steps
-            optimizer.param_groups[0]["lr"] = recipe.optimization.learning_rate * remaining
+        factor = SCHEDULES[schedule](step / recipe.steps)
+        optimizer.param_groups[0]["lr"] = recipe.optimization.learning_rate * factor
         batch = Batch(rows, model.prepare(stage.inputs_of(rows)), stage.labels[rows])
         optimizer.zero_grad()
-        _batch_losses(stage, model, batch, list(methods.values())).mean().backward()
+        loss = _batch_losses(stage, model, batch, list(methods.values())).mean()
+        loss.backward()
+        curve[step] = loss.detach()
         optimizer.step()
         if step + 1 in snapshots:
             logits = logits_of(model, stage.inputs, recipe.setup)
@@ -67,7 +72,7 @@ def train_stage(
             model.train()
 
     history = History(torch.stack(losses, 1), torch.stack(wrong, 1)) if snapshots else None
-    return Outcome(checkpoint.collect(networks, optimizer, methods, recipe.final), history)
+    return Outcome(checkpoint.collect(networks, optimizer, methods, recipe.final), history, curve)
 
 
 def _batch_losses(stage: Stage, model: Network, batch: Batch, methods: list[Method]) -> Tensor:

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from evenslice.reporting.figures import costs, errors, groups, served, trace, tradeoff
+from evenslice.reporting.figures import (
+    costs,
+    curves,
+    errors,
+    groups,
+    series,
+    served,
+    trace,
+    tradeoff,
+)
 from evenslice.reporting.figures.rendering import Draw, render
 from evenslice.reporting.pictures import Picture
 from evenslice.reporting.results import Results
@@ -13,6 +22,7 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "error-against-time": (Topic.FIRST, tradeoff.error_against_time),
     "like-with-like": (Topic.PENALTY, tradeoff.like_with_like),
     "layout": (Topic.PENALTY, errors.by_layout),
+    "curves": (Topic.PENALTY, curves.training_loss),
     "errors": (Topic.CLASSES, errors.by_class),
     "precision-recall": (Topic.CLASSES, errors.precision_recall),
     "sweep": (Topic.CLASSES, errors.across_studies),
@@ -23,6 +33,7 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "requests": (Topic.COSTS, costs.requests),
     "placement": (Topic.COSTS, costs.placement),
     "trace": (Topic.REHEARSAL, trace.trace_against_cost),
+    "series": (Topic.REHEARSAL, series.over_rounds),
 }
 
 # For the page, and as files by their names.

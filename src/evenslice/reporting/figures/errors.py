@@ -33,7 +33,7 @@ def by_class(study: Results) -> Drawing:
     figure, reading = chart_rows(study, rows, "test error")
     caption = f"From the most common classes to the rarest. {reading}"
     if study.is_synthetic:
-        caption += " Each majority class counts as a point of its own."
+        caption += " Each class counts as a point of its own."
     else:
         caption += " In brackets, the test records."
         caption += left_out(len(rows), len(study.keys("class")), "most common and rarest classes")

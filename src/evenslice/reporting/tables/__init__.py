@@ -28,6 +28,7 @@ TABLES = [
     (Topic.METHODS, groups.selection),
     (Topic.METHODS, groups.clusters),
     (Topic.COSTS, costs.by_request),
+    (Topic.COSTS, costs.extremes),
     (Topic.COSTS, costs.batches),
     (Topic.COSTS, costs.sharing),
     (Topic.REHEARSAL, trace.trace),

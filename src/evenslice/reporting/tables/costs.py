@@ -26,6 +26,17 @@ def by_request(study: Results) -> Iterator[Table]:
     yield Table("request-costs", title, note, ["from", *study.arms], rows)
 
 
+def extremes(study: Results) -> Iterator[Table]:
+    names = {"best": "best_deletion_cost", "expected": "deletion_cost"}
+    names["worst"] = "worst_deletion_cost"
+    columns = [(title, bare(study.values(metric).mean())) for title, metric in names.items()]
+    note = (
+        "For the cheapest training subject, on average, and for the dearest, as a share of "
+        "training a plain monolith. Means over the repeats."
+    )
+    yield Table.by_arm("cost-range", "The best and worst cost of one request", note, columns)
+
+
 def batches(study: Results) -> Iterator[Table]:
     sizes = sorted({*BATCHES, study.requests})
     times = [(f"{n:,}", bare(study.batch_costs(n, "forget_seconds"), "seconds")) for n in sizes]
@@ -75,8 +86,9 @@ def rehearsal(study: Results) -> Iterator[Table]:
                 [arm, title, *(Number(one.mean(), unit=unit) for one in (old, new)), change]
             )
     asked = study.summary["settings"]["rehearsal"]
+    requests = asked["requests"] * (asked.get("rounds") or 1)
     note = (
-        f"Simulated requests: {asked['requests']:,}, drawn by {asked.get('by', 'random')} from "
+        f"Simulated requests: {requests:,}, drawn by {asked.get('by', 'random')} from "
         f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {OVER_REPEATS}"
     )
     yield Table(

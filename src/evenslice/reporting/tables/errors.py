@@ -9,8 +9,7 @@ from evenslice.reporting.names import numbered
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import OVER_REPEATS, Table, bare, means
-from evenslice.reporting.wording import quoted
-from evenslice.sharding.synthesis import MAJORITY
+from evenslice.reporting.wording import name_of, quoted
 
 
 def headline(study: Results) -> Iterator[Table]:
@@ -37,9 +36,10 @@ def headline(study: Results) -> Iterator[Table]:
 
 
 def multiples(study: Results) -> Iterator[Table]:
-    if not study.is_synthetic:
+    if len(study.keys("size")) < 2:
         return
-    majority = study.values("error", "size", MAJORITY)
+    largest = study.keys("size")[0]
+    majority = study.values("error", "size", largest)
     scale = majority.mean().replace(0, np.nan)
     columns = []
     for key in study.keys("size")[1:]:
@@ -50,8 +50,8 @@ def multiples(study: Results) -> Iterator[Table]:
         marks = {arm: "*" * bool(errors[arm].mean() > 0.9995) for arm in cells}
         columns.append((key, {arm: replace(cells[arm], mark=marks[arm]) for arm in cells}))
     note = (
-        "Mean error over the majority's mean error, with 95% intervals. * marks 100% error: "
-        "such a multiple falls only because the majority's error rises."
+        f"Mean error over the mean error of {name_of('size', largest)}, with 95% intervals. "
+        "* marks 100% error: such a multiple falls only because the majority's error rises."
     )
     yield Table.by_arm("multiples", "Error in multiples of the majority's", note, columns)
 

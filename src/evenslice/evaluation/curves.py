@@ -1,0 +1,43 @@
+"""Training curves: a shard's loss, step by step through its stages."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from evenslice.plan.specs import EnsembleEntry
+from evenslice.store import paths, tables
+
+MOST_POINTS_A_STAGE = 32
+
+
+def write_curve(checkpoint: str, previous: str | None, slice_: int, losses: np.ndarray) -> str:
+    """It repeats the earlier stages, whose own files `keep: final` removes. Returns its path."""
+    spans = np.array_split(losses, min(len(losses), MOST_POINTS_A_STAGE))
+    steps, means = np.cumsum([len(span) for span in spans]), [span.mean() for span in spans]
+    curve = pd.DataFrame({"slice": slice_, "step": steps, "loss": means})
+    if (earlier := _curve_of(previous)) is not None:
+        curve = pd.concat([earlier, curve.assign(step=steps + earlier["step"].iloc[-1])])
+    tables.write_table(path := paths.curve_of(checkpoint), curve)
+    return path
+
+
+def has_whole_curve(checkpoint: str | None) -> bool:
+    """A checkpoint of version 0.2 has none, and so one that resumes from it gets none."""
+    return checkpoint is None or os.path.exists(paths.curve_of(checkpoint))
+
+
+def _curve_of(checkpoint: str | None) -> pd.DataFrame | None:
+    is_there = checkpoint and has_whole_curve(checkpoint)
+    return tables.read_table(paths.curve_of(str(checkpoint))) if is_there else None
+
+
+def curves_of(entry: EnsembleEntry, candidate: int) -> Iterator[pd.DataFrame]:
+    """One for each shard that trains in steps."""
+    for one in entry["checkpoints"]:
+        if one["votes"] and one["candidate"] == candidate:
+            curve = _curve_of(one["path"])
+            if curve is not None:
+                where = {"arm": entry["arm"], "repeat": entry["repeat"], "shard": one["shard"]}
+                yield curve.assign(**where)[[*where, *curve]]

@@ -1,0 +1,18 @@
+"""Classes that shrink exponentially, and the field's names for their sizes."""
+
+import math
+
+MANY, MEDIUM, FEW = SHOTS = ("many-shot", "medium-shot", "few-shot")
+
+
+def long_tail(classes: list[str], largest: int, ratio: float, repeat: int) -> dict[str, int]:
+    """Each class's training records. The order of the classes turns by one with each repeat."""
+    last = max(len(classes) - 1, 1)
+    shares = (ratio ** -((at - repeat) % len(classes) / last) for at in range(len(classes)))
+    # The nudge keeps 500 / 100 from rounding down to 4.
+    sizes = (max(math.floor(largest * share + 1e-9), 1) for share in shares)
+    return dict(zip(classes, sizes, strict=True))
+
+
+def shots(records: int) -> str:
+    return MANY if records > 100 else MEDIUM if records >= 20 else FEW
