@@ -1,6 +1,5 @@
 """What a researcher needs: curves, a shard's network, long tails and deletions over time."""
 
-import shutil
 from contextlib import chdir
 
 import numpy as np
@@ -15,6 +14,7 @@ from evenslice.config.loading import validate
 from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.methods.crop_flip import CropFlip
+from evenslice.learners.neural.schedules import SCHEDULES
 from evenslice.sharding.long_tail import long_tail, shots
 from evenslice.store import paths
 
@@ -109,15 +109,11 @@ def test_a_loaded_shard_gives_its_share_of_the_predictions(after_rounds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("keep", ["all", "final"])
-def test_curves_and_series_are_those_of_a_run_without_the_record(after_rounds, project, keep):
-    copied(after_rounds, project)
-    if keep == "final":
-        shutil.rmtree(paths.ARTIFACTS)
-        project.configure(ARMS, {"groups": ["sex"]}, **STUDY, keep=keep).build("results")
-        assert project.result("curves").equals(after_rounds.result("curves"))
-    gone = project.trained_id()
-    project.cli("forget", "patients", gone)
+def test_curves_and_series_are_those_of_a_run_without_the_record(after_rounds, project):
+    gone = copied(after_rounds, project).trained_id()
+    project.list_ids(gone)
+    with pytest.raises(EvensliceError, match="still holds a record"):
+        evenslice.load_shard("s", arm="sisa")
     project.cli("run", "results/s/curves.parquet", "results/s/series.parquet")
     fresh = project.never_having_seen([gone]).build("results")
     for table in ("curves", "series"):
@@ -128,6 +124,14 @@ def test_curves_and_series_are_those_of_a_run_without_the_record(after_rounds, p
         for one in (project, fresh)
     )
     assert ours == theirs and len(ours) == len(list(fresh.checkpoints())) - 4
+
+
+@pytest.mark.slow
+def test_a_curve_is_whole_without_the_earlier_checkpoints(after_rounds, project):
+    project.write_table(after_rounds.table)
+    project.configure({"sisa": SISA}, **STUDY | {"keep": "final", "rehearsal": None})
+    assert project.build("results").result("curves").equals(after_rounds.result("curves"))
+    assert len(list(project.folder.glob("artifacts/*/curves/*"))) == len(project.checkpoints()) == 2
 
 
 @pytest.mark.parametrize(
@@ -143,6 +147,11 @@ def test_wrong_settings_are_refused(study, message):
     study = {"dataset": "d", "arms": {"a": {}}} | study
     with pytest.raises(EvensliceError, match=message):
         validate({"datasets": {"d": {"name": "mnist"}}, "studies": {"s": study}})
+
+
+def test_a_cosine_schedule_is_half_a_wave():
+    factors = [SCHEDULES["cosine"](done) for done in (0, 1 / 3, 1 / 2, 1)]
+    assert factors == pytest.approx([1, 0.75, 0.5, 0])
 
 
 @pytest.mark.parametrize(("flip", "kinds"), [(True, 18), (False, 9)])

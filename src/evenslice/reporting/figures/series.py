@@ -32,7 +32,7 @@ def over_rounds(study: Results) -> Drawing | None:
             ends = [one.low for one in numbers], [one.high for one in numbers]
             panel.fill_between(range(len(numbers)), *ends, color=style["color"], alpha=0.1, lw=0)
             said.append(f"{title} of {arm}, {numbers[0].alone} to {percent(numbers[-1].value)}")
-        panel.set_title(title)
+        panel.set(title=title, ylim=(0, None))
         panel.yaxis.set_major_formatter(PERCENT)
         panel.grid(True, axis="y")
     axes[-1].yaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
