@@ -210,6 +210,20 @@ def test_a_class_of_five_is_not_lost_in_the_noise_of_many_features():
     assert error(head, blobs(random, fresh, 300, 5), fresh) < 0.05
 
 
+def test_validation_records_keep_many_rare_classes_from_outbidding_the_common_ones():
+    random, layout = np.random.default_rng(0), ("features", (200,), 0)
+    labels, held_out = np.repeat(range(40), [300] * 10 + [8] * 30), np.repeat(range(40), 50)
+    centres = random.normal(0, 0.2, (40, 200))
+    inputs, validation, test = (
+        centres[own] + random.normal(size=(len(own), 200)) for own in (labels, held_out, held_out)
+    )
+    sums, common = summed(layout, inputs, labels), held_out < 10
+    plain, chosen = default_head(sums, 40), fit_head(sums, 40, validation, held_out, 0 * held_out)
+    assert error(chosen, test, held_out) < error(plain, test, held_out)
+    common_errors = [error(head, test[common], held_out[common]) for head in (chosen, plain)]
+    assert common_errors[0] < common_errors[1] - 0.2
+
+
 def test_groups_are_balanced_and_a_cell_of_one_record_does_little_harm():
     random = np.random.default_rng(0)
 

@@ -15,7 +15,7 @@ SHARDING = 1
 NEURAL = 2
 # The boosted trees, and the tally's features, sums and head.
 TREES = 2
-TALLY = 1
+TALLY = 2
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.

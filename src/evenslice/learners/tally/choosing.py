@@ -1,4 +1,4 @@
-"""Choose the head's penalty, and the scale of its logits, on validation records."""
+"""Choose the allowance for rare classes, the penalty and the scale on validation records."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from evenslice.learners.tally.sums import Sums, rows_by_stratum
 
 # Multiples of the default penalty, which comes first.
 PENALTY_FACTORS = (1, 1 / 64, 1 / 16, 1 / 4, 4, 16)
+# Never zero, because the rarest classes may have no validation record to speak for them.
+ALLOWANCES = (1, 1 / 2, 1 / 4)
 FEWEST_VALIDATION_ROWS = 20
 MOST_VALIDATION_ROWS = 40_000
 # A cap on the mean gap between logits. With no validation error, the best scale would be infinite.
@@ -30,16 +32,36 @@ def fit_head(
     if len(rows) < FEWEST_VALIDATION_ROWS or len(np.unique(labels[rows])) < 2:
         return solve(moments, default, classes)
 
-    heads = [solve(moments, default * factor, classes) for factor in PENALTY_FACTORS]
     labels, shares = labels[rows], _balanced_shares(labels[rows], groups[rows])
+    allowance = 1.0
+    # Many rare classes together can outbid a common one. With two, it is only a threshold.
+    if len(moments.present) > 2:
+        heads = [solve(moments, default, classes, one) for one in ALLOWANCES]
+        # The rare classes, which stand to lose, count in full however few their records.
+        equal = shares / np.bincount(labels, shares)[labels] / len(np.unique(labels))
+        allowance = ALLOWANCES[_best_head(heads, moments.present, inputs, rows, labels, equal)[0]]
+    heads = [solve(moments, default * factor, classes, allowance) for factor in PENALTY_FACTORS]
+    best, scale = _best_head(heads, moments.present, inputs, rows, labels, shares)
+    return heads[best].scaled(scale)
+
+
+def _best_head(
+    heads: list[Head],
+    present: np.ndarray,
+    inputs: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    shares: np.ndarray,
+) -> tuple[int, float]:
+    """Its index, and the scale that suits it. `labels` and `shares` are those of `rows`."""
     scales, losses = [], []
     for logits in _logits_of_each(heads, inputs, rows):
         # As (classes, records): how far each class is ahead of the true one.
-        leads = (logits - logits[labels, np.arange(len(rows))])[moments.present]
+        leads = (logits - logits[labels, np.arange(len(rows))])[present]
         scales.append(_best_scale(leads, shares))
         losses.append(_softmax_and_losses(scales[-1] * leads)[1])
     best = _clear_winner(np.array(losses), shares)
-    return heads[best].scaled(scales[best])
+    return best, scales[best]
 
 
 def _balanced_shares(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -16,7 +16,8 @@ MOST_LOGIT = 6.0
 ABSENT_LOGIT = -1e4
 
 
-def solve(moments: Moments, penalty: float, classes: int) -> Head:
+def solve(moments: Moments, penalty: float, classes: int, allowance: float = 1.0) -> Head:
+    """`allowance` is the factor on what a rare class's logit is raised by."""
     ridge = penalty * UNIT**2 * np.mean(1 / moments.counts)
     kept, covariance = np.arange(len(moments.varying)), moments.covariance
     ridges = np.full(len(kept), ridge)
@@ -31,7 +32,7 @@ def solve(moments: Moments, penalty: float, classes: int) -> Head:
     # Noise in the mean of n records lowers the class's logit by 1 / 2n for each degree of freedom.
     # New records also vary in ways that those n did not show, which costs about as much again.
     # The 2 keeps a class of one or two records from claiming the records of the others.
-    allowances = _degrees_of_freedom(factor, ridges) / (moments.counts + 2)
+    allowances = allowance * _degrees_of_freedom(factor, ridges) / (moments.counts + 2)
     all_weights = np.zeros((moments.feature_map.width, classes))
     all_weights[np.ix_(moments.varying[kept], moments.present)] = weights
     scale = MOST_LOGIT / max(float(np.median(margins)), MOST_LOGIT)
