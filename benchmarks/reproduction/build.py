@@ -13,6 +13,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from claims import Grid
 from koch_soll import TABLE_II
 
 from evenslice.config.settings import Report
@@ -63,7 +64,9 @@ def table_named(label, studies, tables):
         study, name = label.split("/")
         return tables[study][name].header, tables[study][name].rows
     module, function = label.split(".")
-    claims = list(getattr(import_module(module), function)(studies))
+    claims = getattr(import_module(module), function)(studies)
+    if isinstance(claims, Grid):
+        return claims.header, claims.rows
     if module == "approximate":
         words = {"holds": "yes", "does not hold": "no"}
         rows = [[c.words, c.ours, words.get(c.verdict, c.verdict)] for c in claims]

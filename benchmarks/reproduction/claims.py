@@ -40,5 +40,13 @@ class Claim:
         return "too close to call" if any(ends) or spans else "does not hold"
 
 
+@dataclass
+class Grid:
+    """Figures that no rule judges."""
+
+    header: list[str]
+    rows: list[list[Any]]
+
+
 def points(share):
     return Number(share, unit="points").alone
