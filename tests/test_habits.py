@@ -1,6 +1,7 @@
 """What a Snakemake user does, each through a real `snakemake` call."""
 
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -59,17 +60,25 @@ def ours(project, *arguments, **options):
     return project.snakemake(*arguments, before=SHARE_IMPORTS, **options)
 
 
-def mine(project, *names, **options):
+def mine(project, *names, options=(), **more):
     """Those of the user's jobs that ran. Each output must then equal its input."""
     Path("ran.txt").write_text("")
-    project.output = snakemake(project, *(f"mine/{name}" for name in names), **options)
+    project.output = snakemake(project, *(f"mine/{name}" for name in names), *options, **more)
     for name in names:
         assert Path("mine", name).read_bytes() == Path(project.config["custom"][name]).read_bytes()
     return set(Path("ran.txt").read_text().split())
 
 
+def contents(files):
+    return {(name, Path(path).read_bytes()) for name, path in files.items()}
+
+
 def jobs_in(output):
-    return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (?:es_)?(\w+)\)", output))
+    return Counter(
+        name
+        for name in re.findall(r"Finished jobid: \d+ \(Rule: (?:es_)?(\w+)\)", output)
+        if name != "await_files"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +141,9 @@ def test_every_file_is_a_target_and_follows_a_deletion(built):
     built.config["custom"] = names = MINE | {"detail": str(details[0])}
     assert mine(built.save(), *names) >= {"figure", "table", "page", "detail"}
     assert mine(built, *names) == set()
-    assert mine(built.list_ids(built.trained_id()), *names) == set(names)
+    before = contents(names)
+    ran = mine(built.list_ids(built.trained_id()), *names)
+    assert ran == {name for name, _ in contents(names) - before} >= {"metrics", "model", "page"}
 
     made = [
         path.relative_to(built.folder)
@@ -146,8 +157,89 @@ def test_every_file_is_a_target_and_follows_a_deletion(built):
     assert len(made) > 20 and all(path.exists() for path in made)
 
 
+def test_a_model_that_is_built_again_with_the_same_bytes_reruns_no_rule(built):
+    shutil.rmtree("artifacts/patients/bundles")
+    assert mine(built, "model") == set() and jobs_in(built.output)["publish_served"] == 1
+
+
+@pytest.mark.slow
+def test_a_rule_reruns_exactly_when_its_own_file_has_changed(built):
+    built.config["custom"] = names = MINE | {"places": "results/s/assignments.parquet"}
+    # Snakemake must not need to compare checksums, which it does only for small files.
+    by_time = "--max-checksum-file-size", "0"
+    mine(built.save(), *names, options=by_time)
+    built.config["studies"]["other"] = {"dataset": "patients", "arms": {"a": {"model": "tally"}}}
+    built.config["studies"]["s"]["arms"]["trees"]["model"]["rounds"] = 4
+    before = contents(names)
+    ran = mine(built.save(), *names, options=by_time)
+    assert ran == {name for name, _ in contents(names) - before}
+    assert "metrics" in ran and not {"places", "model"} & ran
+    del built.config["studies"]["other"]
+    assert mine(built.save(), *names, options=by_time) == {"page"}
+
+
+def publishing_with(command):
+    rule = "use rule publish_served from evenslice as es_publish_served with:"
+    as_module(after=f"{rule}\n    params: step={command!r}")
+
+
+LAGGING_MOUNT = """
+import os, time
+set_time = os.utime
+def lagging(path, times=None, **more):
+    is_served = str(path).startswith("served/")
+    set_time(path, (time.time() - 3600,) * 2 if is_served else times, **more)
+os.utime = lagging
+os.supports_follow_symlinks.add(lagging)
+"""
+
+
+@pytest.mark.slow
+def test_snakemake_never_removes_a_served_model(built):
+    before = built.served_bytes()
+    snakemake(built, MODEL, "--forceall", before=SHARE_IMPORTS + LAGGING_MOUNT)
+    publishing_with("false")
+    snakemake(built, MODEL, "--force", status=1)
+    snakemake(built, "mine/model", "--delete-all-output")
+    assert built.served_bytes() == before and not Path("mine/model").exists()
+
+
+@pytest.mark.slow
+def test_a_lost_model_is_put_back_and_never_left_empty(built):
+    before = built.served_bytes()
+    Path(MODEL).unlink()
+    snakemake(built, MODEL)
+    assert built.served_bytes() == before
+    Path(MODEL).unlink()
+    publishing_with("touch")
+    assert f"makes no {MODEL}" in snakemake(built, MODEL, "--forceall", status=1)
+    assert not Path(MODEL).exists()
+
+
+@pytest.mark.slow
+def test_touch_passes_no_stale_file_off_as_current(built):
+    os.utime("mine/metrics", (0, 0))
+    snakemake(built, "mine/metrics", "--touch", "--forcerun", "mine")
+    assert Path("mine/metrics").stat().st_mtime > 0
+    built.config["studies"]["s"]["arms"]["trees"]["shards"] = 1
+    snakemake(built.save(), "es_plan")
+    assert "--touch cannot" in snakemake(built, "mine/metrics", "--touch", status=1)
+    assert mine(built, "metrics") == {"metrics"}
+    built.list_ids(built.trained_id())
+    assert "--touch cannot" in snakemake(built, "mine/metrics", "--touch", status=1)
+
+
+def test_a_prefix_and_no_hooks_are_refused_before_anything_is_built(fresh):
+    as_module('config\n    prefix: "sub"')
+    assert "takes no prefix" in snakemake(fresh, "es_train", status=1)
+    as_module()
+    assert "Leave out --no-hooks" in snakemake(fresh, "es_train", "--no-hooks", status=1)
+    assert not Path("artifacts/patients").exists() and not Path("sub").exists()
+
+
 def test_what_cannot_be_brought_up_to_date_is_refused(built):
     assert MODEL in ours(built, "served/risk", status=1)
+    assert "This config makes no" in ours(built, "results/s/details/typo.parquet", status=1)
     built.config["studies"] = {"t": built.config["studies"]["s"]}
     built.serve("tally", study="t")
     assert 'The config has no study "s"' in ours(built, METRICS, status=1)
@@ -209,7 +301,8 @@ def test_once_there_is_a_plan_the_graphs_show_the_whole_pipeline(fresh):
     assert set(rules) == set(re.findall(r">(\w+)</text>", drawn)) > {"read_export", "write_report"}
     assert r"train_slice\narm: trees\nrepeat: 0\nshard: 1\nslice: 0" in ours(fresh, "--dag")
     assert "Training: study s, arm trees, repeat 0, shard 1, slice 0" in ours(fresh, "-n")
-    assert ours(fresh, "--summary").count("\ttrain_slice\t") == 2
+    summary = re.findall(r"\ttrain_slice\t.*\t(.*)", ours(fresh, "--summary"))
+    assert sorted(summary) == [f"study s, arm trees, repeat 0, shard {n}, slice 0" for n in (0, 1)]
     assert not fresh.checkpoints()
 
 

@@ -61,13 +61,11 @@ rule publish_results:
     input:
         summary=inputs.of_results,
     output:
-        **{table: paths.result("{study}", table) for table in paths.RESULT_TABLES},
-        summary=paths.study_summary("{study}"),
-        advice=paths.advice("{study}"),
+        stamp=paths.published("results/{study}"),
     log:
         paths.run_log("publish_results.{study}"),
     localrule: True
     params:
         step=pipeline.step("evaluation.publish_results"),
     shell:
-        "{params.step} {output.metrics:q} {log:q}"
+        "{params.step} {output.stamp:q} {log:q}"

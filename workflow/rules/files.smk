@@ -2,54 +2,42 @@
 # no command: Snakemake then neither removes the file first nor makes a copy of it.
 
 
-rule served_file:
-    """A model in service, which publish_served replaces in one rename."""
+checkpoint await_files:
+    """Only once a set of files is published can Snakemake see which of them have changed."""
     input:
-        paths.published("{name}"),
+        lambda wildcards: paths.published(wildcards.files),
     output:
-        f"{paths.served('{name}')}/{{file}}",
+        touch(paths.awaited("{files}")),
+
+
+rule served_file:
+    """A model in service. Snakemake removes an output if its job fails, but never a log."""
+    input:
+        inputs.file("served/{name}/{file}"),
+    log:
+        "served/{name}/{file}",
     wildcard_constraints:
         file=r"model\.safetensors|requirements\.txt",
 
 
-rule optional_table:
-    """Only a neural model has curves, and only a rehearsal in rounds a series."""
+rule result_file:
+    """Which tables there are depends on the study."""
     input:
-        paths.study_summary("{study}"),
+        inputs.file("results/{study}/{file}"),
     output:
-        f"{paths.RESULTS}/{{study}}/{{table}}.parquet",
+        "results/{study}/{file}",
     wildcard_constraints:
-        table="|".join(paths.OPTIONAL_TABLES),
+        file=pipeline.result_names,
 
 
-rule detail_file:
-    """Which details there are depends on the study."""
+rule report_file:
+    """Which figures and tables there are depends on the results."""
     input:
-        paths.study_summary("{study}"),
+        inputs.file("reports/{file}"),
     output:
-        paths.result("{study}", "{table}"),
+        "reports/{file}",
     wildcard_constraints:
-        table="[^/]+",
-
-
-rule figure_file:
-    """Which figures there are depends on the results."""
-    input:
-        inputs.drawing_of,
-    output:
-        f"{paths.FIGURES}/{{study}}/{{figure}}",
-    wildcard_constraints:
-        figure=r"[^/]+\.(png|pdf)",
-
-
-rule table_file:
-    """Which tables there are depends on the results."""
-    input:
-        paths.PAGE,
-    output:
-        f"{paths.TABLES}/{{study}}/{{table}}",
-    wildcard_constraints:
-        table=r"[^/]+\.(csv|tex)",
+        file=pipeline.report_names,
 
 
 rule folder:

@@ -27,7 +27,7 @@ rule write_report:
     input:
         figures=inputs.of_page,
     output:
-        page=paths.PAGE,
+        summary=paths.SUMMARY,
     log:
         paths.run_log("write_report"),
     localrule: True
@@ -36,4 +36,4 @@ rule write_report:
     message:
         "Writing the report"
     shell:
-        "{params.step} {output.page:q} {log:q}"
+        "{params.step} {output.summary:q} {log:q}"

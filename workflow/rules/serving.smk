@@ -26,7 +26,7 @@ rule publish_served:
     input:
         bundle=inputs.of_served,
     output:
-        stamp=paths.published("{name}"),
+        stamp=paths.published("served/{name}"),
     log:
         paths.run_log("publish_served.{name}"),
     priority: 2

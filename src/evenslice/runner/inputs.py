@@ -5,15 +5,18 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
-from snakemake.settings.enums import RerunTrigger
 
-from evenslice.errors import EvensliceError, explained
+from evenslice.errors import EvensliceError, explained, suggestion
+from evenslice.journal.history import History
+from evenslice.plan.blueprint import Blueprint
 from evenslice.runner import admission, internals
-from evenslice.runner.invocation import Invocation
+from evenslice.runner.invocation import NO_TOUCH, Invocation
 from evenslice.serving.bundle import MODEL_FILE
+from evenslice.steps import triggers
 from evenslice.store import outputs, paths
 
 # By kind of artifact: the rule that makes it.
@@ -56,9 +59,9 @@ class Inputs:
         needs = needs or [paths.PLANNED]  # which joins the graph up
         if not invocation.only_describes and output not in self._forced and os.path.exists(output):
             # Behind a job that is to run, Snakemake looks at no file's time, nor at a trigger's.
-            needs = list(filter(os.path.exists, needs))
-            if invocation.executes and RerunTrigger.INPUT in self.workflow.rerun_triggers:
-                internals.disregard_changed_inputs(self.workflow, output, needs)
+            present = list(filter(os.path.exists, needs)) or [paths.PLANNED]
+            # It holds though the same rows now come from another file.
+            return [internals.for_order_only(one) for one in self._artifacts(present)]
         return self._artifacts(needs)
 
     def _artifacts(self, names: Iterable[str]) -> list[Any]:
@@ -66,13 +69,22 @@ class Inputs:
         return [name if name in self._forced else ancient(name) for name in names]
 
     @cached_property
+    def _named_to_force(self) -> set[str]:
+        """Rules and files."""
+        asked = self.workflow.dag_settings
+        named = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+        return named | set(map(os.path.relpath, named))
+
+    @cached_property
     def _forced(self) -> set[str]:
         """The artifacts that the command line forces, and all that is made from them."""
-        asked, tasks = self.workflow.dag_settings, self.invocation.plan.tasks
-        named = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+        asked, named, tasks = (
+            self.workflow.dag_settings,
+            self._named_to_force,
+            self.invocation.plan.tasks,
+        )
         if not self.invocation.is_main or not (named or asked.forceall):
             return set()
-        named |= set(map(os.path.relpath, named))
         users, waiting, forced = defaultdict(list), [], set()
         for output, task in tasks.items():
             rule = "unlearn_model" if paths.UNLEARNED in output else RULES[paths.kind_of(output)]
@@ -95,18 +107,17 @@ class Inputs:
         plan = self.invocation.planned()
         summary = self._planned_as(wildcards.study, plan.summaries(), "study")
         needs = self._artifacts([summary, *plan.tasks[summary].needs])
-        return [paths.trigger(f"results/{wildcards.study}"), *needs]
+        return [self._trigger(f"results/{wildcards.study}"), *needs]
 
     def results(self, wildcards: Any) -> list[str]:
         for study in self.invocation.settings.studies if self.invocation.settings else ():
             self._check_free(paths.results_seal(study), paths.result_files(study))
-        studies = self.invocation.planned().summaries()
-        return [path for study in studies for path in paths.result_files(study)]
+        return [paths.published(f"results/{one}") for one in self.invocation.planned().summaries()]
 
     def of_figures(self, wildcards: Any) -> list[str]:
         if not (results := self.results(wildcards)):
             self._refuse("There are no results to report on.")
-        return [*results, paths.trigger("figures")]
+        return [*results, self._trigger("figures")]
 
     def figures(self, wildcards: Any) -> list[str]:
         """Each step asks for all earlier outputs, or a missing one could go unnoticed."""
@@ -116,30 +127,52 @@ class Inputs:
     def of_page(self, wildcards: Any) -> list[str]:
         self._check_free(paths.REPORT_SEAL, [paths.PAGE])
         results = self.of_figures(wildcards)[:-1]
-        return [*results, paths.PICTURES, *self.served(wildcards), paths.trigger("report")]
+        return [*results, paths.PICTURES, *self.served(wildcards), self._trigger("report")]
 
     def report(self, wildcards: Any) -> list[str]:
         self._check_free(paths.REPORT_SEAL, [paths.PAGE])
         figures = self.figures(wildcards)
-        return [*figures, *self.served(wildcards), *[paths.PAGE] * bool(figures)]
+        return [*figures, *self.served(wildcards), *[paths.SUMMARY] * bool(figures)]
 
     def of_served(self, wildcards: Any) -> list[Any]:
         built = self._planned_as(
             wildcards.name, self.invocation.planned().bundles(), "served model"
         )
-        return [paths.trigger(f"served/{wildcards.name}"), *self._artifacts([built])]
+        return [self._trigger(f"served/{wildcards.name}"), *self._artifacts([built])]
 
     def served(self, wildcards: Any) -> list[str]:
-        return list(map(paths.published, self.invocation.planned().bundles()))
+        return [paths.published(f"served/{name}") for name in self.invocation.planned().bundles()]
 
-    def drawing_of(self, wildcards: Any) -> str:
-        """A served model's figures are drawn with the page."""
-        return paths.PAGE if wildcards.figure.startswith("served-") else paths.PICTURES
+    def file(self, pattern: str) -> Callable[[Any], list[Any]]:
+        """For the rule that makes a target of the published files with this pattern."""
+        return lambda wildcards: self._await(pattern.format(**wildcards))
+
+    def _await(self, file: str) -> list[Any]:
+        """Snakemake asks again once the checkpoint has run."""
+        awaited, asked = paths.awaited(_set_of(file)), self.workflow.dag_settings
+        if internals.has_run(self.workflow, awaited):
+            if not os.path.exists(file):
+                beside = sorted(path.name for path in Path(file).parent.glob("[!.]*.*"))
+                self._refuse(f"This config makes no {file}. {suggestion(Path(file).name, beside)}")
+            if not (asked.forcerun or asked.forcetargets):
+                internals.judge_again_after(self.workflow, awaited)
+        elif file in self._named_to_force:
+            internals.insist_on(self.workflow, paths.published(_set_of(file)))
+        elif not os.path.exists(file):
+            internals.insist_on(self.workflow, awaited)
+        return [internals.for_order_only(awaited)]
 
     def refuse_folder(self, wildcards: Any) -> None:
         folder = wildcards.folder.rstrip("/")
         example = f", such as {folder}/{MODEL_FILE}" * folder.startswith(paths.SERVED)
         self._refuse(f"Snakemake cannot keep the folder {folder} current. Name its files{example}.")
+
+    def _trigger(self, files: str) -> str:
+        if self.workflow.touch:
+            blueprint = Blueprint.read(self.invocation.plan_key)
+            if files in triggers.due(History(), blueprint, self.invocation.plan):
+                self._refuse(NO_TOUCH)
+        return paths.trigger(files)
 
     def _planned_as(self, name: str, planned: dict[str, str], what: str) -> str:
         if name not in planned:
@@ -154,7 +187,7 @@ class Inputs:
         sys.exit(1)
 
     def _check_free(self, seal: str, names: list[str]) -> None:
-        """Snakemake removes a job's outputs before it starts, so a job would find out too late."""
+        """The job itself would find out only after all the training."""
         if self.invocation.is_main and seal not in self._checked and self.invocation.run:
             self._checked.add(seal)
             with explained():
@@ -164,3 +197,11 @@ class Inputs:
                     if self.invocation.executes:
                         admission.erase_without_a_run({})
                     raise
+
+
+def _set_of(file: str) -> str:
+    """The set that a file is published with. A served model's figures are drawn with the page."""
+    if not file.startswith(paths.REPORTS):
+        return "/".join(Path(file).parts[:2])
+    is_figure = file.startswith(paths.FIGURES) and not Path(file).name.startswith("served-")
+    return "figures" if is_figure else "report"

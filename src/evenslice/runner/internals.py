@@ -1,12 +1,13 @@
 """All that is asked of Snakemake beyond its documented interface, each with its reason."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from types import SimpleNamespace
 from typing import Any
 
-from snakemake.io import IOFile
+from snakemake.io import checkpoint_target
 
 from evenslice.runner.interrupts import on_interrupt
+from evenslice.runner.labels import Label, in_words
 
 # Snakemake's default: so many jobs in so many seconds.
 DEFAULT_RATE = (100, 1)
@@ -43,12 +44,27 @@ def insist_on(workflow: Any, output: str) -> None:
     workflow.dag.forcefiles.add(output)
 
 
-def judge_again_after(workflow: Any, checkpoint: str) -> None:
+def _checkpoints(workflow: Any, output: str) -> list[Any]:
+    return [job for job in workflow.dag.jobs if job.is_checkpoint and output in job.output]
+
+
+def has_run(workflow: Any, output: str) -> bool:
+    """Of a checkpoint. Its `get` also passes if the jobs before it are still to be found."""
+    return any(map(workflow.dag.finished, _checkpoints(workflow, output)))
+
+
+def judge_again_after(workflow: Any, output: str) -> None:
     """Until a checkpoint has run, every job behind it counts as out of date. Snakemake judges only
-    the nearest ones again, so a user's rule would run whenever there was any planning."""
+    the nearest ones again, so a user's rule would run though its input had not changed."""
     dag = workflow.dag
-    for job in dag.bfs(dag.depending, *(job for job in dag.jobs if job.rule.name == checkpoint)):
+    for job in dag.bfs(dag.depending, *_checkpoints(workflow, output)):
         dag.reason(job).updated_input_run.clear()
+
+
+def for_order_only(file: Any) -> Any:
+    """A job with such an input follows a job that makes it, but is not out of date by any time,
+    code or changed input. Rerun triggers cannot be set for one rule."""
+    return checkpoint_target(file)
 
 
 def postpone_limits(workflow: Any, rules: Collection[str]) -> Callable[[Iterable[str]], None]:
@@ -72,18 +88,18 @@ def postpone_limits(workflow: Any, rules: Collection[str]) -> Callable[[Iterable
     return apply
 
 
-def disregard_changed_inputs(workflow: Any, output: str, inputs: Iterable[str]) -> None:
-    """A file that is named by its key holds, though the same rows now come from another file.
-    Rerun triggers cannot be set for one rule, so this does what --cleanup-metadata does."""
-    if workflow.persistence.input(IOFile(output)) not in (None, sorted(inputs)):
-        workflow.persistence.cleanup_metadata(IOFile(output))
-
-
-def label_graph(workflow: Any, label_of: Callable[[str], dict[str, Any]]) -> None:
-    """--dag labels a job by its wildcards. Ours is a hash, because arms share their jobs."""
-    wildcards_of = workflow.dag.new_wildcards
+def label_jobs(workflow: Any, label_of: Callable[[str], Label]) -> None:
+    """--dag shows a job's wildcards, and --summary its files. Ours are hashes, because arms share
+    their jobs."""
+    wildcards_of, summary = workflow.dag.new_wildcards, workflow.dag.summary
 
     def labels_of(job: Any) -> Any:
         return (label_of(job.output[0]).items() if job.output else None) or wildcards_of(job)
 
-    workflow.dag.new_wildcards = labels_of
+    async def labelled_summary(detailed: bool) -> AsyncIterator[str]:
+        yield f"{await anext(lines := summary(detailed=detailed))}\tjob"
+        async for line in lines:
+            output = line.partition("\t")[0]
+            yield f"{line}\t{in_words(label_of(output)) or '-'}"
+
+    workflow.dag.new_wildcards, workflow.dag.summary = labels_of, labelled_summary

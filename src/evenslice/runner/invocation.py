@@ -20,6 +20,7 @@ from evenslice.store import files, paths
 
 # The rules that make no use of the plan.
 EARLY_RULES = ("read_export", "plan_jobs")
+NO_TOUCH = "--touch cannot bring these files up to date. Leave it out."
 
 
 class Invocation:
@@ -128,7 +129,7 @@ class Invocation:
             self._check_options()
             is_due = self._admit()
             if is_due and self.workflow.touch:
-                raise EvensliceError("--touch cannot bring these files up to date. Leave it out.")
+                raise EvensliceError(NO_TOUCH)
         late = {rule.name for rule in self.workflow.rules if self._is_ours(rule.name)}
         late -= self.named(*EARLY_RULES)
         self._apply_limits = internals.postpone_limits(self.workflow, late)
@@ -143,7 +144,7 @@ class Invocation:
         return getattr(pipeline, "invocation", None) is self
 
     def _check_options(self) -> None:
-        if self.rules.write_report.rule.output.page != paths.PAGE:
+        if self.rules.write_report.rule.output.summary != paths.SUMMARY:
             raise EvensliceError(
                 "evenslice keeps its files in fixed folders, so its module takes no prefix or "
                 "default storage. Choose the working folder with --directory."
@@ -182,12 +183,12 @@ class Invocation:
             self.checkpoints.plan_jobs.get(run=self.run)
             self.is_planned = True
             self.has_failed |= self.executes and notices.show_messages()
-            internals.judge_again_after(self.workflow, *self.named("plan_jobs"))
+            internals.judge_again_after(self.workflow, f"{paths.RUN}/{self.run}/planned.json")
             self._apply_limits(self._wanted())
         return self.plan
 
     def _wanted(self) -> Iterable[str]:
         yield from self.plan.outstanding()
-        yield from (path for study in self.plan.summaries() for path in paths.result_files(study))
-        yield from map(paths.published, self.plan.bundles())
-        yield from (paths.PICTURES, paths.PAGE)
+        yield from (paths.published(f"results/{study}") for study in self.plan.summaries())
+        yield from (paths.published(f"served/{name}") for name in self.plan.bundles())
+        yield from (paths.PICTURES, paths.SUMMARY)

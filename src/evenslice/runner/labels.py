@@ -1,12 +1,14 @@
 """What people call a job, whose output is named by a hash: its study, arm, shard and slice."""
 
-from typing import Any
-
 from evenslice.plan.specs import all_checkpoints, with_rounds
 from evenslice.plan.tasks import Plan, read_spec
 from evenslice.store import paths
 
-Label = dict[str, Any]
+Label = dict[str, object]
+
+
+def in_words(label: Label) -> str:
+    return ", ".join(f"{key} {value}" for key, value in label.items())
 
 
 def labels_in(key: str, plan: Plan) -> dict[str, Label]:

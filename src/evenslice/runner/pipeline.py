@@ -14,7 +14,7 @@ from evenslice.plan.tasks import Task
 from evenslice.runner import client, configuration, hooks, internals
 from evenslice.runner.inputs import Inputs
 from evenslice.runner.invocation import Invocation
-from evenslice.runner.labels import Label, labels_in
+from evenslice.runner.labels import Label, in_words, labels_in
 from evenslice.store import paths
 
 
@@ -29,6 +29,11 @@ class Pipeline:
         self.studies = _any_of([*(settings.studies if settings else ()), *built])
         in_service = (facts.stem for facts in Path().glob(paths.served_facts("*")))
         self.served_names = _any_of([*(settings.serve if settings else ()), *in_service])
+        results = [Path(path).name for path in paths.result_files("")]
+        results += (f"{table}.parquet" for table in paths.OPTIONAL_TABLES)
+        self.result_names = rf"{_any_of(results)}|details/[^/]+\.parquet"
+        of_study = rf"({self.studies})/[^/]+\."
+        self.report_names = rf"index\.html|figures/{of_study}(png|pdf)|tables/{of_study}(csv|tex)"
         of_studies = "|".join([paths.RESULTS, paths.FIGURES, paths.TABLES])
         self.folders = (
             f"(({of_studies})/({self.studies})(/details)?|{paths.SERVED}/({self.served_names}))/?"
@@ -53,7 +58,7 @@ class Pipeline:
     def _attach(self) -> None:
         hooks.register(self.invocation)
         if self.invocation.only_describes:
-            internals.label_graph(self.invocation.workflow, self._label_of)
+            internals.label_jobs(self.invocation.workflow, self._label_of)
 
     # Snakemake takes a parameter that is a function of `output` for no part of a job's recipe. So
     # neither another Python nor another name for an arm makes it run the job again.
@@ -73,7 +78,7 @@ class Pipeline:
         return command
 
     def label(self, wildcards: Any, output: Any) -> str:
-        return ", ".join(f"{key} {value}" for key, value in self._label_of(output[0]).items())
+        return in_words(self._label_of(output[0]))
 
     def _label_of(self, output: str) -> Label:
         return self._labels.get(output, {}) if self.invocation.is_planned else {}

@@ -69,7 +69,7 @@ def compute_metrics(job: Job) -> None:
 
 
 def publish_results(job: Job) -> None:
-    name, key = job.output.split("/")[-2], job.planned.key
+    name, key = job.output.split("/")[-1], job.planned.key
     study = Results(name, job.blueprint.survey.settings.report, source=summary_in(key, name))
     publish_study(
         job.blueprint,
@@ -78,3 +78,4 @@ def publish_results(job: Job) -> None:
         triggers.results_key(job.blueprint, summary_in(key, name)),
     )
     planning.close(History.writer(), job.planned, Plan.read(key))
+    files.write_bytes(job.output, b"")

@@ -63,13 +63,7 @@ def due(history: History, blueprint: Blueprint, plan: Plan) -> Iterator[str]:
 
 def is_pulled(name: str, trusts_times: bool) -> bool:
     """Whether Snakemake will see that the output is due. A copied folder's times can mislead."""
-    kind, _, which = name.partition("/")
-    output = {
-        "served": paths.published(which),
-        "results": paths.study_summary(which),
-        "figures": paths.PICTURES,
-        "report": paths.PAGE,
-    }[kind]
+    output = paths.published(name)
     if not os.path.exists(trigger := paths.trigger(name)):
         return False
     if not os.path.exists(output):

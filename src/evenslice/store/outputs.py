@@ -126,27 +126,37 @@ def in_the_way(names: list[str]) -> EvensliceError:
 def withdraw(seal: Seal | None) -> None:
     """The seal goes last, because it is what shows the other files to be ours."""
     if seal:
-        files.remove(*reversed(own_files(seal)), seal.path)
-        folders = {folder for name in seal.checksums for folder in Path(name).parents[:-2]}
-        for folder in sorted(folders, reverse=True):
-            with suppress(OSError):  # it holds something else
-                folder.rmdir()
+        _remove([*reversed(own_files(seal)), seal.path])
+
+
+def _remove(names: list[str]) -> None:
+    files.remove(*names)
+    folders = {folder for name in names for folder in Path(name).parents[:-2]}
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):  # it holds something else
+            folder.rmdir()
 
 
 def publish(
     seal_path: str, contents: Mapping[str, bytes | Path], key: str, made_from: Iterable[str]
 ) -> None:
-    """Replace a set of files by these, in this order. A `Path` is a file to copy."""
+    """Replace a set of files by these, in this order. A `Path` is a file to copy.
+
+    One that stays the same keeps its time, so that no rule of the user's runs again for it.
+    """
     check_free(seal_path, contents)
-    withdraw(seal_at(seal_path))
     checksums = {
         name: checksum(str(content))
         if isinstance(content, Path)
         else (len(content), hashlib.sha256(content).hexdigest())
         for name, content in contents.items()
     }
+    old = own_files(seal_at(seal_path))
+    _remove([name for name in reversed(old) if checksum(name) != checksums.get(name)])
     Seal(seal_path, checksums, key, sorted(made_from)).write()
     for name, content in contents.items():
+        if name in old and os.path.exists(name):
+            continue
         if isinstance(content, Path):
             files.copy(content, name)
         else:

@@ -130,14 +130,22 @@ def export(dataset: str, run: str = CURRENT) -> str:
     return f"{run}/exports/{dataset}.json"
 
 
-def trigger(output: str) -> str:
-    """Planning writes it when a fixed-name output is out of date, so that its rule runs."""
-    return f"{RUN}/triggers/{output}"
+# Files with fixed names are published in sets: served/<name>, results/<study>, figures and report.
 
 
-def published(name: str) -> str:
-    """An empty file that stands in for a served model, which Snakemake must never remove."""
-    return f"{RUN}/published/{name}"
+def trigger(files: str) -> str:
+    """Planning writes it when the set is out of date, so that its rule runs."""
+    return f"{RUN}/triggers/{files}"
+
+
+def published(files: str) -> str:
+    """Stands in for the set, because Snakemake removes a job's outputs before it starts."""
+    return {"figures": PICTURES, "report": SUMMARY}.get(files, f"{RUN}/published/{files}")
+
+
+def awaited(files: str) -> str:
+    """The output of the checkpoint that lies between the set and the user's rules."""
+    return f"{RUN}/awaited/{files}"
 
 
 def result(study: str, table: str) -> str:
