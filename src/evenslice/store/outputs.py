@@ -5,15 +5,13 @@ Only a file that the seal lists is ever replaced or removed.
 """
 
 import hashlib
-import json
 import os
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from evenslice.errors import EvensliceError
-from evenslice.store import files, paths
+from evenslice.store import files, marks, paths
 from evenslice.store.seals import Seal, checksum
 
 
@@ -21,21 +19,7 @@ def seal_at(path: str) -> Seal | None:
     """Files whose seal is lost are known by our mark in them. They are made from nothing known."""
     if (seal := Seal.read(path)) and not _is_moved(seal):
         return seal
-    if path == paths.FIGURES_SEAL:
-        names = [*_on_page(r"figures/[\w.+-]+/(?!served-)", "png", "pdf"), paths.PICTURES]
-    elif path == paths.REPORT_SEAL:
-        names = _on_page(r"tables/[\w.+-]+/", "csv", "tex")
-        names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
-        names += [paths.SUMMARY, paths.PAGE] * _is_our_page()
-    else:
-        study = Path(path).parent.name
-        details = Path(paths.result(study, "any")).parent.glob("*.parquet")
-        optional = (paths.result(study, table) for table in paths.OPTIONAL_TABLES)
-        found = filter(os.path.isfile, [*paths.result_files(study), *optional, *map(str, details)])
-        marks = {name: _has_our_mark(name) for name in found}
-        is_ours = os.path.exists(path) or any(marks.values())
-        names = [name for name, mark in marks.items() if is_ours and mark is not False]
-    checksums = {name: checksum(name) for name in names if os.path.isfile(name)}
+    checksums = {name: checksum(name) for name in marks.files_of(path) if os.path.isfile(name)}
     return Seal(path, checksums) if checksums else None
 
 
@@ -43,31 +27,6 @@ def _is_moved(seal: Seal) -> bool:
     return not all(
         name.startswith((f"{Path(seal.path).parent}/", paths.RUN)) for name in seal.checksums
     )
-
-
-def _is_our_page() -> bool:
-    with suppress(OSError), open(paths.PAGE, "rb") as page:
-        return "· evenslice</title>".encode() in page.read(1_000)
-    return False
-
-
-def _on_page(start: str, *suffixes: str) -> list[str]:
-    page = Path(paths.PAGE).read_text("utf-8", "replace") if _is_our_page() else ""
-    names = re.findall(rf' data-file="({start}[\w.+-]+)"', page)
-    return [f"{paths.REPORTS}/{name}.{end}" for name in names for end in suffixes]
-
-
-def _has_our_mark(name: str) -> bool | None:
-    """None for a table or a JSON file that is too damaged to tell."""
-    import pyarrow.parquet as pq
-
-    with suppress(files.DamagedFile), files.reading(name):
-        if name.endswith(".parquet"):
-            return b"evenslice" in (pq.read_schema(name).metadata or {})
-        if name.endswith(".json"):
-            return "format_version" in json.loads(Path(name).read_bytes())
-        return name.startswith(paths.RUN) or (name == paths.PAGE and _is_our_page())
-    return None
 
 
 def result_seals() -> dict[str, Seal]:
@@ -105,7 +64,7 @@ def own_files(seal: Seal | None) -> list[str]:
     return [
         name
         for name in filter(os.path.isfile, listed)
-        if _has_our_mark(name) is not False or checksum(name) == listed[name]
+        if marks.has_our_mark(name) is not False or checksum(name) == listed[name]
     ]
 
 
