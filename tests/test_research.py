@@ -50,6 +50,7 @@ def test_a_long_tail_has_the_published_sizes_and_turns_with_the_repeat():
     assert [*map(shots, [101, 100, 20, 19])] == ["many-shot", *["medium-shot"] * 2, "few-shot"]
 
 
+@pytest.mark.slow
 def test_a_long_tail_is_reported_by_shots(after_rounds):
     for size, label, records in [("many", "a", 110), ("medium", "b", 34), ("few", "c", 11)]:
         assert series(after_rounds, "training_records", "class", label)["sisa"][0] == records
@@ -58,6 +59,7 @@ def test_a_long_tail_is_reported_by_shots(after_rounds):
         assert f"the {size}-shot classes" in after_rounds.page
 
 
+@pytest.mark.slow
 def test_a_series_runs_from_the_study_to_its_rehearsed_twin(after_rounds):
     columns = after_rounds.result("metrics").columns.insert(2, "round")
     assert after_rounds.result("series").columns.equals(columns)
@@ -70,6 +72,7 @@ def test_a_series_runs_from_the_study_to_its_rehearsed_twin(after_rounds):
     assert (after_rounds.folder / paths.FIGURES / "s/series.png").exists()
 
 
+@pytest.mark.slow
 def test_a_round_costs_one_request_and_reuses_the_rest(after_rounds):
     spent = series(after_rounds, "rehearsal_cost").diff().dropna()
     best, usual, worst = (
@@ -83,17 +86,22 @@ def test_a_round_costs_one_request_and_reuses_the_rest(after_rounds):
     assert 5 + 3 * 2 <= len(after_rounds.checkpoints()) <= 5 + 3 * 3
 
 
-def test_curves_follow_each_shard_through_its_slices(after_rounds):
-    curves = after_rounds.result("curves")
+def test_curves_follow_each_shard_through_its_slices(after_a_real_run):
+    curves = after_a_real_run.result("curves")
     assert list(curves) == ["arm", "repeat", "shard", "slice", "step", "loss"]
-    trained = after_rounds.result("checkpoints").query("arm == 'sisa'")
+    trained = after_a_real_run.result("checkpoints")
     ends = trained.set_index(["shard", "slice"])["steps"].groupby("shard").cumsum()
     assert curves.groupby(["shard", "slice"])["step"].max().to_dict() == ends.to_dict()
-    losses = curves.groupby("shard")["loss"]
+
+
+@pytest.mark.slow
+def test_curves_fall_and_are_drawn(after_rounds):
+    losses = after_rounds.result("curves").groupby("shard")["loss"]
     assert (losses.last() < losses.first()).all()
     assert (after_rounds.folder / paths.FIGURES / "s/curves.png").exists()
 
 
+@pytest.mark.slow
 def test_a_loaded_shard_gives_its_share_of_the_predictions(after_rounds):
     with chdir(after_rounds.folder):
         networks = [evenslice.load_shard("s", arm="sisa", shard=shard) for shard in (0, 1)]
@@ -132,6 +140,17 @@ def test_a_curve_is_whole_without_the_earlier_checkpoints(after_rounds, project)
     project.configure({"sisa": SISA}, **STUDY | {"keep": "final", "rehearsal": None})
     assert project.build("results").result("curves").equals(after_rounds.result("curves"))
     assert len(list(project.folder.glob("artifacts/*/curves/*"))) == len(project.checkpoints()) == 2
+
+
+@pytest.mark.slow
+def test_a_rehearsal_s_cost_is_not_lowered_by_another_arm_s_checkpoints(project):
+    """The one man is in the first shard or the last, so the two arms hold both clean shards."""
+    table = patients(300).assign(sex=["m"] + ["f"] * 299, part=["train"] * 280 + ["test"] * 20)
+    by_likelihood = {"model": "trees", "shards": 2, "placement": "fewer-shards"}
+    arms = {str(by): by_likelihood | {"likelihood": {"shift": {"sex=m": by}}} for by in (-9, 9)}
+    dataset = {"groups": ["sex"], "smallest_class": 1, "split": "part", "validation": 0}
+    project.write_table(table).configure(arms, dataset, rehearsal={"requests": 1, "among": "sex=m"})
+    assert project.build("results").metric("rehearsal_cost", study="s-rehearsed").min() > 0.4
 
 
 @pytest.mark.parametrize(

@@ -79,11 +79,16 @@ def _by_shots(study):
     return found | {"all classes": study.values("balanced_error")}
 
 
+def _over(repeats):
+    """A tally on a backbone draws nothing at random, so its repeats are all alike."""
+    return Number.over(repeats) if repeats.nunique() > 1 else Number(repeats.mean())
+
+
 def photos(studies):
     study = studies["open-photos"]
     errors, costs = _by_shots(study), study.costs().mean()
     rows = [
-        [arm, *(Number.over(error[arm]) for error in errors.values()), Number(costs[arm])]
+        [arm, *(_over(error[arm]) for error in errors.values()), Number(costs[arm])]
         for arm in study.arms
     ]
     return Grid(["arm", *errors, "deletion cost"], rows)
@@ -116,6 +121,13 @@ def planted(studies):
     ]
     header = ["arm", "6 and 7", "8 and 9", "common digits"]
     return Grid([*header, "a genuine request", "a planted one", "all 40"], rows)
+
+
+def planted_findings(studies):
+    study = studies["open-planted"]
+    harm = _mean_error(study, HIDDEN + DILUTED) - _mean_error(study.rehearsed, HIDDEN + DILUTED)
+    rows = [[arm, Number.over(harm[arm] - harm["random"], "points")] for arm in [*study.arms][1:]]
+    return Grid(["arm", "more than random"], rows)
 
 
 def rounds(studies):

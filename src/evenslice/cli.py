@@ -85,7 +85,8 @@ def create_parser() -> argparse.ArgumentParser:
 
     add = command("init", "write a config for a table, a folder of images or a preset")
     add("source", nargs="?", help="a CSV, TSV, Excel or Parquet file, or a folder of images")
-    add("--preset", help="quick, even, approximate, paper, paper-cpu, mnist-resnet, tab or tab-cpu")
+    presets = "quick, even, approximate, open-questions, paper, paper-cpu, mnist-resnet, tab"
+    add("--preset", help=f"{presets} or tab-cpu")
     add("--model", help="trees, tally, mlp, cnn, resnet18, timm/NAME or module:function")
     for option, details in _DATASET_OPTIONS.items():
         add(option, default=argparse.SUPPRESS, **details)

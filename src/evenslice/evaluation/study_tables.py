@@ -46,14 +46,14 @@ class StudyTables:
         measurement = Measurement(self.records, dataset, study, requests)
         judging = Judging(measurement)
         original = ensembles_in(self.blueprint.key, study.rehearses or self.name)
-        before = {one["path"] for entry in original for one in entry["checkpoints"]}
         evaluated = []
-        for entry, assignment in self._assigned():
+        for (entry, assignment), earlier in zip(self._assigned(), original, strict=True):
             predicted = tables.read_table(entry["predictions"]).drop(columns=["id", "label"])
             checkpoints = _timed_checkpoints(entry)
             sample = samples[entry["repeat"]]
             measured = Measured(entry["arm"], sample, assignment.places, checkpoints, predicted)
             if "audit" in entry:
+                before = {one["path"] for one in earlier["checkpoints"]}
                 _add_audit(measured, entry["audit"], before, resumes=study.keep == "all")
             measurement.add(measured)
             judging.add(measured)
