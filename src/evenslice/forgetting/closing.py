@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import chain
 
 from evenslice.journal import receipts
 from evenslice.journal.events import Completed, Versions
@@ -22,37 +23,32 @@ def close_requests(history: History, retraining: Collection[str]) -> None:
     """A request also waits for the datasets in `retraining`, unless a model of them is served."""
     with history.locked():
         models, batches = all_in_service(), defaultdict(list)
-        held = {one.hash for m in models for one in history.held_by(m.version, m.dataset)}
+        held = {one for model in models for one in history.held_by(model.version, model.dataset)}
+        waiting = set(retraining)
         for request in history.open_requests():
             reached = frozenset(history.reached_by(request))
             is_served = any(model.dataset in reached for model in models)
-            if (
-                request.erased
-                and request.hash not in held
-                and (is_served or reached.isdisjoint(retraining))
-            ):
-                batches[reached].append(request.asked.line)
-        history.record(
-            *(
-                Completed(
-                    requests=lines,
-                    datasets=sorted(reached),
-                    served=_versions(history, reached, models),
-                )
-                for reached, lines in batches.items()
+            if request.erased and request not in held and (is_served or not reached & waiting):
+                batches[reached].append(request)
+        completed = [
+            Completed(
+                requests=[one.asked.line for one in batch],
+                datasets=sorted(reached),
+                served=_versions(history, reached, models),
             )
-        )
+            for reached, batch in batches.items()
+        ]
+        history.record(*completed)
         history.flush()
         if history.writes:
-            receipts.write_missing(history)
+            receipts.write(history, chain(*batches.values()))
 
 
 def _versions(
     history: History, datasets: Collection[str], models: list[InService]
 ) -> list[Versions]:
     """Each model's version, and the others that it has had since the last receipt."""
-    done = (one.completed[1] for one in history.requests.values() if one.completed)
-    since = max((one.line for one in done if not set(one.datasets).isdisjoint(datasets)), default=0)
+    since = max(history.last_completed[name] for name in datasets)
     had: dict[str, list[str | None]] = defaultdict(list)
     for event in (one for one in history.served if one.dataset in datasets):
         earlier = [*had[event.name], event.replaces] if event.line > since else []

@@ -18,12 +18,15 @@ from evenslice.store import paths
 LISTED: Cause = "deletion list"
 SOURCE_CHANGED: Cause = "source changed"
 _NAMING_AN_EXPORT = Requested, events.Export
+_CHANGING_WHO_IS_BARRED = Requested, Declared, events.Withdrawn
 
 
 @dataclass(slots=True, eq=False)
 class Request:
     asked: Requested
     hash: str
+    # By a deletion list, and not by a change of the source.
+    is_listed: bool
     # None if the line that declared the dataset is lost.
     column: IdColumn | None
     # Those that are not withdrawn.
@@ -37,10 +40,6 @@ class Request:
     completed: tuple[str, Completed] | None = None
     # The ids when it was completed.
     completed_ids: list[str] = field(default_factory=list)
-
-    @property
-    def is_listed(self) -> bool:
-        return self.asked.cause == LISTED
 
     @property
     def stands(self) -> bool:
@@ -60,6 +59,8 @@ class History:
         # By line.
         self.requests: dict[int, Request] = {}
         self.by_id: dict[str, list[Request]] = defaultdict(list)
+        # By dataset: the line.
+        self.last_completed: dict[str, int] = defaultdict(int)
         self.served: list[events.Served] = []
         self.verifications: list[events.Verified] = []
         # By dataset: the fingerprints of the exports that hold no departed row, the latest last.
@@ -68,8 +69,9 @@ class History:
         self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
         self._sources: dict[str, set[tuple[str, IdColumn]]] = defaultdict(set)
         self._numbers: dict[str, int] = defaultdict(int)
-        # By dataset, until the next event.
+        # Answers that take a pass over all requests, until an event may change them.
         self._reaching: dict[str, list[Request]] = {}
+        self._barred: dict[tuple[str, bool], list[str]] = {}
         self.read_on()
 
     @classmethod
@@ -159,7 +161,9 @@ class History:
             self.aliases.keep({*stored, *latest, *(e.export for e in self.last_export.values())})
 
     def _apply(self, digest: str, event: Event) -> None:
-        self._reaching.clear()
+        if isinstance(event, _CHANGING_WHO_IS_BARRED):
+            self._reaching.clear()
+            self._barred.clear()
         if isinstance(event, _NAMING_AN_EXPORT) and event.export:
             event.export = self.aliases.fingerprints.get(event.export, event.export)
         match event:
@@ -180,6 +184,7 @@ class History:
                 for request in filter(None, map(self.requests.get, event.requests)):
                     request.erased = event.time
             case Completed():
+                self.last_completed |= dict.fromkeys(event.datasets, event.line)
                 for request in filter(None, map(self.requests.get, event.requests)):
                     request.completed, request.completed_ids = (digest, event), list(request.ids)
             case events.Export():
@@ -196,7 +201,12 @@ class History:
     def _open(self, digest: str, event: Requested) -> None:
         name, declared = event.dataset, self.datasets.get(event.dataset)
         request = Request(
-            event, digest, declared.column if declared else None, [*event.ids], {name}
+            event,
+            digest,
+            event.cause == LISTED,
+            declared.column if declared else None,
+            [*event.ids],
+            {name},
         )
         self.requests[event.line] = request
         self._numbers[name] = max(self._numbers[name], event.number)
@@ -261,9 +271,15 @@ class History:
 
     def barred(self, dataset: str, only_own: bool = False) -> list[str]:
         """The ids that are dropped from this dataset, oldest first."""
-        listed = (one for one in self.reaching(dataset) if one.is_listed)
-        own = (one for one in listed if not only_own or one.asked.dataset == dataset)
-        return list(dict.fromkeys(entry for one in own for entry in one.ids))
+        if (dataset, only_own) not in self._barred:
+            ids = [
+                entry
+                for one in self.reaching(dataset)
+                if one.is_listed and (not only_own or one.asked.dataset == dataset)
+                for entry in one.ids
+            ]
+            self._barred[dataset, only_own] = list(dict.fromkeys(ids))
+        return list(self._barred[dataset, only_own])
 
     def applied(self, dataset: str) -> Applied:
         """What a plan of this dataset takes into account if it is made now."""

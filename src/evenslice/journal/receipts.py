@@ -115,8 +115,13 @@ def stored() -> Iterator[str]:
         yield from artifacts.matching(str(folder), NAME)
 
 
+def write(history: History, requests: Iterable[Request]) -> None:
+    for request in requests:
+        if request.completed and not request.completed[1].receipt:
+            files.write_bytes(path_of(request), content_of(history, request))
+
+
 def write_missing(history: History) -> None:
+    """After a kill, or after one was removed."""
     there = set(stored())
-    for path, request in issued(history).items():
-        if request.completed and not request.completed[1].receipt and path not in there:
-            files.write_bytes(path, content_of(history, request))
+    write(history, (request for path, request in issued(history).items() if path not in there))

@@ -127,8 +127,7 @@ def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
     with suppress(files.DamagedFile), files.reading(paths.PLANNED):
         planned = PlanOutcome(**files.read_json(paths.PLANNED))
         is_same = files.json_bytes(intent.model_dump()) == Path(paths.INTENT).read_bytes()
-        has_receipts = receipts.issued(history).keys() <= set(receipts.stored())
-        if not is_same or (history.writes and (not has_receipts or history.open_requests())):
+        if not is_same or (history.writes and history.open_requests()):
             return False
         collector = Collector(History(), [survey])
         (own,) = collector.own

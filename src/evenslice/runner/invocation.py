@@ -10,6 +10,7 @@ from evenslice.config.loading import Layer, datasets_in, validate
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
 from evenslice.forgetting import intake
+from evenslice.journal import receipts
 from evenslice.learners import hardware
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
@@ -161,6 +162,8 @@ class Invocation:
         try:
             if history.failure:
                 raise history.failure
+            if self.executes:
+                receipts.write_missing(history)
             if self.settings and own:
                 served_names.claim(self.settings, self._layers, writes=self.executes)
             return admission.admit(history, self.survey, is_own=bool(own))

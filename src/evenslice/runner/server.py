@@ -48,6 +48,7 @@ def forked_server() -> Iterator[None]:
     folder, (its_end, our_end) = _socket_folder(), os.pipe()
     with _listening(folder, TABLES) as listener:
         sys.stdout.flush()
+        gc.freeze()  # libraries and the journal are no garbage, and would be searched at the exit
         if (server := os.fork()) == 0:
             try:
                 _detach(its_end, listener.fileno())

@@ -105,7 +105,9 @@ def bare_name(name: str) -> str:
 
 def without_heading(cells: Iterable[str], column: str | None) -> list[str]:
     ids, heading = tidy_ids(cells), bare_name(column or "")
-    return [entry for entry in ids if not heading or bare_name(entry) != heading]
+    if not heading or heading not in bare_name("\0".join(ids)):  # one pass for a long list
+        return ids
+    return [entry for entry in ids if bare_name(entry) != heading]
 
 
 def unquoted(line: str) -> str:

@@ -8,6 +8,8 @@ from unicodedata import normalize
 
 import pandas as pd
 
+from evenslice.store.hashing import texts_among
+
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?")
 _BYTES = re.compile(r"""b(['"])(.*)\1""", re.DOTALL)
 _UUID = re.compile(r"\{?([0-9a-f]{4}-?){8}\}?")
@@ -56,7 +58,7 @@ def _suspects(ids: pd.Series, plain: Collection[str], is_any_long: bool) -> pd.S
         return texts.str.replace("0", "").str.replace("-", "")
 
     lower = ids.str.lower()
-    is_alike = skeletons(lower).isin(skeletons(pd.Series(list(plain), dtype="str")))
+    is_alike = texts_among(skeletons(lower), skeletons(pd.Series(list(plain), dtype="str")))
     # A long number may be a listed one that was rounded, and then padded with zeros.
     is_padded = is_any_long and ids.str.startswith("0")
     return ids[is_alike | is_padded | lower.str.contains(_INTRICATE) | ~ids.str.isascii()]
