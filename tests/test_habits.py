@@ -229,6 +229,7 @@ def test_touch_passes_no_stale_file_off_as_current(built):
     assert "--touch cannot" in snakemake(built, "mine/metrics", "--touch", status=1)
 
 
+@pytest.mark.slow
 def test_a_prefix_and_no_hooks_are_refused_before_anything_is_built(fresh):
     as_module('config\n    prefix: "sub"')
     assert "takes no prefix" in snakemake(fresh, "es_train", status=1)

@@ -49,6 +49,7 @@ def test_a_folder_that_is_not_there_is_refused(project):
         evenslice.Project("typo")
 
 
+@pytest.mark.slow
 def test_a_run_answers_in_json(served):
     answer = served.list_ids("r0001").ask("run", "serve")
     assert answer["finished"] and answer["open_requests"] == 0 and answer["error"] is None
