@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.loading import load_settings
+from evenslice.forgetting.orders import order_for
 from evenslice.plan.tasks import Plan
 from evenslice.runner.admission import admit, survey_of, take_folder
 from evenslice.store import files, paths
@@ -45,9 +46,9 @@ def workspace():
         yield Project(folder)
 
 
-def customers(rows):
+def customers(rows, first=0):
     """An id, 20 columns (14 of numbers, 6 of categories), and a label that about 8% have."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(first)
     numbers = random.normal(size=(rows, 14))
     kinds = random.integers(0, [2, 3, 5, 8, 12, 50], (rows, 6))
     risk = numbers[:, 0] + 0.7 * numbers[:, 1] * numbers[:, 2] + np.sin(2 * numbers[:, 3])
@@ -55,7 +56,7 @@ def customers(rows):
     table = pd.DataFrame((numbers * 10.0 ** (np.arange(14) % 4)).round(2)).add_prefix("x")
     for column, values in enumerate(kinds.T):
         table[f"kind{column}"] = pd.Categorical.from_codes(values, [f"k{n}" for n in range(50)])
-    table.insert(0, "id", "c" + pd.Series(np.arange(rows) + 10**8).astype("str"))
+    table.insert(0, "id", "c" + pd.Series(np.arange(rows) + first + 10**8).astype("str"))
     return table.assign(left=np.where(risk > 3.2, "yes", "no"))
 
 
@@ -68,7 +69,9 @@ def seconds(work, *arguments):
 def profile_jobs(kinds=STEPS):
     """Run config.yaml's jobs one by one, each in a fresh process. By rule: the most it took."""
     settings, found = load_settings(), []
-    admit(take_folder(settings.datasets), survey_of(settings, settings.all_studies), is_own=True)
+    history, survey = take_folder(settings.datasets), survey_of(settings, settings.all_studies)
+    orders = {name: order_for(history, survey, name, True, False) for name in survey.datasets}
+    admit(history, survey, orders)
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
     def run(rule, output):
@@ -90,7 +93,7 @@ def profile_jobs(kinds=STEPS):
 
     for outcome in map(paths.export, settings.datasets):
         if not os.path.exists(outcome):
-            run("data.read_export", outcome)
+            run("exports.read_export", outcome)
     run("planning.plan_jobs", paths.PLANNED)
     for path, task in Plan.read(files.read_json(paths.PLANNED)["key"]).tasks.items():
         if kind_of(path) not in kinds:

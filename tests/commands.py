@@ -21,7 +21,8 @@ LIBRARIES = [
 LIBRARIES += ["torch._dynamo", "evenslice.learners.neural.fitting", "scipy.linalg", __name__]
 LIBRARIES += [f"evenslice.commands.{name}" for name in ("forget", "verify", "predict", "init")]
 LIBRARIES += [
-    f"evenslice.steps.{name}" for name in ("data", "training", "evaluation", "serving", "reporting")
+    f"evenslice.steps.{name}"
+    for name in ("exports", "gate", "training", "evaluation", "serving", "reporting")
 ]
 LIBRARIES += [
     "evenslice.runner.pipeline",

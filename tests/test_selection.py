@@ -44,7 +44,7 @@ def store(table, path="all.arrow", schema=None, forgotten=(), **more):
     """The stored file of a table, and the schema that it was read under."""
     table.to_csv("t.csv", index=False)
     dataset = Dataset(**ROLES | more)
-    rows, _, inputs = build_rows(read_source(dataset, 0, {}, schema), dataset, 0, forgotten)
+    rows, inputs = build_rows(read_source(dataset, 0, {}, schema), dataset, 0, forgotten)
     description = {"layout": inputs.layout, "dtype": inputs.dtype, "notes": inputs.notes}
     description |= {"encoding": inputs.described(), "settings": dataset.given(), "seed": 0}
     write_inputs(path, rows, description, inputs.load)

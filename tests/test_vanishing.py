@@ -9,9 +9,10 @@ import pytest
 from project import patients
 
 from evenslice.config.loading import load_settings
-from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.exports import read_export
+from evenslice.forgetting.orders import Order
+from evenslice.forgetting.part_reader import PartReader
 from evenslice.journal.history import History
 from evenslice.runner.admission import survey_of
 
@@ -107,11 +108,10 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
 )
 def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause):
     served.write_table(change(served.table))
-    settings = load_settings()
-    survey, now = survey_of(settings, ["s"]), fingerprint(settings.datasets["patients"])
+    reader, order = PartReader(History(), survey_of(load_settings(), ["s"]), "patients"), Order()
     with pytest.raises(EvensliceError, match=cause) if cause else nullcontext():
-        read_export(History(), survey, "patients", now, [])
-    assert read_export(History(), survey, "patients", now, ["worse"])
+        read_export(reader, order, [])
+    assert read_export(reader, order, ["worse"])
 
 
 @pytest.mark.slow

@@ -11,14 +11,14 @@ from project import patients, write_image
 slow = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
 LEAK = """
-from evenslice.forgetting import exports
-build = exports.build_rows
+from evenslice.forgetting import part_reader
+build = part_reader.build_rows
 def leaky(source, *others):
     *found, inputs = build(source, *others)
     load = inputs.load
     inputs.load = lambda rows: load(rows) * (1 + len(source.rows) / 7)
     return *found, inputs
-exports.build_rows = leaky
+part_reader.build_rows = leaky
 """
 # Each shard's first slice trains on other hardware, which gives other bytes.
 TWO_CARDS = """

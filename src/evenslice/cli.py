@@ -25,6 +25,7 @@ _SNAKEMAKE_OPTIONS = {
     "--workflow-profile": "a Snakemake profile, such as profiles/slurm",
 }
 # The options of `init` that are settings of the dataset.
+_DATABASE = "for a query: the environment variable that holds the database's URL"
 _DATASET_OPTIONS: dict[str, dict[str, Any]] = {
     "--label": {"help": "the column that holds the class"},
     "--id": {"help": "the column that names each record"},
@@ -84,9 +85,10 @@ def create_parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command("init", "write a config for a table, a folder of images or a preset")
-    add("source", nargs="?", help="a CSV, TSV, Excel or Parquet file, or a folder of images")
     presets = "quick, even, approximate, open-questions, paper, paper-cpu, mnist-resnet, tab"
     add("--preset", help=f"{presets} or tab-cpu")
+    add("source", nargs="?", help="a table's file or folder, a query, or a folder of images")
+    add("--database", default=argparse.SUPPRESS, metavar="VARIABLE", help=_DATABASE)
     add("--model", help="trees, tally, mlp, cnn, resnet18, timm/NAME or module:function")
     for option, details in _DATASET_OPTIONS.items():
         add(option, default=argparse.SUPPRESS, **details)
@@ -100,6 +102,7 @@ def create_parser() -> argparse.ArgumentParser:
     )
     add("study", metavar="name", help="a served name; with --arm, a study")
     add("source", metavar="file")
+    add("--database", metavar="VARIABLE", help=_DATABASE)
     add("--arm")
     add("--repeat", type=int, default=0)
     add("--output", required=True, help="a .csv or .parquet file")
@@ -177,7 +180,8 @@ def _enter_project(given: argparse.Namespace) -> None:
         if not Path(given.directory).is_dir():
             raise EvensliceError(f"--directory: {given.directory} is not a folder.")
         from_there = partial(path_from, given.directory)
-        for key in ("source", "test_file", "from_file", "output"):
+        is_query = getattr(given, "database", None)
+        for key in ["test_file", "from_file", "output", *["source"] * (not is_query)]:
             if path := getattr(given, key, None):
                 setattr(given, key, from_there(path))
         given.configfile = list(map(from_there, given.configfile or []))
@@ -252,7 +256,8 @@ def _predict(given: argparse.Namespace, config: str) -> int:
 
     check_output(Path(given.output))
     keys = {
-        key: getattr(given, key) for key in ("arm", "repeat", "sheet", "encoding", "trust_code")
+        key: getattr(given, key)
+        for key in ("arm", "repeat", "sheet", "encoding", "trust_code", "database")
     }
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)

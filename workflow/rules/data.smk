@@ -1,18 +1,3 @@
-rule read_export:
-    """Read a source, drop the forgotten, and store the rest in the one record format."""
-    output:
-        outcome=paths.export("{dataset}", f"{paths.RUN}/{{run}}"),
-    log:
-        paths.run_log("read_export.{run}.{dataset}"),
-    localrule: True
-    params:
-        step=pipeline.step("data.read_export"),
-    message:
-        "Reading records"
-    shell:
-        "{params.step} {output.outcome:q} {log:q}"
-
-
 rule extract_features:
     """Run a frozen backbone over the records, once for all arms."""
     input:

@@ -2,7 +2,8 @@
 
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
-from evenslice.datasets.reading import read_source
+from evenslice.datasets.reading import names_in
+from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.forgetting import intake, lookalikes
 from evenslice.journal.events import ToldApart, Withdrawn
@@ -50,4 +51,7 @@ def _withdraw(history: History, name: str, lost: list[str], datasets: dict[str, 
 def _twins(history: History, name: str, dataset: Dataset, seed: int) -> list[str]:
     if not history.barred(name):
         return []
-    return list(lookalikes.twins_in(history, name, read_source(dataset, seed, {}).rows["subject"]))
+    parts = names_in(dataset, seed, stored_schema(name, dataset))
+    return [
+        entry for rows in parts for entry in lookalikes.twins_in(history, name, rows["subject"])
+    ]

@@ -126,7 +126,10 @@ def _checked(ids: list[str], reference: str | None) -> list[str]:
 
 
 def _carry_out(configfile: str, people: list[str], options: Sequence[str]) -> Effects:
+    from evenslice.runner.invocation import Invocation
+
     admission.lock_folder()
+    Invocation.spares_queries = True
     before, targets = Snapshot.take(people), []
     with suppress(EvensliceError):  # the run reports it
         if any(

@@ -17,7 +17,10 @@ from evenslice.datasets import progress
 from evenslice.datasets.formats.files import unpacked_name
 from evenslice.datasets.guessing.proposal import Proposal, propose
 from evenslice.datasets.images.folders import check_layout
+from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.records.building import build_records
+from evenslice.datasets.sources.delta import is_delta
+from evenslice.datasets.sources.files import holds_parts
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.reporting.terminal import printable
 from evenslice.runner import PIPELINE
@@ -55,15 +58,17 @@ def init(
         raise EvensliceError(f'There is no preset "{preset}". {suggestion(str(preset), presets())}')
     files.write_bytes(configfile, text.encode())
     option = "" if configfile == "config.yaml" else f" --configfile {configfile}"
-    print(f"Wrote {configfile}. Next: evenslice run{option}")
+    target = " serve" * bool(source and "\nserve:" in text)
+    print(f"Wrote {configfile}. Next: evenslice run{target}{option}")
     return 0
 
 
 def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
     """The config, and the lines to print."""
-    if not Path(source).exists():
+    is_query = "database" in options
+    if not (is_query or Path(source).exists()):
         raise EvensliceError(f"{source} does not exist.")
-    if Path(source).is_dir() and not any(Path(source).glob("*.parquet")):
+    if not is_query and Path(source).is_dir() and not _holds_a_table(Path(source)):
         proposal = Proposal({"images": source} | options)
     elif "label" not in options:
         raise EvensliceError("Name the column that holds the class, with --label.")
@@ -85,7 +90,7 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
         # So that every damaged image is named now, and not by the first run.
         for start in progress.tracked("Checking images", range(0, len(inputs.content), 256)):
             inputs.load(np.arange(start, min(start + 256, len(inputs.content))))
-    lines = describe_records(source, len(read.rows), records)
+    lines = describe_records(settings.source, len(read.rows), records)
     if read.table is not None:
         lines += describe_columns(read.table, inputs.types, settings, proposal)
         lines += warn_of_telltales(read.table, inputs, settings)
@@ -93,7 +98,13 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     lines += proposal.remarks + [f"Note: {note}" for note in notes]
     if settings.images and not model:
         lines.append(f"The model is a head on {FROZEN_BACKBONE}, which the first run downloads.")
-    return config_text(unpacked_name(Path(source).resolve()).stem, proposal, model, records), lines
+    name = options["database"].lower().removesuffix("_url") if is_query else None
+    stem = name or unpacked_name(Path(source).resolve()).stem
+    return config_text(stem, proposal, model, records), lines
+
+
+def _holds_a_table(folder: Path) -> bool:
+    return is_delta(folder) or (holds_parts(folder) and not list_images(folder)[0])
 
 
 @contextmanager

@@ -8,10 +8,10 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import builtin_files
 from evenslice.datasets.ids.spelling import respellings
-from evenslice.datasets.reading import read_source
+from evenslice.datasets.reading import names_in
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import survivors
+from evenslice.forgetting import lookalikes, survivors
 from evenslice.journal.history import History
 
 
@@ -32,7 +32,7 @@ def check_known(
     own = survivors.readings(name)[:1] if unknown else []
     for reading in own:
         if reading.holds(list(unknown), "id_hash"):
-            _refuse_record_ids(name, unknown, reading.stored.frame(["id", "subject"]))
+            _refuse_record_ids(name, unknown, reading.index.frame(["id", "subject"]))
     if not unknown or (allow_unknown and (own or not (dataset and dataset.subject))):
         return
     try:
@@ -40,7 +40,7 @@ def check_known(
             raise EvensliceError("the config does not declare it.")
         if dataset.builtin:
             builtin_files(dataset, download=True)
-        rows = read_source(dataset, 0, {}, stored_schema(name, dataset)).rows
+        rows = _rows_like(unknown, name, dataset)
     except EvensliceError as error:
         if allow_unknown:
             return
@@ -55,10 +55,19 @@ def check_known(
     for other in sorted(people - {name}):
         with suppress(EvensliceError):
             if unknown and (theirs := datasets.get(other) or _last_settings(other)):
-                subjects = read_source(theirs, 0, {}, stored_schema(other, theirs)).rows["subject"]
+                subjects = _rows_like(unknown, other, theirs)["subject"]
                 unknown -= set(subjects[subjects.isin(unknown)])
     if unknown:
         raise _no_such_ids(name, sorted(unknown), rows["subject"], len(ids))
+
+
+def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
+    """The source's rows that one of these ids names, or may have been meant to."""
+    typed, found = [*ids, *(entry.partition("/")[2] for entry in ids)], []
+    for rows in names_in(dataset, 0, stored_schema(name, dataset)):
+        subjects = lookalikes.near(rows["subject"], typed)
+        found.append(rows[rows["subject"].isin(subjects) | rows["id"].isin(ids)])
+    return pd.concat(found or [pd.DataFrame(columns=["id", "subject"], dtype="str")])
 
 
 def _last_settings(name: str) -> Dataset | None:

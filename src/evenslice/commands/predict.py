@@ -13,7 +13,7 @@ from evenslice.commands.predict_served import predict_served
 from evenslice.config.arm import Model
 from evenslice.config.code import changed_since
 from evenslice.config.dataset import Dataset
-from evenslice.config.loading import DEFAULT, valid_datasets
+from evenslice.config.loading import DEFAULT, valid_datasets, validate_dataset
 from evenslice.config.unlearning import EXACT
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.unlabelled import read_unlabelled
@@ -39,14 +39,18 @@ def predict(
     sheet: str | None = None,
     encoding: str | None = None,
     trust_code: bool = False,
+    database: str | None = None,
 ) -> pd.DataFrame:
     """Predict a table, a data frame or a folder of images, with a model of the working folder.
 
-    Without `arm`, `study` is the name of a served model.
+    Without `arm`, `study` is the name of a served model. With `database`, the name of an
+    environment variable that holds a URL, `source` is a query.
     Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
     optional, and is read only to find the deletion list. Raises `EvensliceError`.
     """
     records: Any = Path(source) if isinstance(source, str | os.PathLike) else source
+    if database:
+        records = validate_dataset({"query": source, "database": database, "label": "none"})
     if isinstance(records, dict | list):
         raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
     if configfile != DEFAULT and not Path(configfile).exists():

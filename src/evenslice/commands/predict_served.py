@@ -23,7 +23,7 @@ class OpenRequestWarning(UserWarning):
 
 def predict_served(
     name: str,
-    source: Path | pd.DataFrame,
+    source: Path | pd.DataFrame | Dataset,
     configfile: str,
     reading: dict[str, str | None],
     trust_code: bool,

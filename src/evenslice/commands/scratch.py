@@ -13,9 +13,8 @@ from evenslice.commands.run import run
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT
 from evenslice.datasets.clean_copy import copy_without
-from evenslice.datasets.reading import read_source
-from evenslice.datasets.records.building import build_records
-from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.datasets.reading import inferred
+from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
 from evenslice.plan.survey import Survey
 from evenslice.runner.interrupts import on_interrupt
@@ -71,11 +70,7 @@ def run_afresh(
             save_schema(dataset, schema := schema.moved_to(Dataset(**copy)))
         run(DEFAULT, ["serve" if served else "train", *options])
         try:
-            inferred = schema and _inferred(Dataset(**copy), settings.seed)
+            theirs = schema and inferred(Dataset(**copy), settings.seed, {}, ()).schema
         except EvensliceError:
             return ["they could not be read without it."]
-    return schema.differences(inferred) if schema and inferred else []
-
-
-def _inferred(dataset: Dataset, seed: int) -> Schema | None:
-    return build_records(read_source(dataset, seed, {}), dataset, seed)[1].schema
+    return schema.differences(theirs) if schema and theirs else []

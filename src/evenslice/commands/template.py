@@ -39,7 +39,7 @@ studies:
     dataset: {name}
     model: {model}
     repeats: {repeats}
-{arms}
+{arms}{serve}
 report:
   requests_at_once: 1  # how many deletion requests you handle in one batch
 """
@@ -59,6 +59,11 @@ _ARMS = """\
 _SAMPLED_ARM = """\
       # Trees on a sample of fixed size: a deletion's training does not grow with the table.
       sampled: {{model: trees, undersample: {{per_class: {records}}}, methods: [logit-adjustment]}}
+"""
+_SERVE = """
+# `evenslice run serve` builds only this, and needs no study first.
+serve:
+  {name}: {{study: {name}, arm: sampled}}
 """
 _TALLY_ARM = "      tally: {model: tally}  # a deletion subtracts the record, with no retraining\n"
 
@@ -95,7 +100,7 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
         for name in proposal.possible_subjects
     ]
     training = records.index[records.index["split"] == "train"]
-    rows, kind = len(training), records.description["layout"]["kind"]
+    rows, kind = round(len(training) * proposal.scale), records.description["layout"]["kind"]
     shards = min(5, max(2, rows // 100), max(training["subject"].nunique() // 2, 1))
     batch = 32 if rows < 20_000 else 128 if rows < 300_000 else 512
     steps_an_epoch = rows / shards / batch
@@ -114,10 +119,13 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
         arms = arms[arms.index("    arms:") :].replace(", slices: 3", "").replace("slices: 3, ", "")
     if chosen["name"] == "tally":
         arms = "    arms:\n"
-    if kind == "table" and training["label"].value_counts().max() > SAMPLED_PER_CLASS:
-        arms += _SAMPLED_ARM.format(records=SAMPLED_PER_CLASS)
+    name = as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data")
+    largest = training["label"].value_counts().max() * proposal.scale
+    is_large = kind == "table" and bool(largest > SAMPLED_PER_CLASS)
+    arms += _SAMPLED_ARM.format(records=SAMPLED_PER_CLASS) * is_large
     return _TEMPLATE.format(
-        name=as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data"),
+        name=name,
+        serve=_SERVE.format(name=name) * is_large,
         dataset=indent("\n".join(lines), "    "),
         model=as_yaml(chosen),
         repeats=5 if rows < 2_000 else 3,

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from evenslice.config.base import MOST_IMAGE_SIZE, Section, Text, WrongKey
 from evenslice.config.builtins import BUILTINS, Builtin
 from evenslice.errors import suggestion
+from evenslice.store.keys import key_of
 
 
 def _usable_format(form: str) -> str:
@@ -31,8 +32,10 @@ TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", 
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
 _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
 _FILE_KEYS |= {"bins", "units", "smallest_class"}
+_TEXT_KEYS = {"sheet", "header", "delimiter", "encoding"}
 _ONLY_FOR = {
     "table": _FILE_KEYS | {"features", "types", "test_file"},
+    "query": _FILE_KEYS - _TEXT_KEYS | {"features", "types", "database"},
     "images": _FILE_KEYS | {"path_column", "image_folder", "test_file", "image_size", "channels"},
     "name": {"image_size", "checksums", "mirror", "digits", "bias"},
 }
@@ -40,9 +43,13 @@ _ONLY_FOR = {
 
 class Dataset(Section):
     name: str | None = None
-    """A built-in dataset. Give exactly one of `name`, `table` and `images`."""
+    """A built-in dataset. Give exactly one of `name`, `table`, `query` and `images`."""
     table: str | None = None
-    """A CSV, TSV, Excel or Parquet file with one record a row. Text may be gzipped or zipped."""
+    """A CSV, TSV, Excel or Parquet file, a folder of CSV or Parquet parts, or a Delta table."""
+    query: str | None = None
+    """A `select` on PostgreSQL or SQLite."""
+    database: str | None = None
+    """For a query: the name of the environment variable that holds the database's URL."""
     images: str | None = None
     """A folder with a folder per class, or a table of image paths."""
     label: Text | None = None
@@ -138,7 +145,7 @@ class Dataset(Section):
     def _check_source(self) -> Self:
         sources = [key for key in _ONLY_FOR if getattr(self, key)]
         if len(sources) != 1:
-            raise ValueError("give exactly one of name, table and images.")
+            raise ValueError("give exactly one of name, table, query and images.")
         foreign = set().union(*_ONLY_FOR.values()) - _ONLY_FOR[sources[0]]
         if self.images and not self.has_columns:
             foreign |= _FILE_KEYS | {"path_column", "image_folder"}
@@ -152,6 +159,9 @@ class Dataset(Section):
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
+        # The message does not quote it, because a URL may hold a password.
+        if self.query and not re.fullmatch(r"[A-Za-z_]\w*", self.database or ""):
+            raise WrongKey("database", "name the environment variable that holds the URL.")
         if self.has_columns and not self.label:
             raise WrongKey("label", "is required: name the column that holds the class.")
         others = filter(None, [self.id, self.subject, self.split, *self.groups])
@@ -180,6 +190,8 @@ class Dataset(Section):
 
     @property
     def source(self) -> str:
+        if self.query:  # its text may quote ids
+            return f"{self.database} (query {key_of(self.query.split())[:6]})"
         return str(self.name or self.table or self.images)
 
     def list_for(self, name: str) -> str:
@@ -187,17 +199,21 @@ class Dataset(Section):
         return self.deletions or f"deletions/{name}.txt"
 
     @property
+    def is_own_table(self) -> bool:
+        return bool(self.table or self.query)
+
+    @property
     def is_table(self) -> bool:
-        return self.builtin.is_table if self.builtin else bool(self.table)
+        return self.builtin.is_table if self.builtin else self.is_own_table
 
     @property
     def has_columns(self) -> bool:
         """Whether the user's source is a table, of values or of image paths."""
-        return bool(self.table) or PurePath(self.images or "").suffix.lower() in TABLE_SUFFIXES
+        return self.is_own_table or PurePath(self.images or "").suffix.lower() in TABLE_SUFFIXES
 
     @property
     def has_ids(self) -> bool:
-        return bool(self.id or self.subject or not self.table)
+        return bool(self.id or self.subject or not self.is_own_table)
 
     @property
     def group_columns(self) -> list[str]:

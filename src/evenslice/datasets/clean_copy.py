@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.formats.files import read_grid
 from evenslice.datasets.formats.grid import Values
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.reading import image_id
+from evenslice.datasets.sources.listing import parts_of
+from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.schema import Schema
@@ -36,16 +37,20 @@ def copy_without(
         # A built-in's ids are row positions, so removing a row would rename others. Use a list.
         files.write_bytes(folder / "list.txt", "".join(f"{i}\n" for i in forgotten).encode())
         return settings | {"deletions": str(folder / "list.txt")}
-    for key in ("table", "images", "test_file"):
-        if not (source := settings.get(key)):
-            continue
-        if dataset.has_columns:
-            settings[key] = str(folder / f"{key}.parquet")
-            with files.atomic(settings[key]) as copy:
-                pq.write_table(_table_without(source, dataset, forgotten, schema), copy)
-        else:
-            prefix = "test/" if key == "test_file" else ""
-            settings[key] = _link_images(Path(source), prefix, set(forgotten), folder / key)
+    if dataset.has_columns:
+        settings = {
+            key: value for key, value in settings.items() if key not in {"query", "database"}
+        }
+        for number, part in enumerate(parts_of(dataset)):
+            key = "test_file" if part.is_test else "images" if dataset.images else "table"
+            # A folder of images would be taken for one of classes.
+            copy = folder / (f"{key}.parquet" if dataset.images else f"{key}/{number:05d}.parquet")
+            settings[key] = str(copy if dataset.images else copy.parent)
+            with files.atomic(copy) as partial:
+                pq.write_table(_table_without(part, dataset, forgotten, schema), partial)
+    for key in () if dataset.has_columns else settings.keys() & {"images", "test_file"}:
+        prefix = "test/" if key == "test_file" else ""
+        settings[key] = _link_images(Path(settings[key]), prefix, set(forgotten), folder / key)
     if dataset.images and dataset.has_columns:
         settings |= {"id": dataset.id or dataset.path_column, "path_column": _ABSOLUTE_PATHS}
         settings.pop("image_folder", None)
@@ -53,9 +58,10 @@ def copy_without(
 
 
 def _table_without(
-    source: str, dataset: Dataset, forgotten: Collection[str], schema: Schema | None
+    part: Part, dataset: Dataset, forgotten: Collection[str], schema: Schema | None
 ) -> pa.Table:
-    grid = read_grid(Path(source), dataset, [str(dataset.label)])
+    if not len((grid := part.read([str(dataset.label)])).lines):
+        return pa.table({})
     features = Names(schema.types if schema else ())
     columns = {
         name: _of_one_type(values, (schema if schema and features.find(name) else dataset).decimal)
@@ -64,7 +70,7 @@ def _table_without(
     cells = Cells.of([grid], list(columns), Notation.of(dataset))
     if dataset.images:
         paths = cells[dataset.path_column].series()
-        images = (resolve_path(source, cell, dataset.image_folder) for cell in paths)
+        images = (resolve_path(part.name, cell, dataset.image_folder) for cell in paths)
         columns[_ABSOLUTE_PATHS] = pa.array(map(os.path.abspath, images), pa.string())
     kept = np.ones(len(cells), bool)
     if forgotten and dataset.has_ids:

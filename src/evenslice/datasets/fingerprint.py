@@ -1,19 +1,24 @@
-"""A hash of all the files that a dataset is read from. Modification times are ignored."""
+"""A hash of all that a dataset is read from. A file's times alone never change it."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from xxhash import xxh3_128
-
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import builtin_files
 from evenslice.datasets.images.listing import list_images
+from evenslice.datasets.sources.digests import Digests
+from evenslice.datasets.sources.listing import parts_of
+from evenslice.datasets.sources.part import joint_fingerprint
 from evenslice.errors import EvensliceError
-from evenslice.store.keys import file_digest, key_of
+from evenslice.store.keys import key_of
 
 
-def fingerprint(settings: Dataset, download: bool = False) -> str:
+def fingerprint(settings: Dataset, download: bool = False, digests: Digests | None = None) -> str:
+    """A query is run for it."""
+    digests = digests or Digests()
+    if settings.is_own_table:
+        return joint_fingerprint(part.fingerprint for part in parts_of(settings, digests))
     if settings.builtin:
         roots = builtin_files(settings, download)
     else:
@@ -35,11 +40,5 @@ def fingerprint(settings: Dataset, download: bool = False) -> str:
 
             files += listed_images(root, settings)
         with ThreadPoolExecutor() as pool:
-            parts.append(
-                list(
-                    pool.map(
-                        lambda file: os.path.isfile(file) and file_digest(file, xxh3_128), files
-                    )
-                )
-            )
+            parts.append(list(pool.map(lambda f: os.path.isfile(f) and digests.of(str(f)), files)))
     return key_of(parts)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 GROUP = "group:"
 NO_VALUE = "(missing)"
+UNLABELLED = "Records left out because they have no label"
 
 
 class StoredLayout(TypedDict):
@@ -120,6 +121,16 @@ class Source:
             if subjects is not None and len(ids):
                 mask |= subjects.isin(list(ids)).to_numpy()
         return mask
+
+    def surviving(self, forgotten: Collection[str]) -> np.ndarray:
+        """The mask of the rows to store."""
+        return ~self.listed(forgotten) & (self.rows["label"] != "").to_numpy()
+
+    def counts(self, forgotten: Collection[str]) -> dict[str, int]:
+        """For the notes that end in a count."""
+        alive = ~self.listed(forgotten)
+        counted = {UNLABELLED: np.flatnonzero(self.rows["label"] == "")} | self.counted
+        return {what: count for what, at in counted.items() if (count := int(alive[at].sum()))}
 
     def subjects_as_listed(self, ids: Collection[str]) -> pd.Series:
         """Each row's subject, in the spelling of a list that has it in an earlier one."""

@@ -32,7 +32,7 @@ Unlabelled = tuple[list[str], Iterator[np.ndarray]]
 def read_unlabelled(
     source: Path | Any, settings: Dataset, description: Encoding, seen: Seen | None = None
 ) -> Unlabelled:
-    """From a path or a data frame: an id for each record, and the inputs in batches.
+    """From a path, a data frame or a query's settings: each record's id, and inputs in batches.
 
     Warns of values unlike those `seen`.
     """
@@ -85,6 +85,8 @@ def encode_table(
 
 
 def _name(source: Path | Any) -> str:
+    if isinstance(source, Dataset):
+        return source.source
     return str(source) if isinstance(source, Path) else FRAME
 
 
@@ -96,34 +98,43 @@ def _cells(
     source: Path | Any, settings: Dataset, needed: list[str], description: Encoding
 ) -> Cells:
     name = _name(source)
-    if not isinstance(source, Path):
-        return needed_cells(name, frame_grid(name, source), settings, needed)
+    if not isinstance(source, Path | Dataset):
+        return needed_cells(name, [frame_grid(name, source)], settings, needed)
     try:
-        grid = read_grid(
-            source, settings, needed, raw_times=description.get("encoding") != ENCODING
-        )
+        grids = _grids(source, settings, needed, description.get("encoding") != ENCODING)
     except Misread as error:
         raise EvensliceError(error.when_predicting) from None
-    if not settings.header:
+    for grid in () if settings.header else grids:
         width = notation["width"] if (notation := description.get("notation")) else 0
         names = _names_by_position(name, len(grid.columns), settings, [*needed, f"column_{width}"])
-        grid = Grid(dict(zip(names, grid.columns.values(), strict=True)), grid.where, grid.lines)
-    return needed_cells(name, grid, settings, needed)
+        grid.columns = dict(zip(names, grid.columns.values(), strict=True))
+    return needed_cells(name, grids, settings, needed)
 
 
-def needed_cells(name: str, grid: Grid, settings: Dataset, needed: list[str]) -> Cells:
+def _grids(source: Path | Dataset, settings: Dataset, needed: list[str], raw: bool) -> list[Grid]:
+    if isinstance(source, Path) and not source.is_dir():
+        return [read_grid(source, settings, needed, raw_times=raw)]
+    from evenslice.datasets.sources.listing import parts_at, parts_of
+
+    parts = parts_at(source, settings) if isinstance(source, Path) else parts_of(source)
+    return [grid for part in parts if len((grid := part.read(needed)).lines)]
+
+
+def needed_cells(name: str, grids: list[Grid], settings: Dataset, needed: list[str]) -> Cells:
     """And the id column, if there is one."""
-    header = Names(grid.columns)
-    headings = {header.find(column): column for column in needed}
-    if lacking := [one for one in needed if not header.find(one) or one not in headings.values()]:
-        raise EvensliceError(
-            f"{name} lacks the column {listing(lacking)}, which the model was trained on. "
-            "Add it; its cells may be empty."
-        )
-    if len(grid.lines) == 0:
+    headers = [Names(grid.columns) for grid in grids]
+    for header in headers:
+        headings = {header.find(column): column for column in needed}
+        if lacking := [c for c in needed if not header.find(c) or c not in headings.values()]:
+            raise EvensliceError(
+                f"{name} lacks the column {listing(lacking)}, which the model was trained on. "
+                "Add it; its cells may be empty."
+            )
+    if not any(len(grid.lines) for grid in grids):
         raise EvensliceError(f"{name} holds no records.")
-    ids = [found] if (found := header.find(settings.id)) and found not in headings else []
-    return Cells.of([grid], [*needed, *ids], Notation.of(settings))
+    found = [header.find(settings.id) for header in headers]
+    ids = found[-1:] if all(found) and found[-1] not in headings else []
+    return Cells.of(grids, [*needed, *filter(None, ids)], Notation.of(settings))
 
 
 def _names_by_position(name: str, found: int, settings: Dataset, needed: list[str]) -> list[str]:

@@ -53,6 +53,8 @@ class Collector:
         self.kept = {one.key: one.plan for one in self.own}
         # By study or served model: why even its last valid settings cannot be planned.
         self.untrainable: dict[str, str] = {}
+        # Whether studies go because only a sample is stored from now on.
+        self.superseded = False
         self._keep_the_others(only)
         self.keys = self._keys()
         self.garbage = find_garbage(self.keys, datasets, checked=reached)
@@ -75,6 +77,8 @@ class Collector:
         for key, old in self.earlier.items():
             # A setting that is changed back costs nothing, until the records change.
             is_in_use = key in names_of or self.planner.is_from_latest_export(old.plan)
+            if self.planner.is_superseded(old.plan):
+                is_in_use, self.superseded = False, self.superseded or bool(old.plan.summaries())
             if only is None and is_in_use and self.planner.is_up_to_date(old):
                 self.kept.setdefault(key, old.plan)
                 names_of.pop(key, None)

@@ -3,71 +3,100 @@
 Rows that it lacks, or has changed, are a request to forget like any other.
 """
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterator
 
 import numpy as np
+import pandas as pd
 
+from evenslice.config.dataset import Dataset
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.ids.spelling import plain_id
-from evenslice.datasets.reading import read_source
-from evenslice.datasets.records import storage
-from evenslice.datasets.records.building import build_rows
+from evenslice.datasets.records.sampling import Quota
+from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
+from evenslice.datasets.sources.part import Part
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import gate, lookalikes, survivors
+from evenslice.forgetting.candidate import Candidate
+from evenslice.forgetting.orders import Order
+from evenslice.forgetting.part_reader import PartReader
 from evenslice.forgetting.survivors import Provenance, Reading
 from evenslice.journal.events import Export, Found
 from evenslice.journal.history import SOURCE_CHANGED, History
-from evenslice.plan.survey import Survey
-from evenslice.store import seals
 from evenslice.store.hashing import many_among, texts_among
 
 
 def read_export(
-    history: History, survey: Survey, name: str, expected: str, allowed: Collection[str]
+    reader: PartReader, order: Order, allowed: Collection[str]
 ) -> tuple[str, list[str]]:
     """Store the source's rows as a candidate. Returns its path, and remarks for the terminal."""
-    dataset, seed, barred = survey.datasets[name], survey.settings.seed, history.barred(name)
-    extras, stored = survey.settings.columns_read_by_studies(name), survivors.readings(name)
-    source = read_source(dataset, seed, extras, survey.schemas.get(name))
-    subjects = source.subjects_as_listed(barred)
-    lookalikes.check_export(history, name, subjects, stored)
-    rows, _, inputs = build_rows(source, dataset, seed, barred)
-    survey = replace(
-        survey, schemas=survey.schemas | ({name: inputs.schema} if inputs.schema else {})
-    )
-    said = Provenance(
-        basis=survey.basis(name),
-        fingerprint=expected,
-        column=history.datasets[name].column,
-        barred=survivors.barred_mark(barred),
-        is_partial=len(rows) + source.listed(barred).sum() < len(source.rows)
-        or source.former_subjects is not None,
-        table_schema=inputs.schema.model_dump(mode="json") if inputs.schema else None,
-    )
-    if last := _last_accepted(history, name, said, stored):
-        stays = last.stays(barred)
-        if "vanished" not in allowed:
-            gate.check_vanished(name, dataset, last, stays, rows)
-        if "worse" not in allowed and last.said.basis == said.basis:
-            gate.check_cells(dataset, last, stays, rows, inputs)
-
-    load = inputs.load
-    if inputs.is_costly:
-        alike = (one.stored for one in stored if one.stored.description["layout"] == inputs.layout)
-        load = storage.reusing(next(alike, None), inputs.content, load)
-    description = said.model_dump() | {"layout": inputs.layout, "dtype": inputs.dtype}
-    description |= {"encoding": inputs.described(), "notes": inputs.notes}
-    description |= {"settings": dataset.given(), "seed": seed}
-    path = survivors.records_name(name, said, rows["subject_hash"].to_numpy())
-    storage.write_inputs(path, rows, description, load)
-    if fingerprint(dataset) != expected:
+    history, name, dataset = reader.history, reader.name, reader.dataset
+    stored = survivors.readings(name)
+    earlier = next((one for one in stored if one.path == order.reuses), None)
+    earlier = earlier or _restocked(reader, order, stored)
+    candidate, new = next(_candidates(reader, order, earlier))
+    if order.fingerprint and not order.fingerprint == new.said.fingerprint == fingerprint(dataset):
         raise EvensliceError(f"{dataset.source} changed while it was read. Run again.")
-    seals.seal(path)
-    asked = [entry for one in history.reaching(name) if not one.completed for entry in one.ids]
-    if present := sorted(set(subjects[subjects.isin(asked)])) if asked else []:
+
+    near = pd.Series(sorted(candidate.near), dtype="str")
+    lookalikes.check_export(history, name, near, stored)
+    if last := _last_accepted(history, name, new.said, stored):
+        stays = last.stays(reader.barred)
+        if "vanished" not in allowed:
+            gate.check_vanished(name, dataset, last, stays, new)
+        if "worse" not in allowed and gate.are_comparable(last, new):
+            gate.check_cells(dataset, last, stays, new)
+    asked = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
+    if present := sorted(asked & candidate.near):
         history.record(Found(dataset=name, ids=present))
-    return path, inputs.remarks
+    new.seal()
+    return new.path, list(candidate.remarks)
+
+
+def _candidates(
+    reader: PartReader, order: Order, earlier: Reading | None
+) -> Iterator[tuple[Candidate, Reading]]:
+    """The cheapest first. Once a sample's reserve is used up, every part is read again."""
+    ways: list[tuple[Quota | None, Reading | None]] = [(order.quota, None), (None, None)]
+    if is_read_in_parts(reader.dataset):
+        for quota, reused in [(order.quota, earlier)] * bool(earlier) + ways:
+            parts = parts_of(reader.dataset)
+            candidate = Candidate(reader, quota, reused)
+            if new := candidate.of_parts(parts if reader.dataset.query else list(parts)):
+                yield candidate, new
+    else:
+        whole = reader.whole(order.fingerprint)
+        for candidate in (Candidate(reader, *way) for way in ways):
+            if new := candidate.of_whole(*whole):
+                yield candidate, new
+
+
+def _restocked(reader: PartReader, order: Order, stored: list[Reading]) -> Reading | None:
+    """The accepted export read again, if its reserve is used up and its parts are still there.
+
+    Deletions then go on, though the new export be held back.
+    """
+    accepted = survivors.accepted(reader.history, reader.name, stored)
+    last = next(
+        (one for one in accepted if one.said.basis == reader.survey.basis(reader.name)), None
+    )
+    if not (last and order.jobs) or last.said.fingerprint == order.fingerprint:
+        return None
+    if last.covers(order.quota, reader.barred):
+        return None
+    parts = _parts_behind(last, reader.dataset)
+    new = Candidate(reader, order.quota, None).of_parts(parts) if parts else None
+    if not (new and _parts_behind(last, reader.dataset)):  # one changed meanwhile
+        return None
+    new.seal()
+    stored.insert(0, new)
+    return new
+
+
+def _parts_behind(reading: Reading, dataset: Dataset) -> list[Part]:
+    """Empty unless every one is unchanged."""
+    wanted = {part.fingerprint for part in reading.said.parts}
+    found = [part for part in parts_of(dataset) if part.fingerprint in wanted]
+    return found if len(found) == len(wanted) else []
 
 
 def _last_accepted(
@@ -113,11 +142,14 @@ def _departures(
     last: Reading, new: Reading, barred: list[str]
 ) -> tuple[list[str], list[str], int | None] | None:
     """The records that are gone, the subjects with no record left, and how many were edited."""
-    stays, origins = last.stays(barred), new.stored["origin"]
-    old = last.stored["origin"]
-    if np.array_equal(old[stays], origins):  # the usual export, which lacks only the forgotten
+    old, new_rows = (
+        last.stays(barred) & last.outside_the_parts_of(new),
+        new.outside_the_parts_of(last),
+    )
+    before, origins = last.values("origin", old), new.values("origin", new_rows)
+    if not len(before) or np.array_equal(before, origins):  # only the forgotten are lacking
         return None
-    if not len(changed := np.flatnonzero(stays & ~many_among(old, origins))):
+    if not len(changed := np.flatnonzero(old)[~many_among(before, origins)]):
         return None
     settings = [one.stored.description["settings"] for one in (last, new)]
     has_same_ids = (
@@ -128,11 +160,12 @@ def _departures(
     is_comparable = last.said.basis == new.said.basis
     if not has_same_ids:
         return [], [], len(changed) if is_comparable else None
-    before = last.stored.table.select(["id", "subject"]).take(changed).to_pandas()
-    now = new.stored.frame(["id", "subject"])
-    absent = before[~texts_among(before["id"], now["id"])]
+    rows = last.index.rows(changed, ["id", "subject"])
+    now = new.index.frame(["id", "subject"])
+    absent = rows[~texts_among(rows["id"], now["id"])]
     # An id that came back in another spelling is an edit.
-    fresh = now["id"][~many_among(new.stored["id_hash"], last.stored["id_hash"])]
+    is_fresh = ~many_among(new.values("id_hash", new_rows), last.values("id_hash", old))
+    fresh = now["id"].iloc[np.flatnonzero(new_rows)[is_fresh]]
     gone = absent[
         ~absent["id"].map(plain_id).isin(set(map(plain_id, fresh)) if len(absent) else ())
     ]

@@ -1,65 +1,125 @@
-"""What holds a new export back: it looks cut, or broken, beside the last accepted one."""
+"""What holds a new export back: it looks cut or broken, or gives a clearly worse model."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.source import Inputs
 from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
+from evenslice.evaluation.auc_gap import auc_gap
 from evenslice.forgetting.survivors import Reading
-from evenslice.store.hashing import among, many_among
+from evenslice.plan.chains import held_out_sample
+from evenslice.serving.model import ServedModel
+from evenslice.store.hashing import many_among
 
 MOST_COMPARED = 20_000
 # With fewer records than this, a large share proves nothing.
 FEWEST = 20
+# Two models are compared on at most this many records of a class.
+MOST_SCORED = 5_000
+_SPLIT_BY = ("id", "subject", "split", "test", "test_file", "validation")
 _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 
 
 def check_vanished(
-    name: str, dataset: Dataset, last: Reading, stays: np.ndarray, rows: pd.DataFrame
+    name: str, dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading
 ) -> None:
-    earlier = last.stored["id_hash"][stays]
     # Without the same id column, a row has a new id, so only the count can be compared.
-    gone = len(earlier) - len(rows)
+    gone = (earlier := int(stays.sum())) - len(new.index)
     if dataset.id and last.stored.description["settings"].get("id") == dataset.id:
-        gone = int((~many_among(earlier, rows["id_hash"].to_numpy())).sum())
-    if gone > dataset.max_vanished * len(earlier):
+        before = last.values("id_hash", stays & last.outside_the_parts_of(new))
+        gone = int(
+            (~many_among(before, new.values("id_hash", new.outside_the_parts_of(last)))).sum()
+        )
+    if gone > dataset.max_vanished * earlier:
         raise EvensliceError(
-            f"{gone:,} of {len(earlier):,} records have vanished from {dataset.source}, and "
+            f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
             f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}. Export it again, or "
             "give --allow-vanished if they are meant to be forgotten."
         )
 
 
-def check_cells(
-    dataset: Dataset, last: Reading, stays: np.ndarray, rows: pd.DataFrame, inputs: Inputs
-) -> None:
-    """Compares records that both have, read with the same settings."""
-    old = np.flatnonzero(stays)[:: 1 + int(stays.sum()) // MOST_COMPARED]
-    hashes, new_hashes = last.stored["id_hash"][old], rows["id_hash"].to_numpy()
-    new = np.flatnonzero(among(new_hashes, hashes))
-    old = old[pd.Series(range(len(old)), hashes).loc[new_hashes[new]].to_numpy()]
-
-    was = last.stored.frame(["label"])["label"].iloc[old].astype(str).reset_index(drop=True)
-    now = rows["label"].iloc[new].astype(str).reset_index(drop=True)
+def check_cells(dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading) -> None:
+    """The two must be encoded alike."""
+    old = _spread_over_classes(last, stays)
+    was = last.stored.rows(old, ["id_hash", "label"]).astype({"label": "str"})
+    is_read = last.outside_the_parts_of(new)[old]
+    now = was["label"].mask(is_read, was["id_hash"].map(new.labels_of(was["id_hash"][is_read])))
+    was, now = was["label"][now.notna()], now.dropna()
     for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
         if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
             raise EvensliceError(
                 f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
                 f"have another label. {_WAY_OUT}"
             )
-    if inputs.layout["kind"] == "table":
-        encoders = encoders_of(inputs.described())
+    if names := list(_gone_blank(last, old, new)):
+        raise EvensliceError(
+            f"{dataset.source}: over half of the cells of {listing(names)} have gone blank. "
+            + _WAY_OUT
+        )
+
+
+def _spread_over_classes(reading: Reading, stays: np.ndarray | None = None) -> np.ndarray:
+    """Positions with contents, as many of each label, so that a sample compares with a whole."""
+    labels = reading.stored.frame(["label"])["label"]
+    labels = labels if stays is None else labels[stays[: len(labels)]]
+    most = max(MOST_COMPARED // max(len(labels.cat.categories), 1), FEWEST)
+    chosen = [
+        at[np.linspace(0, len(at) - 1, min(most, len(at))).astype(int)]
+        for at in map(np.asarray, labels.groupby(labels).groups.values())
+    ]
+    return np.sort(np.concatenate([np.empty(0, int), *chosen]))
+
+
+def _gone_blank(last: Reading, old: np.ndarray, new: Reading) -> Iterator[str]:
+    if (encoding := new.stored.description["encoding"])["layout"]["kind"] == "table" and len(old):
+        encoders = encoders_of(encoding)
         missing = np.array([one.missing_value for one in encoders])
         before, after = (
-            (~np.isnan(cells) & (cells != missing)).sum(0)
-            for cells in (last.stored.inputs(old), inputs.load(new))
+            (~np.isnan(cells) & (cells != missing)).mean(0)
+            for cells in (last.stored.inputs(old), new.stored.inputs(_spread_over_classes(new)))
         )
-        is_blank = (before - after >= FEWEST) & (after < before / 2)
-        if names := [encoders[at].name for at in np.flatnonzero(is_blank)]:
-            raise EvensliceError(
-                f"{dataset.source}: over half of the cells of {listing(names)} have gone blank. "
-                + _WAY_OUT
-            )
+        is_blank = ((before - after) * len(old) >= FEWEST) & (after < before / 2)
+        yield from (encoders[at].name for at in np.flatnonzero(is_blank))
+
+
+def are_comparable(last: Reading, new: Reading) -> bool:
+    """Whether a record has the same input, and is in the same split, in both."""
+
+    def marks(reading: Reading) -> object:
+        said = reading.stored.description
+        settings = Dataset.model_construct(**said["settings"])
+        return said.get("encoding"), said.get("seed"), [getattr(settings, k) for k in _SPLIT_BY]
+
+    return marks(last) == marks(new)
+
+
+def adds_rows(last: Reading, stays: np.ndarray, new: Reading) -> bool:
+    """An export that only lacks rows is a deletion, which no model's accuracy may hold up."""
+    before = last.values("origin", stays & last.outside_the_parts_of(new))
+    now = new.values("origin", new.outside_the_parts_of(last))
+    return len(now) > len(before) or not (np.array_equal(now, before) or many_among(now, before).all())
+
+
+def check_model(
+    name: str, served: ServedModel, new: ServedModel, last: Reading, stays: np.ndarray
+) -> None:
+    """On the last accepted export's validation records, as the new one's labels may be wrong."""
+    records = last.records(stays)
+    seed = last.stored.description["seed"]
+    positions = held_out_sample(records.index, "validation", MOST_SCORED, seed)
+    inputs, labels = records.inputs(positions), records.index["label"].iloc[positions]
+    before, after = (
+        pd.DataFrame(model.probabilities_of(inputs), columns=list(map(folded, model.classes_)))
+        for model in (served, new)
+    )
+    gap = auc_gap(labels.map(folded).to_numpy(), before, after)
+    if gap and gap.is_clear:
+        raise EvensliceError(
+            f"The new export gives a clearly worse model than served/{name}: an AUC of "
+            f"{gap.after:.3f} against {gap.before:.3f}, on {len(positions):,} validation records "
+            f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}"
+        )

@@ -12,6 +12,7 @@ from evenslice.forgetting.survivors import Reading
 from evenslice.journal.events import ToldApart
 from evenslice.journal.history import History
 from evenslice.store import artifacts
+from evenslice.store.hashing import texts_among
 
 
 class Elsewhere(BaseModel):
@@ -42,7 +43,7 @@ def elsewhere(history: History, name: str, ids: Sequence[str]) -> Iterator[Elsew
             continue
         for reading in survivors.readings(other)[:1]:
             held = {*reading.holds(ids), *reading.holds(ids, "id_hash")} if is_undecided else set()
-            held |= respellings(reading.stored.frame(["subject"])["subject"], ids).keys()
+            held |= respellings(reading.index.frame(["subject"])["subject"], ids).keys()
             if found := sorted(held - _other_people(history, other)):
                 way = (
                     "If these are the same people, forget them there too, or give both datasets "
@@ -70,6 +71,20 @@ def twins_in(history: History, name: str, subjects: pd.Series) -> dict[str, str]
     barred, known = history.barred(name), _other_people(history, name)
     twins = respellings(subjects, barred) if barred else {}
     return {entry: listed for entry, listed in twins.items() if entry not in known}
+
+
+def watched(history: History, name: str) -> list[str]:
+    """The ids whose lookalikes `check_export` needs."""
+    others = (entry for other in predecessors(history, name) for entry in history.barred(other))
+    return [*history.barred(name), *others]
+
+
+def near(subjects: pd.Series, ids: Sequence[str]) -> list[str]:
+    """The subjects that are one of these ids, or look like one."""
+    if not ids:
+        return []
+    is_one = texts_among(subjects, pd.Series(ids, dtype="str"))
+    return sorted({*subjects[is_one], *respellings(subjects, ids)})
 
 
 def check_export(history: History, name: str, subjects: pd.Series, stored: list[Reading]) -> None:

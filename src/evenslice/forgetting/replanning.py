@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.datasets.records.selection import Records, load_records, records_in
+from evenslice.datasets.records.selection import Records, load_records
 from evenslice.forgetting import survivors
 from evenslice.forgetting.survivors import Reading
 from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.planner import Unplannable, make_plan
+from evenslice.plan.quotas import quota_of
 from evenslice.plan.stored import StoredPlan
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
@@ -61,10 +62,9 @@ class Replanner:
     def records(self, dataset: str, basis: str | None = None) -> str | None:
         """The path of the latest export's surviving records, with these settings or with any."""
         barred = self.barred.get(dataset, [])
-        fitting = [one for one in self.accepted.get(dataset, []) if basis in {None, one.said.basis}]
-        if not fitting:
+        if not (reading := self._latest(dataset, basis)):
             return None
-        if (reading := fitting[0]).path not in self._names:
+        if reading.path not in self._names:
             stays = reading.stays(barred)
             path = self._names[reading.path] = reading.name_without(stays)
             self._filtered[path] = reading, stays
@@ -73,15 +73,25 @@ class Replanner:
                     reading.write_without(stays, barred, path)
         return self._names[reading.path]
 
+    def _latest(self, dataset: str, basis: str | None) -> Reading | None:
+        readings = self.accepted.get(dataset, [])
+        return next((one for one in readings if basis in {None, one.said.basis}), None)
+
+    def can_plan(self, survey: Survey, name: str) -> bool:
+        """Whether the contents that this study or served model reads are stored."""
+        dataset = survey.studies[name].dataset
+        reading = self._latest(dataset, survey.basis(dataset))
+        return bool(reading and reading.covers(quota_of(survey, name), self.barred[dataset]))
+
     def _load(self, path: str) -> Records:
         reading, stays = self._filtered[path]
         is_there = seals.is_intact(path, thorough=False)
-        return load_records(path) if is_there else records_in(reading.stored, stays)
+        return load_records(path) if is_there else reading.records(stays)
 
     def plan(self, survey: Survey, is_to_run: bool) -> Planned:
         """A served model that fails is left out alone. The studies share a report, so all are."""
         found = {name: self.records(name, survey.basis(name)) for name in survey.datasets}
-        left_out = {name for name, study in survey.studies.items() if not found[study.dataset]}
+        left_out = {name for name in survey.studies if not self.can_plan(survey, name)}
         failures: dict[str, str] = {}
         while True:
             is_whole = not is_to_run or all(name.startswith(SERVED_STUDY) for name in left_out)
@@ -117,6 +127,16 @@ class Replanner:
         return not any(
             self.history.unapplied(applied, self.requests.get(name, []))
             for name, applied in old.applied.items()
+        )
+
+    def is_superseded(self, plan: Plan) -> bool:
+        """Whether a sample has taken the place of all of its records, or the reverse."""
+        return any(
+            (latest := self._latest(dataset, one.said.basis))
+            and bool(latest.rest) != bool(one.rest)
+            for dataset, found in self.accepted.items()
+            for one in found
+            if one.path in plan.made_from
         )
 
     def is_from_latest_export(self, plan: Plan) -> bool:

@@ -1,22 +1,36 @@
 """The stored readings of a source, and what is left of each without the forgotten."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.records.sampling import Quota, Strata, stratum_sizes
+from evenslice.datasets.records.selection import Records, records_in
 from evenslice.datasets.records.storage import Stored
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History
 from evenslice.store import artifacts, files, paths, seals
-from evenslice.store.hashing import among, hash_texts
+from evenslice.store.hashing import among, among_chunks, hash_texts
 from evenslice.store.keys import digest_of_arrays, key_of
+
+
+class PartFacts(BaseModel):
+    name: str
+    fingerprint: str
+    # For the notes that end in a count.
+    counts: dict[str, int] = {}
+    # Whether it has ids that are not stored: of rows with no label, or in another spelling.
+    is_partial: bool = False
 
 
 class Provenance(BaseModel):
@@ -30,18 +44,35 @@ class Provenance(BaseModel):
     column: IdColumn
     # How many of the barred ids it was filtered against, and their digest.
     barred: tuple[int, str]
-    # Whether the source has ids that it lacks: of rows with no label, or in another spelling.
-    is_partial: bool = False
     table_schema: dict[str, Any] | None = None
+    # The `part` column counts these.
+    parts: list[PartFacts] = []
+    # For a sample: how many rows of each stratum are only in its index.
+    left_out: dict[int, int] = {}
 
 
 def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
     return len(ids), key_of(ids)
 
 
-def records_name(dataset: str, said: Provenance, subjects: np.ndarray) -> str:
-    key = key_of(said.basis, said.fingerprint, digest_of_arrays(subjects))
+def records_name(dataset: str, said: Provenance, subjects: np.ndarray, others: int = 0) -> str:
+    """`others` is the sum of the subjects that a sample leaves out."""
+    key = key_of(said.basis, said.fingerprint, digest_of_arrays(subjects), others)
     return paths.artifact("records", dataset, key)
+
+
+def subject_sum(index: Stored | None) -> int:
+    chunks = _with_subjects(index.table)["subject_hash"].chunks if index else []
+    return sum(int(chunk.to_numpy().sum()) for chunk in chunks) % 2**64
+
+
+def _with_subjects(index: pa.Table) -> pa.Table:
+    """An index has no columns for them if each record is its own."""
+    if "subject" in index.column_names:
+        return index
+    return index.append_column("subject", index["id"]).append_column(
+        "subject_hash", index["id_hash"]
+    )
 
 
 def hash_ids(ids: Collection[str]) -> np.ndarray:
@@ -51,22 +82,77 @@ def hash_ids(ids: Collection[str]) -> np.ndarray:
 @dataclass
 class Reading:
     path: str
+    # The rows with contents, and the index of the others if those are a sample.
     stored: Stored
+    rest: Stored | None
     said: Provenance
 
+    @classmethod
+    def open(cls, path: str) -> Self:
+        said = Provenance(**(stored := Stored.open(path)).description)
+        return cls(path, stored, Stored.open(paths.index_of(path)) if said.left_out else None, said)
+
+    def seal(self) -> None:
+        seals.seal(self.path, [paths.index_of(self.path)] * bool(self.rest))
+
     @cached_property
-    def subjects(self) -> np.ndarray:
-        return self.stored["subject_hash"]
+    def index(self) -> Stored:
+        """Who is in the export, those with contents first. Masks of rows follow it."""
+        if not self.rest:
+            return self.stored
+        rest = _with_subjects(self.rest.table)
+        first = self.stored.table.select(rest.column_names).cast(rest.schema)
+        return Stored(pa.concat_tables([first, rest]), self.stored.description)
+
+    def where(self, column: str, hashes: np.ndarray) -> np.ndarray:
+        return among_chunks((one.to_numpy() for one in self.index.table[column].chunks), hashes)
+
+    def values(self, column: str, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.index.table[column].filter(rows).to_numpy())
 
     def holds(self, ids: Sequence[str], column: str = "subject_hash") -> list[str]:
-        hashes, own = (
-            hash_ids(ids),
-            self.subjects if column == "subject_hash" else self.stored[column],
-        )
-        return [ids[at] for at in np.flatnonzero(np.isin(hashes, own[among(own, hashes)])).tolist()]
+        if not len(hashes := hash_ids(ids)):
+            return []
+        own = self.values(column, self.where(column, hashes))
+        return [ids[at] for at in np.flatnonzero(np.isin(hashes, own)).tolist()]
 
     def stays(self, barred: Sequence[str]) -> np.ndarray:
-        return ~among(self.subjects, hash_ids(barred))
+        return ~self.where("subject_hash", hash_ids(barred))
+
+    def outside_the_parts_of(self, other: "Reading") -> np.ndarray:
+        """The rows that the other may lack, or have changed."""
+        theirs = {part.fingerprint for part in other.said.parts}
+        is_own = np.array([part.fingerprint not in theirs for part in self.said.parts], bool)
+        if is_own.all() or self.said.basis != other.said.basis:
+            return np.ones(len(self.index), bool)
+        return is_own[self.index["part"]] if is_own.any() else np.zeros(len(self.index), bool)
+
+    def labels_of(self, ids: pd.Series) -> pd.Series:
+        """By id hash, for those that it has."""
+        rows = self.where("id_hash", ids.to_numpy())
+        labels = self.stored.frame(["label"])["label"]
+        if not self.rest:
+            return labels[rows].astype("str").set_axis(self.values("id_hash", rows))
+        by_stratum = labels.groupby(self.stored["stratum"]).first().astype("str")
+        return by_stratum[self.values("stratum", rows)].set_axis(self.values("id_hash", rows))
+
+    def sample(self) -> pd.DataFrame:
+        return self.stored.frame(["id_hash", "subject_hash", "label", "split"])
+
+    def _strata(self, quota: Quota) -> Strata:
+        said = self.stored.description
+        return Strata(quota, Dataset.model_validate(said["settings"]), said["seed"])
+
+    def covers(self, quota: Quota | None, barred: Sequence[str]) -> bool:
+        """Whether it has the contents of all survivors that a model with this quota reads."""
+        if not (self.rest and quota):
+            return not self.rest
+        rows = self.sample()
+        rows = rows[~among(rows["subject_hash"].to_numpy(), hash_ids(barred))]
+        return self._strata(quota).are_covered(rows, self.said.left_out)
+
+    def holds_more_than(self, quota: Quota | None) -> bool:
+        return bool(quota and not self.rest and self._strata(quota).would_thin(self.sample()))
 
     def lacks_nobody(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
@@ -74,18 +160,39 @@ class Reading:
 
     def answers_for(self, barred: Sequence[str], sought: Sequence[str]) -> bool:
         """Whether it can stand in for its source, which may have the `sought` that it lacks."""
-        lacked = set(sought).difference(self.holds(sought) if sought else [])
-        dropped = lacked if self.said.is_partial else barred[: self.said.barred[0]]
-        return self.lacks_nobody(barred) and lacked.isdisjoint(dropped)
+        dropped = set(barred[: self.said.barred[0]])
+        is_partial = any(part.is_partial for part in self.said.parts)
+        doubtful = [entry for entry in dict.fromkeys(sought) if is_partial or entry in dropped]
+        return self.lacks_nobody(barred) and len(self.holds(doubtful)) == len(doubtful)
 
     def name_without(self, stays: np.ndarray) -> str:
-        dataset = paths.dataset_of(self.path)
-        return self.path if stays.all() else records_name(dataset, self.said, self.subjects[stays])
+        if stays.all():
+            return self.path
+        own = len(self.stored)
+        gone = self.values("subject_hash", ~stays)[own - stays[:own].sum() :]
+        others = (subject_sum(self.rest) - int(gone.sum())) % 2**64
+        subjects = self.stored["subject_hash"][stays[:own]]
+        return records_name(paths.dataset_of(self.path), self.said, subjects, others)
+
+    def _described_without(self, stays: np.ndarray) -> Stored:
+        left_out = Counter(self.said.left_out)
+        if self.rest:
+            gone = self.rest.table["stratum"].filter(~stays[len(self.stored) :])
+            left_out -= Counter(stratum_sizes(gone))
+        counts = {str(stratum): count for stratum, count in left_out.items()}
+        return Stored(self.stored.table, self.stored.description | {"left_out": counts})
+
+    def records(self, stays: np.ndarray) -> Records:
+        """Those of the file that `write_without` writes."""
+        return records_in(self._described_without(stays), stays[: len(self.stored)])
 
     def write_without(self, stays: np.ndarray, barred: Sequence[str], path: str) -> None:
         mark = {"barred": barred_mark(barred)} if self.lacks_nobody(barred) else {}
-        self.stored.copy_to(path, stays, self.stored.description | mark)
-        seals.seal(path)
+        description = self._described_without(stays).description | mark
+        if self.rest and description["left_out"]:
+            self.rest.copy_to(paths.index_of(path), stays[len(self.stored) :], {})
+        self.stored.copy_to(path, stays[: len(self.stored)], description)
+        Reading.open(path).seal()
 
 
 def readings(dataset: str, thorough: bool = False) -> list[Reading]:
@@ -94,9 +201,7 @@ def readings(dataset: str, thorough: bool = False) -> list[Reading]:
     for path in artifacts.of_kind(dataset, "records"):
         with suppress(files.DamagedFile), files.reading(path):
             if seals.is_intact(path, thorough):
-                stored = Stored.open(path)
-                reading = Reading(path, stored, Provenance(**stored.description))
-                found.append((-os.path.getmtime(path), path, reading))
+                found.append((-os.path.getmtime(path), path, Reading.open(path)))
     return [reading for *_, reading in sorted(found)]
 
 

@@ -12,6 +12,7 @@ from evenslice.config.arm import Arm, Model, Training
 from evenslice.config.code import is_reference
 from evenslice.config.methods import Methods, describe, reads_groups, rebalances, with_defaults
 from evenslice.config.study import Candidate
+from evenslice.datasets.records.sampling import lots_of
 from evenslice.datasets.records.selection import Records, group_hashes
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
@@ -53,13 +54,19 @@ def rows_digest(rows: pd.DataFrame, *more: np.ndarray) -> str:
     return digest_of_arrays(rows["digest"].to_numpy(), rows["subject_hash"].to_numpy(), *more)
 
 
-def held_out_sample(index: pd.DataFrame, split: str, most_a_class: int) -> np.ndarray:
-    """The positions of each class's lowest-hashed records in that split."""
+def held_out_sample(
+    index: pd.DataFrame, split: str, most_a_class: int, seed: int | None = None
+) -> np.ndarray:
+    """The positions of each class's lowest-hashed records in that split.
+
+    With the config's `seed`, they are those that a stored sample holds.
+    """
     held_out = np.flatnonzero(index["split"] == split)
     labels, ids = (
         index["label"].iloc[held_out].factorize()[0],
         index["id_hash"].to_numpy()[held_out],
     )
+    ids = ids if seed is None else lots_of(ids, seed)
     by_class = (np.flatnonzero(labels == label) for label in range(labels.max(initial=-1) + 1))
     chosen = [rows[lowest_hashed(ids[rows], most_a_class)] for rows in by_class]
     return held_out[np.sort(np.concatenate([np.empty(0, int), *chosen]))]

@@ -11,18 +11,19 @@ from filelock import FileLock, Timeout
 
 from evenslice.config.dataset import Dataset
 from evenslice.config.settings import Settings
-from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.images.listing import list_images
+from evenslice.datasets.sources.files import part_files
 from evenslice.datasets.tables.schema import schema_path, stored_schema
-from evenslice.errors import EvensliceError, message_of
-from evenslice.forgetting import intake, survivors, upgrade
+from evenslice.errors import EvensliceError
+from evenslice.forgetting import intake, upgrade
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.orders import Order
 from evenslice.journal import aliases, receipts
 from evenslice.journal.chain import HEADS
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.steps import triggers
-from evenslice.steps.job import ExportOutcome, Intent, PlanOutcome
+from evenslice.steps.job import Intent, PlanOutcome
 from evenslice.store import artifacts, files, outputs, paths, privacy
 
 # Set by --allow-vanished and --allow-worse.
@@ -69,54 +70,31 @@ def survey_of(settings: Settings, names: Collection[str]) -> Survey:
     return Survey.take(settings, names, {name: one for name, one in schemas.items() if one})
 
 
-def admit(history: History, survey: Survey, is_own: bool) -> bool:
-    """Returns whether planning is due. Unless the history `writes`, this changes nothing.
-
-    A survey that is not the config's own may be out of date, so its sources are read only if no
-    stored records will do.
-    """
-    found = {name: _export_of(history, survey, name, is_own) for name in survey.datasets}
+def admit(history: History, survey: Survey, orders: Mapping[str, Order]) -> bool:
+    """Returns whether planning is due. Unless the history `writes`, this changes nothing."""
     intent = Intent(
         survey=survey.to_dict(),
-        fingerprints={name: one[0] for name, one in found.items()},
-        allowed=[check for check, variable in WAIVERS.items() if os.getenv(variable)],
+        fingerprints={name: order.fingerprint for name, order in orders.items()},
+        allowed=waived(),
     )
-    is_read = all(outcome and outcome.records for _, outcome in found.values())
+    is_read = all(order.outcome and order.outcome.records for order in orders.values())
     is_due = not (is_read and _is_settled(history, survey, intent))
     if history.writes:
         files.remove(paths.MESSAGES, *artifacts.run_logs())
         if is_due:
             shutil.rmtree(paths.CURRENT, ignore_errors=True)
             files.write_json(paths.INTENT, intent.model_dump())
-            for name, (_, outcome) in found.items():
-                if outcome:
-                    files.write_json(paths.export(name), outcome.model_dump())
+            for name, order in orders.items():
+                if order.outcome:
+                    files.write_json(paths.export(name), order.outcome.model_dump())
+                files.write_json(
+                    paths.order(name), order.model_dump(exclude={"outcome": {"refusal"}})
+                )
     return is_due
 
 
-def _export_of(
-    history: History, survey: Survey, name: str, is_own: bool
-) -> tuple[str | None, ExportOutcome | None]:
-    """The source's fingerprint, and what comes of reading it if that is known already."""
-    dataset, barred = survey.datasets[name], history.barred(name)
-    stored = survivors.accepted(history, name, survivors.readings(name))
-    stored = [one for one in stored if one.said.basis == survey.basis(name)]
-    try:
-        if is_own:
-            intake.check_list(history, name, dataset)
-        elif stored or intake.declaration(name, dataset).source != history.datasets[name].source:
-            return None, ExportOutcome()
-        now = fingerprint(dataset, download=history.writes)
-    except (EvensliceError, OSError) as error:
-        return None, ExportOutcome(refusal=message_of(error))
-    waiting = (one for one in history.reaching(name) if one.is_listed and not one.erased)
-    sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
-    same = (
-        one.path
-        for one in stored
-        if one.said.fingerprint == now and one.answers_for(barred, sought)
-    )
-    return now, ExportOutcome(records=path) if (path := next(same, None)) else None
+def waived() -> list[str]:
+    return [check for check, variable in WAIVERS.items() if os.getenv(variable)]
 
 
 def _is_settled(history: History, survey: Survey, intent: Intent) -> bool:
@@ -147,8 +125,8 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
         named = (
             [] if dataset.builtin else [Path(p) for p in (dataset.source, dataset.test_file) if p]
         )
-        images = (image for path in named if path.is_dir() for image in list_images(path)[0])
-        privacy.restrict_new_files(mask := privacy.mask_for([*named, *images]))
+        inside = (file for path in named if path.is_dir() for file in _files_in(path, dataset))
+        privacy.restrict_new_files(mask := privacy.mask_for([*named, *inside]))
         if mask and named[0].exists():
             stored = [path for seal in outputs.all_seals() for path in outputs.own_files(seal)]
             stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
@@ -162,3 +140,11 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
                 str(schema_path(name)),
             ]
             privacy.restrict([*stored, f"deletions/{name}.txt"], mask)
+
+
+def _files_in(folder: Path, dataset: Dataset) -> list[Path]:
+    if not dataset.is_own_table:
+        return list_images(folder)[0]
+    with suppress(EvensliceError, OSError):  # reading it reports that
+        return part_files(folder)
+    return list(folder.glob("**/*.*"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
-from evenslice.runner.client import SERVED
+from evenslice.steps.client import SERVED
 
 # SLURM's own variable does not reach a job's step: Snakemake's executor removes it.
 ALLOCATED_MB = "EVENSLICE_ALLOCATED_MB"

@@ -8,8 +8,8 @@ from importlib import import_module
 
 from evenslice.config import code
 from evenslice.errors import EvensliceError, describe_os_error, is_out_of_memory
-from evenslice.runner.client import FAILED, TORCH
 from evenslice.runner.gpus import claim_gpu
+from evenslice.steps.client import FAILED, TORCH
 from evenslice.steps.job import Job
 
 # A job's exit status when its log ends in a message for the user.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from evenslice.runner.client import FAILED
+from evenslice.steps.client import FAILED
 
 CAUSE_LINES = 25
 # Where the useful part of the SLURM executor's message ends.

@@ -11,12 +11,12 @@ from evenslice.errors import EvensliceError, show_failure
 from evenslice.journal.history import History
 from evenslice.learners import learner_named
 from evenslice.plan.blueprint import Blueprint
-from evenslice.runner import admission, allocation, client, internals, notices
+from evenslice.runner import admission, allocation, internals, notices
 from evenslice.runner.failures import CauseCollector
 from evenslice.runner.interrupts import stop_on_signals
 from evenslice.runner.invocation import Invocation
 from evenslice.serving.describing import describe_served
-from evenslice.steps import triggers
+from evenslice.steps import client, triggers
 from evenslice.store import outputs, paths
 
 

@@ -13,6 +13,7 @@ from snakemake.io import ancient
 from evenslice.errors import EvensliceError, explained, suggestion
 from evenslice.journal.history import History
 from evenslice.plan.blueprint import Blueprint
+from evenslice.forgetting.orders import Order
 from evenslice.runner import admission, internals
 from evenslice.runner.invocation import NO_TOUCH, Invocation
 from evenslice.serving.bundle import MODEL_FILE
@@ -39,7 +40,23 @@ class Inputs:
 
     def exports(self, wildcards: Any) -> list[str]:
         run = f"{paths.RUN}/{self.invocation.run}"
-        return [paths.export(name, run) for name in self.invocation.survey.datasets]
+        return [
+            (paths.verdict if self._order(name).rivals else paths.export)(name, run)
+            for name in self.invocation.survey.datasets
+        ]
+
+    def schema(self, wildcards: Any) -> list[str]:
+        """Parts are read under one schema, so the first reading infers it beforehand."""
+        is_known = wildcards.dataset in self.invocation.survey.schemas
+        run = f"{paths.RUN}/{wildcards.run}"
+        return [] if is_known else [paths.inferred_schema(wildcards.dataset, run)]
+
+    def parts(self, wildcards: Any) -> list[str]:
+        jobs, run = self._order(wildcards.dataset).jobs, f"{paths.RUN}/{wildcards.run}"
+        return [paths.parts_read(wildcards.dataset, number, run) for number in range(len(jobs))]
+
+    def _order(self, dataset: str) -> Order:
+        return self.invocation.orders.get(dataset) or Order()
 
     def plan(self, wildcards: Any) -> str:
         self.invocation.planned()

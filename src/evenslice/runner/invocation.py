@@ -11,6 +11,8 @@ from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
 from evenslice.forgetting import intake
 from evenslice.journal import receipts
+from evenslice.forgetting.orders import Order, order_for
+from evenslice.journal.history import History
 from evenslice.learners import hardware
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
@@ -20,8 +22,9 @@ from evenslice.steps.job import Job
 from evenslice.store import files, paths
 
 # The rules that make no use of the plan.
-EARLY_RULES = ("read_export", "plan_jobs")
 NO_TOUCH = "--touch cannot bring these files up to date. Leave it out."
+READING_RULES = ("infer_schema", "read_parts", "read_export")
+EARLY_RULES = (*READING_RULES, "judge_export", "plan_jobs")
 
 
 class Invocation:
@@ -29,6 +32,8 @@ class Invocation:
     current: "Invocation | None" = None
     # Set by a command that has served models rebuilt from their last valid settings.
     stored_survey: Survey | None = None
+    # `forget` runs no query while the stored records will do, so that it need not wait for one.
+    spares_queries = False
 
     def __init__(self, workflow: Any, config: dict[str, Any], rules: Any, checkpoints: Any) -> None:
         self.workflow, self.config = workflow, config
@@ -38,6 +43,8 @@ class Invocation:
         # The journal's length when the run began.
         self.first_line = 0
         self._layers: list[Layer] = []
+        # By dataset, once the run is admitted.
+        self.orders: dict[str, Order] = {}
         self.on_admission: Callable[[], None] = lambda: None
         self._apply_limits: Callable[[Iterable[str]], None] = lambda wanted: None
         with explained():
@@ -166,11 +173,22 @@ class Invocation:
                 receipts.write_missing(history)
             if self.settings and own:
                 served_names.claim(self.settings, self._layers, writes=self.executes)
-            return admission.admit(history, self.survey, is_own=bool(own))
+            self.orders = {
+                name: self._order(history, name, bool(own)) for name in self.survey.datasets
+            }
+            return admission.admit(history, self.survey, self.orders)
         except (EvensliceError, OSError):
             if self.executes:
                 admission.erase_without_a_run(own)
             raise
+
+    def _order(self, history: History, name: str, is_own: bool) -> Order:
+        asked = self.workflow.dag_settings
+        afresh = asked.forceall or not self.named(*READING_RULES).isdisjoint(asked.forcerun)
+        order = order_for(history, self.survey, name, is_own, afresh, self.spares_queries)
+        order.rivals *= "worse" not in admission.waived()
+        order.cores = self.workflow.cores if self.executes and self.workflow.local_exec else 1
+        return order
 
     @cached_property
     def plan_key(self) -> str:

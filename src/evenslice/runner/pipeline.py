@@ -9,12 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from evenslice.config.serve import SERVED_STUDY
 from evenslice.errors import EvensliceError, explained
+from evenslice.plan import stored
+from evenslice.plan.stored import StoredPlan
 from evenslice.plan.tasks import Task
-from evenslice.runner import client, configuration, hooks, internals
+from evenslice.runner import configuration, hooks, internals
 from evenslice.runner.inputs import Inputs
 from evenslice.runner.invocation import Invocation
 from evenslice.runner.labels import Label, in_words, labels_in
+from evenslice.steps import client
 from evenslice.store import paths
 
 
@@ -100,6 +104,25 @@ class Pipeline:
         return lambda wildcards, attempt: (
             attempt * math.ceil((30 + 4 * self._task(kind, wildcards).seconds) / 60)
         )
+
+    def _last_served(self, dataset: str) -> list[Task]:
+        """A new export's models take about what the last one's did."""
+        keys = {key for name, key in stored.last_plans().items() if name.startswith(SERVED_STUDY)}
+        plans = (one.plan for key, one in StoredPlan.all().items() if key in keys)
+        tasks = (p.outstanding(p.bundles().values(), lambda _: False) for p in plans)
+        return [t for one in tasks for path, t in one.items() if paths.dataset_of(path) == dataset]
+
+    def trial_threads(self, wildcards: Any) -> int:
+        order = self.invocation.orders.get(wildcards.dataset)
+        return max(order.cores if order else 1, self.threads)
+
+    def trial_memory(self, wildcards: Any, attempt: int) -> int:
+        tasks = self._last_served(wildcards.dataset)
+        return max([2_000, *(task.memory_mb for task in tasks)]) << (attempt - 1)
+
+    def trial_minutes(self, wildcards: Any, attempt: int) -> int:
+        tasks = self._last_served(wildcards.dataset)
+        return attempt * math.ceil(10 + sum(20 + 4 * task.seconds for task in tasks) / 60)
 
     def bundle(self, kind: str) -> Callable[[Any], str]:
         return lambda wildcards: "short" if self._task(kind, wildcards).short else "long"

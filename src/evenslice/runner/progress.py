@@ -13,8 +13,8 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from evenslice.errors import failures
-from evenslice.runner.client import KILLED
 from evenslice.runner.failures import cluster_cause, logged_cause
+from evenslice.steps.client import KILLED
 from evenslice.store import paths
 
 if TYPE_CHECKING:

@@ -21,12 +21,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 
-from evenslice.runner.client import SERVED, SOCKETS, TABLES, TORCH, socket_in
 from evenslice.runner.dispatch import run_job
 from evenslice.runner.interrupts import on_interrupt
+from evenslice.steps.client import SERVED, SOCKETS, TABLES, TORCH, socket_in
 
 PRELOADED = {
-    TABLES: [f"evenslice.steps.{name}" for name in ("data", "planning", "training", "evaluation")]
+    TABLES: [
+        f"evenslice.steps.{name}" for name in ("exports", "planning", "training", "evaluation")
+    ]
     + ["evenslice.steps.serving", "scipy.linalg"],
     TORCH: ["evenslice.steps.training", "evenslice.learners.neural.fitting", "torch._dynamo"],
     "lightgbm": ["evenslice.steps.training", "lightgbm"],

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config import code
-from evenslice.config.serve import Served
+from evenslice.config.serve import SERVED_STUDY, Served
+from evenslice.datasets.records.sampling import HELD_OUT
 from evenslice.datasets.records.selection import load_records, seen_values
 from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
@@ -21,14 +22,13 @@ from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import held_out_sample
+from evenslice.plan.inputs import load_assignments
 from evenslice.plan.specs import ServingSpec
 from evenslice.plan.survey import weights_name
 from evenslice.serving import bundle
 from evenslice.serving.model import decide
 from evenslice.serving.trial import MOST_ROWS, try_out
 
-# The most records sampled from each class, so that the build time does not grow with the data.
-MOST_RECORDS = 20_000
 # With fewer validation records than this in a class, the model is served with a caution.
 ENOUGH_RECORDS = 30
 _NOTATION = {"name", "decimal", "thousands", "missing", "date_format", "units"}
@@ -58,6 +58,7 @@ class Builder:
         )
         self.model = study.model_of(study.arms[self.served.arm], self.dataset)
         self.records = load_records(spec["records"])
+        self.assignments = blueprint.assignments[SERVED_STUDY + spec["name"]]
         self.classes, self.index = self.records.classes, self.records.index
         # Why the target is not met, if it is not.
         self.shortfall: str | None = None
@@ -77,8 +78,7 @@ class Builder:
         chosen = int(np.argmax(accuracies))
         voters, scores = self.spec["candidates"][chosen], candidates[chosen]
         calibration = fit_calibration(scores, validation.labels, validation.weights)
-        training = np.flatnonzero(self.index["split"] == "train")
-        positive, threshold = self._threshold(training, calibration, scores, validation)
+        positive, threshold = self._threshold(calibration, scores, validation)
         content = self._pack(voters, calibration, positive, threshold)
         try_out(content, self.records.inputs(validation.positions[:MOST_ROWS]))
 
@@ -106,9 +106,9 @@ class Builder:
         return content, report
 
     def _sample(self, split: str) -> Sample:
-        positions = held_out_sample(self.index, split, MOST_RECORDS)
+        positions = held_out_sample(self.index, split, HELD_OUT, self.survey.settings.seed)
         labels = pd.Index(self.classes).get_indexer(self.index["label"].iloc[positions])
-        totals = self.index["label"][self.index["split"] == split].value_counts()
+        totals = self.records.class_sizes(split)
         # A class that no training record has is never predicted, and is left out.
         positions, labels = positions[labels >= 0], labels[labels >= 0]
         sampled = np.bincount(labels, minlength=len(self.classes))
@@ -128,7 +128,7 @@ class Builder:
         return aggregate(joined, self.spec["aggregation"])
 
     def _threshold(
-        self, training: np.ndarray, calibration: Calibration, scores: np.ndarray, sample: Sample
+        self, calibration: Calibration, scores: np.ndarray, sample: Sample
     ) -> tuple[int | None, float | None]:
         if len(self.classes) > 2:
             if self.served.target:
@@ -136,7 +136,7 @@ class Builder:
                     f"target: needs two classes, and there are {len(self.classes)}. Remove it."
                 )
             return None, None
-        counts = self.index["label"].iloc[training].value_counts()
+        counts = self.records.class_sizes("train")
         positive = self.classes.index(min(self.classes, key=lambda label: (counts[label], label)))
         if not self.served.target:
             return positive, float(calibration.apply(np.array([[0.5, 0.5]]))[0, positive])
@@ -172,11 +172,12 @@ class Builder:
         own = filter(code.is_reference, [str(model.name), self.spec["aggregation"], *methods])
         packages = {*bundle.PACKAGES, *filter(None, [learner.heavy_import])}
         packages |= {"timm", "torch"} if model.pretrained else set()
+        places = next(load_assignments(self.assignments)).places
         manifest = bundle.Manifest(
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),
             records=self.records.description,  # the manifest drops its notes
-            seen_values=seen_values(self.records),
+            seen_values=seen_values(self.records, np.unique(places["row"])),
             learner=self.spec["learner"],
             setup=Setup(**self.spec["setup"]),
             aggregation=self.spec["aggregation"],

@@ -125,7 +125,7 @@ class ServedModel:
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """Calibrated probabilities, as (records, classes) in the order of `classes_`."""
-        return self._calibration.apply(self._scores(self._encode(rows)))
+        return self.probabilities_of(self._encode(rows))
 
     def predict(self, rows: Any) -> np.ndarray:
         """Each record's class, as text. It need not be the likeliest: see `threshold_`."""
@@ -159,6 +159,13 @@ class ServedModel:
             zip(self.classes_, leads.baselines.tolist(), strict=True)
         )
         return explained
+
+    def probabilities_of(self, inputs: np.ndarray) -> np.ndarray:
+        """As `predict_proba`, for stored records."""
+        return self._calibration.apply(self._scores(inputs))
+
+    def reads_inputs_as(self, other: "ServedModel") -> bool:
+        return {**self._description, "classes": []} == {**other._description, "classes": []}
 
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""

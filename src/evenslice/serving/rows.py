@@ -47,7 +47,7 @@ class RowEncoder:
         return self._by_column(ROWS, Grid(columns, f"{ROWS}, row", np.arange(1, len(rows) + 1)))
 
     def _by_column(self, name: str, grid: Grid) -> np.ndarray:
-        cells = needed_cells(name, grid, self.settings, self.columns)
+        cells = needed_cells(name, [grid], self.settings, self.columns)
         batches = encode_table(name, cells, self.settings, self.description, self.seen)
         return np.concatenate(list(batches))
 

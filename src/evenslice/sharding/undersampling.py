@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Undersample
+from evenslice.datasets.records.sampling import lots_of
 from evenslice.sharding.coarse import round_to_two_digits
 from evenslice.sharding.synthesis import Sample
-from evenslice.store.hashing import mix, uniform
+from evenslice.store.hashing import uniform
 
 
 def common_size(counts: np.ndarray, total: float) -> float:
@@ -62,4 +63,4 @@ def _classes_larger_than(sample: Sample, size: int) -> Iterator[tuple[np.ndarray
     labels, ids = sample.rows["label"].factorize()[0], sample.rows["id_hash"].to_numpy()
     for label in np.flatnonzero(np.bincount(labels) > size):
         rows = np.flatnonzero(labels == label)
-        yield rows, mix(ids[rows], sample.seed, sample.repeat, "undersample")
+        yield rows, lots_of(ids[rows], sample.seed, sample.repeat)

@@ -1,42 +1,13 @@
-"""Read a source into records, and run a frozen backbone over them."""
-
-from pathlib import Path
+"""Run a frozen backbone over the records."""
 
 import numpy as np
 
-from evenslice.datasets import progress
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.storage import Stored
-from evenslice.errors import EvensliceError, message_of
-from evenslice.forgetting import exports, head_starts
-from evenslice.journal.history import History
+from evenslice.forgetting import head_starts
 from evenslice.plan.specs import FeatureSpec
-from evenslice.plan.survey import Survey
-from evenslice.steps.job import ExportOutcome, Job, tell
-from evenslice.store import files, paths
-
-
-def read_export(job: Job) -> None:
-    """An export that is refused fails the run at its end, so that it holds up no request."""
-    name, survey = Path(job.output).stem, Survey.from_dict(job.intent.survey)
-    outcome, fingerprint = ExportOutcome(), job.intent.fingerprints[name]
-    try:
-        if fingerprint is None:
-            raise EvensliceError(f"The source of {name} cannot be read in this run.")
-        with progress.reported_to(_note_progress):
-            outcome.records, remarks = exports.read_export(
-                History.writer(), survey, name, fingerprint, job.intent.allowed
-            )
-        for remark in remarks:
-            tell("Note", remark)
-    except (EvensliceError, OSError) as error:
-        outcome.refusal = message_of(error)
-    files.remove(paths.PROGRESS)
-    files.write_json(job.output, outcome.model_dump())
-
-
-def _note_progress(doing: str, fraction: float) -> None:
-    Path(paths.PROGRESS).write_text(f"{doing}: {fraction:.0%}")
+from evenslice.steps.job import Job
+from evenslice.store import paths
 
 
 def extract_features(job: Job) -> None:

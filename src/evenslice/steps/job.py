@@ -28,12 +28,6 @@ class Intent(BaseModel):
     allowed: list[str]
 
 
-class ExportOutcome(BaseModel):
-    # The export's records, or else why it is held back, if it is.
-    records: str | None = None
-    refusal: str | None = None
-
-
 class PlanOutcome(BaseModel):
     key: str
     # The datasets that could not be planned, but can be once an error is put right.
@@ -58,7 +52,9 @@ class Job:
 
     @cached_property
     def planned(self) -> PlanOutcome:
-        return PlanOutcome(**files.read_json(paths.PLANNED))
+        is_trial = not Path(paths.PLANNED).exists() and paths.is_artifact(self.output)
+        path = paths.trial(paths.dataset_of(self.output)) if is_trial else paths.PLANNED
+        return PlanOutcome(**files.read_json(path))
 
     @cached_property
     def blueprint(self) -> "Blueprint":

@@ -1,26 +1,26 @@
 """Accept the new exports, plan, and collect what no plan names. Training waits for this."""
 
 import errno
+import os
 from dataclasses import replace
 
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.forgetting import closing, exports, survivors
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.orders import ExportOutcome
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
 from evenslice.serving import folder
 from evenslice.steps import triggers
-from evenslice.steps.job import ExportOutcome, Intent, Job, PlanOutcome, tell
+from evenslice.steps.job import Intent, Job, PlanOutcome, tell
 from evenslice.store import files, paths
 
 
 def plan_jobs(job: Job) -> None:
     history, survey = History.writer(), Survey.from_dict(job.intent.survey)
-    outcomes = {
-        name: ExportOutcome(**files.read_json(paths.export(name))) for name in survey.datasets
-    }
+    outcomes = {name: _outcome_of(name) for name in survey.datasets}
     for name, outcome in outcomes.items():
         survey = _take_export(history, survey, name, outcome, job.intent)
     collector = Collector(history, [survey], writes=True)
@@ -36,12 +36,21 @@ def plan_jobs(job: Job) -> None:
     for message in own.failures.values():
         tell("Error", message)
     unplanned = {name: one.dataset for name, one in survey.studies.items() if name not in own.names}
-    for name in {*unplanned.values()} - {name for name in outcomes if outcomes[name].refusal}:
-        if not collector.planner.records(name, survey.basis(name)):
+    lacking = {unplanned[one] for one in unplanned if not collector.planner.can_plan(survey, one)}
+    for name in lacking:
+        if collector.planner.records(name, survey.basis(name)):
+            tell("Error", f"Only a sample of {name} is stored, and more is needed from its source.")
+        elif not outcomes[name].refusal:
             tell(
                 "Error",
                 f"The stored records of {name} are lost, so it needs its source. Run again.",
             )
+    if collector.superseded:
+        tell(
+            "Note",
+            "The served models need only a sample of the records, so the rest are no longer "
+            "stored, nor the studies' results. `evenslice run` makes them again.",
+        )
     for model in closing.outdated(history):
         if cause := collector.untrainable.get(SERVED_STUDY + model.name):
             withdraw(history, model, cause)
@@ -61,6 +70,11 @@ def plan_jobs(job: Job) -> None:
     files.write_json(job.output, planned.model_dump())
 
 
+def _outcome_of(name: str) -> ExportOutcome:
+    is_judged = os.path.exists(paths.verdict(name))
+    return ExportOutcome(**files.read_json((paths.verdict if is_judged else paths.export)(name)))
+
+
 def _take_export(
     history: History, survey: Survey, name: str, outcome: ExportOutcome, intent: Intent
 ) -> Survey:
@@ -76,7 +90,8 @@ def _take_export(
             "Error",
             outcome.refusal + " This export is held back, and the last good one is used." * goes_on,
         )
-        files.write_json(paths.export(name), {})  # the refusal may quote a cell
+        for path in filter(os.path.exists, [paths.export(name), paths.verdict(name)]):
+            files.write_json(path, {})  # the refusal may quote a cell
         exports.hold(history, name, intent.fingerprints[name])
     return survey
 

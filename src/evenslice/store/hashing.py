@@ -43,12 +43,22 @@ def hash_rows(array: np.ndarray) -> np.ndarray:
 
 
 def among(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """As `np.isin`, but most hashes are ruled out by their lowest 16 bits."""
-    is_possible = np.zeros(1 << 16, bool)
-    is_possible[wanted.astype(np.uint16)] = True
-    found = is_possible[hashes.astype(np.uint16)]
-    found[found] = pd.Index(hashes[found]).isin(wanted)
-    return found
+    return among_chunks([hashes], wanted)
+
+
+def among_chunks(chunks: Iterable[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    """As `np.isin` on the chunks joined, but most hashes are ruled out by their lowest bits."""
+    size = 1 << min(max(len(wanted).bit_length() + 8, 16), 24)
+    is_possible, known = np.zeros(size, bool), pd.Index(wanted).unique()
+    is_possible[wanted.view(np.int64) & (size - 1)] = True
+    found = [np.zeros(0, bool)]
+    for chunk in chunks:
+        for start in range(0, len(chunk), 8 * _AT_ONCE):
+            hashes = chunk[start : start + 8 * _AT_ONCE]
+            found.append(own := is_possible.take(hashes.view(np.int64) & (size - 1)))
+            if len(at := np.flatnonzero(own)):
+                own[at] = known.get_indexer(hashes[at]) >= 0
+    return np.concatenate(found)
 
 
 def many_among(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:

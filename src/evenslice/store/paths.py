@@ -41,7 +41,7 @@ RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 OPTIONAL_TABLES = ("curves", "series")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
-    **dict.fromkeys(["records", "features"], "arrow"),
+    **dict.fromkeys(["pieces", "records", "indexes", "features"], "arrow"),
     "checkpoints": "safetensors",
     "starts": "start",
     "bundles": "bundle",
@@ -60,6 +60,10 @@ def is_project(folder: str | Path = ".") -> bool:
 
 def artifact(kind: str, dataset: str = "{dataset}", key: str = "{key}") -> str:
     return f"{ARTIFACTS}/{dataset}/{kind}/{key}.{KINDS[kind]}"
+
+
+def is_artifact(path: str) -> bool:
+    return path.startswith(f"{ARTIFACTS}/") and not path.startswith(f"{RUN}/")
 
 
 def dataset_of(artifact: str) -> str:
@@ -85,6 +89,33 @@ def history_of(checkpoint: str) -> str:
 
 def curve_of(checkpoint: str) -> str:
     return artifact("curves", dataset_of(checkpoint), key_in(checkpoint))
+def index_of(records: str) -> str:
+    """Who else is in the export, where the records are a sample of it."""
+    return artifact("indexes", dataset_of(records), key_in(records))
+
+
+def order(dataset: str) -> str:
+    """Says how the dataset's source is to be read in this run."""
+    return f"{CURRENT}/orders/{dataset}.json"
+
+
+def inferred_schema(dataset: str, run: str = CURRENT) -> str:
+    return f"{run}/schemas/{dataset}.json"
+
+
+def parts_read(dataset: str, number: int | str, run: str = CURRENT) -> str:
+    """An empty file that says that one job has read its parts."""
+    return f"{run}/parts/{dataset}/{number}"
+
+
+def trial(dataset: str) -> str:
+    """Names the plan of a new export's models, while they are trained for the gate."""
+    return f"{CURRENT}/trials/{dataset}.json"
+
+
+def verdict(dataset: str, run: str = CURRENT) -> str:
+    """As `export`, once the gate has compared the models."""
+    return f"{run}/verdicts/{dataset}.json"
 
 
 def start_of(artifact: str) -> str:

@@ -17,23 +17,29 @@ _OTHER_FORMATS |= {".sav", ".sas7bdat", ".rds", ".rdata", ".pkl", ".feather", ".
 
 def read_grid(path: Path, settings: Dataset, holds: Sequence[str], raw_times: bool = False) -> Grid:
     """The header is the first row that has one of the names `holds`."""
-    if path.is_dir():
-        raise EvensliceError(f"{path} is a folder. A table must be one file: join its parts.")
+    grid = read_file(path, settings, holds, raw_times)
+    if len(grid.lines) == 0:
+        raise no_records(path)
+    return grid
+
+
+def no_records(source: object) -> EvensliceError:
+    return EvensliceError(f"{source} holds no records. Export it again with its rows.")
+
+
+def read_file(path: Path, settings: Dataset, holds: Sequence[str], raw_times: bool = False) -> Grid:
+    """As `read_grid`, but it may have no rows."""
     if not path.is_file():
         raise EvensliceError(f"{path} is not a file. Paths are relative to the working folder.")
     if path.suffix.lower() == ".parquet":
-        grid = read_parquet(path, raw_times)
-    elif path.suffix.lower() in EXCEL_SUFFIXES:
+        return read_parquet(path, raw_times)
+    if path.suffix.lower() in EXCEL_SUFFIXES:
         from evenslice.datasets.formats.excel import read_excel  # which a served model can lack
 
-        grid = read_excel(path, settings, holds)
-    elif (suffix := unpacked_name(path).suffix.lower()) in _OTHER_FORMATS:
+        return read_excel(path, settings, holds)
+    if (suffix := unpacked_name(path).suffix.lower()) in _OTHER_FORMATS:
         raise EvensliceError(f"{path} is a {suffix} file. Export it as CSV, Excel or Parquet.")
-    else:
-        grid = read_delimited(path, settings, holds)
-    if len(grid.lines) == 0:
-        raise EvensliceError(f"{path} holds no records. Export it again with its rows.")
-    return grid
+    return read_delimited(path, settings, holds)
 
 
 def is_text(path: Path) -> bool:

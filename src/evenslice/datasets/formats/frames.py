@@ -18,15 +18,15 @@ def is_frame(given: Any) -> bool:
     return hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
 
 
-def frame_grid(source: str, frame: Any) -> Grid:
-    """A named index of pandas is a column."""
+def frame_grid(source: str, frame: Any, start: int = 0, total: int | None = None) -> Grid:
+    """A named index of pandas is a column. It may hold the rows from `start` of a `total`."""
     if isinstance(frame, pd.DataFrame):
         named = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(named) if named else frame
         header, columns = list(frame), [_values(cells) for _, cells in frame.items()]
     else:
         try:
-            frame = _with_range_index(pa.table(frame))
+            frame = _with_range_index(pa.table(frame), start, total)
         except pa.ArrowException as error:
             raise EvensliceError(
                 f"{source} has a column of a type that Arrow lacks ({error}). Cast it to another."
@@ -34,7 +34,7 @@ def frame_grid(source: str, frame: Any) -> Grid:
         header, columns = frame.column_names, list(map(_decoded, frame.columns))
     by_name = dict(zip(column_names(source, list(map(str, header))), columns, strict=True))
     by_name.pop("__index_level_0__", None)
-    return Grid(by_name, f"{source}, row", np.arange(1, len(frame) + 1))
+    return Grid(by_name, f"{source}, row", start + np.arange(1, len(frame) + 1))
 
 
 def _values(cells: pd.Series) -> Values:
@@ -45,13 +45,14 @@ def _values(cells: pd.Series) -> Values:
     return list(cells.array)
 
 
-def _with_range_index(table: pa.Table) -> pa.Table:
+def _with_range_index(table: pa.Table, start: int, total: int | None) -> pa.Table:
     """pandas stores an index that counts up only as its start and step."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in {None, *table.column_names}:
-            numbers = np.arange(index["start"], index["stop"], index["step"])
-            if len(numbers) == len(table):
-                return table.append_column(str(index["name"]), pa.array(numbers))
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == (total or len(table)):
+                own = pa.array(numbers[start : start + len(table)], pa.int64())
+                return table.append_column(str(index["name"]), own)
     return table
 
 

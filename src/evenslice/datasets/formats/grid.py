@@ -32,6 +32,12 @@ class Grid:
     lines: np.ndarray
     # The cells that are read as empty though they are not, by reason: (row, column) pairs.
     blanked: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
+    # Whether it comes from the dataset's `test_file`.
+    is_test: bool = False
+
+    def only(self, kept: np.ndarray) -> "Grid":
+        columns = {name: filtered(values, kept) for name, values in self.columns.items()}
+        return Grid(columns, self.where, self.lines[kept], is_test=self.is_test)
 
 
 def filtered(values: Values, kept: np.ndarray) -> Values:
@@ -50,7 +56,7 @@ def is_header(row: list[str], holds: Sequence[str]) -> bool:
 def no_header(path: Path, rows: list[list[str]], holds: Sequence[str]) -> EvensliceError:
     fullest = max(rows, key=lambda row: sum(map(bool, row)), default=[])
     names = [tidy(name)[:60] for name in fullest[:MOST_COLUMNS]]
-    if not any(names):
+    if not (any(names) and holds):
         return EvensliceError(f"{path} is empty. Export it again with its rows.")
     what, hint = f'{path} has no column "{holds[0]}".', suggestion(holds[0], names)
     to_predict = f"It needs a header with the names that the model knows: {listing(holds)}."

@@ -55,7 +55,7 @@ def find_start(
     usual = settings.delimiter or _usual_delimiter(top)
     lone = None
     for start, line in enumerate(top):
-        if not settings.header and line.strip():
+        if not (settings.header and holds) and line.strip():
             return start, usual
         if len(line) > MOST_HEADER_LENGTH:
             raise EvensliceError(

@@ -14,18 +14,21 @@ from evenslice.errors import EvensliceError
 _MILLISECONDS = np.array([30 * 86_400_000, 86_400_000, 1])
 
 
-def read_parquet(path: Path, raw_times: bool = False) -> Grid:
+def read_parquet(path: Path, raw_times: bool = False, groups: range | None = None) -> Grid:
     """With `raw_times`, INT96 dates wrap around after 2262 and intervals stay bytes."""
     try:
         file = pq.ParquetFile(path, coerce_int96_timestamp_unit=None if raw_times else "us")
-        table = file.read()
+        table = file.read_row_groups(groups) if groups else file.read()
     except (pa.ArrowException, OSError) as error:
-        raise EvensliceError(f"{path} is not a Parquet file ({error}). Save it again.") from None
+        raise EvensliceError(
+            f"{path} is not a Parquet file, or is half written ({error}). Save it again."
+        ) from None
     for leaf in () if raw_times else file.schema:
         if leaf.converted_type == "INTERVAL" and leaf.path in table.column_names:
             position = table.column_names.index(leaf.path)
             table = table.set_column(position, leaf.path, _durations(table[position]))
-    return frame_grid(str(path), table)
+    start = sum(file.metadata.row_group(at).num_rows for at in range(groups.start)) if groups else 0
+    return frame_grid(str(path), table, start, file.metadata.num_rows)
 
 
 def _durations(intervals: pa.ChunkedArray) -> pa.Array:

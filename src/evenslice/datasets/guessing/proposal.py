@@ -16,8 +16,10 @@ from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.images.reading import image_table_source, read_images
 from evenslice.datasets.records.splits import SPLITS
 from evenslice.datasets.source import Source
+from evenslice.datasets.sources.listing import is_divided
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.in_parts import spread_out_rows
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table_cells, table_source
@@ -39,22 +41,32 @@ class Proposal:
     left_out: dict[str, str] = field(default_factory=dict)
     # Ids that repeat, but are not named as a person's are.
     possible_subjects: list[str] = field(default_factory=list)
+    # How many of the table's rows each of `cells` stands for.
+    scale: float = 1
 
     def source(self, settings: Dataset) -> Source:
         if self.cells is None:
             return read_images(settings, {})
         notation = Notation.of(settings)
         self.cells.columns = {n: c.under(notation) for n, c in self.cells.columns.items()}
-        return (table_source if settings.table else image_table_source)(self.cells, settings, {})
+        return (image_table_source if settings.images else table_source)(self.cells, settings, {})
 
 
 def propose(file: str, options: dict[str, Any]) -> Proposal:
-    given = {"table": file} | {key: v for key, v in options.items() if key not in _IMAGE_KEYS}
+    """With `database` among the options, `file` is a query."""
+    given = {"query" if "database" in options else "table": file}
+    given |= {key: v for key, v in options.items() if key not in _IMAGE_KEYS}
     settings = validate_dataset(given)
-    cells = read_table_cells(settings, {})
+    if is_divided(settings):
+        cells, rows = spread_out_rows(settings)
+    else:
+        rows = len(cells := read_table_cells(settings, {}))
     schema = infer_schema(cells, np.ones(len(cells), bool), settings)
-    paths = _path_column(file, cells, settings, options)
+    paths = {} if is_divided(settings) else _path_column(file, cells, settings, options)
     proposal = Proposal(({"images": file} if paths else given) | options | paths, cells=cells)
+    if rows > len(cells):
+        proposal.scale = rows / len(cells)
+        proposal.remarks.append(f"These counts are of {len(cells):,} of the table's {rows:,} rows.")
     taken = set(map(cells.names.spelling, [*settings.ignore, paths.get("path_column", "")]))
     free = {name: entry for name, entry in schema.columns.items() if name not in taken}
     proposal.left_out = {name: entry.because for name, entry in free.items() if entry.because}

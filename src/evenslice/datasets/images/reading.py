@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -21,6 +21,7 @@ from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.pixels import WHOLE, Framing, file_hashes, file_inputs
 from evenslice.datasets.problems import all_at_once
 from evenslice.datasets.source import Inputs, Source, make_rows
+from evenslice.datasets.sources.listing import parts_of
 from evenslice.datasets.tables import table
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.features import Extras, extra_columns, mask_of
@@ -57,9 +58,12 @@ def files_source(
 def read_images(settings: Dataset, extras: Extras) -> Source:
     if not settings.has_columns:
         return _read_folders(settings)
-    return image_table_source(
-        table.read_table_cells(settings, extras, read=_read_once), settings, extras
+    parts = (
+        replace(part, read=partial(_read_once, Path(str(part.file)), settings))
+        for part in parts_of(settings)
     )
+    cells = table.read_table_cells(settings, extras, parts=parts)
+    return image_table_source(cells, settings, extras)
 
 
 def _read_folders(settings: Dataset) -> Source:

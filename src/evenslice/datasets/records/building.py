@@ -4,35 +4,33 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.problems import Problems
 from evenslice.datasets.records import checks, splits
+from evenslice.datasets.records.pieces import id_order
 from evenslice.datasets.records.selection import Records, select_records
 from evenslice.datasets.source import GROUP, Inputs, Source
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import combine, hash_texts
 
-UNLABELLED = "Records left out because they have no label"
-
 
 def build_records(
     source: Source, settings: Dataset, seed: int, forgotten: Collection[str] = ()
 ) -> tuple[Records, Inputs]:
     """The records that a plan would use, without storing any."""
-    return build_rows(source, settings, seed, forgotten)[1:]
+    rows, inputs = build_rows(source, settings, seed, forgotten)
+    notes = [*inputs.notes, *checks.count_notes(source.counts(forgotten))]
+    return select_records(rows, inputs.described(), notes, settings, seed), inputs
 
 
 def build_rows(
-    source: Source, settings: Dataset, seed: int, forgotten: Collection[str]
-) -> tuple[pd.DataFrame, Records, Inputs]:
+    source: Source, settings: Dataset, seed: int, forgotten: Collection[str], is_part: bool = False
+) -> tuple[pd.DataFrame, Inputs]:
     """Drop the forgotten first, and only then look at what is left. Rows are sorted by id."""
-    alive, labelled = ~source.listed(forgotten), (source.rows["label"] != "").to_numpy()
-    order = np.asarray(pc.sort_indices(pa.chunked_array(source.rows["id"]).combine_chunks()))
-    rows = source.rows.take(order[(alive & labelled)[order]].astype(np.intp))
+    order = id_order(source.rows["id"])
+    rows = source.rows.take(order[source.surviving(forgotten)[order]])
     for role in ("id", "subject"):
         if f"{role}_hash" not in rows:
             rows[f"{role}_hash"] = hash_texts(rows[role])
@@ -43,7 +41,7 @@ def build_rows(
     with problems.collected():
         _check_named_splits(rows, named, source, settings)
     drawn = splits.draw_splits(named, rows["subject_hash"].to_numpy(), settings, seed)
-    if not (drawn == splits.TRAIN).any():
+    if not (is_part or (drawn == splits.TRAIN).any()):
         with problems.collected():
             checks.checked_classes([], 0, settings)
         problems.raise_any()
@@ -51,11 +49,8 @@ def build_rows(
         inputs = source.inputs(rows.assign(split=splits.split_names(drawn)))
     problems.raise_any()
 
-    rows = _with_hashes(rows.assign(content=inputs.content, **inputs.columns))
-    counted = {UNLABELLED: np.flatnonzero(~labelled)} | source.counted
-    counts = {what: int(alive[found].sum()) for what, found in counted.items()}
-    inputs.notes = [*source.notes, *inputs.notes, *checks.count_notes(counts)]
-    return rows, select_records(rows, inputs.described(), inputs.notes, settings, seed), inputs
+    inputs.notes = [*source.notes, *inputs.notes]
+    return _with_hashes(rows.assign(content=inputs.content, **inputs.columns)), inputs
 
 
 def _with_hashes(rows: pd.DataFrame) -> pd.DataFrame:

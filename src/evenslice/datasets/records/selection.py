@@ -5,10 +5,11 @@ splits are drawn, and a built-in dataset's quota.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib import import_module
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.records import checks, splits
+from evenslice.datasets.records.sampling import LeftOut, represented
 from evenslice.datasets.records.storage import INPUT, Stored
 from evenslice.datasets.source import GROUP, Encoding
 from evenslice.datasets.tables.notation import folded
@@ -25,6 +27,8 @@ from evenslice.store.hashing import combine, hash_texts
 
 POOLED = "(rare)"
 SEEN_ROWS = 20_000
+# Rows with too rare a label are named in at most this many files.
+MOST_FILES = 10
 SHARED = "Subjects in more than one split, which flatters the results"
 # Planning and training read none of these.
 _UNREAD = {INPUT, "id", "subject", "origin", "content"}
@@ -44,6 +48,7 @@ class Description(Learnt):
 class Records:
     # Sorted by id. Columns: split, label and group:<name> as categories; likelihood:<name> and
     # date:<name>; id_hash, subject_hash and digest; and `stored_at`, the position in `stored`.
+    # A sample also has `represents`: see `sampling.represented`.
     index: pd.DataFrame
     description: Description
     stored: Stored | None = field(default=None, repr=False)
@@ -74,15 +79,21 @@ class Records:
     def with_names(self) -> "Records":
         return replace(self, index=self.named(np.arange(len(self.index))))
 
+    def class_sizes(self, split: str) -> pd.Series:
+        """Among all of the records, though these be a sample."""
+        rows = self.index[self.index["split"] == split]
+        counts = rows.get("represents", pd.Series(1, rows.index))
+        return counts.groupby(rows["label"], observed=False).sum()
+
     def held_out(self) -> np.ndarray:
         return np.flatnonzero(self.index["split"] != "train")
 
 
-def seen_values(records: Records) -> Seen:
+def seen_values(records: Records, training: np.ndarray | None = None) -> Seen:
     """What `predict` warns by: the values of the training subjects with the lowest hashes."""
     if not records.description["types"]:
         return {}
-    training = np.flatnonzero(records.index["split"] == "train")
+    training = np.flatnonzero(records.index["split"] == "train") if training is None else training
     subjects = records.index["subject_hash"].to_numpy()[training]
     if len(training) > SEEN_ROWS:
         chosen = subjects <= np.partition(subjects, SEEN_ROWS)[SEEN_ROWS]
@@ -113,23 +124,35 @@ def records_in(stored: Stored, stays: np.ndarray | None = None) -> Records:
     unread = _UNREAD - {"id", "subject"} if settings.builtin else _UNREAD
     rows = stored.frame(name for name in stored.table.column_names if name not in unread)
     rows = rows if stays is None else rows[stays]
-    found = select_records(rows, said["encoding"], said["notes"], settings, said["seed"])
+    notes = [*said["notes"], *checks.count_notes(said.get("counts", {}))]
+    left_out = {int(stratum): count for stratum, count in said.get("left_out", {}).items()}
+    parts = [part["name"] for part in said.get("parts", [])]
+    found = select_records(rows, said["encoding"], notes, settings, said["seed"], left_out, parts)
     return replace(found, stored=stored)
 
 
 def select_records(
-    rows: pd.DataFrame, encoding: Encoding, notes: list[str], settings: Dataset, seed: int
+    rows: pd.DataFrame,
+    encoding: Encoding,
+    notes: list[str],
+    settings: Dataset,
+    seed: int,
+    left_out: LeftOut | None = None,
+    parts: Sequence[str] = (),
 ) -> Records:
+    """`left_out` is for a sample, and `parts` names the source's parts."""
     rows, notes = rows.assign(stored_at=rows.index), list(notes)
+    counts = represented(rows, left_out) if left_out else None
+    rows = rows if counts is None else rows.assign(represents=counts)
     if settings.builtin and settings.builtin.quota:
         module, _, function = settings.builtin.quota.partition(":")
         fill = getattr(import_module(f"evenslice.datasets.builtin.{module}"), function)
         rows = fill(rows, seed).sort_index().astype({"split": "category"})
     fewest = settings.smallest_class if settings.has_columns else 1
-    labels = _common(rows["label"], rows["subject_hash"].to_numpy(), fewest)
+    labels = _common(rows["label"], rows["subject_hash"].to_numpy(), fewest, counts)
     checks.check_is_a_label(rows["label"], labels, settings)
     if labels.isna().any():
-        notes += _left_out(rows[labels.isna()], settings)
+        notes += _too_rare(rows[labels.isna()], settings, parts)
     rows = rows.assign(label=labels)
     rows = (rows[labels.notna()] if labels.hasnans else rows).reset_index(drop=True)
 
@@ -151,14 +174,16 @@ def select_records(
     notes += checks.count_notes({SHARED: shared})
     notes += checks.class_notes(rows["label"].cat.categories, classes, settings)
     description = cast(Description, {**encoding, "classes": classes, "notes": notes})
-    return Records(rows.drop(columns="line"), description)
+    return Records(rows.drop(columns=["line", "part", "stratum"], errors="ignore"), description)
 
 
-def _common(texts: pd.Series, subjects: np.ndarray, fewest: int) -> pd.Series:
+def _common(
+    texts: pd.Series, subjects: np.ndarray, fewest: int, represents: np.ndarray | None = None
+) -> pd.Series:
     """Each value in its commonest spelling, or missing if fewer than `fewest` subjects have it."""
     codes, spellings = texts.cat.codes.to_numpy(), texts.cat.categories
     value_of, values = pd.factorize(pd.Series(map(folded, spellings), dtype="str"))
-    counts = np.bincount(codes, minlength=len(spellings))
+    counts = np.bincount(codes, represents, len(spellings))
     is_quotable = _have_enough(codes, len(spellings), subjects, fewest)
     shown: dict[int, str] = {}
     for at in np.argsort(-counts, kind="stable"):
@@ -183,13 +208,16 @@ def _have_enough(codes: np.ndarray, size: int, subjects: np.ndarray, fewest: int
     return enough if enough.all() else enough | among(~enough[codes])
 
 
-def _left_out(rows: pd.DataFrame, settings: Dataset) -> Iterator[str]:
-    is_test = (rows["split"] == "test") & bool(settings.test_file)
-    for file, own in [(settings.source, ~is_test), (settings.test_file, is_test)]:
-        if lines := sorted(rows["line"][own]):
-            yield (
-                f"Rows left out because fewer than {settings.smallest_class} subjects have their "
-                f"label (smallest_class): {len(lines):,}, in {file} at line "
-                + listing(lines, 20).replace('"', "")
-                + "."
-            )
+def _too_rare(rows: pd.DataFrame, settings: Dataset, parts: Sequence[str]) -> Iterator[str]:
+    if len(parts) > 1:
+        files = np.array(parts)[rows["part"]]
+    else:
+        is_test = (rows["split"] == "test") & bool(settings.test_file)
+        files = np.where(is_test, str(settings.test_file), settings.source)
+    for file, lines in islice(rows["line"].groupby(files), MOST_FILES):
+        yield (
+            f"Rows left out because fewer than {settings.smallest_class} subjects have their "
+            f"label (smallest_class): {len(lines):,}, in {file} at line "
+            + listing(sorted(lines), 20).replace('"', "")
+            + "."
+        )

@@ -34,6 +34,25 @@ def draw_splits(
     return codes
 
 
+def possible_splits(
+    named: np.ndarray, subjects: np.ndarray, settings: Dataset, seed: int
+) -> dict[int, np.ndarray]:
+    """By split: the rows that can come to be in it, whichever other rows there are."""
+    is_open = (named == TRAIN) | (named >= UNNAMED)
+    test, validation = (
+        is_open & (uniform(subjects, seed, NAMES[code]) < share)
+        for code, share in [(TEST, settings.test), (VALIDATION, settings.validation)]
+    )
+    test &= not settings.test_file
+    if not settings.split:  # no row can name a split that would otherwise be drawn
+        is_open, validation = is_open & ~test & ~validation, validation & ~test
+    return {
+        TRAIN: is_open,
+        VALIDATION: validation | (named == VALIDATION),
+        TEST: test | (named == TEST),
+    }
+
+
 def drawn_although_named(named: np.ndarray, settings: Dataset) -> list[str]:
     if (named == TEST).any() or settings.test_file or not (named == TRAIN).any():
         return []

@@ -48,11 +48,17 @@ class Stored:
     def frame(self, columns: Iterable[str]) -> pd.DataFrame:
         return self.table.select(list(columns)).to_pandas(use_threads=False, split_blocks=True)
 
+    def rows(self, positions: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
+        """In ascending order. Arrow's `take` would first copy each whole column."""
+        wanted = np.zeros(len(self), bool)
+        wanted[positions] = True
+        return self.table.select(list(columns)).filter(wanted).to_pandas(use_threads=False)
+
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         shape, dtype = self.description["layout"]["shape"], self.description["dtype"]
         inputs, order = np.empty((len(rows), *shape), dtype), np.argsort(rows, kind="stable")
         ascending, start = rows[order], 0
-        for part in self.table[INPUT].chunks:
+        for part in self.table[INPUT].chunks if len(rows) else ():
             first, last = np.searchsorted(ascending, [start, start + len(part)])
             stored = np.frombuffer(part.buffers()[1], dtype, len(part) * math.prod(shape))
             inputs[order[first:last]] = stored.reshape(-1, *shape)[ascending[first:last] - start]
@@ -82,7 +88,7 @@ class Stored:
                 if own.any():
                     yield part if own.all() else part.filter(own)
 
-        _write(path, table.schema, surviving(), description)
+        write_batches(path, table.schema, surviving(), description)
 
 
 def _row_bytes(description: dict[str, Any]) -> int:
@@ -101,10 +107,10 @@ def write_inputs(path: str, index: pd.DataFrame, description: dict[str, Any], lo
             inputs = pa.Array.from_buffers(kind, len(part), [None, pa.py_buffer(values)])
             yield part.append_column(INPUT, inputs)
 
-    _write(path, columns.schema.append(pa.field(INPUT, kind)), parts(), description)
+    write_batches(path, columns.schema.append(pa.field(INPUT, kind)), parts(), description)
 
 
-def _write(
+def write_batches(
     path: str, schema: pa.Schema, parts: Iterable[pa.RecordBatch], description: dict[str, Any]
 ) -> None:
     schema = schema.with_metadata({ENTRY: canonical(files.versioned(description))})

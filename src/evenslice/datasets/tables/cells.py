@@ -1,4 +1,4 @@
-"""The columns of one or two files, and where each row stands."""
+"""The columns of a table's files, and where each row stands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evenslice.datasets import progress
-from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.grid import Grid, Values
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.spelling import is_plain
 from evenslice.datasets.tables.columns import Column
@@ -24,6 +24,8 @@ class Cells:
     grids: list[Grid]
     # The rows of the cells that are read as empty though they are not, by reason and column.
     blanked: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
+    # One part says little of a column: a partition's has a single value there.
+    is_part: bool = False
 
     @classmethod
     def of(cls, grids: list[Grid], names: Sequence[str], notation: Notation) -> "Cells":
@@ -33,7 +35,7 @@ class Cells:
         for name in progress.tracked("Converting columns", names):
             spelt = (header.spelling(name) for header in headers)
             parts = [grid.columns.pop(own) for grid, own in zip(grids, spelt, strict=True)]
-            cells.columns[name] = Column.of(name, parts, notation)
+            cells.columns[name] = Column.of(name, _joined(parts), notation)
         for grid in grids:
             grid.columns.clear()
             for reason, found in grid.blanked.items():
@@ -61,8 +63,9 @@ class Cells:
         return column.under(FormerNotation(decimal=column.notation.decimal)).series()
 
     def file_of_rows(self) -> np.ndarray:
+        """1 for the test file's, and else 0."""
         sizes = [len(grid.lines) for grid in self.grids]
-        return np.arange(len(sizes), dtype=np.int8).repeat(sizes)
+        return np.array([grid.is_test for grid in self.grids], np.int8).repeat(sizes)
 
     def lines(self) -> np.ndarray:
         return np.concatenate([grid.lines for grid in self.grids])
@@ -73,3 +76,10 @@ class Cells:
                 break
             row -= len(grid.lines)
         return f"{grid.where} {grid.lines[row]}"
+
+
+def _joined(parts: list[Values]) -> list[Values]:
+    """Parts of one type are one array, which is quicker to parse."""
+    if any(isinstance(part, list) or part.type != parts[0].type for part in parts):  # type: ignore[union-attr]
+        return parts
+    return [pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)]  # type: ignore[union-attr]

@@ -54,8 +54,9 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
     description = {"types": types, "code_lengths": lengths, "notation": notation}
     encoded = encode(cells, encoders_of(description | {"encoding": ENCODING}), surviving)
     numbers = sum(kind != "category" for kind in types.values())
-    remarks = [*doubts_on_label(cells[str(settings.label)].only(surviving))]
-    for column, _ in encoded.columns:
+    label = cells[str(settings.label)]
+    remarks = [] if cells.is_part else [*doubts_on_label(label.only(surviving))]
+    for column, _ in () if cells.is_part else encoded.columns:
         remarks += doubts_on_feature(column.only(surviving), types[column.name])
     return Inputs(
         {"kind": "table", "shape": [len(types)], "numbers": numbers},

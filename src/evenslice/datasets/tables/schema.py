@@ -117,7 +117,7 @@ def schema_path(name: str) -> Path:
 def stored_schema(name: str, dataset: Dataset) -> Schema | None:
     """With the config's overrides. None before the first reading, or if it is no table."""
     path = schema_path(name)
-    if not dataset.table or not path.exists():
+    if not dataset.is_own_table or not path.exists():
         return None
     schema = _load(path, path.read_bytes())
     _check_owner(path, schema, dataset)
@@ -165,7 +165,8 @@ def _load(path: Path, content: bytes) -> Schema:
 def _check_owner(path: Path, schema: Schema, dataset: Dataset) -> None:
     """Two configs must not share a schema by accident."""
     way = "If it is another table, give the dataset another name."
-    if os.path.realpath(schema.source) != os.path.realpath(dataset.source):
+    is_edited_query = dataset.query and schema.source.startswith(f"{dataset.database} (")
+    if not is_edited_query and os.path.realpath(schema.source) != os.path.realpath(dataset.source):
         raise EvensliceError(
             f"{path} is the schema of {schema.source}, and the config names {dataset.source}. "
             f"If the table has moved, change source in {path}. {way}"

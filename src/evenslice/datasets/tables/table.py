@@ -1,9 +1,8 @@
 """A user's table: which column plays which role."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.formats.files import read_grid
+from evenslice.datasets.formats.files import no_records
 from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.problems import all_at_once
 from evenslice.datasets.records.splits import SPLITS
 from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, Source
+from evenslice.datasets.sources.listing import grid_of, parts_of
+from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
 from evenslice.datasets.tables.content_ids import content_ids, identifying_columns
@@ -33,9 +34,17 @@ from evenslice.datasets.tables.schema import ROLES, Schema
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.store.hashing import hash_strings
 
+# The schema is inferred from at most this many survivors, those whose ids hash lowest.
+INFERRED_FROM = 200_000
 
-def read_table(settings: Dataset, extras: Extras, schema: Schema | None = None) -> Source:
-    return table_source(read_table_cells(settings, extras, schema), settings, extras, schema)
+
+def read_table(
+    settings: Dataset,
+    extras: Extras,
+    schema: Schema | None = None,
+    parts: Iterable[Part] | None = None,
+) -> Source:
+    return table_source(read_table_cells(settings, extras, schema, parts), settings, extras, schema)
 
 
 def table_source(
@@ -44,7 +53,7 @@ def table_source(
     ids_from = None if settings.id else identifying_columns(cells, settings, schema)
 
     def inputs(kept: pd.DataFrame) -> Inputs:
-        used = schema or infer_schema(cells, mask_of(cells, kept), settings)
+        used = schema or infer_schema(cells, mask_of(cells, _inferred_from(kept)), settings)
         used = schema or used.model_copy(update={"ids_from": ids_from})
         found = table_inputs(cells, kept, settings, used)
         return replace(found, columns=extra_columns(cells, kept, settings, used, extras))
@@ -52,34 +61,59 @@ def table_source(
     return source_of_rows(cells, settings, settings.id or ids_from or [], inputs)
 
 
+def _inferred_from(kept: pd.DataFrame) -> pd.DataFrame:
+    hashes = kept["id_hash"].to_numpy()
+    if len(hashes) <= INFERRED_FROM:
+        return kept
+    return kept[hashes <= np.partition(hashes, INFERRED_FROM - 1)[INFERRED_FROM - 1]]
+
+
 def read_table_cells(
     settings: Dataset,
     extras: Extras,
     schema: Schema | None = None,
-    read: Callable[..., Grid] = read_grid,
+    parts: Iterable[Part] | None = None,
 ) -> Cells:
-    """The table and its test file. With a schema, only the columns that are used."""
-    needed, grids = _needed_columns(settings, extras, schema), []
-    for file in filter(None, [settings.source, settings.test_file]):
-        grids.append(read(Path(file), settings, [str(settings.label)]))
-        _check_columns(file, list(grids[-1].columns), needed, settings, schema)
-    first, last = Names(grids[0].columns), Names(grids[-1].columns)
-    notation = Notation.of(settings)
+    """The table and its test file, all at once."""
+    read = ((p.name, grid_of(p, [str(settings.label)])) for p in parts or parts_of(settings))
+    grids = [(name, grid) for name, grid in read if len(grid.lines)]
+    check_not_empty([grid for _, grid in grids], settings)
+    return cells_of(grids, settings, extras, schema)
+
+
+def check_not_empty(grids: list[Grid], settings: Dataset) -> None:
+    for is_test, source in [(False, settings.source), (True, settings.test_file)]:
+        if source and not any(grid.is_test == is_test for grid in grids):
+            raise no_records(source)
+
+
+def cells_of(
+    named: list[tuple[str, Grid]], settings: Dataset, extras: Extras, schema: Schema | None
+) -> Cells:
+    """With a schema, only the columns that are used."""
+    needed, grids = _needed_columns(settings, extras, schema), [grid for _, grid in named]
+    for file, grid in named:
+        _check_columns(file, list(grid.columns), needed, settings, schema)
+    headers, notation = [Names(grid.columns) for grid in grids], Notation.of(settings)
+
+    def is_in_all(name: str) -> bool:
+        return all(header.find(name) for header in headers)
+
     if schema:
-        spelling = Names(schema.columns).spelling
         wanted = [*(name for names in needed.values() for name in names), *(schema.ids_from or ())]
-        by_heading = {first.find(name): name for name in map(spelling, wanted) if last.find(name)}
-        names = [name for heading, name in by_heading.items() if heading]
+        spelt = filter(is_in_all, map(Names(schema.columns).spelling, wanted))
+        names = list({headers[0].find(name): name for name in spelt}.values())
         return Cells.of(grids, names, replace(notation, missing=tuple(schema.missing)))
     ignored = Names(settings.ignore)
-    lone = [name for name in grids[0].columns if not last.find(name)]
-    lone += [name for name in grids[-1].columns if not first.find(name)]
-    if settings.features is None and (lone := [name for name in lone if not ignored.find(name)]):
-        raise EvensliceError(
-            f"Only one of {settings.source} and {settings.test_file} has "
-            f"{listing(sorted(lone))}. Give both the same columns."
-        )
-    return Cells.of(grids, [name for name in grids[0].columns if last.find(name)], notation)
+    for (file, grid), header in zip(named, headers, strict=True):
+        lone = [name for name in grids[0].columns if not header.find(name)]
+        lone += [name for name in grid.columns if not headers[0].find(name)]
+        if settings.features is None and (lone := [n for n in lone if not ignored.find(n)]):
+            raise EvensliceError(
+                f"Only one of {named[0][0]} and {file} has {listing(sorted(lone))}. Give both the "
+                "same columns, or add that to ignore."
+            )
+    return Cells.of(grids, list(filter(is_in_all, grids[0].columns)), notation)
 
 
 def _needed_columns(settings: Dataset, extras: Extras, schema: Schema | None) -> Extras:

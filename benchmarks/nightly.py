@@ -1,0 +1,102 @@
+"""Sampled trees in service on a table in parts, against scripts that fit LightGBM again.
+
+    python benchmarks/nightly.py [ROWS ...] [--rounds 3] [--peers full-csv sampled-parquet ...]
+
+Every command is a fresh process on the same single core. Each time is the median over the rounds.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from measuring import measure
+from sklearn.metrics import roc_auc_score
+from workspace import customers, workspace
+
+import evenslice
+
+PART_ROWS, PER_CLASS, REQUESTS = 250_000, 100_000, 1_000
+ARM = {"model": "trees", "undersample": {"per_class": PER_CLASS}, "methods": ["logit-adjustment"]}
+PEERS = ["full-csv", "full-parquet", "sampled-csv", "sampled-parquet"]
+EVENSLICE = [sys.executable, "-m", "evenslice"]
+REFIT = f"""
+import sys, lightgbm, numpy as np, pyarrow as pa, pyarrow.compute as pc, pyarrow.dataset
+rows, kind = sys.argv[1].split("-")
+table = pyarrow.dataset.dataset(kind, format=kind).to_table()
+kept = ~np.asarray(pc.is_in(table["id"], pa.array(open("deletions/customers.txt").read().split())))
+left = np.asarray(pc.equal(table["left"], "yes"))
+for label in [False, True] * (rows == "sampled"):
+    own = np.flatnonzero(kept & (left == label))
+    kept[own] = False
+    kept[np.random.default_rng(0).choice(own, min(len(own), {PER_CLASS}), replace=False)] = True
+table = table.drop_columns(["id", "left"]).filter(kept).to_pandas(strings_to_categorical=True)
+model = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(table, left[kept])
+model.booster_.save_model(sys.argv[1] + ".txt")
+"""
+
+
+def export(first, rows, with_csv):
+    table = pa.Table.from_pandas(customers(rows, first), preserve_index=False)
+    pq.write_table(table, f"parquet/part-{first:010d}.parquet")
+    if with_csv:
+        pyarrow.csv.write_csv(table, f"csv/part-{first:010d}.csv")
+
+
+def compare(rows, rounds, peers):
+    """Yields what was timed, its seconds, its peak GB, and the AUC of its model on new rows."""
+    import lightgbm
+
+    new = customers(500_000, 2 * rows)
+    truth, leaving = new["left"] == "yes", np.random.default_rng(1).choice(rows, 10**5, False)
+    batches = iter(leaving.reshape(-1, REQUESTS))
+
+    def request():
+        Path("ids.txt").write_text("\n".join(f"c{10**8 + n}" for n in next(batches)))
+        return ["forget", "customers", "--from", "ids.txt"]
+
+    def served_auc():
+        return roc_auc_score(truth, evenslice.load("served/risk").predict_proba(new)[:, 1])
+
+    with workspace() as project:
+        for folder in ("parquet", "csv"):
+            Path(folder).mkdir()
+        for first in range(0, rows, PART_ROWS):
+            export(first, min(PART_ROWS, rows - first), any("csv" in peer for peer in peers))
+        project.config = {
+            "datasets": {"customers": {"table": "parquet", "label": "left", "id": "id"}},
+            "studies": {"s": {"dataset": "customers", "arms": {"sampled": ARM}}},
+        }
+        project.serve("sampled", target={"recall": 0.8})
+        yield "first run", *measure([*EVENSLICE, "run", "serve", "--cores", "1"]), served_auc()
+        found = [measure([*EVENSLICE, *request(), "--cores", "1"]) for _ in range(rounds)]
+        yield "forget", *np.median(found, 0), served_auc()
+        for peer in peers:
+            taken = [measure([sys.executable, "-c", REFIT, peer]) for _ in range(1 if "full" in peer else rounds)]
+            risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(new.drop(columns=["id", "left"]))
+            yield peer, *np.median(taken, 0), roc_auc_score(truth, risks)
+        found = []
+        for night in range(rounds):
+            export(rows + night * rows // 100, rows // 100, with_csv=False)
+            project.cli(*request(), "--later")
+            found.append(measure([*EVENSLICE, "run", "serve", "--cores", "1"]))
+        yield "night", *np.median(found, 0), served_auc()
+        stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
+        print(f"artifacts/ takes {stored / 1e9:.2f} GB.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("rows", nargs="*", type=int, default=[1_000_000, 10_000_000])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    given = parser.parse_args()
+    for rows in given.rows:
+        table = pd.DataFrame(compare(rows, given.rounds, given.peers), columns=["", "s", "GB", "AUC"])
+        for ours in ("forget", "night"):
+            table[f"times {ours}"] = table["s"] / table.set_index("")["s"][ours]
+        print(f"{rows:,} rows", table.round(4).to_string(index=False), sep="\n", flush=True)

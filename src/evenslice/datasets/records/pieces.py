@@ -1,0 +1,59 @@
+"""Some of a dataset's rows, on their way from a source's parts into one file of records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from evenslice.datasets.records.storage import INPUT, Load, Stored
+
+
+@dataclass
+class Piece:
+    # Sorted by id.
+    rows: pd.DataFrame
+    # The inputs of the rows at these positions.
+    load: Load
+
+    @classmethod
+    def of(cls, stored: Stored) -> Self:
+        columns = (name for name in stored.table.column_names if name != INPUT)
+        return cls(stored.frame(columns), stored.inputs)
+
+    def only(self, stays: np.ndarray) -> "Piece":
+        positions, load = np.flatnonzero(stays), self.load
+        return Piece(self.rows[stays].reset_index(drop=True), lambda at: load(positions[at]))
+
+    def in_memory(self) -> "Piece":
+        """So that what it came from can be freed."""
+        return Piece(self.rows, self.load(np.arange(len(self.rows))).__getitem__)
+
+
+def id_order(ids: pd.Series) -> np.ndarray:
+    return np.asarray(pc.sort_indices(pa.chunked_array(ids).combine_chunks())).astype(np.intp)
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    """The same, however the rows were divided."""
+    kinds = {
+        name: pd.CategoricalDtype(sorted({v for one in pieces for v in one.rows[name].unique()}))
+        for name in pieces[0].rows.select_dtypes("category")
+    }
+    rows = pd.concat([one.rows.astype(kinds) for one in pieces])
+    if len(pieces) == 1:
+        return Piece(rows, pieces[0].load)
+    order, starts = id_order(rows["id"]), np.cumsum([0, *(len(one.rows) for one in pieces)])
+    none = pieces[0].load(np.empty(0, np.intp))
+
+    def load(wanted: np.ndarray) -> np.ndarray:
+        inputs, origins = np.empty((len(wanted), *none.shape[1:]), none.dtype), order[wanted]
+        owners = pd.Series(np.searchsorted(starts, origins, "right") - 1)
+        for owner, at in owners.groupby(owners).indices.items():
+            inputs[at] = pieces[owner].load(origins[at] - starts[owner])
+        return inputs
+
+    return Piece(rows.take(order).reset_index(drop=True), load)

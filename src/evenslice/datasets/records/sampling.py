@@ -1,0 +1,161 @@
+"""Stores the contents only of the records that a model on a fixed number a class can read.
+
+Rows with the same label and splits are a stratum, and stand in the order of their lots. A sample
+always holds the start of each stratum: what the model reads, and a reserve to replace those who
+leave. So a deletion is still a filter, and the reserve changes no model.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.records.pieces import Piece
+from evenslice.datasets.records.splits import TEST, TRAIN, VALIDATION, possible_splits, split_codes
+from evenslice.store.hashing import combine, hash_texts, mix
+
+# A served model is calibrated, and measured, on at most this many records of a class.
+HELD_OUT = 20_000
+SMALLEST_RESERVE = 200
+_LAST_LOT = np.iinfo(np.uint64).max
+
+# By stratum: how many of its rows are not in the sample.
+LeftOut = Mapping[int, int]
+
+
+@dataclass(frozen=True)
+class Quota:
+    per_class: int
+    trains_on_test: bool = False
+
+
+def lots_of(ids: np.ndarray, seed: int, repeat: int = 0) -> np.ndarray:
+    return mix(ids, seed, repeat, "undersample")
+
+
+@dataclass
+class Strata:
+    quota: Quota
+    settings: Dataset
+    seed: int
+
+    def of(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's stratum, and how many rows of that stratum a model may read."""
+        named, subjects = split_codes(rows["split"]), rows["subject_hash"].to_numpy()
+        may_be = possible_splits(named, subjects, self.settings, self.seed)
+        trains = may_be[TRAIN] | (may_be[TEST] & self.quota.trains_on_test)
+        needs = np.maximum(
+            trains * self.quota.per_class, (may_be[VALIDATION] | may_be[TEST]) * HELD_OUT
+        )
+        splits = sum((may_be[code].astype(np.uint64) << code for code in may_be), named * 8)
+        known = {"label": hash_texts(rows["label"]), "splits": splits.astype(np.uint64)}
+        return combine(known.items(), len(rows)).astype(np.uint32), needs
+
+    def would_thin(self, rows: pd.DataFrame) -> bool:
+        strata, needs = self.of(rows)
+        return any(len(at) > _with_reserve(needs[at[0]]) for at in _positions(strata).values())
+
+    def are_covered(self, rows: pd.DataFrame, left_out: LeftOut) -> bool:
+        """Whether this sample gives the same model as all of the records would."""
+        strata, needs = self.of(rows)
+        held, subjects = _positions(strata), rows["subject_hash"].to_numpy()
+        labels = rows["label"].cat.codes.to_numpy()
+        return all(
+            len(at := held.get(stratum, labels[:0])) > 0
+            and len(at) >= needs[at[0]]
+            # Or the label could pass for too rare to be a class.
+            and len(pd.unique(subjects[at])) >= self.settings.smallest_class
+            # Two strata have one number.
+            and np.ptp(labels[at]) == 0
+            for stratum in left_out
+        )
+
+
+def _with_reserve(need: int) -> int:
+    return need + max(need // 10, SMALLEST_RESERVE)
+
+
+def _positions(strata: np.ndarray) -> dict[int, np.ndarray]:
+    found = pd.Series(strata).groupby(strata).indices
+    return {int(stratum): at for stratum, at in found.items()}
+
+
+def index_schema(settings: Dataset) -> pa.Schema:
+    """What is kept of the other rows: enough to name one that vanishes, and to see an edit."""
+    roles = ["id", "subject"] if settings.subject or not settings.id else ["id"]
+    names = [(role, pa.string()) for role in roles]
+    hashes = [(name, pa.uint64()) for name in (*(f"{role}_hash" for role in roles), "origin")]
+    return pa.schema([*names, *hashes, ("part", pa.uint16()), ("stratum", pa.uint32())])
+
+
+class Sampler:
+    """Takes pieces one by one, and never holds much more than the sample."""
+
+    def __init__(self, strata: Strata) -> None:
+        self.strata, self.schema = strata, index_schema(strata.settings)
+        self.pieces: list[Piece] = []
+        self.left_out: Counter[int] = Counter()
+        # By stratum: the lowest lots so far, and the lot above which a row is left out.
+        self._lowest: dict[int, np.ndarray] = {}
+        self._cuts: dict[int, int] = {}
+
+    def continue_from(self, sample: pd.DataFrame, left_out: LeftOut) -> None:
+        """Where an earlier sample ended, this one must too, or it would have gaps."""
+        lots = pd.Series(lots_of(sample["id_hash"].to_numpy(), self.strata.seed))
+        last = lots.groupby(self.strata.of(sample)[0]).max()
+        for stratum in left_out:
+            self._lower_cut(stratum, last.get(stratum, 0))
+
+    def _lower_cut(self, stratum: int, lot: int) -> None:
+        self._cuts[stratum] = min(int(lot), self._cuts.get(stratum, _LAST_LOT))
+
+    def add(self, piece: Piece) -> Iterator[pa.RecordBatch]:
+        """Yields the index of the rows that are left out."""
+        strata, needs = self.strata.of(piece.rows)
+        lots = lots_of(piece.rows["id_hash"].to_numpy(), self.strata.seed)
+        for stratum, at in _positions(strata).items():
+            size = _with_reserve(needs[at[0]])
+            lowest = np.concatenate([self._lowest.get(stratum, lots[:0]), lots[at]])
+            if len(lowest) > size:
+                lowest = np.partition(lowest, size - 1)[:size].copy()
+                self._lower_cut(stratum, lowest[-1])
+            self._lowest[stratum] = lowest
+        self.pieces.append(Piece(piece.rows.assign(stratum=strata), piece.load))
+        held, needed = (
+            sum(len(p.rows) for p in self.pieces[:-1]),
+            sum(map(len, self._lowest.values())),
+        )
+        yield from self.thin(0 if held > 1.5 * needed else len(self.pieces) - 1)
+
+    def thin(self, first: int = 0) -> Iterator[pa.RecordBatch]:
+        """Leave out the rows above the cuts, in the pieces from this one on."""
+        dropped, cuts = [], pd.Index(self._cuts, dtype=np.uint32)
+        highest = np.array([*self._cuts.values(), _LAST_LOT], np.uint64)
+        for number, piece in enumerate(self.pieces[first:], first):
+            lots = lots_of(piece.rows["id_hash"].to_numpy(), self.strata.seed)
+            stays = lots <= highest[cuts.get_indexer(piece.rows["stratum"])]
+            index = piece.rows[self.schema.names][~stays]
+            dropped.append(pa.Table.from_pandas(index, self.schema, False, nthreads=1))
+            self.pieces[number] = piece.only(stays).in_memory()
+        for table in dropped[:1] and [pa.concat_tables(dropped).combine_chunks()]:
+            yield from map(self.counted, table.replace_schema_metadata().to_batches())
+
+    def counted(self, index: pa.RecordBatch) -> pa.RecordBatch:
+        self.left_out.update(stratum_sizes(index["stratum"]))
+        return index
+
+
+def stratum_sizes(strata: pa.Array | pa.ChunkedArray) -> dict[int, int]:
+    return {one["values"]: one["counts"] for one in strata.value_counts().to_pylist()}
+
+
+def represented(rows: pd.DataFrame, left_out: LeftOut) -> np.ndarray:
+    """Counts for the rows whose sum over any stratum is its size among all of the records."""
+    counts = np.ones(len(rows), np.int64)
+    for stratum, at in _positions(rows["stratum"].to_numpy()).items():
+        counts[at[0]] += left_out.get(stratum, 0)
+    return counts

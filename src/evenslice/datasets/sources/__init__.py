@@ -1,0 +1,1 @@
+"""Where a user's table comes from: a file, a folder, a Delta table or a query, part by part."""

@@ -1,0 +1,165 @@
+"""Puts an export's records together, from its new parts and from those that are stored already."""
+
+import os
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from evenslice.datasets import progress
+from evenslice.datasets.formats.files import no_records
+from evenslice.datasets.records import checks, storage
+from evenslice.datasets.records.pieces import Piece, joined
+from evenslice.datasets.records.sampling import Quota, Sampler, Strata
+from evenslice.datasets.records.selection import select_records
+from evenslice.datasets.sources.part import Part, joint_fingerprint
+from evenslice.errors import EvensliceError
+from evenslice.forgetting import survivors
+from evenslice.forgetting.part_reader import Findings, Form, PartReader
+from evenslice.forgetting.survivors import PartFacts, Provenance, Reading
+from evenslice.store import files, paths
+from evenslice.store.hashing import among
+from evenslice.store.keys import key_of
+
+
+class Candidate:
+    """It takes over from `earlier` the rows of each part that is unchanged."""
+
+    def __init__(self, reader: PartReader, quota: Quota | None, earlier: Reading | None) -> None:
+        self.reader, self.earlier = reader, earlier
+        self.strata = Strata(quota, reader.dataset, reader.seed) if quota else None
+        self.parts: list[PartFacts] = []
+        self.form = Form(**earlier.stored.description) if earlier else None
+        self.near: set[str] = set()
+        self.remarks: dict[str, None] = {}
+        # For each part of `earlier`: its number here, or -1.
+        self._renumbered = np.full(len(earlier.said.parts) if earlier else 0, -1)
+
+    def of_parts(self, parts: Iterable[Part]) -> Reading | None:
+        """None if the sample lacks records that the model needs."""
+        return self._write(self._pieces(parts))
+
+    def of_whole(self, found: Findings, piece: Piece | None) -> Reading | None:
+        return self._write(self._noted(found, piece))
+
+    def _pieces(self, parts: Iterable[Part]) -> Iterator[Piece]:
+        known = self.earlier.said.parts if self.earlier else []
+        numbers = {facts.fingerprint: number for number, facts in enumerate(known)}
+        for part in progress.tracked("Joining parts", parts) if isinstance(parts, list) else parts:
+            if (number := numbers.pop(part.fingerprint, None)) is None:
+                with progress.reported_to(lambda *_: None):
+                    found, piece = self.reader.piece_of(part)
+                yield from self._noted(found, piece)
+            else:
+                self._renumbered[number] = len(self.parts)
+                self.parts.append(known[number])
+
+    def _noted(self, found: Findings, piece: Piece | None) -> Iterator[Piece]:
+        self.form, self.near = found.form or self.form, self.near.union(found.near)
+        self.remarks |= dict.fromkeys(found.remarks)
+        self.parts.append(found.part)
+        if piece:
+            yield Piece(piece.rows.assign(part=np.uint16(len(self.parts) - 1)), piece.load)
+
+    def _taken_over(self) -> Iterator[Piece]:
+        """Call once every part has been seen."""
+        if (earlier := self.earlier) and (self._renumbered >= 0).any():
+            piece = Piece.of(earlier.stored)
+            numbers = self._renumbered[piece.rows["part"]]
+            piece.rows = piece.rows.drop(columns="stratum", errors="ignore")
+            piece.rows["part"] = numbers.astype(np.uint16)
+            yield piece.only((numbers >= 0) & ~among(earlier.stored["subject_hash"], self._barred))
+
+    @property
+    def _barred(self) -> np.ndarray:
+        return survivors.hash_ids(self.reader.barred)
+
+    def _left_out(self, sampler: Sampler, fresh: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
+        for piece in fresh:
+            yield from sampler.add(piece)
+        for piece in self._taken_over():
+            assert self.earlier
+            sampler.continue_from(self.earlier.sample(), self.earlier.said.left_out)
+            barred, at = self._barred, sampler.schema.get_field_index("part")
+            for batch in self.earlier.rest.table.to_batches() if self.earlier.rest else ():
+                numbers = self._renumbered[batch["part"].to_numpy()]
+                subjects = batch["subject_hash" if "subject" in batch.schema.names else "id_hash"]
+                stays = (numbers >= 0) & ~among(subjects.to_numpy(), barred)
+                batch = batch.set_column(at, "part", pa.array(numbers.astype(np.uint16)))
+                yield sampler.counted(batch if stays.all() else batch.filter(stays))
+            yield from sampler.add(piece)
+        yield from sampler.thin()
+
+    def _write(self, fresh: Iterator[Piece]) -> Reading | None:
+        reader, left_out = self.reader, dict[int, int]()
+        # Until its name is known. No plan names this one either.
+        index = paths.artifact("indexes", reader.name, key_of(uuid.uuid4().hex))
+        if self.strata:
+            sampler = Sampler(self.strata)
+            storage.write_batches(index, sampler.schema, self._left_out(sampler, fresh), {})
+            pieces, left_out = sampler.pieces, dict(+sampler.left_out)
+        else:
+            pieces = [*fresh, *self._taken_over()]
+        if not (self.form and (pieces := [piece for piece in pieces if len(piece.rows)])):
+            if left_out:
+                return None
+            if any(part.counts for part in self.parts):
+                checks.checked_classes([], 0, reader.dataset)
+            raise no_records(reader.dataset.source)
+        piece = joined(pieces)
+        if self.strata and not self.strata.are_covered(piece.rows, left_out):
+            files.remove(index)
+            return None
+        said, description = self._provenance(left_out), self.form.described()
+        counts = sum((Counter(part.counts) for part in self.parts), Counter())
+        description |= {"settings": reader.dataset.given(), "seed": reader.seed, "counts": counts}
+        description |= said.model_dump(mode="json")
+        select_records(piece.rows, self.form.encoding, [], reader.dataset, reader.seed, left_out)
+
+        rest = storage.Stored.open(index) if left_out else None
+        subjects = piece.rows["subject_hash"].to_numpy()
+        path = survivors.records_name(reader.name, said, subjects, survivors.subject_sum(rest))
+        storage.write_inputs(path, piece.rows, description, piece.load)
+        if left_out:
+            os.replace(index, paths.index_of(path))
+        files.remove(index)
+        reading = Reading.open(path)
+        _check_unique(reading)
+        return reading
+
+    def _provenance(self, left_out: dict[int, int]) -> Provenance:
+        assert self.form
+        reader, schema = self.reader, self.form.table_schema
+        survey = replace(
+            reader.survey, schemas=reader.survey.schemas | ({reader.name: schema} if schema else {})
+        )
+        marks = [part.fingerprint for part in self.parts]
+        return Provenance(
+            basis=survey.basis(reader.name),
+            fingerprint=marks[0] if len(marks) == 1 else joint_fingerprint(marks),
+            column=reader.history.datasets[reader.name].column,
+            barred=survivors.barred_mark(reader.barred),
+            table_schema=schema and schema.model_dump(mode="json"),
+            parts=self.parts,
+            left_out=left_out,
+        )
+
+
+def _check_unique(reading: Reading) -> None:
+    """Each part has been checked by itself."""
+    if len(reading.said.parts) == 1:
+        return
+    ordered = np.sort(hashes := reading.index["id_hash"])
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        rows = reading.index.rows(np.flatnonzero(among(hashes, repeated[:100])), ["id", "part"])
+        for name, numbers in rows.groupby("id")["part"]:
+            if len(numbers) > 1:
+                places = dict.fromkeys(reading.said.parts[at].name for at in sorted(numbers))
+                raise EvensliceError(
+                    f'The id "{name}" occurs more than once, in {" and ".join([*places][:2])}. Ids '
+                    f"must be unique, and {len(repeated):,} rows repeat one. If a part is left "
+                    "from an earlier export, remove it."
+                )

@@ -1,0 +1,127 @@
+"""Reads a source's parts into pieces, without the forgotten. A job may have stored a piece."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records import storage
+from evenslice.datasets.records.building import build_rows
+from evenslice.datasets.records.pieces import Piece
+from evenslice.datasets.records.storage import Stored
+from evenslice.datasets.source import Encoding, Source
+from evenslice.datasets.sources.listing import parts_of
+from evenslice.datasets.sources.part import Part, joint_fingerprint
+from evenslice.datasets.tables.in_parts import read_part
+from evenslice.datasets.tables.schema import Schema
+from evenslice.datasets.tables.table import read_table
+from evenslice.forgetting import lookalikes, survivors
+from evenslice.forgetting.survivors import PartFacts
+from evenslice.journal.history import History
+from evenslice.plan.survey import Survey
+from evenslice.store import paths, seals
+from evenslice.store.keys import key_of
+
+
+class Form(BaseModel):
+    """What all pieces of an export have in common."""
+
+    encoding: Encoding
+    notes: list[str]
+    table_schema: Schema | None
+
+    def described(self) -> dict[str, Any]:
+        stored = self.model_dump(mode="json")
+        return stored | {key: stored["encoding"][key] for key in ("layout", "dtype")}
+
+
+class Findings(BaseModel):
+    """What reading a part gives besides its rows."""
+
+    part: PartFacts
+    # None if no row survives.
+    form: Form | None = None
+    # The subjects that are, or look like, a forgotten one.
+    near: list[str] = []
+    remarks: list[str] = []
+
+
+class PartReader:
+    def __init__(self, history: History, survey: Survey, name: str) -> None:
+        self.history, self.survey, self.name = history, survey, name
+        self.dataset, self.seed = survey.datasets[name], survey.settings.seed
+        self.barred, self.schema = history.barred(name), survey.schemas.get(name)
+        self.extras = survey.settings.columns_read_by_studies(name)
+
+    def whole(self, expected: str | None) -> tuple[Findings, Piece | None]:
+        """For a source that is not read in parts."""
+        if self.dataset.query:
+            parts = list(parts_of(self.dataset))
+            source = read_table(self.dataset, self.extras, self.schema, parts)
+            expected = joint_fingerprint(part.fingerprint for part in parts)
+        else:
+            source = read_source(self.dataset, self.seed, self.extras, self.schema)
+        facts = PartFacts(
+            name=self.dataset.source, fingerprint=expected or fingerprint(self.dataset)
+        )
+        return self._built(source, facts, is_part=False)
+
+    def piece_of(self, part: Part) -> tuple[Findings, Piece | None]:
+        if seals.is_intact(path := self._path_of(part), thorough=False):
+            stored = Stored.open(path)
+            return Findings(**stored.description["findings"]), Piece.of(stored)
+        assert self.schema
+        facts = PartFacts(name=part.file or part.name, fingerprint=part.fingerprint)
+        source = read_part(part, self.dataset, self.extras, self.schema)
+        return self._built(source, facts, is_part=True) if source else (Findings(part=facts), None)
+
+    def store(self, part: Part) -> None:
+        """No plan names the file, so it goes as soon as the export is accepted or held back."""
+        if seals.is_intact(path := self._path_of(part), thorough=False):
+            return
+        found, piece = self.piece_of(part)
+        if found.form and piece:
+            description = found.form.described() | {"findings": found.model_dump(mode="json")}
+            storage.write_inputs(path, piece.rows, description, piece.load)
+            seals.seal(path)
+
+    def _path_of(self, part: Part) -> str:
+        return paths.artifact(
+            "pieces", self.name, key_of(self._key, part.fingerprint, part.is_test)
+        )
+
+    @cached_property
+    def _key(self) -> str:
+        return key_of(self.survey.basis(self.name), self.barred, self._watched)
+
+    @cached_property
+    def _watched(self) -> list[str]:
+        return lookalikes.watched(self.history, self.name)
+
+    def _built(
+        self, source: Source, facts: PartFacts, is_part: bool
+    ) -> tuple[Findings, Piece | None]:
+        subjects = source.subjects_as_listed(self.barred)
+        found = Findings(part=facts, near=lookalikes.near(subjects, self._watched))
+        facts.counts, rows = source.counts(self.barred), source.surviving(self.barred)
+        facts.is_partial = (
+            rows.sum() + source.listed(self.barred).sum() < len(source.rows)
+            or source.former_subjects is not None
+        )
+        if is_part and not rows.any():
+            return found, None
+        rows, inputs = build_rows(source, self.dataset, self.seed, self.barred, is_part)
+        found.form = Form(
+            encoding=inputs.described(), notes=inputs.notes, table_schema=inputs.schema
+        )
+        found.remarks, load = inputs.remarks, inputs.load
+        if inputs.is_costly:
+            load = storage.reusing(next(self._alike(inputs.layout), None), inputs.content, load)
+        return found, Piece(rows, load)
+
+    def _alike(self, layout: object) -> Iterator[Stored]:
+        stored = (one.stored for one in survivors.readings(self.name))
+        return (one for one in stored if one.description["layout"] == layout)

@@ -1,0 +1,29 @@
+"""Which studies can be planned on a sample of the records, and on how large a one."""
+
+from collections.abc import Iterable
+
+from evenslice.config.methods import reads_groups
+from evenslice.config.serve import SERVED_STUDY
+from evenslice.datasets.records.sampling import Quota
+from evenslice.plan.survey import Survey
+
+
+def quota_of(survey: Survey, name: str) -> Quota | None:
+    """None if the study or served model of this name depends on records outside its sample."""
+    study = survey.studies[name]
+    dataset, (arm, *_) = survey.datasets[study.dataset], study.arms.values()
+    is_sampled = (
+        name.startswith(SERVED_STUDY)
+        and dataset.is_own_table
+        and (arm.placement, arm.strategy) == ("random", "sisa")
+        and not (study.imbalance or study.class_size or study.model_of(arm, dataset).info.balances)
+        and not any(reads_groups(one.methods) for one in study.candidates_of(arm, dataset))
+    )
+    per_class = arm.undersample.per_class if arm.undersample else None
+    return Quota(per_class, study.trains_on_test) if is_sampled and per_class else None
+
+
+def joint_quota(quotas: Iterable[Quota | None]) -> Quota | None:
+    if None in (every := list(quotas)) or not (known := list(filter(None, every))):
+        return None
+    return Quota(max(one.per_class for one in known), any(one.trains_on_test for one in known))

@@ -1,0 +1,116 @@
+"""Train a new export's served models, and hold it back if one is clearly worse than today's.
+
+They are trained under their own keys, so an export that passes is not trained on again.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from evenslice.datasets.records.selection import load_records
+from evenslice.errors import EvensliceError, message_of
+from evenslice.forgetting import gate, head_starts, survivors
+from evenslice.forgetting.orders import ExportOutcome
+from evenslice.forgetting.survivors import Reading
+from evenslice.journal.history import History
+from evenslice.plan import stored
+from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.planner import Unplannable, make_plan
+from evenslice.plan.stored import StoredPlan
+from evenslice.plan.survey import Survey
+from evenslice.plan.tasks import Plan, Task
+from evenslice.serving import folder
+from evenslice.serving.model import ServedModel
+from evenslice.steps import client
+from evenslice.steps.exports import order_of
+from evenslice.steps.job import Job, PlanOutcome, tell
+from evenslice.store import files, paths, seals
+
+STEPS = {
+    "features": "data.extract_features",
+    "checkpoints": "training.train_slice",
+    "bundles": "serving.build_served",
+}
+
+
+def judge_export(job: Job) -> None:
+    name = Path(job.output).stem
+    outcome = ExportOutcome(**files.read_json(paths.export(name)))
+    history, readings = History.writer(), survivors.readings(name)
+    new = next((one for one in readings if one.path == outcome.records), None)
+    earlier = survivors.accepted(history, name, readings)
+    if new and earlier and earlier[0].said.fingerprint != new.said.fingerprint:
+        try:
+            if not (last := _last_comparable(earlier, new)):
+                tell("Note", f"The settings of {name} changed, so no models are compared.")
+            elif gate.adds_rows(last, last.stays(history.barred(name)), new):
+                _try_models(job, history, name, new)
+        except (EvensliceError, OSError) as error:
+            outcome = ExportOutcome(refusal=message_of(error))
+    files.write_json(job.output, outcome.model_dump())
+    files.remove(paths.trial(name))
+
+
+def _last_comparable(earlier: list[Reading], new: Reading) -> Reading | None:
+    return next((one for one in earlier if gate.are_comparable(one, new)), None)
+
+
+def _try_models(job: Job, history: History, name: str, new: Reading) -> None:
+    survey, order = Survey.from_dict(job.intent.survey), order_of(name)
+    for rival in order.rivals:
+        alone = replace(survey, names=[rival])
+        blueprint = Blueprint(alone, {name: new.path}, {name: history.applied(name)})
+        try:
+            plan = make_plan(blueprint, lambda _: load_records(new.path), stores=True)
+        except Unplannable:
+            continue  # the run's own planning reports it
+        earlier = {key: old.plan for key, old in StoredPlan.all().items()}
+        stored.store(blueprint, plan)
+        head_starts.prepare(blueprint.key, plan, earlier, survivors.hash_ids(history.barred(name)))
+        files.write_json(paths.trial(name), PlanOutcome(key=blueprint.key, blocked=[]).model_dump())
+        (bundle,) = plan.bundles().values()
+        _run_all(plan, bundle, order.cores // survey.settings.compute.threads)
+        _run("gate.compare_models", bundle, plan.tasks[bundle])
+
+
+def _run_all(plan: Plan, bundle: str, workers: int) -> None:
+    due = plan.outstanding([bundle], exists=seals.is_intact)
+    graph = TopologicalSorter({path: due.keys() & task.needs for path, task in due.items()})
+    graph.prepare()
+    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+    fitting = memory_mb // max([1, *(task.memory_mb for task in due.values())])
+    with ThreadPoolExecutor(max(min(workers, fitting), 1)) as pool:
+        while ready := graph.get_ready():
+            list(pool.map(lambda path: _run(STEPS[paths.kind_of(path)], path, due[path]), ready))
+            graph.done(*ready)
+
+
+def _run(step: str, output: str, task: Task) -> None:
+    """As a rule does, so that each has a fresh process with its own libraries."""
+    log = Path(paths.log(step.partition(".")[2], paths.dataset_of(output), paths.key_in(output)))
+    log.parent.mkdir(exist_ok=True)
+    libraries = task.heavy_import or client.TABLES
+    if subprocess.call([sys.executable, "-IS", client.__file__, step, libraries, output, log]):
+        cause = log.read_text().rpartition(client.FAILED)[2].strip() if log.exists() else ""
+        log.unlink(missing_ok=True)
+        raise EvensliceError(cause or client.KILLED)
+
+
+def compare_models(job: Job) -> None:
+    """Its output is the new model's bundle, which it only reads."""
+    name, dataset, history = job.spec["name"], paths.dataset_of(job.output), History.writer()
+    if not (content := Path(job.output).read_bytes()):
+        raise EvensliceError(f"serve.{name}: {folder.BundleFacts.of(job.output).shortfall}")
+    new = Reading.open(job.spec["records"])
+    earlier = survivors.accepted(history, dataset, survivors.readings(dataset))
+    last, serving = _last_comparable(earlier, new), folder.in_service(name)
+    # Without its facts, the file is not the one that was published, and may run any code.
+    if last and serving and serving.facts and serving.dataset == dataset:
+        path = Path(folder.model_file(name))
+        served, rival = ServedModel(path.read_bytes(), path), ServedModel(content, path)
+        if served.reads_inputs_as(rival):
+            gate.check_model(name, served, rival, last, last.stays(history.barred(dataset)))

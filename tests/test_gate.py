@@ -1,0 +1,59 @@
+"""A new export goes live only if its model is not clearly worse than the served one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from warehouse import without
+
+from evenslice.evaluation.auc_gap import auc_gap
+
+
+def as_frame(scores):
+    return pd.DataFrame({"no": -scores, "yes": scores})
+
+
+def test_the_gap_has_scikit_learns_aucs_and_the_spread_of_repeated_samples():
+    random, gaps = np.random.default_rng(0), []
+    labels = np.repeat(["no", "yes"], [160, 40])
+    for _ in range(150):
+        before = ((labels == "yes") + random.normal(size=200)).round(1)
+        after = (before + random.normal(size=200)).round(1)
+        gaps.append(gap := auc_gap(labels, as_frame(before), as_frame(after)))
+    assert [gap.before, gap.after] == pytest.approx(
+        [roc_auc_score(labels, s) for s in (before, after)]
+    )
+    spread = np.std([one.before - one.after for one in gaps])
+    assert np.mean([one.error for one in gaps]) == pytest.approx(spread, rel=0.15)
+
+
+def test_a_class_that_the_new_model_lacks_is_a_clear_loss():
+    labels = np.repeat(["a", "b", "c"], 30)
+    before = pd.get_dummies(labels, dtype=float)
+    assert not auc_gap(labels, before, before).is_clear
+    assert auc_gap(labels, before, before[["a", "b"]]).is_clear
+
+
+def test_a_worse_model_is_held_back_while_a_request_goes_on(served):
+    """No label changes and no cell is blank, so only the model can show it."""
+    del served.config["serve"]["tr"]
+    entry, table = served.trained_id(), served.table
+    served.save().write_table(table.assign(age=table["age"].to_numpy()[::-1]))
+    answer = served.ask("forget", "patients", entry)
+    assert answer["finished"] and "clearly worse model than served/risk" in answer["stderr"]
+    assert [one["outcome"] for one in served.journal("export")] == ["accepted", "held"]
+    held = served.served_bytes()
+    served.write_table(without(table, [entry])).build("serve")
+    assert served.served_bytes() == held and not served.trained
+
+
+@pytest.mark.slow
+def test_nothing_is_left_of_a_held_export_and_it_can_be_allowed(served):
+    before, table = (served.served_bytes(), served.checkpoint_bytes()), served.table
+    broken = table.assign(age=table["age"].to_numpy()[::-1], weight=table["weight"] + 0.00001)
+    assert "--allow-worse" in served.write_table(broken).cli("run", "serve", status=1)
+    assert (served.served_bytes(), served.checkpoint_bytes()) == before
+    assert not served.files_holding(np.float64(broken["weight"].round(5)[0]).tobytes())
+    assert served.ask("status", "patients", status=None)["held_back"]
+    served.cli("run", "serve", "--allow-worse")
+    assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()

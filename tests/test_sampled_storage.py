@@ -1,0 +1,152 @@
+"""A served model that samples is the same whether all records are stored, or only its sample."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from project import Project, patients
+from warehouse import accept, more_patients, serving_a_sample, start_afresh, without, write_parts
+
+from evenslice.datasets.records import sampling
+from evenslice.datasets.records.sampling import lots_of
+from evenslice.forgetting import survivors
+
+slow = pytest.mark.slow
+SERVED = ["_risk"]
+
+
+def what_a_model_reads(reading, barred=(), per_class=40):
+    records = reading.records(reading.stays(list(barred)))
+    rows = records.index.assign(lot=lots_of(records.index["id_hash"].to_numpy(), 0))
+    lowest = {
+        (split, label): own.nsmallest(per_class if split == "train" else sampling.HELD_OUT, "lot")
+        for (split, label), own in rows.groupby(["split", "label"])
+    }
+    sizes = [records.class_sizes(split).to_dict() for split in ("train", "validation", "test")]
+    return {key: own["digest"].tolist() for key, own in lowest.items()}, sizes, records.classes
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 10**6))
+def test_a_sample_stays_that_of_the_whole_table_through_any_nights(tmp_path_factory, seed):
+    random = np.random.default_rng(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("nights"))
+        patch.setattr(sampling, "HELD_OUT", 8)
+        patch.setattr(sampling, "SMALLEST_RESERVE", 6)
+        table, barred = patients(600, seed), []
+        table["stroke"] = table["stroke"].mask(
+            random.random(600) < 0.45, table["stroke"].str.upper()
+        )
+        named = {"split": "risk"} if seed % 2 else {}
+        table["risk"] = random.choice(["train", "test"], 600, p=[0.8, 0.2])
+        project = serving_a_sample(Project(folder), write_parts(table, 4), dataset=named)
+        reading = accept(SERVED)[0]
+        assert len(reading.stored) < 400 and len(reading.index) == 600
+        for night in range(3):
+            rows = more_patients(table[:0], 60, night + 1).assign(risk="train")
+            write_parts(rows, 1, first=4 + night)
+            if random.random() < 0.5:
+                Path(f"parts/part-{night}.parquet").unlink()
+            leaving = random.choice(reading.stored["id"], random.integers(1, 40), False).tolist()
+            barred += leaving
+            project.list_ids(*leaving)
+            reading = accept(SERVED, allowed=["vanished"])[0]
+        found = what_a_model_reads(reading)
+        assert reading.rest and not reading.holds(barred)
+        start_afresh()
+        assert found == what_a_model_reads(accept()[0])
+
+
+@pytest.fixture(scope="module")
+def after_sampling(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("sampled"))
+    project.table = patients(900).assign(weight=[round(50.0013 + n * 0.137, 4) for n in range(900)])
+    write_parts(project.table, folder=project.folder / "parts")
+    return serving_a_sample(project, {"table": "parts"}, dataset={"groups": ["sex"]}).build("serve")
+
+
+@pytest.fixture
+def sampled(project, after_sampling):
+    shutil.copytree(after_sampling.folder, project.folder, dirs_exist_ok=True)
+    project.config, project.table = after_sampling.config, after_sampling.table
+    return project
+
+
+def from_all_records(project, table):
+    """The served model of a run that stores every record, from one CSV file."""
+    other = Project(project.folder / "never").write_table(table)
+    serving_a_sample(other, {"table": "patients.csv"}, dataset={"groups": ["sex"]})
+    return other.build("results").served_bytes()
+
+
+def stored_ids():
+    (reading,) = survivors.readings("patients")
+    rows = reading.records(reading.stays([])).with_names().index
+    rows = rows[(rows["split"] == "train") & (rows["label"] == "no")]
+    in_order = rows["id"].iloc[lots_of(rows["id_hash"].to_numpy(), 0).argsort()]
+    return in_order.tolist(), reading.rest["id"].tolist()
+
+
+def test_a_night_with_a_new_part_and_requests_gives_the_model_of_the_survivors(sampled):
+    inside, outside = stored_ids()
+    record = sampled.table.set_index("id", drop=False).loc[outside[0]]
+    assert sampled.traces_of(record) - {"parts"} == {"artifacts"}
+    assert "artifacts" not in sampled.files_holding(np.float64(record["weight"]).tobytes())
+    table, leaving = more_patients(sampled.table, 60, 1), [*inside[:3], outside[0]]
+    write_parts(table[900:], 1, first=3)
+    sampled.cli("forget", "patients", *leaving)
+    for entry in leaving:
+        assert not sampled.traces_of(table.set_index("id", drop=False).loc[entry]) - {"parts"}
+    assert sampled.served_bytes() == from_all_records(sampled, without(table, leaving))
+
+
+@slow
+def test_a_used_up_reserve_is_read_again_though_the_new_export_is_held_back(sampled):
+    leaving = stored_ids()[0][:220]
+    Path("parts/part-3.parquet").touch()
+    output = sampled.list_ids(*leaving).cli("run", "serve", status=1)
+    assert (
+        "held back" in output
+        and sampled.ask("status", "patients", leaving[0])["state"] == "erased"
+    )
+    assert sampled.served_bytes() == from_all_records(sampled, without(sampled.table, leaving))
+    Path("parts/part-3.parquet").unlink()
+    sampled.cli("verify", "risk")
+
+
+@slow
+def test_without_its_source_a_used_up_reserve_leaves_the_request_open(sampled):
+    leaving, table = stored_ids()[0][:220], sampled.table.set_index("id", drop=False)
+    Path("parts").rename("elsewhere")
+    assert "more is needed from its source" in sampled.cli("forget", "patients", *leaving, status=4)
+    assert not sampled.traces_of(table.loc[leaving[0]]) - {"elsewhere"}
+    assert sampled.ask("status", "patients", leaving[0], status=None)["state"] == "open"
+    Path("elsewhere").rename("parts")
+    sampled.cli("run", "serve")
+    assert sampled.ask("status", "patients", leaving[0])["state"] == "erased"
+
+
+@slow
+def test_a_study_stores_every_record_until_the_next_served_run(sampled):
+    before = sampled.served_bytes()
+    sampled.build("results")
+    assert [len(one.stored) for one in survivors.readings("patients")] == [900]
+    assert "only a sample" in sampled.build("serve").output and not sampled.trained
+    assert not list(Path("results").rglob("*.parquet")) and stored_ids()[1]
+    assert sampled.served_bytes() == before
+
+
+@slow
+def test_a_row_that_leaves_a_part_is_a_request_though_only_the_index_held_it(sampled):
+    gone = next(entry for entry in stored_ids()[1] if entry < "r0300")
+    without(sampled.table[:300], [gone]).to_parquet("parts/part-0.parquet")
+    sampled.build("serve")
+    assert sampled.journal("requested")[-1]["ids"] == [gone]
+    assert "artifacts" not in sampled.files_holding(gone.encode())
+    sampled.cli("predict", "risk", "parts", "--output", "scores.csv")
+    assert len(pd.read_csv("scores.csv")) == 899

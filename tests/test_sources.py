@@ -1,0 +1,340 @@
+"""The same rows give the same records from any source, and a broken source is held back."""
+
+import json
+import os
+import select
+import socket
+import struct
+import threading
+import uuid
+import zlib
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pytest
+from project import patients
+from warehouse import (
+    ROLES,
+    accept,
+    contents,
+    serving_a_sample,
+    start_afresh,
+    write_parts,
+    write_sqlite,
+)
+
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.sources import digests, files, queries
+from evenslice.datasets.tables import in_parts, table
+from evenslice.errors import EvensliceError
+from evenslice.forgetting.part_reader import PartReader
+
+slow = pytest.mark.slow
+TABLE = patients(90).assign(ward=["north wing", "a/b=c", None] * 30)
+
+
+def read(project, source, **more):
+    project.configure(dataset=more, source=source | ROLES)
+    return accept()[0]
+
+
+def from_one_file(project, rows=TABLE):
+    start_afresh()
+    rows.to_csv("patients.csv", index=False)
+    found = contents(read(project, {"table": "patients.csv"}))
+    start_afresh()
+    return found
+
+
+def by_duckdb(options):
+    def write(rows, _):
+        duckdb.from_df(rows).query("t", f"copy t to 'parts' ({options})")
+        return {"table": "parts"}
+
+    return write
+
+
+def by_pandas(rows, _):
+    rows.to_parquet("parts", partition_cols=["risk", "sex"])
+    return {"table": "parts"}
+
+
+def as_spark(rows, _):
+    write_parts(rows.sample(frac=1, random_state=0), 4, suffix="csv")
+    for name in ("_SUCCESS", ".part-0.csv.crc", "part-9.csv", "README.md"):
+        Path("parts", name).touch()
+    rows[:0].to_parquet("parts/part-8.snappy.parquet")
+    return {"table": "parts"}
+
+
+def as_delta(rows, _=None, **options):
+    from deltalake import write_deltalake
+
+    write_deltalake("delta", rows[:50], partition_by=["ward"], **options)
+    write_deltalake("delta", rows[50:].reset_index(drop=True), mode="append")
+    return {"table": "delta"}
+
+
+def in_row_groups(rows, monkeypatch):
+    monkeypatch.setattr(files, "PART_ROWS", 20)
+    rows.to_parquet("large.parquet", row_group_size=15)
+    assert len(files.row_groups(Path("large.parquet"))) > 2
+    return {"table": "large.parquet"}
+
+
+def in_batches(rows, monkeypatch):
+    monkeypatch.setattr(queries, "PART_ROWS", 25)
+    return write_sqlite(rows[::-1], monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        by_duckdb("format parquet, partition_by (ward)"),
+        by_duckdb("format csv, partition_by (stroke, ward)"),
+        by_pandas,
+        as_spark,
+        as_delta,
+        in_row_groups,
+        in_batches,
+    ],
+)
+def test_the_same_rows_give_the_same_records(project, monkeypatch, write):
+    expected = from_one_file(project)
+    reading = read(project, write(TABLE, monkeypatch))
+    assert contents(reading) == expected
+    assert len(reading.said.parts) > 2
+
+
+def test_a_table_without_ids_is_the_same_in_parts(project):
+    rows = pd.concat([TABLE, TABLE[:5]]).drop(columns="id")
+    found = []
+    for count in (1, 4):
+        start_afresh()
+        project.configure(source=write_parts(rows, count) | {"label": "stroke"})
+        found.append(contents(accept()[0]))
+    assert found[0] == found[1]
+
+
+def test_a_large_tables_schema_does_not_depend_on_its_division(project, monkeypatch):
+    for module in (table, in_parts):
+        monkeypatch.setattr(module, "INFERRED_FROM", 30)
+    # Whether each of these has a value among the rows looked at decides its role.
+    rows = TABLE.assign(**{f"flag{n}": TABLE["age"].where(TABLE.index == 7 * n) for n in range(12)})
+    expected = from_one_file(project, rows)
+    assert 0 < sum(name.startswith("flag") for name in expected[1]["types"]) < 12
+    assert contents(read(project, write_parts(rows[::-1], 5))) == expected
+
+
+def test_only_a_new_or_changed_part_is_read(project, monkeypatch):
+    read(project, write_parts(TABLE[:60]))
+    write_parts(TABLE[60:], 1, first=3)
+    edited = TABLE[:20].assign(age=lambda rows: rows["age"].mask(rows.index == 0, 33))[:-1]
+    edited.to_parquet("parts/part-0.parquet")
+    os.utime("parts/part-1.parquet")
+    parsed, piece_of = [], PartReader.piece_of
+    monkeypatch.setattr(PartReader, "piece_of", lambda *a: parsed.append(a[1].name) or piece_of(*a))
+    reading, order = accept()
+    assert order.jobs == [[name] for name in parsed] and len(parsed) == 2
+    request = project.journal("requested")[-1]
+    assert (request["ids"], request["edited"]) == (["r0019"], 1)
+    assert contents(reading) == from_one_file(project, pd.concat([edited, TABLE[20:]]))
+
+
+def test_a_file_whose_status_is_unchanged_is_not_hashed_again(project, monkeypatch):
+    monkeypatch.setattr(digests, "SETTLED_NS", -(10**9))
+    settings, known = Dataset(**write_parts(TABLE) | ROLES), digests.Digests()
+    first = fingerprint(settings, digests=known)
+    known.save()
+    hashed, digest = [], digests.file_digest
+    monkeypatch.setattr(digests, "file_digest", lambda *a: hashed.append(a[0]) or digest(*a))
+    assert fingerprint(settings) == first and not hashed
+    TABLE[:5].to_parquet("parts/part-0.parquet")
+    assert fingerprint(settings) != first and hashed == ["parts/part-0.parquet"]
+    digests.Digests().save()
+    assert "part-0" not in Path(digests.FILE).read_text()
+
+
+def cut_short(name, write):
+    def damage():
+        write(patients(130)[100:], name, index=False)
+        os.truncate(name, os.path.getsize(name) - 2)
+
+    return damage
+
+
+def still_in_progress():
+    write_parts(TABLE, 1, "parts/_temporary/0")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (cut_short("parts/new.parquet", pd.DataFrame.to_parquet), "new.parquet .* half written"),
+        (cut_short("parts/new.csv", pd.DataFrame.to_csv), "new.csv .* half written"),
+        (Path("parts/new.parquet").touch, "new.parquet .* half written"),
+        (Path("parts/new.parquet.tmp").touch, "new.parquet.tmp is still being written"),
+        (still_in_progress, "parts is still being written"),
+        (lambda: write_parts(TABLE[:2], 1, first=3), '"r0000" .* parts/part-0.* parts/part-3'),
+        (
+            lambda: write_parts(patients(99)[90:].drop(columns="age"), 1, first=3),
+            'part-3.parquet has no column "age"',
+        ),
+        (
+            lambda: write_parts(patients(99)[90:].assign(age="old"), 1, first=3),
+            'part-3.parquet, row 1: column "age" holds numbers',
+        ),
+        (Path("parts/part-1.parquet").unlink, "30 of 90 records have vanished"),
+    ],
+)
+def test_a_broken_folder_is_refused_with_the_cause(project, damage, cause):
+    read(project, write_parts(TABLE))
+    damage()
+    with pytest.raises(EvensliceError, match=cause):
+        accept()
+
+
+def commit(*actions):
+    log = Path("delta/_delta_log")
+    lines = "".join(json.dumps(action) + "\n" for action in actions)
+    (log / f"{len(list(log.glob('*.json'))):020d}.json").write_text(lines)
+
+
+def test_the_rows_in_a_deletion_vector_are_gone(project):
+    """deltalake writes none, so this follows Delta's protocol by hand."""
+    source = as_delta(TABLE, configuration={"delta.enableDeletionVectors": "true"})
+    read(project, source)
+    actions = map(json.loads, Path(f"delta/_delta_log/{0:020d}.json").read_text().splitlines())
+    added = next(a["add"] for a in actions if "north" in a.get("add", {}).get("path", ""))
+    bitmap = struct.pack("<IQIIIHHIHH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 1, 4)
+    stored = Path(f"delta/deletion_vector_{uuid.UUID(int=1)}.bin").absolute()
+    stored.write_bytes(
+        b"\1" + struct.pack(">I", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    )
+    vector = {"storageType": "p", "pathOrInlineDv": stored.as_uri(), "offset": 1}
+    vector |= {"sizeInBytes": len(bitmap), "cardinality": 2}
+    commit(
+        {"remove": {"path": added["path"], "dataChange": True}},
+        {"add": added | {"deletionVector": vector}},
+    )
+    reading = accept()[0]
+    assert project.journal("requested")[-1]["ids"] == ["r0003", "r0012"]
+    assert contents(reading) == from_one_file(project, TABLE.drop([3, 12]))
+
+
+def test_a_delta_table_that_cannot_be_read_is_refused(project):
+    source = as_delta(TABLE)
+    features = {"readerFeatures": ["futureIdea"], "writerFeatures": ["futureIdea"]}
+    commit({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7} | features})
+    with pytest.raises(EvensliceError, match="futureIdea"):
+        read(project, source)
+
+
+def test_a_query_has_one_fingerprint_in_any_order(project, monkeypatch):
+    settings = Dataset(**in_batches(TABLE, monkeypatch) | ROLES)
+    first = fingerprint(settings)
+    write_sqlite(TABLE.sample(frac=1, random_state=0), monkeypatch)
+    assert fingerprint(settings) == first
+    write_sqlite(TABLE.assign(age=TABLE["age"].to_numpy()[::-1]), monkeypatch)
+    assert fingerprint(settings) != first
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:s3cret%zz@/risk?host=/nonexistent",
+        "postgresql://ann@/risk?host=/nonexistent&password=s3cret&s3cret",
+        "mysql://ann:s3cret@/risk",
+    ],
+)
+def test_no_error_shows_a_password(project, monkeypatch, url):
+    monkeypatch.setenv("WAREHOUSE", url)
+    with pytest.raises(EvensliceError, match="WAREHOUSE") as raised:
+        read(project, {"query": "select 1", "database": "WAREHOUSE"})
+    assert "s3cret" not in str(raised.value)
+    with pytest.raises(EvensliceError, match="name the environment variable") as raised:
+        read(project, {"query": "select 1", "database": url})
+    assert "s3cret" not in str(raised.value)
+
+
+@pytest.fixture
+def postgres(monkeypatch):
+    """The cluster of `pg_virtualenv`, with the table in a schema of this test's own."""
+    if not os.getenv("EVENSLICE_POSTGRES"):
+        pytest.skip("needs a PostgreSQL of its own: see .ci/run")
+    from adbc_driver_postgresql.dbapi import connect
+
+    url = "postgresql://{PGUSER}:{PGPASSWORD}@127.0.0.1:{PGPORT}/postgres".format(**os.environ)
+    monkeypatch.setenv("WAREHOUSE", url)
+    name = f"t{uuid.uuid4().hex}"
+    with connect(url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest(name, pa.Table.from_pandas(TABLE))
+    return name
+
+
+@slow
+def test_postgresql_gives_the_same_model_and_shows_no_password(project, postgres):
+    columns = (
+        "id, age::smallint, weight::numeric(6,3), ward::varchar, sex, seen::date, risk, stroke"
+    )
+    query = f"select {columns} from {postgres}"
+    output = project.cli("init", query, "--database", "WAREHOUSE", "--label", "stroke")
+    assert "database: WAREHOUSE" in Path("config.yaml").read_text()
+    serving_a_sample(
+        project, {"query": query, "database": "WAREHOUSE"}, dataset={"validation": 0.3}
+    )
+    output += project.cli("run", "serve") + project.cli("forget", "patients", "r0007")
+    output += project.cli("verify", "risk")
+    output += project.cli("predict", "risk", query, "--database", "WAREHOUSE", "--output", "p.csv")
+    assert len(pd.read_csv("p.csv")) == len(TABLE)
+    password = os.environ["PGPASSWORD"]
+    assert password not in output and not project.files_holding(password.encode())
+    project.table = TABLE
+    fresh = serving_a_sample(
+        project.never_having_seen(["r0007"]), {"table": "patients.csv"}, dataset={"validation": 0.3}
+    )
+    assert fresh.build("serve").served_bytes() == project.served_bytes()
+
+
+@slow
+def test_postgresql_types_are_read_as_a_file_would_write_them(project, postgres):
+    query = f"select md5(id)::uuid as id, age > 50 as old, stroke from {postgres}"
+    reading = read(project, {"query": query, "database": "WAREHOUSE"})
+    assert all(str(uuid.UUID(entry)) == entry for entry in reading.stored["id"])
+
+
+@slow
+def test_a_query_that_fails_half_way_gives_no_export(project, postgres, monkeypatch):
+    many = f"select id || n as id, age, stroke from generate_series(1, 3000) n, {postgres}"
+    source = {"query": many, "database": "WAREHOUSE"}
+    with socket.create_server(("127.0.0.1", 0)) as relay:
+        threading.Thread(target=_drop_half_way, args=[relay], daemon=True).start()
+        url = os.environ["WAREHOUSE"].replace(
+            f":{os.environ['PGPORT']}/", f":{relay.getsockname()[1]}/"
+        )
+        with monkeypatch.context() as patched:
+            patched.setenv("WAREHOUSE", url + "?sslmode=disable")
+            with pytest.raises(EvensliceError, match=r"query on WAREHOUSE failed.*connection"):
+                fingerprint(Dataset(**source | ROLES))
+    failing = f"select 1 / (n - 2900) as id, stroke from generate_series(1, 3000) n, {postgres}"
+    with pytest.raises(EvensliceError, match="division by zero"):
+        fingerprint(Dataset(**source | ROLES | {"query": failing}))
+    with pytest.raises(EvensliceError, match="query on WAREHOUSE failed"):
+        fingerprint(Dataset(**source | ROLES | {"query": f"delete from {postgres} returning *"}))
+
+
+def _drop_half_way(relay):
+    """The driver first connects to look at the server, and then again for the query."""
+    for _ in range(2):
+        server = "127.0.0.1", os.environ["PGPORT"]
+        with relay.accept()[0] as ours, socket.create_connection(server) as theirs:
+            passed = 0
+            while passed < 2_000_000:
+                ready = select.select([ours, theirs], [], [])[0][0]
+                if not (content := ready.recv(65536)):
+                    break
+                (theirs if ready is ours else ours).sendall(content)
+                passed += len(content)

@@ -1,0 +1,85 @@
+"""Tables written as a warehouse would, and read without Snakemake."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from project import patients
+
+from evenslice.config.loading import load_settings
+from evenslice.datasets.reading import inferred
+from evenslice.datasets.sources.listing import is_read_in_parts
+from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.errors import EvensliceError
+from evenslice.forgetting import exports, intake, survivors
+from evenslice.forgetting.orders import order_for
+from evenslice.forgetting.part_reader import PartReader
+from evenslice.runner.admission import survey_of
+
+ROLES = {"label": "stroke", "id": "id"}
+SAMPLED = {"model": {"name": "trees", "rounds": 5}, "undersample": {"per_class": 40}}
+
+
+def write_parts(table, count=3, folder="parts", suffix="parquet", first=0):
+    if not first:
+        shutil.rmtree(folder, ignore_errors=True)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, rows in enumerate(np.array_split(np.arange(len(table)), count), first):
+        write = getattr(table.iloc[rows], f"to_{suffix}")
+        write(f"{folder}/part-{number}.{suffix}", index=False)
+    return {"table": str(folder)}
+
+
+def write_sqlite(table, monkeypatch):
+    with closing(sqlite3.connect("w h.db")) as database:
+        table.to_sql("patients", database, index=False, if_exists="replace")
+    monkeypatch.setenv("WAREHOUSE", "sqlite:///w h.db")
+    return {"query": "select * from patients;", "database": "WAREHOUSE"}
+
+
+def serving_a_sample(project, source, arm=None, dataset=None, **serve):
+    project.configure({"sampled": SAMPLED | (arm or {})}, dataset, source | ROLES)
+    return project.serve("sampled", **serve)
+
+
+def accept(names=("s",), allowed=()):
+    """What reading and accepting the config's source stores, and the order that it followed."""
+    settings = load_settings()
+    history = intake.open_history(settings.datasets, writes=True)
+    survey = survey_of(settings, names)
+    order = order_for(history, survey, "patients", is_own=True, afresh=False)
+    if not order.outcome:
+        reader = PartReader(history, survey, "patients")
+        if not reader.schema and is_read_in_parts(reader.dataset):
+            reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
+        path = exports.read_export(reader, order, allowed)[0]
+    elif not (path := order.outcome.records):
+        raise EvensliceError(order.outcome.refusal)
+    stored = survivors.readings("patients")
+    new = next(one for one in stored if one.path == path)
+    exports.accept(history, "patients", new, stored)
+    save_schema("patients", Schema.model_validate(new.said.table_schema))
+    return new, order
+
+
+def contents(reading):
+    """All that a model can read, and nothing on where it came from."""
+    table = reading.stored.table.drop_columns(["line", "part"])
+    return table.to_pydict(), reading.stored.description["encoding"]
+
+
+def start_afresh():
+    for folder in ("artifacts", "schemas", "receipts"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def without(table, ids):
+    return table[~table["id"].isin(ids)]
+
+
+def more_patients(table, count, seed):
+    ids = [f"n{seed}-{number}" for number in range(count)]
+    return pd.concat([table, patients(count, seed).assign(id=ids)], ignore_index=True)
