@@ -6,10 +6,7 @@ Both run on the same single core, as fresh processes. Each figure is the median 
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np

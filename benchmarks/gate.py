@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from workspace import workspace
 
 from evenslice.config.loading import load_settings
+from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.auc_gap import auc_gap
@@ -80,10 +81,11 @@ class Night:
         settings = load_settings()
         self.history = intake.open_history(settings.datasets, writes=True)
         reader = PartReader(self.history, survey_of(settings, ["s"]), "t")
+        order = Order(fingerprint=fingerprint(reader.dataset))
         try:
-            path, self.is_refused = exports.read_export(reader, Order(), [])[0], False
+            path, self.is_refused = exports.read_export(reader, order, [])[0], False
         except EvensliceError:
-            path, self.is_refused = exports.read_export(reader, Order(), ["worse"])[0], True
+            path, self.is_refused = exports.read_export(reader, order, ["worse"])[0], True
         self.reading = Reading.open(path)
         inputs, rows, records = self.split("train")
         self.classes = records.classes
@@ -182,6 +184,8 @@ if __name__ == "__main__":
     found = pd.DataFrame(n for file in TABLES for n in simulate(file, given.seed, given.nights))
     if given.save:
         found.to_csv(given.save, index=False)
-    kinds = np.select([found["fault"] == "none", found["cost"] >= COSTLY], ["ordinary", "costly"], "mild")
+    kinds = np.select(
+        [found["fault"] == "none", found["cost"] >= COSTLY], ["ordinary", "costly"], "mild"
+    )
     print(found.groupby([kinds, "table"])["held"].agg(["sum", "size"]).unstack(0))
     print(found.groupby(kinds)[["held", "by cells"]].agg(["sum", "size"]))

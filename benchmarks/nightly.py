@@ -76,8 +76,13 @@ def compare(rows, rounds, peers):
         found = [measure([*EVENSLICE, *request(), "--cores", "1"]) for _ in range(rounds)]
         yield "forget", *np.median(found, 0), served_auc()
         for peer in peers:
-            taken = [measure([sys.executable, "-c", REFIT, peer]) for _ in range(1 if "full" in peer else rounds)]
-            risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(new.drop(columns=["id", "left"]))
+            taken = [
+                measure([sys.executable, "-c", REFIT, peer])
+                for _ in range(1 if "full" in peer else rounds)
+            ]
+            risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(
+                new.drop(columns=["id", "left"])
+            )
             yield peer, *np.median(taken, 0), roc_auc_score(truth, risks)
         found = []
         for night in range(rounds):
@@ -96,7 +101,9 @@ if __name__ == "__main__":
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     given = parser.parse_args()
     for rows in given.rows:
-        table = pd.DataFrame(compare(rows, given.rounds, given.peers), columns=["", "s", "GB", "AUC"])
+        table = pd.DataFrame(
+            compare(rows, given.rounds, given.peers), columns=["", "s", "GB", "AUC"]
+        )
         for ours in ("forget", "night"):
             table[f"times {ours}"] = table["s"] / table.set_index("")["s"][ours]
         print(f"{rows:,} rows", table.round(4).to_string(index=False), sep="\n", flush=True)

@@ -111,8 +111,7 @@ def test_a_used_up_reserve_is_read_again_though_the_new_export_is_held_back(samp
     Path("parts/part-3.parquet").touch()
     output = sampled.list_ids(*leaving).cli("run", "serve", status=1)
     assert (
-        "held back" in output
-        and sampled.ask("status", "patients", leaving[0])["state"] == "erased"
+        "held back" in output and sampled.ask("status", "patients", leaving[0])["state"] == "erased"
     )
     assert sampled.served_bytes() == from_all_records(sampled, without(sampled.table, leaving))
     Path("parts/part-3.parquet").unlink()

@@ -9,6 +9,7 @@ import pytest
 from project import patients
 
 from evenslice.config.loading import load_settings
+from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.exports import read_export
 from evenslice.forgetting.orders import Order
@@ -108,7 +109,11 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
 )
 def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause):
     served.write_table(change(served.table))
-    reader, order = PartReader(History(), survey_of(load_settings(), ["s"]), "patients"), Order()
+    now = fingerprint(load_settings().datasets["patients"])
+    reader, order = (
+        PartReader(History(), survey_of(load_settings(), ["s"]), "patients"),
+        Order(fingerprint=now),
+    )
     with pytest.raises(EvensliceError, match=cause) if cause else nullcontext():
         read_export(reader, order, [])
     assert read_export(reader, order, ["worse"])

@@ -17,14 +17,11 @@ from evenslice.store.keys import key_of
 def fingerprint(settings: Dataset, download: bool = False, digests: Digests | None = None) -> str:
     """A query is run for it."""
     digests = digests or Digests()
-    if settings.is_own_table:
+    named = [Path(name) for name in (settings.source, settings.test_file) if name]
+    if settings.query or (settings.table and any(path.is_dir() for path in named)):
         return joint_fingerprint(part.fingerprint for part in parts_of(settings, digests))
-    if settings.builtin:
-        roots = builtin_files(settings, download)
-    else:
-        roots = [Path(name) for name in (settings.source, settings.test_file) if name]
     parts: list[object] = []
-    for root in roots:
+    for root in builtin_files(settings, download) if settings.builtin else named:
         if not root.exists() and not settings.builtin:
             raise EvensliceError(
                 f"{root} does not exist. Paths are relative to the working folder."

@@ -28,8 +28,15 @@ from evenslice.store.keys import key_of
 class Candidate:
     """It takes over from `earlier` the rows of each part that is unchanged."""
 
-    def __init__(self, reader: PartReader, quota: Quota | None, earlier: Reading | None) -> None:
-        self.reader, self.earlier = reader, earlier
+    def __init__(
+        self,
+        reader: PartReader,
+        quota: Quota | None,
+        earlier: Reading | None,
+        fingerprint: str | None,
+    ) -> None:
+        """Without a fingerprint, the export's is that of its parts."""
+        self.reader, self.earlier, self.fingerprint = reader, earlier, fingerprint
         self.strata = Strata(quota, reader.dataset, reader.seed) if quota else None
         self.parts: list[PartFacts] = []
         self.form = Form(**earlier.stored.description) if earlier else None
@@ -136,10 +143,10 @@ class Candidate:
         survey = replace(
             reader.survey, schemas=reader.survey.schemas | ({reader.name: schema} if schema else {})
         )
-        marks = [part.fingerprint for part in self.parts]
+        marks = (part.fingerprint for part in self.parts)
         return Provenance(
             basis=survey.basis(reader.name),
-            fingerprint=marks[0] if len(marks) == 1 else joint_fingerprint(marks),
+            fingerprint=self.fingerprint or joint_fingerprint(marks),
             column=reader.history.datasets[reader.name].column,
             barred=survivors.barred_mark(reader.barred),
             table_schema=schema and schema.model_dump(mode="json"),

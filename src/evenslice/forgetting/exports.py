@@ -34,7 +34,7 @@ def read_export(
     earlier = next((one for one in stored if one.path == order.reuses), None)
     earlier = earlier or _restocked(reader, order, stored)
     candidate, new = next(_candidates(reader, order, earlier))
-    if order.fingerprint and not order.fingerprint == new.said.fingerprint == fingerprint(dataset):
+    if order.fingerprint and order.fingerprint != fingerprint(dataset):
         raise EvensliceError(f"{dataset.source} changed while it was read. Run again.")
 
     near = pd.Series(sorted(candidate.near), dtype="str")
@@ -60,12 +60,12 @@ def _candidates(
     if is_read_in_parts(reader.dataset):
         for quota, reused in [(order.quota, earlier)] * bool(earlier) + ways:
             parts = parts_of(reader.dataset)
-            candidate = Candidate(reader, quota, reused)
+            candidate = Candidate(reader, quota, reused, order.fingerprint)
             if new := candidate.of_parts(parts if reader.dataset.query else list(parts)):
                 yield candidate, new
     else:
         whole = reader.whole(order.fingerprint)
-        for candidate in (Candidate(reader, *way) for way in ways):
+        for candidate in (Candidate(reader, *way, order.fingerprint) for way in ways):
             if new := candidate.of_whole(*whole):
                 yield candidate, new
 
@@ -84,7 +84,8 @@ def _restocked(reader: PartReader, order: Order, stored: list[Reading]) -> Readi
     if last.covers(order.quota, reader.barred):
         return None
     parts = _parts_behind(last, reader.dataset)
-    new = Candidate(reader, order.quota, None).of_parts(parts) if parts else None
+    candidate = Candidate(reader, order.quota, None, last.said.fingerprint)
+    new = candidate.of_parts(parts) if parts else None
     if not (new and _parts_behind(last, reader.dataset)):  # one changed meanwhile
         return None
     new.seal()

@@ -101,7 +101,9 @@ def adds_rows(last: Reading, stays: np.ndarray, new: Reading) -> bool:
     """An export that only lacks rows is a deletion, which no model's accuracy may hold up."""
     before = last.values("origin", stays & last.outside_the_parts_of(new))
     now = new.values("origin", new.outside_the_parts_of(last))
-    return len(now) > len(before) or not (np.array_equal(now, before) or many_among(now, before).all())
+    return len(now) > len(before) or not (
+        np.array_equal(now, before) or many_among(now, before).all()
+    )
 
 
 def check_model(

@@ -44,7 +44,14 @@ class Order(BaseModel):
     cores: int = 1
 
 
-def order_for(history: History, survey: Survey, name: str, is_own: bool, afresh: bool, spares_queries: bool = False) -> Order:
+def order_for(
+    history: History,
+    survey: Survey,
+    name: str,
+    is_own: bool,
+    afresh: bool,
+    spares_queries: bool = False,
+) -> Order:
     """A survey that is not the config's own may be out of date, so its source is read only if no
     stored records will do. With `afresh`, every part is read."""
     dataset, barred = survey.datasets[name], history.barred(name)

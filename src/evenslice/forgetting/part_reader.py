@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.building import build_rows
@@ -64,9 +63,7 @@ class PartReader:
             expected = joint_fingerprint(part.fingerprint for part in parts)
         else:
             source = read_source(self.dataset, self.seed, self.extras, self.schema)
-        facts = PartFacts(
-            name=self.dataset.source, fingerprint=expected or fingerprint(self.dataset)
-        )
+        facts = PartFacts(name=self.dataset.source, fingerprint=str(expected))
         return self._built(source, facts, is_part=False)
 
     def piece_of(self, part: Part) -> tuple[Findings, Piece | None]:

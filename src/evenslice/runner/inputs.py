@@ -11,9 +11,9 @@ from typing import Any
 from snakemake.io import ancient
 
 from evenslice.errors import EvensliceError, explained, suggestion
+from evenslice.forgetting.orders import Order
 from evenslice.journal.history import History
 from evenslice.plan.blueprint import Blueprint
-from evenslice.forgetting.orders import Order
 from evenslice.runner import admission, internals
 from evenslice.runner.invocation import NO_TOUCH, Invocation
 from evenslice.serving.bundle import MODEL_FILE

@@ -89,6 +89,8 @@ def history_of(checkpoint: str) -> str:
 
 def curve_of(checkpoint: str) -> str:
     return artifact("curves", dataset_of(checkpoint), key_in(checkpoint))
+
+
 def index_of(records: str) -> str:
     """Who else is in the export, where the records are a sample of it."""
     return artifact("indexes", dataset_of(records), key_in(records))
