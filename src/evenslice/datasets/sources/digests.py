@@ -4,8 +4,6 @@ import os
 import time
 from contextlib import suppress
 
-from xxhash import xxh3_128
-
 from evenslice.store import files, paths
 from evenslice.store.keys import file_digest
 
@@ -32,6 +30,8 @@ class Digests:
         self._known = dict(self._stored)
 
     def of(self, path: str) -> str:
+        from xxhash import xxh3_128  # which a served model can lack
+
         status, now = _status(path), time.time_ns()
         if (known := self._known.get(path)) and known[0] == status:
             return known[1]
