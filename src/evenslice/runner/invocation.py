@@ -10,8 +10,8 @@ from evenslice.config.loading import Layer, datasets_in, validate
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
 from evenslice.forgetting import intake
-from evenslice.journal import receipts
 from evenslice.forgetting.orders import Order, order_for
+from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.learners import hardware
 from evenslice.plan.survey import Survey
