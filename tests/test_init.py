@@ -121,9 +121,16 @@ def test_another_id_that_repeats_is_only_proposed_as_the_subject(capsys):
     assert "set subject: clinic_id" in capsys.readouterr().out
 
 
-def test_a_table_of_only_free_text_is_refused_for_that():
-    with pytest.raises(EvensliceError, match="does not learn from text"):
-        start(with_cells([f"a message of several words, number {n}" for n in range(60)]))
+def test_free_text_is_proposed_as_text():
+    dataset = start(with_cells([f"a message of several words, number {n}" for n in range(60)]))
+    assert dataset.features == ["x"] and dataset.types == {"x": "text"} and not dataset.ignore
+
+
+def test_text_in_many_classes_gets_a_network_with_smoothed_labels():
+    notes = [f"a message of several words, number {n}" for n in range(600)]
+    start(patients(600).assign(x=notes, stroke=np.resize([*"abcdefghijkl"], 600)))
+    (study,) = load_settings().studies.values()
+    assert study.model.name == "mlp" and study.arms["even"].methods == ["label-smoothing"]
 
 
 def test_a_column_that_is_added_or_dropped_later_changes_nothing():

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from project import Project
 from evenslice.config.arm import Model, Training
 from evenslice.config.learners import LEARNERS
 from evenslice.learners import learner_named
-from evenslice.learners.checkpoints import recipe_in
+from evenslice.learners.checkpoints import as_dict, recipe_in
 from evenslice.learners.interface import Layout, Materials, Order, Rows, Setup
 
 # A model of each learner.
@@ -51,7 +50,7 @@ def test_it_is_deterministic(name, tmp_path):
 
 def test_it_comes_back_from_the_disk_and_never_predicts_an_absent_class(name, tmp_path):
     learner, recipe = fitted(name, path := tmp_path / "checkpoint")
-    assert recipe_in(path.read_bytes()) == json.loads(json.dumps(asdict(recipe)))
+    assert recipe_in(path.read_bytes()) == json.loads(json.dumps(as_dict(recipe)))
     assert learner.estimate(learner.read_recipe(recipe_in(path.read_bytes())), 300).samples > 0
     score, new = learner.open(path.read_bytes(), Setup()), rows_of(100)
     logits = score(new.inputs())

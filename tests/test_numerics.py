@@ -53,6 +53,11 @@ def table():
     )
 
 
+def notes():
+    words = np.array(["Dizzy,", "calm", "wärm", "pale", "slurred speech"])
+    return [" ".join(words[[n % 4, n * 37 % 61 // 15, n * n % 3]]) for n in range(90)]
+
+
 def digest(frame):
     return hashlib.sha256(repr(frame.to_numpy().tolist()).encode()).hexdigest()[:16]
 
@@ -118,6 +123,10 @@ def observe(folder):
     rehearsed.configure(arms, training=STEADY, rehearsal={"requests": 5}).build("results")
     unlearned = rehearsed.result("predictions", "s-rehearsed").groupby("arm")["probability_yes"]
 
+    written = Project(folder / "text").write_table(table().assign(note=notes()))
+    arms = {name: {"model": name} for name in OTHERS} | {"mlp": {}}
+    written.configure(arms, {"types": {"note": "text"}}, training=STEADY).build("results")
+
     read, places = records(tabular), tabular.result("assignments")
     probabilities = tabular.result("predictions").groupby("arm")["probability_yes"].mean()
     return {
@@ -139,6 +148,9 @@ def observe(folder):
             arm: list(map(float, values[:6])) for arm, values in unlearned
         },
         "RECORDS SHARDING TREES": {"table": predictions(tabular, "trees")},
+        "RECORDS SHARDING NEURAL TREES TALLY": {
+            f"text, {arm}": predictions(written, arm) for arm in [*OTHERS, "mlp"]
+        },
         "PIXELS RECORDS SHARDING TALLY": {
             "table": predictions(tabular, "tally"),
             "images": predictions(images, "tally"),

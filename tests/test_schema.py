@@ -147,7 +147,11 @@ def test_a_copy_without_the_forgotten_gives_the_same_rows(name, id_column):
     ("cells", "settings", "remark"),
     [
         ([40000000011, 40000000022, 40000000033], {}, "may hold codes"),
-        ([f"a note of several words, {n}" for n in range(60)], {"features": ["x"]}, "free text"),
+        (
+            [f"a note of several words, {n}" for n in range(60)],
+            {"types": {"x": "category"}},
+            "free text",
+        ),
         ([0] * 30 + list(range(100, 1_000, 30)), {"label": "x"}, "If they are amounts"),
     ],
 )

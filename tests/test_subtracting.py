@@ -126,7 +126,8 @@ def test_what_a_learner_cannot_do_is_refused_by_name(project, arm, message):
         validate(project.configure({"a": arm}).config)
 
 
-def test_too_many_classes_for_a_tally_are_refused_before_any_training(project):
-    table = patients(5_000).assign(stroke=[f"c{number % 900}" for number in range(5_000)])
+def test_too_many_strata_for_a_tally_are_refused_before_any_training(project):
+    table = patients(12_000).assign(stroke=[f"c{number % 101}" for number in range(12_000)])
+    table["ward"] = [f"w{number % 100}" for number in range(12_000)]
     with pytest.raises(EvensliceError, match=r"arms\.tally: model: tally .* has room for"):
-        project.write_table(table).configure(TALLY).build("plan")
+        project.write_table(table).configure(TALLY, {"groups": ["ward"]}).build("plan")

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,15 +9,17 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
 from evenslice.errors import EvensliceError
+from evenslice.learners.interface import HeadStart, Layout, Materials, Rows, Setup
 from evenslice.learners.tally.choosing import fit_head
 from evenslice.learners.tally.feature_map import FeatureMap
 from evenslice.learners.tally.head import Head
 from evenslice.learners.tally.image_features import DIRECTIONS, WORKING_SIDE, ImageFeatures
 from evenslice.learners.tally.integers import LARGEST, MOST_FEATURES
-from evenslice.learners.tally.limits import MOST_ROWS, check_limits, most_strata
+from evenslice.learners.tally.learner import LEARNER, Recipe
+from evenslice.learners.tally.limits import MOST_ROWS, MOST_STRATA, check_limits
 from evenslice.learners.tally.moments import balanced_moments
 from evenslice.learners.tally.solving import DEFAULT_PENALTY, solve
-from evenslice.learners.tally.sums import EXACT_ROWS, Sums
+from evenslice.learners.tally.sums import EXACT_ROWS, Sums, bands_for, product_terms
 
 LAYOUTS = [
     ("table", (5,), 3),
@@ -126,10 +129,10 @@ def test_sums_of_the_largest_features_are_exact_and_narrow_again_after_a_deletio
     inputs = np.zeros((130 * EXACT_ROWS, 70), np.float32)
     inputs[:, 0], labels = 1, np.zeros(len(inputs), np.int64)
     sums = summed(("features", (70,), 0), inputs, labels)
-    assert sums.strata[0, 0].max() == len(inputs) * LARGEST**2 > 2**31
+    assert sums.products["0/0"].max() == len(inputs) * LARGEST**2 > 2**31
     fewer = sums.minus(inputs[:5000], labels[:5000], no_groups(labels[:5000]))
-    assert fewer.strata[0, 0].dtype == np.int32
-    assert fewer.strata[0, 0].max() == fewer.rows * LARGEST**2
+    assert fewer.products["0/0"].dtype == np.int32
+    assert fewer.products["0/0"].max() == fewer.rows * LARGEST**2
 
 
 def test_subtracting_a_record_that_was_never_added_is_refused():
@@ -271,10 +274,10 @@ def test_identical_records_or_a_single_class_still_give_a_head(labels):
 
 def test_limits_are_refused_before_any_work():
     widest = FeatureMap.unfitted("features", (MOST_FEATURES,), 0, 0)
-    check_limits(widest, MOST_ROWS, 100)
+    check_limits(MOST_ROWS, MOST_STRATA)
     assert MOST_ROWS * LARGEST**2 < 2**53
     for layout, rows, strata, message in [
-        (("features", (MOST_FEATURES,), 0), 10, most_strata(widest) + 1, "Merge classes"),
+        (("features", (MOST_FEATURES,), 0), 10, MOST_STRATA + 1, "fewer groups"),
         (("features", (8,), 0), MOST_ROWS + 1, 2, "records exactly"),
         (("features", (MOST_FEATURES + 1,), 0), 10, 2, "narrower"),
         (("image", (2000, 2000, 3), 0), 10, 2, "image_size"),
@@ -282,9 +285,54 @@ def test_limits_are_refused_before_any_work():
         (("table", (1001,), 0), 10, 2, "1,000 of categories"),
     ]:
         with pytest.raises(EvensliceError, match=message):
-            check_limits(FeatureMap.unfitted(*layout, 0), rows, strata)
-    with pytest.raises(EvensliceError, match="Merge classes"):
-        Sums(widest).plus(np.ones((200, MOST_FEATURES)), np.arange(200), np.zeros(200, np.uint64))
+            FeatureMap.unfitted(*layout, 0)
+            check_limits(rows, strata)
+    labels = np.arange(MOST_STRATA + 1)
+    with pytest.raises(EvensliceError, match="fewer groups"):
+        Sums(widest).plus(np.ones((len(labels), 1)), labels, no_groups(labels))
+
+
+def fitted_tally(inputs, labels, ids, start=None):
+    def rows_of(ids):
+        hashes = ids.astype(np.uint64)
+        return Rows(labels[ids], hashes, hashes, no_groups(ids), inputs[ids].__getitem__)
+
+    recipe = Recipe(Layout("features", [inputs.shape[1]]), [*"abcdef"], Setup(), 0, True)
+    if start:
+        checkpoint, held = start
+        left = LEARNER.without(checkpoint, rows_of(np.setdiff1d(held, ids)))
+        start = HeadStart(left, np.flatnonzero(~np.isin(ids, held)))
+    materials = Materials(rows_of(ids), validation=rows_of(ids[:0]), head_start=start)
+    return LEARNER.fit(recipe, materials, "key").checkpoint
+
+
+@settings(max_examples=25)
+@given(seed=seeds, shares=st.tuples(st.floats(0.05, 1), st.floats(0.05, 1)))
+def test_strata_that_change_their_matrix_end_with_the_bytes_of_summing_afresh(seed, shares):
+    random = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(6), [1, 2, 5, 17, 18, 70])
+    inputs = blobs(random, labels)
+    old, new = (np.union1d(np.flatnonzero(random.random(113) < share), [50]) for share in shares)
+    # With up to four strata, each has its own matrix.
+    with patch("evenslice.learners.tally.sums.MOST_UNSHARED_TERMS", 4 * product_terms(9)):
+        start = fitted_tally(inputs, labels, old), old
+        assert fitted_tally(inputs, labels, new, start) == fitted_tally(inputs, labels, new)
+
+
+def test_shared_matrices_give_nearly_the_covariance_of_separate_ones():
+    random = np.random.default_rng(0)
+    labels = np.repeat(np.arange(8), [5, 9, 20, 60, 70, 250, 300, 1000])
+    inputs, groups = blobs(random, labels), random.integers(0, 2, len(labels)).astype(np.uint64)
+    inputs[:, 0] += 2 * groups
+    separate = summed(("features", (9,), 0), inputs, labels, groups)
+    sizes = [one.terms[0] for one in separate.strata.values()]
+    bands = dict(zip(separate.strata, bands_for(sizes, 10_000), strict=True))
+    shared = Sums(separate.feature_map).plus(inputs, labels, groups, bands)
+    assert len(shared.products) <= 5 < len(separate.products)
+    exact, near = balanced_moments(separate), balanced_moments(shared)
+    np.testing.assert_array_equal(near.means, exact.means)
+    difference = np.tril(near.covariance - exact.covariance)
+    assert np.abs(difference).max() < 0.05 * exact.covariance.max()
 
 
 def test_importing_the_tally_needs_only_numpy():

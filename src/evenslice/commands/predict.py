@@ -16,6 +16,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT, valid_datasets, validate_dataset
 from evenslice.config.unlearning import EXACT
 from evenslice.datasets.images.backbones import backbone_weights
+from evenslice.datasets.source import StoredLayout
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.ensemble import aggregate, as_predictions
@@ -24,6 +25,8 @@ from evenslice.evaluation.summary import ArmSummary, Summary
 from evenslice.forgetting.intake import open_history
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Scorer, Setup
+from evenslice.learners.text.embeddings import row_embedder
+from evenslice.learners.text.encoder_files import find_encoder, read_files
 from evenslice.store import paths, tables
 from evenslice.store.hashing import texts_among
 from evenslice.store.keys import file_digest
@@ -64,7 +67,7 @@ def predict(
     ids, batches = read_unlabelled(
         records, settings.model_copy(update=reading), summary["records"], summary.get("seen_values")
     )
-    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"]["shape"])
+    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"])
     probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
     predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
     predictions.insert(0, "id", pd.array(ids, dtype="str"))
@@ -157,7 +160,7 @@ def _refuse_changed_code(arm: ArmSummary) -> None:
         )
 
 
-def _scorer(checkpoints: list[str], arm: ArmSummary, shape: list[int]) -> Scorer:
+def _scorer(checkpoints: list[str], arm: ArmSummary, layout: StoredLayout) -> Scorer:
     """A function from stored inputs to every shard's logits, on the CPU."""
     model, made_with = Model(**arm["model"]), arm["made_with"]
     learner = learner_named(model.learner)
@@ -166,7 +169,11 @@ def _scorer(checkpoints: list[str], arm: ArmSummary, shape: list[int]) -> Scorer
         for path in checkpoints
     ]
     extract = None
-    if model.frozen:
+    if model.encoder:
+        encoder = find_encoder(model.encoder)
+        files = read_files(encoder | {"sha256": made_with["versions"]["encoder"][0]})
+        extract = row_embedder(files, model.encoder, layout, made_with["setup"]["threads"])
+    elif model.frozen:
         from evenslice.learners.backbone import feature_extractor
 
         weights, versions = (
@@ -176,7 +183,7 @@ def _scorer(checkpoints: list[str], arm: ArmSummary, shape: list[int]) -> Scorer
         if file_digest(weights) != versions["weights"]:
             raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
         setup = Setup.on_this_cpu(versions["features"])
-        extract, _ = feature_extractor(str(model.pretrained), shape, str(weights), setup)
+        extract, _ = feature_extractor(str(model.pretrained), layout["shape"], str(weights), setup)
 
     def score(batch: np.ndarray) -> np.ndarray:
         inputs = extract(batch) if extract else batch

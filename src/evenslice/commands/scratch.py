@@ -58,6 +58,8 @@ def run_afresh(
     for model in (section.get("model", {}) for section in [study, *study["arms"].values()]):
         if model.get("weights"):
             model["weights"] = os.path.abspath(model["weights"])
+        if model.get("encoder") and os.path.isdir(model["encoder"]):
+            model["encoder"] = os.path.abspath(model["encoder"])
     config = settings.given() | {"datasets": {dataset: copy}, "studies": {rehearsed or name: study}}
     config["serve"] = {served: config["serve"][served]} if served else {}
     files.write_bytes(Path(paths.SCRATCH, DEFAULT), json.dumps(config, ensure_ascii=False).encode())

@@ -6,6 +6,7 @@ import re
 from textwrap import indent
 from typing import Any
 
+import pandas as pd
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
@@ -13,14 +14,19 @@ from evenslice.datasets.guessing.proposal import Proposal
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError
+from evenslice.learners.interface import Layout
 from evenslice.learners.tally.feature_map import FeatureMap
 from evenslice.learners.tally.limits import check_limits
 
 FROZEN_BACKBONE = "timm/resnet18.a1_in1k"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+# Beyond this many classes, trees are too slow on text, and label smoothing helps a shard.
+FEW_CLASSES = 10
 # The fewest training steps for a shard's model. Undertraining would look like a cost of sharding.
 SHARD_STEPS = {"table": 100, "image": 300}
 # A table with a larger class than this gets an arm that trains on only so many of each.
 SAMPLED_PER_CLASS = 100_000
+_BY_GROUP = "{logit-adjustment: {by_group: true}}"
 _COMMENTS = {
     "id": "names each record",
     "subject": "`evenslice forget` takes these ids, and removes all of a subject's records",
@@ -55,6 +61,17 @@ _ARMS = """\
       monolith-adjusted: {{methods: [{adjusted}]}}  # the same loss as even
       sisa-adjusted: {{shards: {shards}, slices: 3, methods: [{adjusted}]}}
       even: {{shards: {shards}, slices: 3, strategy: even}}  # rare records go to several shards
+"""
+_TEXT_ARMS = """\
+    training: {{epochs: {epochs}, batch_size: {batch}}}
+    arms:
+      monolith: {{methods: [{smoothing}{adjusted}]}}  # a deletion retrains all of it
+      sisa: {{shards: {shards}, methods: [{smoothing}]}}  # cheap deletions; rare classes may pay
+      even: {{shards: {shards}, strategy: even, methods: [{smoothing}]}}  # copies rare records
+"""
+_ENCODER_HINT = f"""\
+    # A sentence encoder is usually more accurate, and needs a download. See docs/text.md.
+    # model: {{name: mlp, encoder: {ENCODER}}}
 """
 _SAMPLED_ARM = """\
       # Trees on a sample of fixed size: a deletion's training does not grow with the table.
@@ -106,17 +123,21 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
     steps_an_epoch = rows / shards / batch
     epochs = min(max(math.ceil(SHARD_STEPS[kind] / steps_an_epoch), 5), 200)
     default = {"name": "trees"} if kind == "table" else {"name": FROZEN_BACKBONE, "frozen": True}
+    layout, counts = Layout(**records.description["layout"]), training["label"].value_counts()
+    if layout.texts and (not layout.columns or len(counts) > FEW_CLASSES):
+        default = {"name": "mlp"}
     chosen = {"name": model} if model else default
-    by_group = "{logit-adjustment: {by_group: true}}"
     arms = _ARMS.format(
         steps=round(epochs * steps_an_epoch),
         epochs=epochs,
         batch=batch,
         shards=shards,
-        adjusted=by_group if records.group_columns else "logit-adjustment",
+        adjusted=_BY_GROUP if records.group_columns else "logit-adjustment",
     )
     if chosen["name"] == "trees":  # which take neither steps nor slices
         arms = arms[arms.index("    arms:") :].replace(", slices: 3", "").replace("slices: 3, ", "")
+    if layout.texts and chosen["name"] == "mlp":
+        arms = _text_arms(counts[counts > 0], shards, bool(records.group_columns))
     if chosen["name"] == "tally":
         arms = "    arms:\n"
     name = as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data")
@@ -128,8 +149,27 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
         serve=_SERVE.format(name=name) * is_large,
         dataset=indent("\n".join(lines), "    "),
         model=as_yaml(chosen),
-        repeats=5 if rows < 2_000 else 3,
-        arms=arms + _TALLY_ARM * (_fits_a_tally(records) or chosen["name"] == "tally"),
+        repeats=5 if rows < 2_000 else 1 if layout.texts else 3,
+        arms=_ENCODER_HINT * bool(layout.texts)
+        + arms
+        + _TALLY_ARM * (_fits_a_tally(records) or chosen["name"] == "tally"),
+    )
+
+
+def _text_arms(counts: pd.Series, shards: int, has_groups: bool) -> str:
+    rows = int(counts.sum())
+    # Logit adjustment would make a very rare class the answer to everything that is smoothed.
+    is_smoothed = len(counts) > FEW_CLASSES and counts.mean() < 5 * counts.min() and not has_groups
+    return (
+        _TEXT_ARMS.format(
+            epochs=20 if rows < 50_000 else 10 if rows < 200_000 else 5,
+            batch=16 if rows < 2_000 else 32 if rows < 5_000 else 128,
+            shards=shards,
+            smoothing="label-smoothing, " * is_smoothed,
+            adjusted=_BY_GROUP if has_groups else "logit-adjustment",
+        )
+        .replace(", ]", "]")
+        .replace(", methods: []", "")
     )
 
 
@@ -137,7 +177,8 @@ def _fits_a_tally(records: Records) -> bool:
     layout, index = records.description["layout"], records.index
     strata = index[["label", *(name for name in index if name.startswith(GROUP))]].drop_duplicates()
     try:
-        check_limits(FeatureMap.unfitted(**layout, seed=0), len(index), len(strata))
+        FeatureMap.unfitted(**layout, seed=0)
+        check_limits(len(index), len(strata))
     except EvensliceError:
         return False
     return True

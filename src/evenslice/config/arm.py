@@ -35,7 +35,9 @@ class Model(Section):
     weights: str | None = None
     """A local file of a timm backbone's weights, instead of a download."""
     buckets: int = Field(1024, ge=16, le=65_536)
-    """How many inputs a table's categories are hashed into."""
+    """How many inputs a table's categories are hashed into. A text gets four times as many."""
+    encoder: str | Literal[False] | None = Field(None, exclude_if=lambda value: value is None)
+    """A frozen sentence encoder for [text](text.md), as a name on Hugging Face or a folder."""
 
     backbone: str | None = Field(None, pattern="^timm/")
     """For `tally`: a frozen `timm/<name>` to take features from. The default is the study's."""
@@ -76,6 +78,17 @@ class Model(Section):
             return name
         return check_name(name, [*_HEADS, *LEARNERS.keys() - {NEURAL}, "timm/<name>"], "model")
 
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _named(cls, encoder: Any) -> Any:
+        if (
+            encoder is not None
+            and encoder is not False
+            and not (encoder and isinstance(encoder, str))
+        ):
+            raise ValueError("give a name on Hugging Face, a folder, or false for none.")
+        return encoder
+
     @field_validator("hidden")
     @classmethod
     def _sane_widths(cls, widths: list[int] | None) -> list[int] | None:
@@ -87,6 +100,10 @@ class Model(Section):
     def pretrained(self) -> str | None:
         """The name of its timm backbone, if it has one."""
         return self.name if str(self.name).startswith("timm/") else self.backbone
+
+    @property
+    def has_cached_features(self) -> bool:
+        return bool(self.frozen or self.encoder)
 
     @property
     def learner(self) -> str:

@@ -20,6 +20,7 @@ class Builtin:
     contents: str
     downloads: tuple[Download, ...] = ()
     is_table: bool = False
+    has_text: bool = False
     groups: tuple[str, ...] = ()
     # Like `reader`: a function that picks among the surviving rows, and names their split.
     quota: str | None = None
@@ -60,6 +61,18 @@ _COMPAS = Download(
     "https://raw.githubusercontent.com/propublica/compas-analysis/master/"
     "compas-scores-two-years.csv",
     "sha256:c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d",
+)
+_BANKING77 = tuple(
+    Download(
+        f"banking77-{split}.csv",
+        "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/"
+        f"banking_data/{split}.csv",
+        f"sha256:{sha256}",
+    )
+    for split, sha256 in {
+        "train": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
+        "test": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
+    }.items()
 )
 
 _FOUR_LAYERS = {"name": "mlp", "hidden": [64, 64, 32]}
@@ -128,6 +141,15 @@ BUILTINS = {
         dataset={"favourable": "no recidivism", "privileged": {"race": "Caucasian"}},
         model=_FOUR_LAYERS,
         training={"epochs": 20},
+    ),
+    "banking77": Builtin(
+        "questions:read_banking77",
+        "text",
+        "banking77-train.csv and banking77-test.csv",
+        _BANKING77,
+        is_table=True,
+        has_text=True,
+        model={"name": "mlp"},
     ),
     "utkface": Builtin(
         "faces:read_utkface",

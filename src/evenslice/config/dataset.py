@@ -22,7 +22,7 @@ def _usable_format(form: str) -> str:
     return form
 
 
-ColumnType = Literal["number", "category", "date"]
+ColumnType = Literal["number", "category", "date", "text"]
 DateFormat = Annotated[str, AfterValidator(_usable_format)]
 Unit = Annotated[Text, Field(pattern=r"^[^\d\\]+$")]
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
@@ -34,8 +34,8 @@ _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date
 _FILE_KEYS |= {"bins", "units", "smallest_class"}
 _TEXT_KEYS = {"sheet", "header", "delimiter", "encoding"}
 _ONLY_FOR = {
-    "table": _FILE_KEYS | {"features", "types", "test_file"},
-    "query": _FILE_KEYS - _TEXT_KEYS | {"features", "types", "database"},
+    "table": _FILE_KEYS | {"features", "types", "text_bytes", "test_file"},
+    "query": _FILE_KEYS - _TEXT_KEYS | {"features", "types", "text_bytes", "database"},
     "images": _FILE_KEYS | {"path_column", "image_folder", "test_file", "image_size", "channels"},
     "name": {"image_size", "checksums", "mirror", "digits", "bias"},
 }
@@ -70,6 +70,8 @@ class Dataset(Section):
     """Columns that the model must not see, even if they are under `features`."""
     types: dict[Text, ColumnType] = {}
     """The type of a column, where it should not be inferred."""
+    text_bytes: int = Field(1_024, ge=8, le=65_536)
+    """The length at which a column of type `text` is cut, in bytes of UTF-8."""
     units: dict[Text, Unit] = {}
     """The sign to drop from a column's numbers, as in `{rate: "%", fee: "$"}`."""
     split: Text | None = None
@@ -210,6 +212,10 @@ class Dataset(Section):
     def has_columns(self) -> bool:
         """Whether the user's source is a table, of values or of image paths."""
         return self.is_own_table or PurePath(self.images or "").suffix.lower() in TABLE_SUFFIXES
+
+    @property
+    def has_text(self) -> bool:
+        return self.builtin.has_text if self.builtin else "text" in self.types.values()
 
     @property
     def has_ids(self) -> bool:

@@ -22,6 +22,11 @@ from evenslice.config.methods import Methods, describe, reads_groups, with_defau
 from evenslice.config.tree_params import MODEL_KEYS, OPEN, check_params, check_together
 from evenslice.errors import suggestion
 
+# Where an `mlp` reads text, these replace its defaults. They were chosen on validation records.
+NGRAM_HEAD = {"hidden": [128], "dropout": 0.5}
+EMBEDDING_HEAD = {"hidden": [512], "dropout": 0.5}
+TEXT_TRAINING = {"epochs": 20, "learning_rate": 1e-3, "schedule": "linear"}
+
 
 class Rehearsal(Section):
     requests: int = Field(ge=1)
@@ -121,15 +126,21 @@ class Study(Section):
             inherited = {} if renamed else values
             if renamed and layer.name == "tally" and values.get("frozen"):
                 inherited = {"backbone": values["name"], "weights": values.get("weights")}
+            if values.get("encoder"):
+                inherited = inherited | {"encoder": values["encoder"]}
             values = inherited | given
             if "params" in inherited:
                 values["params"] = inherited["params"] | layer.params
         if values.get("backbone"):
             values = values | {"frozen": True}
+        if values["name"] == "mlp" and (dataset.has_text or values.get("encoder")):
+            values = (EMBEDDING_HEAD if values.get("encoder") else NGRAM_HEAD) | values
         return Model.model_construct(**values)
 
     def training_of(self, arm: Arm, dataset: Dataset) -> Training:
         defaults = dataset.builtin.training if dataset.builtin else {}
+        if dataset.has_text or self.model_of(arm, dataset).encoder:
+            defaults = TEXT_TRAINING | defaults
         return Training.model_validate(defaults | self.training.given() | arm.training.given())
 
     def candidates_of(self, arm: Arm, dataset: Dataset) -> list[Candidate]:
@@ -172,6 +183,8 @@ class Study(Section):
                 "model",
                 f"{model.pretrained or model.name} is for images. Use trees, tally or mlp.",
             )
+        if model.encoder and not dataset.is_table:
+            raise WrongKey("model.encoder", "is for a table's columns of text, and not for images.")
         if (model.frozen or model.weights) and not model.pretrained:
             raise WrongKey("model", "frozen and weights need a timm/<name> backbone.")
         _check_learner(arm, model, dataset, candidates[0].methods)

@@ -29,6 +29,8 @@ class StoredLayout(TypedDict):
     kind: str
     shape: list[int]
     numbers: int
+    texts: NotRequired[int]
+    text_bytes: NotRequired[int]
 
 
 class StoredNotation(TypedDict):

@@ -124,7 +124,7 @@ class StudyTables:
         return False
 
     def _examples(self, ids: pd.Series) -> pd.DataFrame:
-        """Images, or a table's feature cells. Never an id."""
+        """Images, or a table's feature cells. Never an id or a free text."""
         records = self.records
         if records.description["layout"]["kind"] == "table":
             name, survey = self.study.dataset, self.blueprint.survey
@@ -133,7 +133,8 @@ class StudyTables:
             )
             assert source.cells is not None
             drawn = source.rows["id"].isin(ids)
-            cells = source.cells.loc[drawn, list(records.description["types"])].add_prefix("cell:")
+            shown = [name for name, kind in records.description["types"].items() if kind != "text"]
+            cells = source.cells.loc[drawn, shown].add_prefix("cell:")
             return cells.assign(label=source.rows["label"][drawn]).sort_values("label")
         rows = np.flatnonzero(records.index["id"].isin(ids))
         pixels = [image.tobytes() for image in records.inputs(rows)]

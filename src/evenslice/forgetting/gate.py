@@ -80,7 +80,8 @@ def _gone_blank(last: Reading, old: np.ndarray, new: Reading) -> Iterator[str]:
         missing = np.array([one.missing_value for one in encoders])
         before, after = (
             (~np.isnan(cells) & (cells != missing)).mean(0)
-            for cells in (last.stored.inputs(old), new.stored.inputs(_spread_over_classes(new)))
+            for rows in (last.stored.inputs(old), new.stored.inputs(_spread_over_classes(new)))
+            for cells in [rows[:, : len(encoders)]]  # the texts' bytes follow
         )
         is_blank = ((before - after) * len(old) >= FEWEST) & (after < before / 2)
         yield from (encoders[at].name for at in np.flatnonzero(is_blank))

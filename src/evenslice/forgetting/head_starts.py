@@ -17,6 +17,7 @@ from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.interface import HeadStart
+from evenslice.learners.text.embeddings import Embeddings
 from evenslice.plan import rows
 from evenslice.plan.specs import TrainingSpec
 from evenslice.plan.tasks import Plan, read_spec
@@ -29,19 +30,35 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
     made = (
         (os.path.getmtime(path), str(task.family), old_key, path)
         for old_key, old in earlier.items()
-        for path, task in old.tasks.items()
-        if task.family and os.path.exists(path)
+        for output, task in old.tasks.items()
+        if task.family and os.path.exists(path := _what_there_is_of(output))
     )
     newest = {(paths.dataset_of(p), family): (k, p) for _, family, k, p in sorted(made)}
     for path, task in plan.outstanding().items():
         source, start = newest.get((paths.dataset_of(path), str(task.family))), paths.start_of(path)
         if source and not seals.is_intact(start) and seals.is_intact(source[1]):
             with suppress(EvensliceError, OSError), files.reading(source[1]):
-                if paths.kind_of(path) == "features":
-                    _keep_features(source[1], read_spec(key, path)["records"], start)
+                if "encoder" in (spec := read_spec(key, path)):
+                    start = _keep_embeddings(source[1], spec["records"], path)
+                elif paths.kind_of(path) == "features":
+                    _keep_features(source[1], spec["records"], start)
                 else:
-                    _subtract(source[1], read_spec(*source), read_spec(key, path), barred, start)
+                    _subtract(source[1], read_spec(*source), spec, barred, start)
                 seals.seal(start)
+
+
+def _what_there_is_of(output: str) -> str:
+    """If a run was stopped before it had made the features, their head start is still good."""
+    is_unmade = paths.kind_of(output) == "features" and not os.path.exists(output)
+    return paths.start_of(output) if is_unmade else output
+
+
+def _keep_embeddings(old: str, records: str, output: str) -> str:
+    """With no new text, this is the output itself, and so a deletion never loads the encoder."""
+    known, stored = Embeddings.stored_in(Stored.open(old)), Stored.open(records)
+    path = output if known.knows(stored) else paths.start_of(output)
+    known.write(path, stored)
+    return path
 
 
 def _keep_features(features: str, records: str, start: str) -> None:

@@ -19,7 +19,11 @@ FORMAT = 2
 
 
 def as_dict(recipe: Recipe) -> dict[str, Any]:
-    return asdict(recipe)  # type: ignore[call-overload]
+    """Without texts, a layout does not mention them, so that other models keep their keys."""
+    stored = asdict(recipe)  # type: ignore[call-overload]
+    if not recipe.layout.texts:
+        stored["layout"] = {key: stored["layout"][key] for key in ("kind", "shape", "numbers")}
+    return stored
 
 
 def metadata(recipe: Recipe, key: str) -> dict[str, str]:

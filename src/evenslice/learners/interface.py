@@ -1,13 +1,14 @@
 """What a kind of model must do. tests/test_learners.py checks each registered one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from evenslice.config.methods import Methods
+from evenslice.datasets.tables.texts import slots_for
 from evenslice.learners.hardware import cpu_has_bf16
 
 if TYPE_CHECKING:
@@ -36,6 +37,16 @@ class Layout:
     shape: list[int]
     # A table row holds this many numbers, and then the hashes of its categories.
     numbers: int = 0
+    # Then come the hashes of this many texts, and then so many bytes of each.
+    texts: int = 0
+    text_bytes: int = 0
+    # Where those bytes are an encoder's vector and not the text itself: the vector's width.
+    embedding: int = 0
+
+    @property
+    def columns(self) -> int:
+        """How many numbers and categories a table row holds."""
+        return self.shape[0] - self.texts * (1 + slots_for(self.text_bytes))
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Order:
     setup: Setup
     methods: Methods
     seed: int
-    # How many rows there are, and in how many strata.
+    # How many rows there are, and for a learner that balances them, in how many strata.
     rows: int
     strata: int
     # The budget of a learner that trains in steps: how many rows it may draw.
@@ -222,7 +233,10 @@ class Learner(ABC, Generic[R]):
         """The inverse of `dataclasses.asdict`."""
 
     @abstractmethod
-    def estimate(self, recipe: R, rows: int, weights_bytes: int = 0) -> Estimate: ...
+    def estimate(
+        self, recipe: R, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
+    ) -> Estimate:
+        """`strata` are their sizes, for a learner that balances them."""
 
     @abstractmethod
     def fit(self, recipe: R, materials: Materials, key: str) -> Fitted:

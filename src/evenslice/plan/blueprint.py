@@ -39,7 +39,7 @@ class Blueprint:
 
     def inputs(self, dataset: str, model: Model) -> str:
         """The file that this model's inputs come from."""
-        if not model.frozen:
+        if not model.has_cached_features:
             return self.records[dataset]
         key = key_of(self.records[dataset], self.backbone_key(model))
         return paths.artifact("features", dataset, key)

@@ -34,6 +34,8 @@ class Checkpoint:
     first_slice: int
     rows: int
     rows_digest: str
+    # The sizes of its strata, if the learner balances them.
+    strata: list[int]
     recipe: Recipe
     # Whether it reads its rows' groups, and the hash and number of the validation rows it reads.
     grouped: bool
@@ -185,13 +187,14 @@ class Ensemble:
         balances = self.model.info.balances and self.arm.protect_groups
         grouped = reads_groups(methods) or (balances and bool(self.records.group_columns))
         groups = [self._groups[rows]] if grouped else []
-        strata = (
-            pd.unique(groups[0] ^ self._labels[rows].astype(np.uint64))
-            if grouped
-            else self.records.classes
-        )
+        strata = []
+        if self.model.info.balances:
+            labels = self._labels[rows].astype(np.uint64)
+            strata = np.bincount(
+                pd.factorize(groups[0] ^ labels if grouped else labels)[0]
+            ).tolist()
         order = Order(
-            layout=Layout(**self.records.description["layout"]),
+            layout=self.survey.layout_for(self.model, Layout(**self.records.description["layout"])),
             classes=self.records.classes,
             model=self.model,
             training=training,
@@ -217,6 +220,7 @@ class Ensemble:
             first,
             len(rows),
             digest,
+            strata,
             recipe,
             grouped,
             validation,

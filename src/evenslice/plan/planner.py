@@ -18,6 +18,7 @@ from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
+from evenslice.learners.interface import Layout
 from evenslice.plan import specs
 from evenslice.plan.audit import Rehearsal
 from evenslice.plan.blueprint import Blueprint
@@ -37,6 +38,8 @@ SHORT_SECONDS = 120
 SCORING_FRACTION = 0.3
 # Scoring reads the held-out records in large batches, however small the shard was.
 SCORING_MB = 1_000
+# Roughly what a small sentence encoder takes for a text.
+TEXT_SECONDS = {"cpu": 6e-3, "cuda": 3e-4}
 # An ensemble's predictions or its served model, and the checkpoints that are trained for that.
 Trained = tuple[str, list[specs.CheckpointEntry]]
 
@@ -217,6 +220,8 @@ class StudyPlanner:
         )
 
     def add_features(self, model: Model) -> str | None:
+        if model.encoder:
+            return self.add_embeddings(model, model.encoder)
         if not model.frozen:
             return None
         spec = specs.FeatureSpec(
@@ -227,6 +232,19 @@ class StudyPlanner:
         task = Task([], heavy_import="torch", family=self.blueprint.backbone_key(model))
         return self.put(self.blueprint.inputs(self.study.dataset, model), task, spec)
 
+    def add_embeddings(self, model: Model, encoder: str) -> str:
+        layout = self.survey.layout_for(model, Layout(**self.records.description["layout"]))
+        rows, dataset = len(self.records.index), self.study.dataset
+        task = Task(
+            [],
+            seconds=JOB_SECONDS + TEXT_SECONDS[self.survey.device] * rows * layout.texts,
+            disk_bytes=8 * rows * layout.shape[0],
+            heavy_import="torch",
+            family=self.blueprint.backbone_key(model),
+        )
+        spec = specs.EmbeddingSpec(records=self.blueprint.records[dataset], encoder=encoder)
+        return self.put(self.blueprint.inputs(dataset, model), task, spec)
+
     def add_training(
         self, one: Checkpoint, model: Model, part: int, candidate: int, votes: bool, final: set[str]
     ) -> specs.CheckpointEntry:
@@ -236,7 +254,8 @@ class StudyPlanner:
         history = paths.history_of(helper) if helper and one.helper_gives == "history" else None
         is_tuned = model.pretrained and not model.frozen
         weights = self.survey.weights[weights_name(model)]["path"] if is_tuned else None
-        work = learner.estimate(one.recipe, one.rows, os.path.getsize(weights) if weights else 0)
+        weights_bytes = os.path.getsize(weights) if weights else 0
+        work = learner.estimate(one.recipe, one.rows, weights_bytes, one.strata)
         family, update = None, None
         if work.update_seconds_a_row is not None:
             family = key_of(as_dict(one.recipe), one.grouped, self.survey.versions_of(model))

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, cast
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from evenslice.config.base import Given
+from evenslice.learners.text.encoder_files import FoundEncoder
 
 
 class StoredSetup(TypedDict):
@@ -35,6 +36,7 @@ class StoredSurvey(TypedDict):
     versions: dict[str, str]
     device: str
     has_bf16: bool
+    encoders: NotRequired[dict[str, FoundEncoder]]
 
 
 class FeatureSpec(TypedDict):
@@ -42,6 +44,12 @@ class FeatureSpec(TypedDict):
     # A timm backbone, and the file of its weights.
     name: str
     weights: str
+
+
+class EmbeddingSpec(TypedDict):
+    records: str
+    # Its name in the survey.
+    encoder: str
 
 
 class ModelSpec(TypedDict):
@@ -173,6 +181,7 @@ class SummarySpec(TypedDict):
 
 Spec = (
     FeatureSpec
+    | EmbeddingSpec
     | TrainingSpec
     | UnlearningSpec
     | AuditSpec

@@ -5,7 +5,7 @@ from the disk alone.
 """
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Self, cast
@@ -19,8 +19,11 @@ from evenslice.config.settings import Settings
 from evenslice.config.study import Study
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.tables.schema import Schema
+from evenslice.errors import EvensliceError
 from evenslice.learners import hardware, learner_named
-from evenslice.learners.interface import Setup
+from evenslice.learners.interface import Layout, Setup
+from evenslice.learners.text.encoder_files import FoundEncoder, find_encoder
+from evenslice.learners.text.rows import embedded
 from evenslice.plan.specs import StoredSurvey
 from evenslice.store import numerics
 from evenslice.store.keys import file_digest, key_of
@@ -51,11 +54,14 @@ class Survey:
     versions: dict[str, str]
     device: str
     has_bf16: bool
+    # By the name that the config gives a sentence encoder.
+    encoders: dict[str, FoundEncoder] = field(default_factory=dict)
 
     @classmethod
     def take(cls, settings: Settings, names: Collection[str], schemas: dict[str, Schema]) -> Self:
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
+        encoders: dict[str, FoundEncoder] = {}
         for study in map(settings.all_studies.__getitem__, names):
             dataset = settings.datasets[study.dataset]
             for arm in study.arms.values():
@@ -68,6 +74,8 @@ class Survey:
                 if model.pretrained and weights_name(model) not in weights:
                     path = backbone_weights(model.pretrained, model.weights)
                     weights[weights_name(model)] = {"path": str(path), "sha256": file_digest(path)}
+                if model.encoder and model.encoder not in encoders:
+                    encoders[model.encoder] = find_encoder(model.encoder)
         device = hardware.choose_device(settings.compute.device)
         return cls(
             settings=settings,
@@ -79,6 +87,7 @@ class Survey:
             versions={library: version(library) for library in LIBRARIES},
             device=device,
             has_bf16=hardware.has_bf16(device),
+            encoders=encoders,
         )
 
     def to_dict(self) -> StoredSurvey:
@@ -124,6 +133,17 @@ class Survey:
             cuda_graphs=compute.cuda_graphs and self.device == "cuda",
         )
 
+    def layout_for(self, model: Model, stored: Layout) -> Layout:
+        """What its learner gets of such records. A backbone's width is known only once it runs."""
+        if not model.encoder:
+            return stored
+        if not stored.texts:
+            raise EvensliceError(
+                "model.encoder: the table has no column of text to encode. Name one in the "
+                "dataset, as in types: {note: text}."
+            )
+        return embedded(stored, self.encoders[model.encoder]["width"])
+
     def setup_of(self, model: Model) -> Setup:
         if learner_named(model.learner).heavy_import == "torch":
             return self.torch_setup(model.is_convolutional)
@@ -134,9 +154,13 @@ class Survey:
         learner = learner_named(model.learner)
         found: dict[str, Any] = {name: self.versions[name] for name in learner.libraries}
         found["code"] = [self.numerics[learner.numerics], self.code.get(str(model.name))]
-        return found | (self.backbone_versions(model) if model.pretrained else {})
+        return found | (self.backbone_versions(model) if model.pretrained or model.encoder else {})
 
     def backbone_versions(self, model: Model) -> dict[str, Any]:
+        if model.encoder:
+            encoder = self.encoders[model.encoder]
+            made_with = [encoder["sha256"], self.device, self.numerics["EMBEDDINGS"]]
+            return {**encoder["libraries"], "encoder": made_with}
         found: dict[str, Any] = {name: self.versions[name] for name in ("timm", "torch")}
         found["weights"] = self.weights[weights_name(model)]["sha256"]
         if model.frozen:

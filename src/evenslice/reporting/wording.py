@@ -133,9 +133,9 @@ def _describe_method(name: str) -> str:
 
 
 def arm_details(arm: ArmSummary) -> str:
-    settings = arm["settings"]
+    settings, encoder = arm["settings"], arm["model"].get("encoder")
     parts = [
-        str(arm["model"]["name"]),
+        str(arm["model"]["name"]) + (f" on {encoder}" if encoder else ""),
         f"{count(arm['shards'], 'shard')} of {count(arm['slices'], 'slice')}",
         *arm["methods"],
     ]

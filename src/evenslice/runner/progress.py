@@ -85,7 +85,8 @@ class ProgressHandler(LogHandlerBase):
             self.outputs[fields["jobid"]] = str(fields["output"][0]) if fields["output"] else ""
             if fields.get("rule_msg"):  # the rule's `message`, without the job's label
                 self.bar.update(self.task, description=escape(fields["rule_msg"].partition(":")[0]))
-            if "read_export" in fields["rule_name"]:  # a module's rules may have a prefix
+            # A module's rules may have a prefix.
+            if fields["rule_name"].endswith(("read_export", "extract_features")):
                 Thread(target=self.follow_reading, args=[fields["jobid"]], daemon=True).start()
             if self.console.is_terminal:
                 self.bar.start()

@@ -20,6 +20,8 @@ from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.interface import Setup
+from evenslice.learners.text.embeddings import cached_in
+from evenslice.learners.text.encoder_files import LIBRARIES, read_files
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import held_out_sample
 from evenslice.plan.inputs import load_assignments
@@ -80,7 +82,8 @@ class Builder:
         calibration = fit_calibration(scores, validation.labels, validation.weights)
         positive, threshold = self._threshold(calibration, scores, validation)
         content = self._pack(voters, calibration, positive, threshold)
-        try_out(content, self.records.inputs(validation.positions[:MOST_ROWS]))
+        tried = self.records.inputs(validation.positions[:MOST_ROWS])
+        try_out(content, tried, cached_in(self.spec["inputs"]))
 
         split = "validation" if self.served.train_on_test else "test"
         judged = validation if self.served.train_on_test else self._sample(split)
@@ -166,6 +169,9 @@ class Builder:
             parts[bundle.BACKBONE] = portable_weights(weights)
             setup = self.survey.backbone_versions(model)["features"]
             backbone = bundle.BackboneManifest(name=str(model.pretrained), setup=Setup(**setup))
+        if model.encoder:
+            encoder = read_files(self.survey.encoders[model.encoder])
+            parts |= {bundle.ENCODER + name: content for name, content in encoder.items()}
         methods = [
             name for name, _ in checkpoints.recipe_in(parts[f"{bundle.SHARD}0000"])["methods"]
         ]
@@ -173,6 +179,7 @@ class Builder:
         packages = {*bundle.PACKAGES, *filter(None, [learner.heavy_import])}
         packages |= {"timm", "torch"} if model.pretrained else set()
         places = next(load_assignments(self.assignments)).places
+        packages |= set(LIBRARIES if model.encoder else ())
         manifest = bundle.Manifest(
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),

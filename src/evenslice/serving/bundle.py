@@ -1,7 +1,7 @@
 """The one file that holds a served model, so that replacing it is a single rename.
 
 It is a safetensors file. Its arrays are the bytes of other files: a checkpoint for each shard, and
-a frozen backbone's weights if there are any.
+a frozen backbone's weights or a sentence encoder's files if there are any.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"
 REQUIREMENTS_MARK = "# What evenslice.load needs for this model"
 # What loading any model needs.
 PACKAGES = ["numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors"]
-SHARD, BACKBONE = "shard/", "backbone"
+SHARD, BACKBONE, ENCODER = "shard/", "backbone", "encoder/"
 
 
 class BackboneManifest(BaseModel):
@@ -70,6 +70,11 @@ def parts_of(content: bytes, name: str) -> dict[str, bytes]:
         return {part: array.tobytes() for part, array in safetensors.numpy.load(content).items()}
     except safetensors.SafetensorError:
         raise files.DamagedFile(name) from None
+
+
+def encoder_in(parts: dict[str, bytes]) -> dict[str, bytes]:
+    """By name, the files of its sentence encoder. Empty if it has none."""
+    return {name.removeprefix(ENCODER): parts[name] for name in parts if name.startswith(ENCODER)}
 
 
 def references_in(manifest: Manifest, parts: dict[str, bytes]) -> list[str]:

@@ -25,9 +25,9 @@ class Leads:
         for shard, weights in zip(self._shards, self._weights, strict=True):
             self.baselines += weights @ shard.baselines
 
-    def contributions(self, inputs: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    def contributions(self, inputs: np.ndarray, classes: np.ndarray, features: int) -> np.ndarray:
         """As (records, features), each record's to the lead of its entry in `classes`."""
-        found = np.zeros(inputs.shape)
+        found = np.zeros((len(inputs), features))
         for start in range(0, len(inputs), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             for shard, weights in zip(self._shards, self._weights, strict=True):

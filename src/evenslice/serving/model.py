@@ -17,6 +17,7 @@ from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
+from evenslice.learners.text.embeddings import Embeddings, row_embedder
 from evenslice.serving import bundle
 from evenslice.serving.explaining import Leads
 from evenslice.serving.pictures import encode_pictures
@@ -85,8 +86,11 @@ class ServedModel:
     # A hash of the model's file.
     version: str
 
-    def __init__(self, content: bytes, path: Path) -> None:
-        """This runs any code that the model carries, as unpickling may. `load` is the safe way."""
+    def __init__(self, content: bytes, path: Path, known: Embeddings | None = None) -> None:
+        """This runs any code that the model carries, as unpickling may. `load` is the safe way.
+
+        `known` are embeddings that its encoder has made, and need not make again.
+        """
         self._content, self._path = content, path
         manifest = self._manifest = bundle.manifest_of(content, str(path))
         description = self._description = manifest.records
@@ -103,9 +107,9 @@ class ServedModel:
             self._encode = partial(
                 encode_pictures, settings=self._settings, description=description
             )
-        self._open_parts()
+        self._open_parts(known)
 
-    def _open_parts(self) -> None:
+    def _open_parts(self, known: Embeddings | None) -> None:
         manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
         self._extract: Callable[[np.ndarray], np.ndarray] | None = None
         if backbone := manifest.backbone:
@@ -117,6 +121,9 @@ class ServedModel:
             )
             with weights_file(parts[bundle.BACKBONE]) as weights:
                 self._extract = feature_extractor(backbone.name, shape, weights, setup)[0]
+        if encoder := bundle.encoder_in(parts):
+            layout, threads = self._description["layout"], manifest.setup.threads
+            self._extract = row_embedder(encoder, str(self._path), layout, threads, known)
         learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
         with code.unpacked(manifest.own_code):
             shards = sorted(name for name in parts if name.startswith(bundle.SHARD))
@@ -151,7 +158,7 @@ class ServedModel:
         chosen = self._manifest.positive if label is None else self._number_of(label)
         classes = self._scores(inputs).argmax(1) if chosen is None else np.full(len(inputs), chosen)
         explained = pd.DataFrame(
-            leads.contributions(inputs, classes),
+            leads.contributions(self._features(inputs), classes, self.n_features_in_),
             index=rows.index if isinstance(rows, pd.DataFrame) else None,
             columns=cast(RowEncoder, self._encode).columns,
         )[list(self.feature_names_in_)]
@@ -204,8 +211,11 @@ class ServedModel:
         return aggregate(self._logits(inputs), self._rule)
 
     def _logits(self, inputs: np.ndarray) -> np.ndarray:
-        inputs = self._extract(inputs) if self._extract else inputs
-        return np.array([shard(inputs) for shard in self._shards])
+        features = self._features(inputs)
+        return np.array([shard(features) for shard in self._shards])
+
+    def _features(self, inputs: np.ndarray) -> np.ndarray:
+        return self._extract(inputs) if self._extract else inputs
 
     def _outcomes(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From encoded inputs: the numbers of the predicted classes, and the probabilities."""

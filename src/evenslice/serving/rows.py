@@ -17,6 +17,7 @@ from evenslice.datasets.source import Encoding
 from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of_empty_rows
+from evenslice.datasets.tables.texts import packed
 from evenslice.datasets.unlabelled import FRAME, encode_table, needed_cells
 from evenslice.errors import EvensliceError, listing
 
@@ -35,6 +36,7 @@ class RowEncoder:
         self._functions = [encoder.one for encoder in encoders]
         self._checks = [ColumnCheck(encoder, seen) for encoder in encoders]
         self.columns = [encoder.name for encoder in encoders]
+        self._texts = {at: encoder for at, encoder in enumerate(encoders) if encoder.kind == "text"}
         self._positions = lru_cache(maxsize=64)(self._positions_in)
 
     def __call__(self, given: Any) -> np.ndarray:
@@ -60,6 +62,9 @@ class RowEncoder:
         empty = [all(map(ColumnCheck.is_missing, self._checks, row)) for row in values]
         if any(empty):
             warn_of_empty_rows(ROWS, np.array(empty))
+        for at, encoder in self._texts.items():
+            stored = [encoder.stored_text(row[at]) for row in rows]
+            inputs = np.hstack([inputs, packed(stored, encoder.text_bytes)])
         return inputs
 
     def _warn(self, rows: Rows, inputs: np.ndarray) -> None:

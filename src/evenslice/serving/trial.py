@@ -5,17 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from evenslice.errors import EvensliceError, is_out_of_memory
+from evenslice.learners.text.embeddings import Embeddings
 from evenslice.serving import bundle
 from evenslice.serving.model import ServedModel
 
 MOST_ROWS = 16
 
 
-def try_out(content: bytes, inputs: np.ndarray) -> None:
-    """`inputs` are of stored records: encoded rows or pixels, and never a backbone's features."""
+def try_out(content: bytes, inputs: np.ndarray, known: Embeddings | None = None) -> None:
+    """`inputs` are of stored records: encoded rows or pixels, and never a backbone's features.
+
+    A sentence encoder is not tried: it has made the `known` embeddings, and takes seconds to load.
+    """
     try:
         # Any code in it is the user's own, and has just been trained.
-        model = ServedModel(content, Path(bundle.MODEL_FILE))
+        model = ServedModel(content, Path(bundle.MODEL_FILE), known)
         rows = inputs[:MOST_ROWS].copy()
         # The logits too, because aggregating hides a shard that has diverged.
         answers = [model._logits(rows), model._outcomes(rows)[1]] if len(rows) else []

@@ -1,4 +1,4 @@
-"""Run a frozen backbone over the records."""
+"""Run a frozen backbone or a sentence encoder over the records."""
 
 import numpy as np
 
@@ -6,11 +6,16 @@ from evenslice.datasets.records import storage
 from evenslice.datasets.records.storage import Stored
 from evenslice.forgetting import head_starts
 from evenslice.plan.specs import FeatureSpec
+from evenslice.steps.embedding import embed_texts
 from evenslice.steps.job import Job
 from evenslice.store import paths
 
 
 def extract_features(job: Job) -> None:
+    (embed_texts if "encoder" in job.spec else _run_backbone)(job)
+
+
+def _run_backbone(job: Job) -> None:
     from evenslice.learners.backbone import feature_extractor
     from evenslice.learners.neural.runtime import configure
 

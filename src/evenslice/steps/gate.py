@@ -17,6 +17,7 @@ from evenslice.forgetting import gate, head_starts, survivors
 from evenslice.forgetting.orders import ExportOutcome
 from evenslice.forgetting.survivors import Reading
 from evenslice.journal.history import History
+from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.planner import Unplannable, make_plan
@@ -24,6 +25,7 @@ from evenslice.plan.stored import StoredPlan
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan, Task
 from evenslice.serving import folder
+from evenslice.serving.bundle import MODEL_FILE, encoder_in, parts_of
 from evenslice.serving.model import ServedModel
 from evenslice.steps import client
 from evenslice.steps.exports import order_of
@@ -111,6 +113,13 @@ def compare_models(job: Job) -> None:
     # Without its facts, the file is not the one that was published, and may run any code.
     if last and serving and serving.facts and serving.dataset == dataset:
         path = Path(folder.model_file(name))
-        served, rival = ServedModel(path.read_bytes(), path), ServedModel(content, path)
+        old, known = path.read_bytes(), cached_in(job.spec["inputs"])
+        is_shared = known and _encoder_of(old) == _encoder_of(content)
+        served = ServedModel(old, path, known if is_shared else None)
+        rival = ServedModel(content, path, known)
         if served.reads_inputs_as(rival):
             gate.check_model(name, served, rival, last, last.stays(history.barred(dataset)))
+
+
+def _encoder_of(content: bytes) -> dict[str, bytes]:
+    return encoder_in(parts_of(content, MODEL_FILE))

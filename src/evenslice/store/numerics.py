@@ -9,13 +9,15 @@ the part's artifacts. tests/test_numerics.py fails if a result changes and its n
 RECORDS = 3
 # From an image file to pixels.
 PIXELS = 2
+# From a text to a sentence encoder's vector.
+EMBEDDINGS = 1
 # Samples, shards, slices and what `even` copies.
 SHARDING = 1
 # A neural network's weights and scores.
 NEURAL = 2
 # The boosted trees, and the tally's features, sums and head.
 TREES = 2
-TALLY = 2
+TALLY = 3
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.

@@ -40,7 +40,7 @@ def read_adult(settings: Dataset, seed: int) -> Source:
     cells = pd.concat(parts, ignore_index=True)
     cells["income"] = cells["income"].str.removesuffix(".")
     roles = Dataset(table="adult", label="income", id="id", groups=["sex"])
-    source = _source(cells.drop(columns="split"), roles)
+    source = frame_source(cells.drop(columns="split"), roles)
     source.rows["split"] = cells["split"]
     return source
 
@@ -57,10 +57,10 @@ def read_compas(settings: Dataset, seed: int) -> Source:
     roles = Dataset.model_validate(
         {"table": "compas", "label": "outcome", "id": "id", "groups": ["race"], "types": types}
     )
-    return _source(cells, roles)
+    return frame_source(cells, roles)
 
 
-def _source(frame: pd.DataFrame, roles: Dataset) -> Source:
+def frame_source(frame: pd.DataFrame, roles: Dataset) -> Source:
     roles.features = [name for name in frame if name not in {roles.id, roles.label}]
     cells = Cells.of([frame_grid(roles.source, frame)], list(frame), Notation.of(roles))
     source = table_source(cells, roles, {})

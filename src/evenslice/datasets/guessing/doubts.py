@@ -20,6 +20,8 @@ def doubts_on_feature(column: Column, kind: str) -> Iterator[str]:
     name = column.name
     if column.missing.all():
         yield f'Column "{name}" is empty, so the model learns nothing from it.'
+    elif kind == "text":
+        return
     elif because := why_useless(column, kind, has_header=False):
         yield f'Column "{name}" is a feature, but is unlikely to help ({because}). Ignore it.'
     elif kind == "category":

@@ -21,7 +21,7 @@ from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
 from evenslice.datasets.tables.in_parts import spread_out_rows
 from evenslice.datasets.tables.notation import Notation
-from evenslice.datasets.tables.schema import Schema
+from evenslice.datasets.tables.schema import ColumnSchema, Schema
 from evenslice.datasets.tables.table import read_table_cells, table_source
 from evenslice.errors import EvensliceError, listing, suggestion
 
@@ -71,7 +71,11 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
     free = {name: entry for name, entry in schema.columns.items() if name not in taken}
     proposal.left_out = {name: entry.because for name, entry in free.items() if entry.because}
     _name_records_and_people(proposal, cells)
-    features = [name for name in schema.types if name not in taken]
+    # The schema leaves free text out until it is asked for, which the written config does.
+    features = [
+        name for name, entry in free.items() if name in schema.types or _is_free_text(entry, paths)
+    ]
+    proposal.left_out = {n: why for n, why in proposal.left_out.items() if n not in features}
     if not settings.split and not settings.test_file:
         splits = [name for name in features if _names_splits(cells[name])]
         proposal.given |= {"split": splits[0]} if splits else {}
@@ -88,6 +92,10 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
             notation = Notation(tuple(schema.missing), schema.decimal, schema.thousands)
             _look_at_group(proposal, name, cells[name].under(notation))
     return proposal
+
+
+def _is_free_text(entry: ColumnSchema, paths: dict[str, str]) -> bool:
+    return entry.because == roles.FREE_TEXT and entry.type == "text" and not paths
 
 
 def _name_records_and_people(proposal: Proposal, cells: Cells) -> None:
@@ -154,7 +162,7 @@ def _add_features(
     """Writes out what the schema would hold anyway, so that the user sees it and can change it."""
     entries = {name: schema.columns[name] for name in features}
     formats = {entry.date_format for entry in entries.values()} - {None}
-    found = {
+    found: dict[str, Any] = {
         "units": {name: entry.unit for name, entry in entries.items() if entry.unit},
         "decimal": schema.decimal if schema.decimal != "." else None,
         "thousands": schema.thousands,
@@ -169,6 +177,12 @@ def _add_features(
         key: value for key, value in found.items() if value and value != getattr(settings, key)
     }
     proposal.remarks += _notation_remarks(found)
+    if texts := [name for name, entry in entries.items() if entry.type == "text"]:
+        found["types"] = found.get("types", {}) | dict.fromkeys(texts, "text")
+        proposal.remarks.append(
+            f"Read as free text: {listing(texts)}. This is written under types. If the model "
+            "should not learn from it, add it to ignore."
+        )
     for key, value in found.items():
         own = proposal.given.get(key, {})
         proposal.given[key] = own | value if isinstance(value, dict) else value

@@ -8,13 +8,14 @@ import numpy as np
 from evenslice.config.dataset import ColumnType, Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.guessing.notations import guess_date_formats, guess_marks, guess_unit
-from evenslice.datasets.guessing.roles import why_useless
+from evenslice.datasets.guessing.roles import FREE_TEXT, why_useless
 from evenslice.datasets.guessing.types import code_length, infer_type
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import SEVERAL_VALUES, Column, Unreadable
 from evenslice.datasets.tables.schema import ROLES, ColumnSchema, Schema
 
 EMPTY = "empty"
+_WORDS = ("category", "text")
 
 
 def infer_schema(cells: Cells, rows: np.ndarray, settings: Dataset) -> Schema:
@@ -31,7 +32,7 @@ def infer_schema(cells: Cells, rows: np.ndarray, settings: Dataset) -> Schema:
         with suppress(Unreadable):
             column = cells[name].only(rows)
             unit = units.get(name) or (
-                guess_unit(column) if declared.get(name) != "category" else None
+                guess_unit(column) if declared.get(name) not in _WORDS else None
             )
             column = column.under(replace(column.notation, unit=unit))
             kinds[name] = infer_type(column)
@@ -53,6 +54,8 @@ def infer_schema(cells: Cells, rows: np.ndarray, settings: Dataset) -> Schema:
         because = EMPTY if column.missing.all() else None
         if not because and name not in groups:
             because = why_useless(column, kind, settings.header)
+        if because == FREE_TEXT and name not in declared:
+            kind = "text"
         entries[name] = ColumnSchema(
             role="ignored" if because else "feature",
             type=kind,

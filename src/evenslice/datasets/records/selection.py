@@ -22,6 +22,7 @@ from evenslice.datasets.records.storage import INPUT, Stored
 from evenslice.datasets.source import GROUP, Encoding
 from evenslice.datasets.tables.notation import folded
 from evenslice.datasets.tables.seen import Seen, seen_in
+from evenslice.datasets.tables.texts import CUT, CUT_NOTE
 from evenslice.errors import listing
 from evenslice.store.hashing import combine, hash_texts
 
@@ -171,7 +172,7 @@ def select_records(
     classes = checks.checked_classes(list(training.unique()), len(training), settings)
     shared = splits.count_shared(subjects, codes) if (named != splits.UNNAMED).any() else 0
     notes += [] if settings.builtin else splits.drawn_although_named(named, settings)
-    notes += checks.count_notes({SHARED: shared})
+    notes += checks.count_notes({SHARED: shared, CUT_NOTE: int(np.sum(rows.get(CUT, 0)))})
     notes += checks.class_notes(rows["label"].cat.categories, classes, settings)
     description = cast(Description, {**encoding, "classes": classes, "notes": notes})
     return Records(rows.drop(columns=["line", "part", "stratum"], errors="ignore"), description)

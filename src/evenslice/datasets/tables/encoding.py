@@ -1,12 +1,13 @@
 """The one encoder: from a table's cells to a model's inputs, in training and ever after.
 
-An input holds the numbers and dates first, and then the categories, each in the order of names.
+An input holds the numbers and dates first, then the categories and then the texts, each in the
+order of names. After one value for each column come the bytes of each text.
 """
 
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,20 +18,22 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.names import caseless, tidy
 from evenslice.datasets.problems import Misread, Problems
+from evenslice.datasets.tables import texts
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column, hash_categories, matches
 from evenslice.datasets.tables.former import FormerNotation
 from evenslice.datasets.tables.notation import ENCODING, Notation
 from evenslice.errors import listing
-from evenslice.store.hashing import mix
+from evenslice.store.hashing import hash_buffers, mix
 
 _NUMBERS = {float, int, np.float64, np.int64}
+_PLACES = {"number": 0, "date": 0, "category": 1, "text": 2}
 _UNIT = re.compile(r"[%$€£¥]")
 
 
 @dataclass(frozen=True)
 class ColumnEncoder:
-    """A number or a date becomes itself, or NaN. A category becomes a hash of 48 bits."""
+    """A number or a date becomes itself, or NaN. A category or a text becomes a hash."""
 
     name: str
     kind: str
@@ -38,10 +41,13 @@ class ColumnEncoder:
     code_length: int = 0
     # What its categories are hashed under, and what it is sorted by.
     key: str = ""
+    text_bytes: int = 0
 
     def all(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
         """The value of each text. Raises at a bad cell in the rows of this mask."""
         column = column.under(self.notation)
+        if self.kind == "text":
+            return _text_values(self.stored_texts(column))
         if self.kind == "category":
             values, wrong = self._hashed(column.category_hashes), np.zeros(len(column.texts), bool)
             if self.code_length > 1:
@@ -53,9 +59,24 @@ class ColumnEncoder:
             raise self._misread(column, wrong_rows, place)
         return values
 
+    def stored_texts(self, column: Column, chosen: np.ndarray | None = None) -> list[bytes]:
+        """For a text column: what is kept of each text, or of those at the chosen positions."""
+        return [texts.cut(text, self.text_bytes) for text in _whole_texts(column, chosen)]
+
+    def are_cut(self, column: Column) -> np.ndarray:
+        whole = _whole_texts(column.under(self.notation), None)
+        return np.array([len(text) > self.text_bytes for text in whole], bool)
+
+    def stored_text(self, cell: Any) -> bytes:
+        text = tidy(self.notation.spell(cell))
+        whole = b"" if self.notation.is_missing(text) else texts.plain_bytes(text)
+        return texts.cut(whole, self.text_bytes)
+
     @cached_property
     def one(self) -> Callable[[Any], float]:
         """The value of a single cell of any type. It raises a built-in error at a bad one."""
+        if self.kind == "text":  # which seldom repeats, and must not linger in a cache
+            return self._one
         remembered = lru_cache(maxsize=4_096, typed=True)(self._one)
         if self.kind != "number":
             return remembered
@@ -74,6 +95,8 @@ class ColumnEncoder:
         return self._one("")
 
     def _one(self, cell: Any) -> float:
+        if self.kind == "text":
+            return float(_text_values([self.stored_text(cell)])[0])
         text = tidy(self.notation.spell(cell))
         is_missing = self.notation.is_missing(text)
         if self.kind == "category":
@@ -136,6 +159,18 @@ class ColumnEncoder:
         return "Correct it, or list it under missing (init --missing=TEXT) if it means no value."
 
 
+def _whole_texts(column: Column, chosen: np.ndarray | None) -> list[bytes]:
+    cells, missing = column.texts, column.missing
+    if chosen is not None:
+        cells, missing = cells.take(chosen), missing[chosen]
+    pairs = zip(cells.to_pylist(), missing, strict=True)
+    return [b"" if is_missing else texts.plain_bytes(cell) for cell, is_missing in pairs]
+
+
+def _text_values(stored: list[bytes]) -> np.ndarray:
+    return np.where(list(map(bool, stored)), texts.as_floats(hash_buffers(stored)), np.nan)
+
+
 def encoders_of(
     description: Mapping[str, Any], settings: Dataset | None = None
 ) -> list[ColumnEncoder]:
@@ -148,8 +183,9 @@ def encoders_of(
             assert settings is not None
             notation, key = _former_notation(settings, name, kind, version), name
         length = description["code_lengths"].get(name, 0)
-        encoders.append(ColumnEncoder(name, kind, notation, length, key))
-    return sorted(encoders, key=lambda one: (one.kind == "category", one.key, one.name))
+        text_bytes = description["layout"]["text_bytes"] if kind == "text" else 0
+        encoders.append(ColumnEncoder(name, kind, notation, length, key, text_bytes))
+    return sorted(encoders, key=lambda one: (_PLACES[one.kind], one.key, one.name))
 
 
 def notation_in(stored: Mapping[str, Any], name: str) -> Notation:
@@ -171,10 +207,15 @@ class Encoded:
     """Each column with the value of each of its texts. Rows are put together only on demand."""
 
     columns: list[tuple[Column, np.ndarray]]
+    text_columns: list[tuple[Column, ColumnEncoder]] = field(default_factory=list)
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         by_column = np.stack([column.spread(values, positions) for column, values in self.columns])
-        return np.ascontiguousarray(by_column.T)
+        parts = [by_column.T]
+        for column, encoder in self.text_columns:
+            chosen = positions if column.codes is None else column.codes[positions]
+            parts.append(texts.packed(encoder.stored_texts(column, chosen), encoder.text_bytes))
+        return np.ascontiguousarray(np.hstack(parts) if self.text_columns else by_column.T)
 
     def hashes(self) -> np.ndarray:
         total = np.zeros(len(self.columns[0][0]), np.uint64)
@@ -193,4 +234,5 @@ def encode(
             column = cells[encoder.name].under(encoder.notation)
             columns.append((column, encoder.all(column, rows, cells.place)))
     problems.raise_any()
-    return Encoded(columns)
+    pairs = zip((column for column, _ in columns), encoders, strict=True)
+    return Encoded(columns, [pair for pair in pairs if pair[1].kind == "text"])

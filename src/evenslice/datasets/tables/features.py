@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from evenslice.config.base import MOST_TEXT_COLUMNS
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing.doubts import doubts_on_feature, doubts_on_label
 from evenslice.datasets.guessing.roles import FREE_TEXT
-from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, StoredNotation
+from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, StoredLayout, StoredNotation
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import SEVERAL_VALUES, unreadable
 from evenslice.datasets.tables.encoding import ColumnEncoder, encode, encoders_of, notation_in
 from evenslice.datasets.tables.notation import ENCODING
 from evenslice.datasets.tables.schema import BY_CONFIG, Schema
+from evenslice.datasets.tables.texts import CUT, slots_for
 from evenslice.errors import EvensliceError, listing
 
 # The columns that placement reads, by role. None stands for the table's only date column.
@@ -44,22 +46,22 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
     }
     if not types:
         reasons = [f'"{name}" is left out ({why}).' for name, why in left_out.items()][-8:]
-        if FREE_TEXT in left_out.values():
-            reasons.append("evenslice does not learn from text: turn it into columns of numbers.")
+        if free_text := [name for name, why in left_out.items() if why == FREE_TEXT]:
+            reasons.append(f"To learn from it, set types: {{{free_text[0]}: text}}.")
         raise EvensliceError(
             " ".join([f"{settings.source} has no column to learn from.", *reasons])
         )
     lengths = {n: length for n in types if (length := schema.columns[n].code_length)}
     notation = _notation(schema, list(types), settings.header)
-    description = {"types": types, "code_lengths": lengths, "notation": notation}
+    layout = _layout(types, settings)
+    description = {"layout": layout, "types": types, "code_lengths": lengths, "notation": notation}
     encoded = encode(cells, encoders_of(description | {"encoding": ENCODING}), surviving)
-    numbers = sum(kind != "category" for kind in types.values())
     label = cells[str(settings.label)]
     remarks = [] if cells.is_part else [*doubts_on_label(label.only(surviving))]
     for column, _ in () if cells.is_part else encoded.columns:
         remarks += doubts_on_feature(column.only(surviving), types[column.name])
     return Inputs(
-        {"kind": "table", "shape": [len(types)], "numbers": numbers},
+        layout,
         "float64",
         encoded.hashes()[positions],
         lambda rows: encoded.rows(positions[rows]),
@@ -70,6 +72,21 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
         notes=[*_notes_on(left_out, settings)],
         remarks=[*remarks, *_remarks_on_new_columns(cells, settings, schema)],
     )
+
+
+def _layout(types: dict[str, str], settings: Dataset) -> StoredLayout:
+    kinds = list(types.values())
+    numbers, texts = kinds.count("number") + kinds.count("date"), kinds.count("text")
+    if texts > MOST_TEXT_COLUMNS:
+        raise EvensliceError(
+            f"{settings.source} has {texts:,} columns of text, and the limit is "
+            f"{MOST_TEXT_COLUMNS}. Join some, or add them to ignore."
+        )
+    shape = [len(types) + texts * slots_for(settings.text_bytes)]
+    layout = StoredLayout(kind="table", shape=shape, numbers=numbers)
+    if texts:
+        layout["texts"], layout["text_bytes"] = texts, settings.text_bytes
+    return layout
 
 
 def _notation(schema: Schema, names: list[str], has_header: bool = True) -> StoredNotation:
@@ -103,7 +120,7 @@ def _remarks_on_new_columns(cells: Cells, settings: Dataset, schema: Schema) -> 
 def extra_columns(
     cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema, extras: Extras
 ) -> dict[str, Any]:
-    """The groups that are binned, and the likelihoods and dates that placement reads."""
+    """The groups that are binned, the texts that are cut, and what placement reads."""
     columns, surviving = dict[str, Any](), mask_of(cells, kept)
     stored, spelling = _notation(schema, list(schema.columns)), Names(schema.columns).spelling
 
@@ -111,6 +128,10 @@ def extra_columns(
         encoder = ColumnEncoder(name, kind, notation_in(stored, spelling(name)))
         return cells[name].spread(encoder.all(cells[name], surviving, cells.place), kept.index)
 
+    for name in (name for name, kind in schema.types.items() if kind == "text"):
+        encoder = ColumnEncoder(name, "text", notation_in(stored, name), 0, "", settings.text_bytes)
+        are_cut = cells[name].spread(encoder.are_cut(cells[name]), kept.index)
+        columns[CUT] = columns.get(CUT, 0) + are_cut.astype(np.uint8)
     for name, cuts in settings.bins.items():
         values = values_of(name, "number")
         bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values, "right"))

@@ -126,7 +126,8 @@ def stored_schema(name: str, dataset: Dataset) -> Schema | None:
         if entry.role == "feature" and not entry.type:
             raise EvensliceError(
                 f'{path} gives the feature "{column}" no type. Check its name, and set types: '
-                f"{{{column}: number}}, category or date. Or delete {path} to infer every type."
+                f"{{{column}: number}}, category, date or text. "
+                f"Or delete {path} to infer every type."
             )
     return schema
 

@@ -71,7 +71,7 @@ def _is_missing(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
 def _keys(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
     if encoder.kind == "category":
         return values.astype(np.uint64)
-    # Later dates are to be expected, so all dates count as one.
+    # Later dates and new texts are to be expected, so all of a column's count as one.
     magnitudes = np.ascontiguousarray(values).view(np.uint64) >> 52
     return mix(magnitudes * np.uint64(encoder.kind == "number"), encoder.name) >> 16
 
@@ -107,7 +107,9 @@ class ColumnCheck:
         rare = ~missing & ~np.isin(_keys(values, self.encoder), self.known)
         is_large = len(values) >= MANY_ROWS
         is_shifted = (rare | missing).mean() > max(0.5, self.other + self.missing + 0.25)
-        if self.categories is None and not (is_large and is_shifted):
+        if self.encoder.kind == "text":  # which a warning must never quote
+            rare[:] = False
+        elif self.categories is None and not (is_large and is_shifted):
             rare = (values < self.low) | (values > self.high)
         is_emptied = is_large and missing.mean() > max(0.5, self.missing + 0.25)
         findings = []

@@ -3,13 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from evenslice.learners.neural.recipe import Layout
+from evenslice.learners.neural.recipe import Layout, text_width
+from evenslice.learners.text.rows import vectors_in
 
 # A value far outside the first slice's range must not swamp the rest of its row.
 CLIP = 6.0
 QUANTILES = 15
 # Ranks run from 0 to 1. This gives them about the weight that the distances of a bell curve have.
 RANK_WEIGHT = 4.0
+# The length of a text's vector of n-grams. At about this, each n-gram of a sentence counts as 1.
+NGRAM_SCALE = 10.0
 
 
 class Encoder(nn.Module):
@@ -127,6 +130,27 @@ class TableEncoder(Encoder):
         return torch.cat([self.standardize(self.even(numbers)), numbers.isnan().float(), lit], 1)
 
 
+class TextEncoder(Encoder):
+    """A table's row with texts: its other columns as usual, and then each text's vector."""
+
+    def __init__(self, layout: Layout, buckets: int) -> None:
+        super().__init__()
+        self.layout, self.width = layout, text_width(layout, buckets)
+        self.table = TableEncoder(Layout("table", [layout.columns], layout.numbers), buckets)
+        self.shape = (self.table.shape[0] + layout.texts * self.width,)
+        self.scale = layout.embedding**0.5 or NGRAM_SCALE
+
+    def fit(self, inputs: Tensor) -> None:
+        self.table.fit(inputs[:, : self.layout.columns])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        vectors = vectors_in(rows.cpu().numpy(), self.layout, self.width)
+        texts = torch.from_numpy(vectors).to(rows.device).flatten(1).mul_(self.scale)
+        if not self.layout.columns:
+            return texts
+        return torch.cat([self.table(rows[:, : self.layout.columns]), texts], 1)
+
+
 def _keep_plain_scaling(
     encoder: TableEncoder, state: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
@@ -139,5 +163,5 @@ def create_encoder(layout: Layout, buckets: int) -> Encoder:
     if layout.kind == "image":
         return ImageEncoder(layout)
     if layout.kind == "table":
-        return TableEncoder(layout, buckets)
+        return (TextEncoder if layout.texts else TableEncoder)(layout, buckets)
     return Standardizer(layout.shape[0])

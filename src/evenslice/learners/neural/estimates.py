@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from evenslice.config.methods import describe
 from evenslice.learners.interface import Estimate
-from evenslice.learners.neural.recipe import Recipe
+from evenslice.learners.neural.recipe import Recipe, text_width
 
 # What torch takes before it has any data.
 _BASE_MB = 1_500
@@ -18,8 +18,9 @@ def _trunk(recipe: Recipe, weights_bytes: int) -> tuple[int, int, float]:
     if architecture.frozen:
         return 0, 1_024, 5e-6
     if name == "mlp" and layout.kind == "table":
-        buckets = architecture.buckets * (layout.shape[0] > layout.numbers)
-        return 0, 2 * layout.numbers + buckets, 1.5e-5
+        buckets = architecture.buckets * (layout.columns > layout.numbers)
+        texts = layout.texts * text_width(layout, architecture.buckets)
+        return 0, 2 * layout.numbers + buckets + texts, 1.5e-5 + 4e-8 * texts
     if name == "mlp":
         return 0, math.prod(layout.shape), 2e-8 * math.prod(layout.shape)
     if name == "cnn":

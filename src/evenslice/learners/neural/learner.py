@@ -1,6 +1,7 @@
 """Neural networks as a `Learner`. Planning uses it too, so torch loads only to fit or to open."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from evenslice.learners.interface import (
@@ -45,7 +46,9 @@ class Neural(Learner[Recipe]):
     def read_recipe(self, stored: dict[str, Any]) -> Recipe:
         return Recipe.from_dict(stored)
 
-    def estimate(self, recipe: Recipe, rows: int, weights_bytes: int = 0) -> Estimate:
+    def estimate(
+        self, recipe: Recipe, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
+    ) -> Estimate:
         return estimate(recipe, rows, weights_bytes)
 
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:

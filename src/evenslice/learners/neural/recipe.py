@@ -15,6 +15,11 @@ class Architecture:
     buckets: int = 1024
 
 
+def text_width(layout: Layout, buckets: int) -> int:
+    """The inputs that one text gives. A text has many more n-grams than a row has categories."""
+    return layout.embedding or 4 * buckets
+
+
 @dataclass(frozen=True)
 class Optimization:
     batch_size: int = 128

@@ -14,20 +14,23 @@ PENALTY_FACTORS = (1, 1 / 64, 1 / 16, 1 / 4, 4, 16)
 ALLOWANCES = (1, 1 / 2, 1 / 4)
 FEWEST_VALIDATION_ROWS = 20
 MOST_VALIDATION_ROWS = 40_000
+# Each record has a logit for every class, so with hundreds of classes fewer are used.
+MOST_VALIDATION_LOGITS = 8_000_000
 # A cap on the mean gap between logits. With no validation error, the best scale would be infinite.
 MOST_MEAN_LEAD = 15.0
 
 
 def validation_rows_a_class(classes: int) -> int:
     """How many validation records of each class to use, taking the lowest-hashed."""
-    return MOST_VALIDATION_ROWS // max(classes, 2)
+    classes = max(classes, 2)
+    return min(MOST_VALIDATION_ROWS, MOST_VALIDATION_LOGITS // classes) // classes
 
 
 def fit_head(
     sums: Sums, classes: int, inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray
 ) -> Head:
     """The arrays are validation records. With too few of them, the default penalty stands."""
-    moments, default = balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.kind]
+    moments, default = balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.source]
     rows = np.flatnonzero(np.isin(labels, moments.present))
     if len(rows) < FEWEST_VALIDATION_ROWS or len(np.unique(labels[rows])) < 2:
         return solve(moments, default, classes)

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from evenslice.learners.interface import Layout
 from evenslice.learners.tally.backbone_features import BackboneFeatures
 from evenslice.learners.tally.image_features import ImageFeatures
 from evenslice.learners.tally.rulers import fit_rulers
 from evenslice.learners.tally.table_features import TableFeatures
+from evenslice.learners.tally.text_features import TextFeatures
 from evenslice.store.keys import canonical
 
 # Few enough rows for the work on them to stay in the processor's cache.
@@ -30,11 +32,19 @@ class FeatureMap:
     seed: int
     # The centre and step of each number in a table. Nothing else depends on the data.
     rulers: tuple[tuple[float, ...], ...] = ()
+    # As in `Layout`.
+    texts: int = 0
+    text_bytes: int = 0
+    embedding: int = 0
 
     @classmethod
-    def unfitted(cls, kind: str, shape: Sequence[int], numbers: int, seed: int) -> Self:
+    def unfitted(
+        cls, kind: str, shape: Sequence[int], numbers: int, seed: int, **texts: int
+    ) -> Self:
         """A map with placeholder rulers, good for its width and limits. Final if `numbers` is 0."""
-        return cls(kind, tuple(map(int, shape)), int(seed), ((0.0, 1.0),) * numbers)
+        unfitted = cls(kind, tuple(map(int, shape)), int(seed), ((0.0, 1.0),) * numbers, **texts)
+        _ = unfitted.width  # which refuses too wide an input
+        return unfitted
 
     @property
     def sample_rows(self) -> int:
@@ -46,11 +56,23 @@ class FeatureMap:
         if not self.rulers:
             return self
         rulers = fit_rulers(sample[:, : len(self.rulers)], subjects)
-        return type(self)(self.kind, self.shape, self.seed, tuple(map(tuple, rulers.tolist())))
+        return replace(self, rulers=tuple(map(tuple, rulers.tolist())))
 
     @property
     def width(self) -> int:
         return self._features.width
+
+    @property
+    def table_width(self) -> int:
+        """How many of the features, from the first, are of numbers and categories."""
+        if isinstance(features := self._features, TextFeatures):
+            return features.table_width
+        return features.width if isinstance(features, TableFeatures) else 0
+
+    @property
+    def source(self) -> str:
+        """What most of the features are made from."""
+        return "embedding" if self.embedding else "n-grams" if self.texts else self.kind
 
     def encode(self, inputs: np.ndarray) -> np.ndarray:
         """Whole numbers in float32, as (records, width)."""
@@ -66,12 +88,17 @@ class FeatureMap:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
         stored = json.loads(arrays["feature_map"].tobytes())
         rulers = tuple(map(tuple, stored["rulers"]))
-        return cls(stored["kind"], tuple(stored["shape"]), stored["seed"], rulers)
+        return cls(**stored | {"shape": tuple(stored["shape"]), "rulers": rulers})
 
     @cached_property
-    def _features(self) -> TableFeatures | ImageFeatures | BackboneFeatures:
+    def _features(self) -> TableFeatures | ImageFeatures | BackboneFeatures | TextFeatures:
+        rulers = np.array(self.rulers).reshape(-1, 2)
+        if self.texts:
+            texts = self.texts, self.text_bytes, self.embedding
+            return TextFeatures(
+                Layout(self.kind, [*self.shape], len(rulers), *texts), self.seed, rulers
+            )
         if self.kind == "table":
-            rulers = np.array(self.rulers).reshape(-1, 2)
             return TableFeatures(self.shape[0], len(rulers), self.seed, rulers)
         if self.kind == "image":
             return ImageFeatures(self.shape, self.seed)

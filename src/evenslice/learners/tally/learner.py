@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,11 @@ from evenslice.learners.interface import (
     Update,
 )
 from evenslice.learners.tally.choosing import fit_head, validation_rows_a_class
+from evenslice.learners.tally.estimates import estimate
 from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.head import Head
 from evenslice.learners.tally.limits import check_limits
-from evenslice.learners.tally.sums import PREFIX, Sums
+from evenslice.learners.tally.sums import PREFIX, Stratum, Sums, bands_for, rows_by_stratum
 
 # Rows are read in batches of about this many values.
 VALUES_AT_ONCE = 2**24
@@ -46,7 +48,7 @@ class Recipe:
         layout = self.layout
         if self.on_backbone and layout.kind == "image":
             layout = Layout("features", [GUESSED_WIDTH])
-        return FeatureMap.unfitted(layout.kind, layout.shape, layout.numbers, self.seed)
+        return FeatureMap.unfitted(**asdict(layout), seed=self.seed)
 
 
 class Tally(Learner[Recipe]):
@@ -54,8 +56,8 @@ class Tally(Learner[Recipe]):
 
     def recipe(self, order: Order) -> Recipe:
         recipe = Recipe(order.layout, order.classes, order.setup, order.seed, order.model.frozen)
-        if not recipe.on_backbone:
-            check_limits(recipe.unfitted_map(), order.rows, order.strata)
+        recipe.unfitted_map()  # which refuses too wide an input
+        check_limits(order.rows, order.strata)
         return recipe
 
     def read_recipe(self, stored: dict[str, Any]) -> Recipe:
@@ -65,17 +67,10 @@ class Tally(Learner[Recipe]):
     def validation_rows(self, classes: int) -> int:
         return validation_rows_a_class(classes)
 
-    def estimate(self, recipe: Recipe, rows: int, weights_bytes: int = 0) -> Estimate:
-        width, classes = recipe.unfitted_map().width, len(recipe.classes)
-        seconds_a_row, matrix = 1e-11 * width**2 + 3e-9 * width, 4 * width**2
-        return Estimate(
-            steps=1,
-            samples=rows,
-            seconds=rows * seconds_a_row + 2e-10 * width**3,
-            memory_mb=900 + round((100 * rows + (3 * classes + 12) * matrix) / 2**20),
-            disk_bytes=classes * matrix // 2,
-            update_seconds_a_row=seconds_a_row,
-        )
+    def estimate(
+        self, recipe: Recipe, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
+    ) -> Estimate:
+        return estimate(recipe.unfitted_map().width, len(recipe.classes), strata or [rows])
 
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:
         import scipy.linalg  # noqa: F401  (threadpoolctl limits only the libraries that are loaded)
@@ -95,14 +90,22 @@ class Tally(Learner[Recipe]):
             if earlier.feature_map == feature_map:
                 sums, missing = earlier, start.missing
         summing = time.perf_counter()
-        for batch in chunks(len(missing), max(VALUES_AT_ONCE // math.prod(recipe.layout.shape), 1)):
-            at = missing[batch]
-            sums = sums.plus(rows.load(at), rows.labels[at], rows.groups[at])
+        members = dict(rows_by_stratum(rows.labels, rows.groups))
+        sizes = list(map(len, members.values()))
+        bands = dict(zip(members, bands_for(sizes, feature_map.width), strict=True))
+        moving = _in_other_bands(sums, bands, members, missing)
+        for batch in _batches(rows, moving, recipe.layout):
+            sums = sums.minus(*batch)
+        missing = np.sort(np.concatenate([missing, moving]))
+        for batch in _batches(rows, missing, recipe.layout):
+            sums = sums.plus(*batch, bands)
         summing = time.perf_counter() - summing
         inputs = validation.inputs()
         head = fit_head(sums, len(recipe.classes), inputs, validation.labels, validation.groups)
         checkpoint = checkpoints.serialize(sums.to_arrays() | head.to_arrays(), recipe, key)
-        update = Update(len(missing) + len(validation), time.perf_counter() - started - summing)
+        update = Update(
+            len(moving) + len(missing) + len(validation), time.perf_counter() - started - summing
+        )
         return Fitted(checkpoint, cpu_with_kernels(), update=update)
 
     def without(self, checkpoint: bytes, departed: Rows) -> bytes:
@@ -117,6 +120,25 @@ class Tally(Learner[Recipe]):
 
     def is_for_scoring(self, array: str) -> bool:
         return not array.startswith(PREFIX)
+
+
+def _in_other_bands(
+    sums: Sums,
+    bands: dict[Stratum, int],
+    members: dict[Stratum, np.ndarray],
+    missing: np.ndarray,
+) -> np.ndarray:
+    """The summed rows whose stratum has grown or shrunk into another matrix."""
+    moved = [members[name] for name, one in sums.strata.items() if one.band != bands[name]]
+    return np.setdiff1d(np.concatenate(moved), missing) if moved else missing[:0]
+
+
+def _batches(
+    rows: Rows, positions: np.ndarray, layout: Layout
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    for batch in chunks(len(positions), max(VALUES_AT_ONCE // math.prod(layout.shape), 1)):
+        at = positions[batch]
+        yield rows.load(at), rows.labels[at], rows.groups[at]
 
 
 def _fitted_map(recipe: Recipe, rows: Rows) -> FeatureMap:

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenslice.errors import EvensliceError
 from evenslice.learners.tally.feature_map import FeatureMap
-from evenslice.learners.tally.sums import Sums, lower_triangle
+from evenslice.learners.tally.sums import UNSHARED, Sums, lower_triangle, matrix_name
 
 # A stratum of this many records weighs half as much as a very large one.
 HALF_SAY = 10
@@ -35,19 +35,17 @@ def say(counts: np.ndarray) -> np.ndarray:
 def balanced_moments(sums: Sums) -> Moments:
     if not sums.strata:
         raise EvensliceError("model: tally has no training record to learn from.")
-    width, strata = sums.feature_map.width, list(sums.strata.values())
+    width, strata = sums.feature_map.width, [one.terms for one in sums.strata.values()]
     present, owner = np.unique([label for label, _ in sums.strata], return_inverse=True)
     sizes = np.array([terms[0] for terms in strata], np.float64)
     share_of_class = say(sizes) / np.bincount(owner, say(sizes))[owner]
     counts = 1 / np.bincount(owner, share_of_class**2 / sizes)
     class_shares = say(counts) / say(counts).sum()
 
-    means, products = np.zeros((len(present), width)), np.zeros(len(strata[0]) - 1 - width)
+    means = np.zeros((len(present), width))
     for terms, number, weight in zip(strata, owner, share_of_class / sizes, strict=True):
-        means[number] += weight * terms[1 : 1 + width]
-        products += class_shares[number] * weight * terms[1 + width :]
-    second = np.zeros((width, width))
-    second[lower_triangle(width)] = products
+        means[number] += weight * terms[1:]
+    second = _second_moments(sums, sizes, class_shares[owner] * (share_of_class / sizes))
 
     varying = np.flatnonzero(second.diagonal() - (class_shares @ means) ** 2 > 1e-7)
     means = means[:, varying]
@@ -57,3 +55,24 @@ def balanced_moments(sums: Sums) -> Moments:
     return Moments(
         sums.feature_map, present, varying, centre, (means - centre).T, covariance, counts
     )
+
+
+def _second_moments(sums: Sums, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted sum of the records' products. `weights` are those of one record of each stratum.
+
+    Records that share a matrix must share a weight, their mean one. That holds only for their
+    spread around their stratum's mean: the means' own products get the weights that they should.
+    """
+    names = np.array([matrix_name(stratum, one.band) for stratum, one in sums.strata.items()])
+    width, given = sums.feature_map.width, weights.copy()
+    products = np.zeros(len(sums.products[names[0]]))
+    for name, matrix in sums.products.items():
+        own = names == name
+        given[own] = weight = np.average(weights[own], weights=sizes[own])
+        products += weight * matrix
+    second = np.zeros((width, width))
+    second[lower_triangle(width)] = products
+    if any(one.band != UNSHARED for one in sums.strata.values()):
+        totals = np.array([one.terms[1:] for one in sums.strata.values()], np.float64)
+        second += (totals.T * ((weights - given) / sizes)) @ totals
+    return second

@@ -7,7 +7,7 @@ from evenslice.learners.tally.integers import UNIT
 from evenslice.learners.tally.moments import Moments
 
 # The penalty is divided by the classes' sizes, so it matters less as they grow.
-DEFAULT_PENALTY = {"table": 150.0, "image": 4.0, "features": 20.0}
+DEFAULT_PENALTY = {"table": 150.0, "image": 4.0, "features": 20.0, "n-grams": 1.0, "embedding": 1.0}
 # Most of a table's features are noise. So it is solved a second time, on this many of the features,
 # with less penalty on those that had large weights the first time.
 MOST_REWEIGHTED = 512
@@ -21,11 +21,15 @@ def solve(moments: Moments, penalty: float, classes: int, allowance: float = 1.0
     ridge = penalty * UNIT**2 * np.mean(1 / moments.counts)
     kept, covariance = np.arange(len(moments.varying)), moments.covariance
     ridges = np.full(len(kept), ridge)
+    # Beside texts, the other columns keep the penalty that suits a table.
+    of_table = int(np.searchsorted(moments.varying, moments.feature_map.table_width))
+    ridges[:of_table] *= DEFAULT_PENALTY["table"] / DEFAULT_PENALTY[moments.feature_map.source]
     factor, weights = _ridge_solution(covariance, ridges, moments.means)
-    if moments.feature_map.kind == "table" and weights.any():
-        kept, relevance = _most_relevant(weights)
+    if weights[:of_table].any():
+        useful, relevance = _most_relevant(weights[:of_table])
+        kept = np.concatenate([useful, kept[of_table:]])
         covariance = covariance.take(kept, 0).take(kept, 1)
-        ridges = ridge / relevance
+        ridges = np.concatenate([ridges[useful] / relevance, ridges[of_table:]])
         factor, weights = _ridge_solution(covariance, ridges, moments.means[kept])
 
     margins = (moments.means[kept] * weights).sum(0) / 2

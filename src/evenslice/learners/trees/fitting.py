@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from evenslice.errors import EvensliceError
+from evenslice.learners.interface import Layout
 from evenslice.learners.tally.rulers import fit_rulers
 from evenslice.learners.trees.rebalancing import class_costs, logit_offsets
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings, TunedSettings
+from evenslice.learners.trees.texts import with_texts
 from evenslice.learners.trees.vocabulary import fit_vocabulary, number_categories
 from evenslice.store.keys import seed_of
 
@@ -25,8 +27,12 @@ def fit(
     settings: TreeSettings,
     methods: Rebalancing,
     threads: int = 1,
+    texts: Layout | None = None,
 ) -> dict[str, np.ndarray]:
-    """The stored form, which `Scorer` reads. Rows come in id order."""
+    """The stored form, which `Scorer` reads. Rows come in id order.
+
+    `texts` is their layout, if they have any.
+    """
     if not len(rows):
         raise EvensliceError("model: trees has no training record to learn from.")
     present, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -37,15 +43,18 @@ def fit(
     if len(present) > 1:
         import lightgbm
 
-        vocabulary = fit_vocabulary(rows[:, numbers:], subjects)
+        columns = texts.columns if texts else rows.shape[1]
+        vocabulary = fit_vocabulary(rows[:, numbers:columns], subjects)
+        coded = number_categories(rows[:, :columns], numbers, vocabulary)
+        coded = with_texts(coded, rows, texts) if texts else coded
         start = base + logit_offsets(labels, groups, methods)
         parameters = _parameters(settings, len(present), seed, threads)
         dataset = lightgbm.Dataset(
-            number_categories(rows, numbers, vocabulary),
+            coded,
             labels,
             weight=costs[labels] if methods.costs else None,
             init_score=start[:, 1] - start[:, 0] if len(present) == 2 else start,
-            categorical_feature=list(range(numbers, rows.shape[1])),
+            categorical_feature=list(range(numbers, columns)),
             params=parameters,
         )
         try:
@@ -59,7 +68,7 @@ def fit(
                 f"model.params: LightGBM cannot fit {len(rows):,} records with {settings.params}. "
                 f"Change them, or use fewer shards. It says: {str(error).strip()}"
             ) from None
-        text = _only_the_trees(booster.model_to_string(), rows.shape[1])
+        text = _only_the_trees(booster.model_to_string(), coded.shape[1])
     return {
         "trees": np.frombuffer(text.encode(), np.uint8).copy(),
         "vocabulary": vocabulary,

@@ -1,5 +1,6 @@
 """Boosted trees as a `Learner`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # CPU seconds for one cell of the table and one tree.
 _SECONDS = 4e-9
+_NGRAMS_A_TEXT = 200
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,11 @@ class Trees(Learner[Recipe]):
         nested = {"layout": Layout, "setup": Setup, "trees": trees}
         return Recipe(**stored | {name: kind(**stored[name]) for name, kind in nested.items()})
 
-    def estimate(self, recipe: Recipe, rows: int, weights_bytes: int = 0) -> Estimate:
-        classes, cells = len(recipe.classes), rows * recipe.layout.shape[0]
+    def estimate(
+        self, recipe: Recipe, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
+    ) -> Estimate:
+        classes, layout = len(recipe.classes), recipe.layout
+        cells = rows * (layout.columns + layout.texts * (layout.embedding or _NGRAMS_A_TEXT))
         trees = recipe.trees.rounds * (classes if classes > 2 else 1)
         return Estimate(
             steps=recipe.trees.rounds,
@@ -80,18 +85,25 @@ class Trees(Learner[Recipe]):
             settings=recipe.trees,
             methods=Rebalancing("costs" in methods, **methods.get("logit-adjustment", {})),
             threads=recipe.setup.threads,
+            texts=recipe.layout if recipe.layout.texts else None,
         )
         return Fitted(checkpoints.serialize(arrays, recipe, key), cpu_with_kernels())
 
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer:
-        return scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads).logits
+        return _scorer(checkpoint, setup).logits
 
     def explainer(self, checkpoint: bytes, setup: Setup) -> Explainer:
-        trees = scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads)
+        trees = _scorer(checkpoint, setup)
         return Explainer(trees.present, trees.baselines(), trees.contributions)
 
     def monolith_samples(self, model: "Model", training: "Training", rows: int) -> int:
         return rows * (model.rounds or TreeSettings.rounds)
+
+
+def _scorer(checkpoint: bytes, setup: Setup) -> scoring.Scorer:
+    layout = Layout(**checkpoints.recipe_in(checkpoint)["layout"])
+    texts = layout if layout.texts else None
+    return scoring.Scorer(checkpoints.arrays_in(checkpoint), setup.threads, texts)
 
 
 LEARNER = Trees()

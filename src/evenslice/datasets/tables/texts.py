@@ -1,0 +1,45 @@
+"""A free text as part of a stored row: a hash that names it, and its first bytes.
+
+A row is an array of floats, so both are kept as the bits of floats. They are copied, and never
+computed with.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+# The column of the records that counts a row's texts that were cut, and the note on its sum.
+CUT = "cut"
+CUT_NOTE = "Texts cut at the dataset's text_bytes"
+
+
+def plain_bytes(text: str) -> bytes:
+    """Line ends differ between file formats, so all white space becomes one space."""
+    return " ".join(text.replace("\0", " ").split()).encode(errors="replace")
+
+
+def cut(text: bytes, most_bytes: int) -> bytes:
+    """Never within a character."""
+    return text if len(text) <= most_bytes else text[:most_bytes].decode(errors="ignore").encode()
+
+
+def as_floats(hashes: np.ndarray) -> np.ndarray:
+    """61 bits of each, under an exponent that makes no NaN and no subnormal number."""
+    return (hashes >> np.uint64(3) | np.uint64(1 << 61)).view(np.float64)
+
+
+def slots_for(size: int) -> int:
+    """How many floats hold so many bytes."""
+    return math.ceil(size / 8)
+
+
+def packed(texts: Sequence[bytes], most_bytes: int) -> np.ndarray:
+    """As (texts, slots), filled up with zeros."""
+    slots = slots_for(most_bytes)
+    return np.array(texts, f"S{8 * slots}").view(np.float64).reshape(len(texts), slots)
+
+
+def unpacked(slots: np.ndarray) -> list[str]:
+    texts = np.ascontiguousarray(slots).view(f"S{8 * slots.shape[1]}").ravel()
+    return [text.decode() for text in texts.tolist()]

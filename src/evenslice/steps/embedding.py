@@ -1,0 +1,49 @@
+"""Run a sentence encoder over the texts that it has not encoded before."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from evenslice.datasets import progress
+from evenslice.datasets.records.storage import Stored
+from evenslice.forgetting import head_starts
+from evenslice.learners.interface import Layout, Setup
+from evenslice.learners.text.embeddings import Embeddings
+from evenslice.learners.text.encoder_files import read_files
+from evenslice.plan.specs import EmbeddingSpec
+from evenslice.steps.job import Job, tell
+from evenslice.store import files, paths
+
+
+def embed_texts(job: Job) -> None:
+    from evenslice.learners.neural.runtime import configure
+    from evenslice.learners.text.encoder import SentenceEncoder
+
+    spec: EmbeddingSpec = job.spec
+    survey, name, records = job.blueprint.survey, spec["encoder"], Stored.open(spec["records"])
+    configure(setup := Setup(survey.device, threads=survey.settings.compute.threads))
+    encoder = SentenceEncoder(read_files(survey.encoders[name]), name, setup)
+
+    def encode(texts: Sequence[str]) -> np.ndarray:
+        with progress.reported_to(_note_progress):
+            vectors, cut = encoder(texts)
+        print(f"Encoded {len(texts):,} texts")
+        if cut:
+            most = encoder.settings.most_tokens
+            tell("Note", f"New texts cut at the {most:,} tokens that {name} takes: {cut:,}.")
+        return vectors
+
+    start = head_starts.features_for(job.output)
+    known = Embeddings.stored_in(start) if start else Embeddings.none(encoder.settings.width)
+    layout = Layout(**records.description["layout"])
+    known = known.completed(records.batches(np.arange(len(records))), layout, encode)
+    files.remove(paths.PROGRESS)
+    job.confirm_plan()
+    known.write(job.output, records)
+    job.discard([paths.start_of(job.output)])
+    job.seal()
+
+
+def _note_progress(doing: str, fraction: float) -> None:
+    Path(paths.PROGRESS).write_text(f"{doing}: {fraction:.0%}")
