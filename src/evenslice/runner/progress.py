@@ -86,7 +86,7 @@ class ProgressHandler(LogHandlerBase):
             if fields.get("rule_msg"):  # the rule's `message`, without the job's label
                 self.bar.update(self.task, description=escape(fields["rule_msg"].partition(":")[0]))
             # A module's rules may have a prefix.
-            if fields["rule_name"].endswith(("read_export", "extract_features")):
+            if fields["rule_name"].endswith(("read_export", "judge_export", "extract_features")):
                 Thread(target=self.follow_reading, args=[fields["jobid"]], daemon=True).start()
             if self.console.is_terminal:
                 self.bar.start()

@@ -1,7 +1,6 @@
 """Run a sentence encoder over the texts that it has not encoded before."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.embeddings import Embeddings
 from evenslice.learners.text.encoder_files import read_files
 from evenslice.plan.specs import EmbeddingSpec
-from evenslice.steps.job import Job, tell
+from evenslice.steps.job import Job, note_progress, tell
 from evenslice.store import files, paths
 
 
@@ -26,7 +25,7 @@ def embed_texts(job: Job) -> None:
     encoder = SentenceEncoder(read_files(survey.encoders[name]), name, setup)
 
     def encode(texts: Sequence[str]) -> np.ndarray:
-        with progress.reported_to(_note_progress):
+        with progress.reported_to(note_progress):
             vectors, cut = encoder(texts)
         print(f"Encoded {len(texts):,} texts")
         if cut:
@@ -43,7 +42,3 @@ def embed_texts(job: Job) -> None:
     known.write(job.output, records)
     job.discard([paths.start_of(job.output)])
     job.seal()
-
-
-def _note_progress(doing: str, fraction: float) -> None:
-    Path(paths.PROGRESS).write_text(f"{doing}: {fraction:.0%}")

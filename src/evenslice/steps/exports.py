@@ -13,7 +13,7 @@ from evenslice.forgetting.orders import ExportOutcome, Order
 from evenslice.forgetting.part_reader import PartReader
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
-from evenslice.steps.job import Job, tell
+from evenslice.steps.job import Job, note_progress, tell
 from evenslice.store import files, paths
 
 
@@ -59,7 +59,7 @@ def read_export(job: Job) -> None:
         reader, order = _reader(job, name), order_of(name)
         if order.outcome:
             raise EvensliceError(f"The source of {name} cannot be read in this run.")
-        with progress.reported_to(_note_progress):
+        with progress.reported_to(note_progress):
             if not reader.schema and is_read_in_parts(reader.dataset):
                 reader.schema = _infer(reader)
             outcome.records, remarks = exports.read_export(reader, order, job.intent.allowed)
@@ -69,7 +69,3 @@ def read_export(job: Job) -> None:
         outcome.refusal = message_of(error)
     files.remove(paths.PROGRESS)
     files.write_json(job.output, outcome.model_dump())
-
-
-def _note_progress(doing: str, fraction: float) -> None:
-    Path(paths.PROGRESS).write_text(f"{doing}: {fraction:.0%}")

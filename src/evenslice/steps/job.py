@@ -40,6 +40,10 @@ def tell(kind: Literal["Error", "Warning", "Note"], text: str) -> None:
         file.write(json.dumps([kind, text]) + "\n")
 
 
+def note_progress(doing: str, fraction: float) -> None:
+    Path(paths.PROGRESS).write_text(f"{doing}: {fraction:.0%}")
+
+
 @dataclass
 class Job:
     output: str
