@@ -47,7 +47,21 @@ def export(first, rows, with_csv):
         pyarrow.csv.write_csv(table, f"csv/part-{first:010d}.csv")
 
 
-def compare(rows, rounds, peers):
+def prepare(project, rows, with_csv):
+    """Writes the table, and returns the seconds and peak GB of its first run."""
+    for folder in ("parquet", "csv"):
+        Path(folder).mkdir()
+    for first in range(0, rows, PART_ROWS):
+        export(first, min(PART_ROWS, rows - first), with_csv)
+    project.config = {
+        "datasets": {"customers": {"table": "parquet", "label": "left", "id": "id"}},
+        "studies": {"s": {"dataset": "customers", "arms": {"sampled": ARM}}},
+    }
+    project.serve("sampled", target={"recall": 0.8})
+    return measure([*EVENSLICE, "run", "serve", "--cores", "1"])
+
+
+def compare(project, rows, rounds, peers):
     """Yields what was timed, its seconds, its peak GB, and the AUC of its model on new rows."""
     import lightgbm
 
@@ -62,36 +76,23 @@ def compare(rows, rounds, peers):
     def served_auc():
         return roc_auc_score(truth, evenslice.load("served/risk").predict_proba(new)[:, 1])
 
-    with workspace() as project:
-        for folder in ("parquet", "csv"):
-            Path(folder).mkdir()
-        for first in range(0, rows, PART_ROWS):
-            export(first, min(PART_ROWS, rows - first), any("csv" in peer for peer in peers))
-        project.config = {
-            "datasets": {"customers": {"table": "parquet", "label": "left", "id": "id"}},
-            "studies": {"s": {"dataset": "customers", "arms": {"sampled": ARM}}},
-        }
-        project.serve("sampled", target={"recall": 0.8})
-        yield "first run", *measure([*EVENSLICE, "run", "serve", "--cores", "1"]), served_auc()
-        found = [measure([*EVENSLICE, *request(), "--cores", "1"]) for _ in range(rounds)]
-        yield "forget", *np.median(found, 0), served_auc()
-        for peer in peers:
-            taken = [
-                measure([sys.executable, "-c", REFIT, peer])
-                for _ in range(1 if "full" in peer else rounds)
-            ]
-            risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(
-                new.drop(columns=["id", "left"])
-            )
-            yield peer, *np.median(taken, 0), roc_auc_score(truth, risks)
-        found = []
-        for night in range(rounds):
-            export(rows + night * rows // 100, rows // 100, with_csv=False)
-            project.cli(*request(), "--later")
-            found.append(measure([*EVENSLICE, "run", "serve", "--cores", "1"]))
-        yield "night", *np.median(found, 0), served_auc()
-        stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
-        print(f"artifacts/ takes {stored / 1e9:.2f} GB.")
+    found = [measure([*EVENSLICE, *request(), "--cores", "1"]) for _ in range(rounds)]
+    yield "forget", *np.median(found, 0), served_auc()
+    for peer in peers:
+        taken = [
+            measure([sys.executable, "-c", REFIT, peer])
+            for _ in range(1 if "full" in peer else rounds)
+        ]
+        risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(new.drop(columns=["id", "left"]))
+        yield peer, *np.median(taken, 0), roc_auc_score(truth, risks)
+    found = []
+    for night in range(rounds):
+        export(rows + night * rows // 100, rows // 100, with_csv=False)
+        project.cli(*request(), "--later")
+        found.append(measure([*EVENSLICE, "run", "serve", "--cores", "1"]))
+    yield "night", *np.median(found, 0), served_auc()
+    stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
+    print(f"artifacts/ takes {stored / 1e9:.2f} GB.")
 
 
 if __name__ == "__main__":
@@ -101,9 +102,10 @@ if __name__ == "__main__":
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     given = parser.parse_args()
     for rows in given.rows:
-        table = pd.DataFrame(
-            compare(rows, given.rounds, given.peers), columns=["", "s", "GB", "AUC"]
-        )
+        with workspace() as project:
+            first = "first run", *prepare(project, rows, any("csv" in p for p in given.peers))
+            found = [first, *compare(project, rows, given.rounds, given.peers)]
+        table = pd.DataFrame(found, columns=["", "s", "GB", "AUC"])
         for ours in ("forget", "night"):
             table[f"times {ours}"] = table["s"] / table.set_index("")["s"][ours]
         print(f"{rows:,} rows", table.round(4).to_string(index=False), sep="\n", flush=True)

@@ -32,8 +32,8 @@ rule mine:
 # The jobs are forked from the test's Snakemake, which saves seconds. The first run does without.
 SHARE_IMPORTS = """
 import sys
-from evenslice.runner.server import forked_server
-sys.server = forked_server()
+from evenslice.runner.server import forked_servers
+sys.server = forked_servers()
 sys.server.__enter__()
 """
 MINE = {

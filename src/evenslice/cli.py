@@ -250,7 +250,7 @@ def _predict(given: argparse.Namespace, config: str) -> int:
     from evenslice.commands.predict import check_output, predict
     from evenslice.commands.predict_served import OpenRequestWarning
     from evenslice.datasets.tables.seen import DataWarning
-    from evenslice.reporting.terminal import printable
+    from evenslice.reporting.names import printable
     from evenslice.store import files, privacy
     from evenslice.store.spreadsheets import to_csv
 

@@ -14,7 +14,7 @@ from evenslice.journal.chain import now
 from evenslice.journal.history import History
 from evenslice.journal.receipts import JournalLine
 from evenslice.journal.signing import Key
-from evenslice.reporting.terminal import printable
+from evenslice.reporting.names import printable
 
 _NO_ERASURE = {
     "not requested": "nobody has asked to forget it",

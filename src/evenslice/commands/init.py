@@ -22,7 +22,7 @@ from evenslice.datasets.records.building import build_records
 from evenslice.datasets.sources.delta import is_delta
 from evenslice.datasets.sources.files import holds_parts
 from evenslice.errors import EvensliceError, suggestion
-from evenslice.reporting.terminal import printable
+from evenslice.reporting.names import printable
 from evenslice.runner import PIPELINE
 from evenslice.store import files
 

@@ -25,7 +25,7 @@ from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.runner import PIPELINE, admission, notices
-from evenslice.runner.server import forked_server
+from evenslice.runner.server import forked_servers
 from evenslice.store import paths
 
 _SNAKEFILE = PIPELINE / "Snakefile"
@@ -166,7 +166,7 @@ def _snakemake(command: _Command) -> int:
     from snakemake.exceptions import print_exception
 
     try:
-        with forked_server():
+        with forked_servers():
             return int(not args_to_api(command.given, command.parser))
     except SystemExit as end:
         return int(bool(end.code))

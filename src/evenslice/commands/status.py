@@ -19,7 +19,7 @@ from evenslice.forgetting.status import (
     id_status,
 )
 from evenslice.journal.history import History
-from evenslice.reporting.terminal import printable
+from evenslice.reporting.names import printable
 
 MOST_LINES = 20
 NIGHTS_SHOWN = 7

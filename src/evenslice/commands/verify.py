@@ -28,7 +28,7 @@ from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import MadeWith
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
-from evenslice.reporting.terminal import printable
+from evenslice.reporting.names import printable
 from evenslice.runner import admission, notices
 from evenslice.serving import bundle, folder
 from evenslice.store import artifacts, files, outputs, paths

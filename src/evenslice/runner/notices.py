@@ -11,7 +11,7 @@ from evenslice.errors import EvensliceError, listing, show_failure
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts, signing
 from evenslice.journal.history import History, Request
-from evenslice.reporting.terminal import printable
+from evenslice.reporting.names import printable
 from evenslice.store import paths
 
 MOST_RECEIPTS = 20

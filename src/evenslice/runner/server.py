@@ -31,42 +31,45 @@ PRELOADED = {
     ]
     + ["evenslice.steps.serving", "scipy.linalg"],
     TORCH: ["evenslice.steps.training", "evenslice.learners.neural.fitting", "torch._dynamo"],
-    "lightgbm": ["evenslice.steps.training", "lightgbm"],
+    "lightgbm": ["evenslice.steps.training", "evenslice.steps.serving", "lightgbm"],
 }
+FORKED = TABLES, "lightgbm"
 # A server's standard input, which closes when the main process ends.
 _LIFELINE = 0
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-# The socket folder of the server that was forked from this process, while there is one.
+# The socket folder of the servers that were forked from this process, while there are any.
 _forked: list[str] = []
 _started: list[subprocess.Popen[bytes]] = []
 
 
 @contextmanager
-def forked_server() -> Iterator[None]:
-    """Fork the `TABLES` server from this process, to share its imports.
+def forked_servers() -> Iterator[None]:
+    """Fork servers from this process, to share its imports. Each waits for its first job.
 
     Call it before Snakemake starts any thread.
     """
-    folder, (its_end, our_end) = _socket_folder(), os.pipe()
-    with _listening(folder, TABLES) as listener:
-        sys.stdout.flush()
-        gc.freeze()  # libraries and the journal are no garbage, and would be searched at the exit
-        if (server := os.fork()) == 0:
-            try:
-                _detach(its_end, listener.fileno())
-                _serve(str(listener.fileno()), "on demand", *PRELOADED[TABLES])
-            finally:
-                os._exit(1)
+    folder, (its_end, our_end), servers = _socket_folder(), os.pipe(), []
+    sys.stdout.flush()
+    for name in FORKED:
+        with _listening(folder, name) as listener:
+            if (server := os.fork()) == 0:
+                try:
+                    _detach(its_end, listener.fileno())
+                    _serve(str(listener.fileno()), "on demand", *PRELOADED[name])
+                finally:
+                    os._exit(1)
+        servers.append(server)
+        on_interrupt(partial(os.killpg, server, signal.SIGKILL))
     os.close(its_end)
-    on_interrupt(partial(os.killpg, server, signal.SIGKILL))
     _forked.append(folder)
     try:
         yield
     finally:
         _forked.pop()
         os.close(our_end)
-        os.kill(server, signal.SIGKILL)
-        os.waitpid(server, 0)
+        for server in servers:
+            os.kill(server, signal.SIGKILL)
+            os.waitpid(server, 0)
 
 
 def _detach(lifeline: int, listener: int) -> None:
@@ -102,12 +105,10 @@ def _listening(folder: str, name: str) -> socket.socket:
 def start_servers(wanted: Collection[str], needs_timm: bool, preload: bool) -> None:
     """Start the fork servers. They exit when their stdin closes, so they never outlive the run."""
     folder = _forked[-1] if _forked else _socket_folder()
-    # The forked server has whatever this process had imported.
-    shared = {
-        name for name in {TABLES, *wanted} if _forked and (name == TABLES or name in sys.modules)
-    }
-    for name in shared - {TABLES}:
-        os.symlink(TABLES, f"{folder}/{name}")
+    shared = {*FORKED} if _forked else set()
+    if _forked and TORCH in wanted and TORCH in sys.modules:  # they have what this process had
+        os.symlink(TABLES, f"{folder}/{TORCH}")
+        shared.add(TORCH)
     for name in sorted({TABLES, *wanted} - shared):
         with _listening(folder, name) as listener:
             extra = ["timm"] if needs_timm and name == TORCH else []
@@ -165,7 +166,7 @@ def _serve(descriptor: str, when: str, *modules: str) -> None:
         return
     if "lightgbm" in modules:
         # LightGBM imports scikit-learn if it can, which takes a second and serves nothing here.
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     gc.disable()
     for module in modules:
         with suppress(OSError):  # a missing system library: the job that needs it will explain

@@ -100,6 +100,8 @@ def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -
         # LightGBM's defaults leave a small shard unable to split on most categories.
         "min_data_per_group": 20,
         "cat_smooth": 20,
+        # Enough for 255 bins. LightGBM's 200,000 take a tenth of a fit on as many rows.
+        "bin_construct_sample_cnt": 50_000,
         **(settings.params if isinstance(settings, TunedSettings) else {}),
         "boost_from_average": False,
         "seed": seed_of(seed, "trees") % 2**31,
