@@ -142,7 +142,7 @@ def rounds(studies):
             f"{Number(old[arm].mean())}, {Number.over(new[arm] - old[arm], 'points')}"
             for old, new in zip(before, after, strict=True)
         ]
-        + [Number(work[arm], unit="multiple")]
+        + [f"{work[arm]:.2f}"]
         for arm in study.arms
     ]
     return Grid(["arm", *SHOTS, "retraining"], rows)
