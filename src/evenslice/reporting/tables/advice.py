@@ -26,7 +26,9 @@ def glance(study: Results) -> Iterator[Table]:
         ("standing", {arm: standing.value for arm, standing in advise(study).standings.items()}),
     ]
     rare = rare_name(study)
-    if study.is_synthetic:
+    if isinstance(study.summary["settings"].get("imbalance"), dict):
+        rare = "the classes under half the size of the largest"
+    elif study.is_synthetic:
         rare = "the classes that were cut"
     elif (classes := len(rare_classes(study.summary["training_records"]))) > 1:
         rare = f"the {classes:,} smallest classes"
