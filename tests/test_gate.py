@@ -1,11 +1,15 @@
 """A new export goes live only if its model is not clearly worse than the served one."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from warehouse import without
+from warehouse import accept, without
 
+from evenslice.errors import EvensliceError
 from evenslice.evaluation.auc_gap import auc_gap
 
 
@@ -54,6 +58,56 @@ def test_nothing_is_left_of_a_held_export_and_it_can_be_allowed(served):
     assert "--allow-worse" in served.write_table(broken).cli("run", "serve", status=1)
     assert (served.served_bytes(), served.checkpoint_bytes()) == before
     assert not served.files_holding(np.float64(broken["weight"].round(5)[0]).tobytes())
-    assert served.ask("status", "patients", status=None)["held_back"]
+    assert served.ask("status", "patients")["held_back_since"]
     served.cli("run", "serve", "--allow-worse")
     assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()
+
+
+def test_a_rare_class_cannot_vanish_within_the_share_of_all_records(served):
+    table = served.table
+    rare = table.index[table["stroke"] == "yes"][:40]
+    served.write_table(table.assign(stroke=table["stroke"].mask(table.index.isin(rare))))
+    with pytest.raises(EvensliceError, match=r'40 of the \d+ records that were "yes"'):
+        accept()
+
+
+def with_wrong_ages(table):
+    return table.assign(age=table["age"].to_numpy()[::-1])
+
+
+@pytest.mark.slow
+def test_no_other_config_or_dataset_lets_a_worse_model_in(served):
+    datasets, studies = served.config["datasets"], served.config["studies"]
+    Path("trial.yaml").write_text(json.dumps({"datasets": datasets, "studies": studies}))
+    datasets["wards"] = datasets["patients"] | {"label": "ward", "features": ["weight"]}
+    studies["w"] = {"dataset": "wards", "arms": {"tally": {"model": "tally"}}}
+    served.config["serve"] = {
+        "risk": served.config["serve"]["risk"],
+        "w": {"study": "w", "arm": "tally"},
+    }
+    before = served.save().build("serve").served_bytes()
+    served.write_table(with_wrong_ages(served.table)[1:])
+    assert "clearly worse" in served.cli("run", "plan", "--configfile", "trial.yaml", status=1)
+    assert "same source as patients" in served.cli("run", "serve", status=1)
+    assert served.served_bytes() == before
+
+
+# The request comes between reading the export and trying it.
+MEANWHILE = """
+from evenslice.steps import gate
+from evenslice.journal.history import LISTED, History
+judge = gate.judge_export
+def late(job):
+    open("deletions/patients.txt", "a").write("{entry}\\n")
+    History.writer().request("patients", LISTED, ["{entry}"])
+    judge(job)
+gate.judge_export = late
+"""
+
+
+@pytest.mark.slow
+def test_a_request_that_comes_while_an_export_is_tried_is_carried_out(served):
+    record = served.trained_record()
+    served.list_ids().write_table(served.table.assign(risk=1))
+    served.cli("run", "serve", before=MEANWHILE.format(entry=record["id"]))
+    assert served.receipts() and not served.traces_of(record)

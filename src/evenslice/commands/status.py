@@ -77,6 +77,8 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         + ("Stored files are erased." if one.files_erased else "Nothing is erased yet.")
         for one in found.open
     )
+    if found.held_back_since:
+        yield f"An export is held back, since {found.held_back_since}. `evenslice run serve` says why."
     for name, nights in found.nights.items():
         for night in nights[-NIGHTS_SHOWN:] if len(nights) > 1 else ():
             worst = sorted(night["groups"].items(), key=lambda item: -item[1])[:3]

@@ -81,12 +81,12 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     faults = list(verification.untrue_claims(claim.dataset))
     obstacles, notes = list[str](), list[str]()
     if all(one.completed for one in history.reaching(claim.dataset)):
-        try:
-            survey = _survey_behind(claim)
-        except EvensliceError as error:
-            obstacles = [str(error)]
-        else:
+        survey, obstacles = _survey_or_obstacle(claim)
+        if survey:
             mismatches, obstacles, notes = _compare(history, survey, claim, call.options)
+            # A live source may have changed just before it was copied.
+            if mismatches and (changed := _survey_or_obstacle(claim)[1]):
+                mismatches, obstacles = [], changed
             faults = mismatches + faults
 
     result: Result = "failed" if faults else "not comparable" if obstacles else "verified"
@@ -163,6 +163,13 @@ def _claim(name: str, arm: str | None) -> Claim:
         summary["versions"],
         checkpoints,
     )
+
+
+def _survey_or_obstacle(claim: Claim) -> tuple[Survey | None, list[str]]:
+    try:
+        return _survey_behind(claim), []
+    except EvensliceError as error:
+        return None, [str(error)]
 
 
 def _survey_behind(claim: Claim) -> Survey:

@@ -39,7 +39,7 @@ def read_export(
 
     near = pd.Series(sorted(candidate.near), dtype="str")
     lookalikes.check_export(history, name, near, stored)
-    if last := _last_accepted(history, name, new.said, stored):
+    if last := last_accepted(history, name, new.said, stored):
         stays = last.stays(reader.barred)
         if "vanished" not in allowed:
             gate.check_vanished(name, dataset, last, stays, new)
@@ -100,7 +100,7 @@ def _parts_behind(reading: Reading, dataset: Dataset) -> list[Part]:
     return found if len(found) == len(wanted) else []
 
 
-def _last_accepted(
+def last_accepted(
     history: History, name: str, new: Provenance, stored: list[Reading]
 ) -> Reading | None:
     """The reading to compare a new one with: one with the same settings, if there is any."""
@@ -119,7 +119,7 @@ def hold(history: History, name: str, fingerprint: str | None) -> None:
 
 def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> None:
     said, last_event = new.said, history.last_export.get(name)
-    last = _last_accepted(history, name, said, stored)
+    last = last_accepted(history, name, said, stored)
     # With no reading left to compare with, any row may have gone.
     is_unknown = not last and history.accepted[name][-1:] not in ([], [said.fingerprint])
     departures = _departures(last, new, history.barred(name)) if last else None

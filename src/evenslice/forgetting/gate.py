@@ -27,19 +27,27 @@ _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 def check_vanished(
     name: str, dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading
 ) -> None:
+    way = "Export it again, or give --allow-vanished if they are meant to be forgotten."
+    allows = f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}"
     # Without the same id column, a row has a new id, so only the count can be compared.
-    gone = (earlier := int(stays.sum())) - len(new.index)
+    gone, ids = (earlier := int(stays.sum())) - len(new.index), np.empty(0, np.uint64)
     if dataset.id and last.stored.description["settings"].get("id") == dataset.id:
         before = last.values("id_hash", stays & last.outside_the_parts_of(new))
-        gone = int(
-            (~many_among(before, new.values("id_hash", new.outside_the_parts_of(last)))).sum()
-        )
+        now = new.values("id_hash", new.outside_the_parts_of(last))
+        gone = len(ids := before[~many_among(before, now)])
     if gone > dataset.max_vanished * earlier:
         raise EvensliceError(
-            f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
-            f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}. Export it again, or "
-            "give --allow-vanished if they are meant to be forgotten."
+            f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and {allows}. {way}"
         )
+    # All of a rare class could go within that share.
+    for label, count in (
+        last.labels_of(pd.Series(ids)).value_counts().items() if gone >= FEWEST else ()
+    ):
+        if count >= FEWEST and count > dataset.max_vanished * (size := last.label_sizes[label]):
+            raise EvensliceError(
+                f'{count:,} of the {size:,} records that were "{label}" have vanished from '
+                f"{dataset.source}, or lost their label, and {allows}. {way}"
+            )
 
 
 def check_cells(dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading) -> None:

@@ -1,6 +1,7 @@
 """Works out, before any job, how much of a source a run must read."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -55,10 +56,11 @@ def order_for(
     """A survey that is not the config's own may be out of date, so its source is read only if no
     stored records will do. With `afresh`, every part is read."""
     dataset, barred = survey.datasets[name], history.barred(name)
-    order, digests = Order(quota=_quota(survey, name)), Digests()
+    users, digests = users_of(survey, name), Digests()
+    order = Order(quota=joint_quota(quota_of(own, user) for user, own in users.items()))
     accepted = survivors.accepted(history, name, survivors.readings(name))
-    last = next((one for one in accepted if one.said.basis == survey.basis(name)), None)
-    last = last if last and last.covers(order.quota, barred) else None
+    alike = next((one for one in accepted if one.said.basis == survey.basis(name)), None)
+    last = alike if alike and alike.covers(order.quota, barred) else None
     try:
         if is_own:
             intake.check_list(history, name, dataset)
@@ -87,9 +89,9 @@ def order_for(
     order.jobs = [
         [*parts][at::MOST_READING_JOBS] for at in range(min(len(parts), MOST_READING_JOBS))
     ]
-    if accepted and accepted[0].said.fingerprint != order.fingerprint:
-        served = (one for one, study in survey.studies.items() if study.dataset == name)
-        order.rivals = list(filter(_is_in_service, served))
+    # Another config may have accepted this export under other settings, with no model to compare.
+    if accepted and (alike or accepted[0]).said.fingerprint != order.fingerprint:
+        order.rivals = list(filter(_is_in_service, users))
     return order
 
 
@@ -98,16 +100,16 @@ def _is_in_service(planned: str) -> bool:
     return is_served and Path(folder.model_file(planned.removeprefix(SERVED_STUDY))).exists()
 
 
-def _quota(survey: Survey, dataset: str) -> Quota | None:
-    """For all that this run builds from the dataset, and all that another config serves from it."""
+def users_of(survey: Survey, dataset: str) -> dict[str, Survey]:
+    """By name: all that this run builds from these records, and all that another config serves."""
     surveys = [survey]
     for name, key in stored.last_plans().items():
         with suppress(EvensliceError):
             if name not in survey.names and _is_in_service(name):
                 surveys.append(stored.last_survey(key, [name]))
-    return joint_quota(
-        quota_of(one, name)
+    return {
+        name: replace(one, names=[name])
         for one in surveys
         for name, study in one.studies.items()
         if study.dataset == dataset and one.basis(dataset) == survey.basis(dataset)
-    )
+    }

@@ -69,6 +69,8 @@ class DatasetStatus(Status):
     forgotten: int
     receipts: int
     last_verified: str | None
+    # When the source's latest export was held back, if it was.
+    held_back_since: str | None
     # By served model, the oldest first.
     nights: dict[str, list[Night]]
 
@@ -162,12 +164,14 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
     people, barred = history.people(name), history.barred(name)
     requests = [one for one in history.requests.values() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
+    export = history.last_export.get(name)
     return DatasetStatus(
         **dict(_status(history, name, barred, None)),
         open=[_as_open(one) for one in requests if not one.completed and one.stands],
         forgotten=len(barred),
         receipts=sum(1 for one in requests if one.completed),
         last_verified=passed[-1] if passed else None,
+        held_back_since=export.time if export and export.outcome == "held" else None,
         nights={
             model.name: model.facts.report.get("nights", [])
             for model in folder.all_in_service()

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.sampling import Quota, Strata, stratum_sizes
+from evenslice.datasets.records.sampling import Quota, Strata, represented, stratum_sizes
 from evenslice.datasets.records.selection import Records, records_in
 from evenslice.datasets.records.storage import Stored
 from evenslice.journal.events import IdColumn
@@ -135,6 +135,13 @@ class Reading:
             return labels[rows].astype("str").set_axis(self.values("id_hash", rows))
         by_stratum = labels.groupby(self.stored["stratum"]).first().astype("str")
         return by_stratum[self.values("stratum", rows)].set_axis(self.values("id_hash", rows))
+
+    @cached_property
+    def label_sizes(self) -> pd.Series:
+        """By spelling."""
+        rows = self.stored.frame(["label", *["stratum"] * bool(self.rest)])
+        counts = represented(rows, self.said.left_out) if self.rest else 1
+        return pd.Series(counts, rows.index).groupby(rows["label"]).sum()
 
     def sample(self) -> pd.DataFrame:
         return self.stored.frame(["id_hash", "subject_hash", "label", "split"])

@@ -7,20 +7,20 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError, message_of
-from evenslice.forgetting import gate, head_starts, survivors
-from evenslice.forgetting.orders import ExportOutcome
+from evenslice.forgetting import exports, gate, head_starts, survivors
+from evenslice.forgetting.orders import ExportOutcome, users_of
 from evenslice.forgetting.survivors import Reading
+from evenslice.journal.events import Applied
 from evenslice.journal.history import History
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
-from evenslice.plan.planner import Unplannable, make_plan
+from evenslice.plan.planner import make_plan
 from evenslice.plan.stored import StoredPlan
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan, Task
@@ -43,39 +43,38 @@ def judge_export(job: Job) -> None:
     name = Path(job.output).stem
     outcome = ExportOutcome(**files.read_json(paths.export(name)))
     history, readings = History.writer(), survivors.readings(name)
-    new = next((one for one in readings if one.path == outcome.records), None)
-    earlier = survivors.accepted(history, name, readings)
-    if new and earlier and earlier[0].said.fingerprint != new.said.fingerprint:
+    if new := next((one for one in readings if one.path == outcome.records), None):
         try:
-            if not (last := _last_comparable(earlier, new)):
+            last = _compared_with(history, name, new)
+            if last and not gate.are_comparable(last, new):
                 tell("Note", f"The settings of {name} changed, so no models are compared.")
-            elif gate.adds_rows(last, last.stays(history.barred(name)), new):
+            elif last and gate.adds_rows(last, last.stays(history.barred(name)), new):
                 _try_models(job, history, name, new)
         except (EvensliceError, OSError) as error:
+            job.discard([new.path])
             outcome = ExportOutcome(refusal=message_of(error))
     files.write_json(job.output, outcome.model_dump())
     files.remove(paths.trial(name))
 
 
-def _last_comparable(earlier: list[Reading], new: Reading) -> Reading | None:
-    return next((one for one in earlier if gate.are_comparable(one, new)), None)
+def _compared_with(history: History, name: str, new: Reading) -> Reading | None:
+    others = [one for one in survivors.readings(name) if one.path != new.path]
+    return exports.last_accepted(history, name, new.said, others)
 
 
 def _try_models(job: Job, history: History, name: str, new: Reading) -> None:
     survey, order = Survey.from_dict(job.intent.survey), order_of(name)
-    for rival in order.rivals:
-        alone = replace(survey, names=[rival])
-        blueprint = Blueprint(alone, {name: new.path}, {name: history.applied(name)})
-        try:
-            plan = make_plan(blueprint, lambda _: load_records(new.path), stores=True)
-        except Unplannable:
-            continue  # the run's own planning reports it
+    users = users_of(survey, name)
+    for alone in (users[rival] for rival in order.rivals):
+        # It vouches for no request, since one may have come after the export was read.
+        blueprint = Blueprint(alone, {name: new.path}, {name: Applied(datasets=[], request="")})
+        plan = make_plan(blueprint, lambda _: load_records(new.path), stores=True)
         earlier = {key: old.plan for key, old in StoredPlan.all().items()}
         stored.store(blueprint, plan)
         head_starts.prepare(blueprint.key, plan, earlier, survivors.hash_ids(history.barred(name)))
         files.write_json(paths.trial(name), PlanOutcome(key=blueprint.key, blocked=[]).model_dump())
         (bundle,) = plan.bundles().values()
-        _run_all(plan, bundle, order.cores // survey.settings.compute.threads)
+        _run_all(plan, bundle, order.cores // alone.settings.compute.threads)
         _run("gate.compare_models", bundle, plan.tasks[bundle])
 
 
@@ -108,8 +107,7 @@ def compare_models(job: Job) -> None:
     if not (content := Path(job.output).read_bytes()):
         raise EvensliceError(f"serve.{name}: {folder.BundleFacts.of(job.output).shortfall}")
     new = Reading.open(job.spec["records"])
-    earlier = survivors.accepted(history, dataset, survivors.readings(dataset))
-    last, serving = _last_comparable(earlier, new), folder.in_service(name)
+    last, serving = _compared_with(history, dataset, new), folder.in_service(name)
     # Without its facts, the file is not the one that was published, and may run any code.
     if last and serving and serving.facts and serving.dataset == dataset:
         path = Path(folder.model_file(name))

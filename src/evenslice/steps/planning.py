@@ -9,6 +9,7 @@ from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.forgetting import closing, exports, survivors
 from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.orders import ExportOutcome
+from evenslice.forgetting.survivors import Reading
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
@@ -21,6 +22,7 @@ from evenslice.store import files, paths
 def plan_jobs(job: Job) -> None:
     history, survey = History.writer(), Survey.from_dict(job.intent.survey)
     outcomes = {name: _outcome_of(name) for name in survey.datasets}
+    outcomes = _held_together(history, outcomes)
     for name, outcome in outcomes.items():
         survey = _take_export(history, survey, name, outcome, job.intent)
     collector = Collector(history, [survey], writes=True)
@@ -73,6 +75,24 @@ def plan_jobs(job: Job) -> None:
 def _outcome_of(name: str) -> ExportOutcome:
     is_judged = os.path.exists(paths.verdict(name))
     return ExportOutcome(**files.read_json((paths.verdict if is_judged else paths.export)(name)))
+
+
+def _held_together(
+    history: History, outcomes: dict[str, ExportOutcome]
+) -> dict[str, ExportOutcome]:
+    """Accepting an export for one dataset would erase what another of its readers goes on from."""
+    held = {
+        history.datasets[name].source: name
+        for name, outcome in outcomes.items()
+        if outcome.refusal and history.accepted[name]
+    }
+    for name, outcome in outcomes.items():
+        other, accepted = held.get(history.datasets[name].source), history.accepted[name]
+        if other and outcome.records and accepted:
+            if Reading.open(outcome.records).said.fingerprint not in accepted:
+                why = f"{name} has the same source as {other}, which refused it."
+                outcomes[name] = ExportOutcome(refusal=why)
+    return outcomes
 
 
 def _take_export(

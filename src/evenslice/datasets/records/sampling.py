@@ -102,6 +102,7 @@ class Sampler:
         # By stratum: the lowest lots so far, and the lot above which a row is left out.
         self._lowest: dict[int, np.ndarray] = {}
         self._cuts: dict[int, int] = {}
+        self._held = 0
 
     def continue_from(self, sample: pd.DataFrame, left_out: LeftOut) -> None:
         """Where an earlier sample ended, this one must too, or it would have gaps."""
@@ -125,11 +126,8 @@ class Sampler:
                 self._lower_cut(stratum, lowest[-1])
             self._lowest[stratum] = lowest
         self.pieces.append(Piece(piece.rows.assign(stratum=strata), piece.load))
-        held, needed = (
-            sum(len(p.rows) for p in self.pieces[:-1]),
-            sum(map(len, self._lowest.values())),
-        )
-        yield from self.thin(0 if held > 1.5 * needed else len(self.pieces) - 1)
+        is_too_much = self._held > 1.5 * sum(map(len, self._lowest.values()))
+        yield from self.thin(0 if is_too_much else len(self.pieces) - 1)
 
     def thin(self, first: int = 0) -> Iterator[pa.RecordBatch]:
         """Leave out the rows above the cuts, in the pieces from this one on."""
@@ -141,8 +139,10 @@ class Sampler:
             index = piece.rows[self.schema.names][~stays]
             dropped.append(pa.Table.from_pandas(index, self.schema, False, nthreads=1))
             self.pieces[number] = piece.only(stays).in_memory()
-        for table in dropped[:1] and [pa.concat_tables(dropped).combine_chunks()]:
-            yield from map(self.counted, table.replace_schema_metadata().to_batches())
+        self._held = self._held * bool(first) + sum(len(one.rows) for one in self.pieces[first:])
+        if dropped:
+            table = pa.concat_tables(dropped).combine_chunks().replace_schema_metadata()
+            yield from map(self.counted, table.to_batches())
 
     def counted(self, index: pa.RecordBatch) -> pa.RecordBatch:
         self.left_out.update(stratum_sizes(index["stratum"]))

@@ -95,10 +95,8 @@ def _driver(name: str) -> Any:
 def _without_password(message: str, url: str) -> str:
     """A driver quotes an address that it cannot parse, or any piece of it."""
     for password in (one for found in _PASSWORDS.findall(url) for one in found if one):
-        for secret in (password, unquote(password), *re.split("[@/?:&#=]", password)):
-            message = (
-                re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message) if secret else message
-            )
+        for secret in (password, *re.findall(r"\w+", f"{password} {unquote(password)}")):
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
     return message
 
 
@@ -117,7 +115,12 @@ def _hash_of_rows(table: pa.Table) -> int:
     """A sum over rows, so that it depends neither on their order nor on where a part ends."""
 
     def hashes(cells: pa.ChunkedArray) -> np.ndarray:
-        found, values = np.zeros(len(cells), np.uint64), cells.drop_null().to_numpy()
+        found, present = np.zeros(len(cells), np.uint64), cells.drop_null()
+        is_nested = pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)
+        is_plain = not (is_nested or pa.types.is_interval(cells.type))
+        values = (
+            present.to_numpy() if is_plain else np.array([*map(repr, present.to_pylist())], object)
+        )
         found[np.asarray(cells.is_valid())] = pd.util.hash_array(values, categorize=False) + 1
         return found
 
