@@ -301,7 +301,9 @@ def test_postgresql_gives_the_same_model_and_shows_no_password(project, postgres
 
 @slow
 def test_postgresql_types_are_read_as_a_file_would_write_them(project, postgres):
-    query = f"select md5(id)::uuid as id, age > 50 as old, array[age] as ages, '1 day'::interval * age as stay, to_jsonb(sex) as notes, seen::timestamptz, stroke from {postgres}"
+    columns = "md5(id)::uuid as id, age > 50 as old, array[age] as ages, seen::timestamptz, "
+    columns += "'1 day'::interval * age as stay, to_jsonb(sex) as notes, stroke"
+    query = f"select {columns} from {postgres}"
     reading = read(project, {"query": query, "database": "WAREHOUSE"})
     assert all(str(uuid.UUID(entry)) == entry for entry in reading.stored["id"])
 

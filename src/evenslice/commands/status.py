@@ -78,7 +78,7 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         for one in found.open
     )
     if found.held_back_since:
-        yield f"An export is held back, since {found.held_back_since}. `evenslice run serve` says why."
+        yield f"An export is held back since {found.held_back_since}. A run says why."
     for name, nights in found.nights.items():
         for night in nights[-NIGHTS_SHOWN:] if len(nights) > 1 else ():
             worst = sorted(night["groups"].items(), key=lambda item: -item[1])[:3]

@@ -37,7 +37,8 @@ def check_vanished(
         gone = len(ids := before[~many_among(before, now)])
     if gone > dataset.max_vanished * earlier:
         raise EvensliceError(
-            f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and {allows}. {way}"
+            f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
+            f"{allows}. {way}"
         )
     # All of a rare class could go within that share.
     for label, count in (

@@ -88,10 +88,10 @@ def _held_together(
     }
     for name, outcome in outcomes.items():
         other, accepted = held.get(history.datasets[name].source), history.accepted[name]
-        if other and outcome.records and accepted:
-            if Reading.open(outcome.records).said.fingerprint not in accepted:
-                why = f"{name} has the same source as {other}, which refused it."
-                outcomes[name] = ExportOutcome(refusal=why)
+        new = Reading.open(outcome.records) if other and outcome.records and accepted else None
+        if new and new.said.fingerprint not in accepted:
+            why = f"{name} has the same source as {other}, which refused it."
+            outcomes[name] = ExportOutcome(refusal=why)
     return outcomes
 
 
