@@ -13,7 +13,8 @@ import pandas as pd
 
 from evenslice.config.arm import Model
 from evenslice.config.learners import NEURAL
-from evenslice.datasets.records.building import Records
+from evenslice.datasets.records.sampling import HELD_OUT
+from evenslice.datasets.records.selection import Records
 from evenslice.learners.trees.settings import TreeSettings
 
 # Starting, importing the learner's libraries, planning and publishing.
@@ -26,8 +27,8 @@ BYTE_SECONDS = 7e-9
 # long for a record, and a network this share of its time to train on one. A tally is too quick
 # to count.
 TREE_SECONDS, FORWARD_SHARE = 5e-8, 1 / 3
-# Serving scores at most so many records of each class and split.
-MOST_SCORED = 20_000
+# A record outside a served sample has only a line of the index.
+INDEX_BYTES = 35
 
 
 @dataclass
@@ -42,13 +43,15 @@ class Training:
     jobs: np.ndarray
 
 
-def forget_seconds(model: Model, records: Records, training: Training) -> pd.DataFrame:
+def forget_seconds(
+    model: Model, records: Records, training: Training, per_class: int | None = None
+) -> pd.DataFrame:
     """A row for each size of batch: the parts of the estimate, and their sum."""
     scored = training.voters * _scored_records(records)
     parts = {
         # A pretrained backbone needs torch, whatever learns from its features.
         "start": START_SECONDS[NEURAL if model.pretrained else model.learner],
-        "rewriting": BYTE_SECONDS * _stored_bytes(records),
+        "rewriting": BYTE_SECONDS * _stored_bytes(records, per_class),
         "training": training.seconds,
         "jobs": JOB_SECONDS * training.jobs,
         "scoring": scored * _scoring_seconds(model, records, training),
@@ -56,14 +59,20 @@ def forget_seconds(model: Model, records: Records, training: Training) -> pd.Dat
     return pd.DataFrame(parts | {"forget_seconds": sum(parts.values())})
 
 
-def _stored_bytes(records: Records) -> int:
+def _stored_bytes(records: Records, per_class: int | None) -> int:
     shape, dtype = records.description["layout"]["shape"], records.description["dtype"]
-    return len(records.index) * math.prod(shape) * np.dtype(dtype).itemsize
+    whole = len(records.index)
+    if per_class:
+        whole = int(records.class_sizes("train").clip(upper=per_class).sum()) + _scored_records(
+            records
+        )
+    others = len(records.index) - whole
+    return whole * math.prod(shape) * np.dtype(dtype).itemsize + others * INDEX_BYTES
 
 
 def _scored_records(records: Records) -> int:
     held_out = records.index.loc[records.index["split"] != "train", ["split", "label"]]
-    return int(held_out.value_counts().clip(upper=MOST_SCORED).sum())
+    return int(held_out.value_counts().clip(upper=HELD_OUT).sum())
 
 
 def _scoring_seconds(model: Model, records: Records, training: Training) -> float:

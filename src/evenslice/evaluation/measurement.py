@@ -170,7 +170,9 @@ class Measurement:
             seconds=seconds.batches(requests),
             jobs=costs.repriced(priced.assign(cost=1)).batches(requests),
         )
-        batches = forget_seconds(model, self.records, timed).set_index(requests)
+        undersample = self.study.arms[one.arm].undersample
+        per_class = undersample.per_class if undersample else None
+        batches = forget_seconds(model, self.records, timed, per_class).set_index(requests)
         self._batches[one.arm].append(batches.assign(cost=costs.batches(requests)))
         if sample.repeat == 0 and (likelihood or self.study.likelihood):
             grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
