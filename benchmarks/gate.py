@@ -20,7 +20,7 @@ from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
-from evenslice.evaluation.auc_gap import auc_gap
+from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.forgetting import exports, intake, survivors
 from evenslice.forgetting.orders import Order
 from evenslice.forgetting.part_reader import PartReader
@@ -117,8 +117,13 @@ class Night:
 
     def judged(self, last):
         inputs, rows, _ = last.split("validation")
-        gap = auc_gap(rows["label"].to_numpy(), last.leads(inputs), self.leads(inputs))
-        held = {"held": self.is_refused or gap.is_clear, "by cells": self.is_refused}
+        truth, leads = rows["label"].to_numpy(), [one.leads(inputs) for one in (last, self)]
+        gap = auc_gap(truth, *leads)
+        decided = accuracy_gap(truth, *(one.idxmax(axis=1).to_numpy() for one in leads))
+        held = {
+            "held": self.is_refused or gap.is_clear or decided.is_clear,
+            "by cells": self.is_refused,
+        }
         return held | {"loss": gap.before - gap.after, "error": gap.error}
 
     def accept(self):

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from warehouse import accept, without
 
 from evenslice.errors import EvensliceError
-from evenslice.evaluation.auc_gap import auc_gap
+from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 
 
 def as_frame(scores):
@@ -36,6 +36,13 @@ def test_a_class_that_the_new_model_lacks_is_a_clear_loss():
     before = pd.get_dummies(labels, dtype=float)
     assert not auc_gap(labels, before, before).is_clear
     assert auc_gap(labels, before, before[["a", "b"]]).is_clear
+
+
+def test_a_threshold_that_flags_nobody_is_a_clear_loss():
+    labels = np.repeat(["no", "yes"], [500, 40])
+    gap = accuracy_gap(labels, labels, np.full(540, "no"))
+    assert (gap.before, gap.after, gap.is_clear) == (1, 0.5, True)
+    assert not accuracy_gap(labels, labels, np.roll(labels, 2)).is_clear
 
 
 def test_a_worse_model_is_held_back_while_a_request_goes_on(served):

@@ -9,7 +9,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
-from evenslice.evaluation.auc_gap import auc_gap
+from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.forgetting.survivors import Reading
 from evenslice.plan.chains import held_out_sample
 from evenslice.serving.model import ServedModel
@@ -124,14 +124,18 @@ def check_model(
     seed = last.stored.description["seed"]
     positions = held_out_sample(records.index, "validation", MOST_SCORED, seed)
     inputs, labels = records.inputs(positions), records.index["label"].iloc[positions]
-    before, after = (
-        pd.DataFrame(model.probabilities_of(inputs), columns=list(map(folded, model.classes_)))
-        for model in (served, new)
-    )
-    gap = auc_gap(labels.map(folded).to_numpy(), before, after)
-    if gap and gap.is_clear:
-        raise EvensliceError(
-            f"The new export gives a clearly worse model than served/{name}: an AUC of "
-            f"{gap.after:.3f} against {gap.before:.3f}, on {len(positions):,} validation records "
-            f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}"
-        )
+    truth = labels.map(folded).to_numpy()
+    (said, risks), (says, new_risks) = (_answers(model, inputs) for model in (served, new))
+    for gap in (auc_gap(truth, risks, new_risks), accuracy_gap(truth, said, says)):
+        if gap and gap.is_clear:
+            raise EvensliceError(
+                f"The new export gives a clearly worse model than served/{name}: {gap.measure} of "
+                f"{gap.after:.3f} against {gap.before:.3f}, on {len(truth):,} validation records "
+                f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}"
+            )
+
+
+def _answers(model: ServedModel, inputs: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+    classes = np.array(list(map(folded, model.classes_)), object)
+    predicted, probabilities = model._outcomes(inputs)
+    return classes[predicted], pd.DataFrame(probabilities, columns=classes)

@@ -132,7 +132,7 @@ class ServedModel:
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """Calibrated probabilities, as (records, classes) in the order of `classes_`."""
-        return self.probabilities_of(self._encode(rows))
+        return self._calibration.apply(self._scores(self._encode(rows)))
 
     def predict(self, rows: Any) -> np.ndarray:
         """Each record's class, as text. It need not be the likeliest: see `threshold_`."""
@@ -166,10 +166,6 @@ class ServedModel:
             zip(self.classes_, leads.baselines.tolist(), strict=True)
         )
         return explained
-
-    def probabilities_of(self, inputs: np.ndarray) -> np.ndarray:
-        """As `predict_proba`, for stored records."""
-        return self._calibration.apply(self._scores(inputs))
 
     def reads_inputs_as(self, other: "ServedModel") -> bool:
         return {**self._description, "classes": []} == {**other._description, "classes": []}

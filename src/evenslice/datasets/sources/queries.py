@@ -63,6 +63,11 @@ def _results(settings: Dataset) -> Iterator[pa.RecordBatchReader]:
     is_sqlite = url.startswith(_SQLITE)
     driver = _driver("sqlite" if is_sqlite else "postgresql")
     file = Path(url.removeprefix(_SQLITE)).absolute()
+    if is_sqlite and not file.is_file():
+        raise EvensliceError(
+            f"database: {settings.database} names {file}, which does not exist. A relative path "
+            "starts from the working folder."
+        )
     try:
         with (
             driver.connect(f"{file.as_uri()}?mode=ro" if is_sqlite else url) as connection,
@@ -75,9 +80,9 @@ def _results(settings: Dataset) -> Iterator[pa.RecordBatchReader]:
             cursor.execute(str(settings.query).strip().rstrip(";"))
             yield cursor.fetch_record_batch()
     except (driver.Error, pa.ArrowException, OSError) as error:
-        why = " ".join(_without_password(str(error), url).split())[:400]
+        why = " ".join(_without_password(str(error), url).split())[:400].rstrip(".")
         raise EvensliceError(
-            f"The query on {settings.database} failed: {why} Check the query and the database, "
+            f"The query on {settings.database} failed: {why}. Check the query and the database, "
             "and run again."
         ) from None
 
