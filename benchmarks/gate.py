@@ -21,9 +21,10 @@ from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
-from evenslice.forgetting import exports, intake, survivors
-from evenslice.forgetting.orders import Order
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports import acceptance
+from evenslice.exports.orders import Order
+from evenslice.exports.part_reader import PartReader
+from evenslice.forgetting import intake, survivors
 from evenslice.forgetting.survivors import Reading
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.scoring import Scorer
@@ -83,9 +84,9 @@ class Night:
         reader = PartReader(self.history, survey_of(settings, ["s"]), "t")
         order = Order(fingerprint=fingerprint(reader.dataset))
         try:
-            path, self.is_refused = exports.read_export(reader, order, [])[0], False
+            path, self.is_refused = acceptance.read_export(reader, order, [])[0], False
         except EvensliceError:
-            path, self.is_refused = exports.read_export(reader, order, ["worse"])[0], True
+            path, self.is_refused = acceptance.read_export(reader, order, ["worse"])[0], True
         self.reading = Reading.open(path)
         inputs, rows, records = self.split("train")
         self.classes = records.classes
@@ -127,7 +128,7 @@ class Night:
         return held | {"loss": gap.before - gap.after, "error": gap.error}
 
     def accept(self):
-        exports.accept(self.history, "t", self.reading, survivors.readings("t"))
+        acceptance.accept(self.history, "t", self.reading, survivors.readings("t"))
         save_schema("t", Schema.model_validate(self.reading.said.table_schema))
         for path in Path("artifacts/t/records").iterdir():
             if str(path) != self.reading.path:

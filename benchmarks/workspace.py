@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config.loading import load_settings
-from evenslice.forgetting.orders import order_for
+from evenslice.exports.orders import order_for
 from evenslice.plan.tasks import Plan
 from evenslice.runner.admission import admit, survey_of, take_folder
 from evenslice.store import files, paths

@@ -30,7 +30,7 @@ from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.sources import digests, files, queries
 from evenslice.datasets.tables import in_parts, table
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports.part_reader import PartReader
 
 slow = pytest.mark.slow
 TABLE = patients(90).assign(ward=["north wing", "a/b=c", None] * 30)

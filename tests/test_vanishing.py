@@ -11,9 +11,9 @@ from project import patients
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.exports import read_export
-from evenslice.forgetting.orders import Order
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports.acceptance import read_export
+from evenslice.exports.orders import Order
+from evenslice.exports.part_reader import PartReader
 from evenslice.journal.history import History
 from evenslice.runner.admission import survey_of
 

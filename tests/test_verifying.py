@@ -11,7 +11,7 @@ from project import patients, write_image
 slow = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
 LEAK = """
-from evenslice.forgetting import part_reader
+from evenslice.exports import part_reader
 build = part_reader.build_rows
 def leaky(source, *others):
     *found, inputs = build(source, *others)

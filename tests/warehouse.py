@@ -14,9 +14,10 @@ from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts
 from evenslice.datasets.tables.schema import Schema, save_schema
 from evenslice.errors import EvensliceError
-from evenslice.forgetting import exports, intake, survivors
-from evenslice.forgetting.orders import order_for
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports import acceptance
+from evenslice.exports.orders import order_for
+from evenslice.exports.part_reader import PartReader
+from evenslice.forgetting import intake, survivors
 from evenslice.runner.admission import survey_of
 
 ROLES = {"label": "stroke", "id": "id"}
@@ -55,12 +56,12 @@ def accept(names=("s",), allowed=()):
         reader = PartReader(history, survey, "patients")
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
-        path = exports.read_export(reader, order, allowed)[0]
+        path = acceptance.read_export(reader, order, allowed)[0]
     elif not (path := order.outcome.records):
         raise EvensliceError(order.outcome.refusal)
     stored = survivors.readings("patients")
     new = next(one for one in stored if one.path == path)
-    exports.accept(history, "patients", new, stored)
+    acceptance.accept(history, "patients", new, stored)
     save_schema("patients", Schema.model_validate(new.said.table_schema))
     return new, order
 

@@ -15,9 +15,9 @@ from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.sources.files import part_files
 from evenslice.datasets.tables.schema import schema_path, stored_schema
 from evenslice.errors import EvensliceError
+from evenslice.exports.orders import Order
 from evenslice.forgetting import intake, upgrade
 from evenslice.forgetting.collector import Collector
-from evenslice.forgetting.orders import Order
 from evenslice.journal import aliases, receipts
 from evenslice.journal.chain import HEADS
 from evenslice.journal.history import History

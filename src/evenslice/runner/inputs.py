@@ -11,7 +11,7 @@ from typing import Any
 from snakemake.io import ancient
 
 from evenslice.errors import EvensliceError, explained, suggestion
-from evenslice.forgetting.orders import Order
+from evenslice.exports.orders import Order
 from evenslice.journal.history import History
 from evenslice.plan.blueprint import Blueprint
 from evenslice.runner import admission, internals

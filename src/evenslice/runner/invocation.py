@@ -9,8 +9,8 @@ from typing import Any
 from evenslice.config.loading import Layer, datasets_in, validate
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError, explained
+from evenslice.exports.orders import Order, order_for
 from evenslice.forgetting import intake
-from evenslice.forgetting.orders import Order, order_for
 from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.learners import hardware

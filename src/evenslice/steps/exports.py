@@ -8,9 +8,9 @@ from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.schema import Schema
 from evenslice.errors import EvensliceError, message_of
-from evenslice.forgetting import exports
-from evenslice.forgetting.orders import ExportOutcome, Order
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports import acceptance
+from evenslice.exports.orders import ExportOutcome, Order
+from evenslice.exports.part_reader import PartReader
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.steps.job import Job, note_progress, tell
@@ -62,7 +62,7 @@ def read_export(job: Job) -> None:
         with progress.reported_to(note_progress):
             if not reader.schema and is_read_in_parts(reader.dataset):
                 reader.schema = _infer(reader)
-            outcome.records, remarks = exports.read_export(reader, order, job.intent.allowed)
+            outcome.records, remarks = acceptance.read_export(reader, order, job.intent.allowed)
         for remark in remarks:
             tell("Note", remark)
     except (EvensliceError, OSError) as error:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError, message_of
-from evenslice.forgetting import exports, gate, head_starts, survivors
-from evenslice.forgetting.orders import ExportOutcome, users_of
+from evenslice.exports import acceptance, gate
+from evenslice.exports.orders import ExportOutcome, users_of
+from evenslice.forgetting import head_starts, survivors
 from evenslice.forgetting.survivors import Reading
 from evenslice.journal.events import Applied
 from evenslice.journal.history import History
@@ -59,7 +60,7 @@ def judge_export(job: Job) -> None:
 
 def _compared_with(history: History, name: str, new: Reading) -> Reading | None:
     others = [one for one in survivors.readings(name) if one.path != new.path]
-    return exports.last_accepted(history, name, new.said, others)
+    return acceptance.last_accepted(history, name, new.said, others)
 
 
 def _try_models(job: Job, history: History, name: str, new: Reading) -> None:

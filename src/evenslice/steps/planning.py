@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.datasets.tables.schema import Schema, save_schema
-from evenslice.forgetting import closing, exports, survivors
+from evenslice.exports import acceptance
+from evenslice.exports.orders import ExportOutcome
+from evenslice.forgetting import closing, survivors
 from evenslice.forgetting.collector import Collector
-from evenslice.forgetting.orders import ExportOutcome
 from evenslice.forgetting.survivors import Reading
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
@@ -100,7 +101,7 @@ def _take_export(
 ) -> Survey:
     stored = survivors.readings(name)
     if new := next((one for one in stored if one.path == outcome.records), None):
-        exports.accept(history, name, new, stored)
+        acceptance.accept(history, name, new, stored)
         if new.said.table_schema and name not in survey.schemas:
             save_schema(name, schema := Schema.model_validate(new.said.table_schema))
             return replace(survey, schemas=survey.schemas | {name: schema})
@@ -112,7 +113,7 @@ def _take_export(
         )
         for path in filter(os.path.exists, [paths.export(name), paths.verdict(name)]):
             files.write_json(path, {})  # the refusal may quote a cell
-        exports.hold(history, name, intent.fingerprints[name])
+        acceptance.hold(history, name, intent.fingerprints[name])
     return survey
 
 

@@ -17,8 +17,8 @@ from evenslice.datasets.records.sampling import Quota, Sampler, Strata
 from evenslice.datasets.records.selection import select_records
 from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.errors import EvensliceError
+from evenslice.exports.part_reader import Findings, Form, PartReader
 from evenslice.forgetting import survivors
-from evenslice.forgetting.part_reader import Findings, Form, PartReader
 from evenslice.forgetting.survivors import PartFacts, Provenance, Reading
 from evenslice.store import files, paths
 from evenslice.store.hashing import among

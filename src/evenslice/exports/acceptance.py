@@ -15,10 +15,11 @@ from evenslice.datasets.records.sampling import Quota
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.sources.part import Part
 from evenslice.errors import EvensliceError
-from evenslice.forgetting import gate, lookalikes, survivors
-from evenslice.forgetting.candidate import Candidate
-from evenslice.forgetting.orders import Order
-from evenslice.forgetting.part_reader import PartReader
+from evenslice.exports import gate
+from evenslice.exports.candidate import Candidate
+from evenslice.exports.orders import Order
+from evenslice.exports.part_reader import PartReader
+from evenslice.forgetting import lookalikes, survivors
 from evenslice.forgetting.survivors import Provenance, Reading
 from evenslice.journal.events import Export, Found
 from evenslice.journal.history import SOURCE_CHANGED, History
