@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 from evenslice.datasets.tables.notation import ENCODING
 from evenslice.errors import EvensliceError
-from evenslice.store.hashing import hash_rows
+from evenslice.store.hashing import hash_rows, texts_among
 
 if TYPE_CHECKING:
     from evenslice.datasets.tables.cells import Cells
@@ -121,7 +121,7 @@ class Source:
         mask = np.zeros(len(self.rows), bool)
         for subjects in (self.rows["subject"], self.former_subjects):
             if subjects is not None and len(ids):
-                mask |= subjects.isin(list(ids)).to_numpy()
+                mask |= texts_among(subjects, pd.Series(list(ids), dtype="str"))
         return mask
 
     def surviving(self, forgotten: Collection[str]) -> np.ndarray:
