@@ -149,7 +149,7 @@ def test_a_value_is_shown_in_its_commonest_spelling_that_five_subjects_have(
 )
 def test_costs_are_refused_as_the_label(project, labels, message):
     with pytest.raises(EvensliceError, match=message):
-        store(visits().assign(stroke=labels))
+        records_in(store(visits().assign(stroke=labels))[0])
 
 
 @given(*[st.lists(st.integers(0, 9) | st.integers(2**64 - 9, 2**64 - 1))] * 2)
