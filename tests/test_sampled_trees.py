@@ -233,7 +233,9 @@ def test_a_lead_is_averaged_over_the_shards_that_know_its_class_and_another():
         2: (whole[2] - whole[:2].mean(0) + partial[2] - partial[1]) / 2,
     }
     for label, lead in wanted.items():
-        found = leads.contributions(rows, np.full(len(rows), label)).sum(1) + leads.baselines[label]
+        found = (
+            leads.contributions(rows, np.full(len(rows), label), 3).sum(1) + leads.baselines[label]
+        )
         assert found == pytest.approx(lead, abs=1e-9)
 
 

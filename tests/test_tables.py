@@ -131,10 +131,20 @@ def test_init_gives_each_column_its_role(project, capsys):
     printed, settings = capsys.readouterr().out, load_settings()
     dataset = settings.datasets["patients"]
     assert (dataset.id, dataset.subject, dataset.groups) == ("id", "patient_id", ["no"])
-    assert dataset.types == {"zip": "category"}
-    assert dataset.features == ["age", "weight", "ward", "sex", "seen", "risk", "zip", "no"]
+    assert dataset.types == {"zip": "category", "note: long": "text"}
+    assert dataset.features == [
+        "age",
+        "weight",
+        "ward",
+        "sex",
+        "seen",
+        "risk",
+        "zip",
+        "note: long",
+        "no",
+    ]
     assert dataset.max_vanished == 0.2
-    assert dataset.ignore == ["note: long", "email"]
+    assert dataset.ignore == ["email"]
     assert "200 rows" in printed
     assert '"no" alone gives the label away' in printed and printed.count("Warning") == 1
     assert {"even", "monolith-adjusted", "sisa", "rus-costs"} < settings.studies[
