@@ -146,3 +146,28 @@ def rounds(studies):
         for arm in study.arms
     ]
     return Grid(["arm", *SHOTS, "retraining"], rows)
+
+
+def _intent_errors(study):
+    found = {s: study.values("error", "size", s) for s in SHOTS[1:]}
+    return found | {"all classes": study.values("balanced_error")}
+
+
+def intents(studies):
+    study = studies["open-intents"]
+    errors, costs = _intent_errors(study), study.costs().mean()
+    rows = [
+        [arm, *(Number.over(error[arm]) for error in errors.values()), Number(costs[arm])]
+        for arm in study.arms
+    ]
+    return Grid(["arm", *errors, "deletion cost"], rows)
+
+
+def intent_findings(studies):
+    errors = _intent_errors(studies["open-intents"])
+    penalty = {s: errors[s]["sisa"] - errors[s]["monolith"] for s in SHOTS[1:]}
+    words = "sisa adds more error to few-shot intents than to medium-shot ones"
+    yield Claim(words, "", penalty["few-shot"] - penalty["medium-shot"], "above")
+    for other in ("sisa", "sisa-adjusted", "monolith-adjusted"):
+        words = f"even has less error on few-shot intents than {other}"
+        yield Claim(words, "", errors["few-shot"]["even"] - errors["few-shot"][other], "below")

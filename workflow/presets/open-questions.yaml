@@ -4,6 +4,7 @@ datasets:
   mnist: {name: mnist, validation: 0}
   planted: {name: planted-digits}
   photos: {images: CIFAR-100-LT, image_size: 128}
+  intents: {name: banking77, validation: 0}
 
 studies:
   # Classes of 240 and 24 records, as in the paper, and of 54 and 5, as in `paper-cpu`.
@@ -75,3 +76,19 @@ studies:
     <<: *asking
     repeats: 10
     rehearsal: {requests: 100, by: likelihood}
+
+  # Does SISA cost rare intents most, and does `even` mend that? The intents have 35 to 3 records.
+  open-intents:
+    dataset: intents
+    class_size: 35
+    imbalance: {long_tail: 10}
+    model: {name: mlp, encoder: sentence-transformers/all-MiniLM-L6-v2}
+    training: {batch_size: 32}
+    repeats: 5
+    arms:
+      monolith: {}
+      sisa: {shards: 5}
+      monolith-adjusted: *adjusted
+      sisa-adjusted: {<<: *adjusted, shards: 5}
+      even: {shards: 5, strategy: even}
+      tally: {model: tally}
