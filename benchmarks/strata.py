@@ -22,7 +22,7 @@ CASES = {
     "2,048 features, 1,000 classes": (WIDEST, 1_000, 1),
     "2,048 features, 1,000 classes, 5 groups": (WIDEST, 1_000, 5),
 }
-ROWS, VALIDATION_ROWS, DELETED = 24_000, 8_000, 100
+ROWS, VALIDATION_ROWS, DELETED = 16_000, 4_000, 100
 
 
 def measure(layout, classes, groups):
@@ -61,5 +61,6 @@ def measure(layout, classes, groups):
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        found = {name: pool.submit(measure, *case).result() for name, case in CASES.items()}
-    print(pd.DataFrame(found).T.round().to_string())
+        for name, case in CASES.items():
+            found = pool.submit(measure, *case).result()
+            print(name, *(f"{what}: {found[what]:,.0f}" for what in found), sep="; ", flush=True)

@@ -15,7 +15,7 @@ ALLOWANCES = (1, 1 / 2, 1 / 4)
 FEWEST_VALIDATION_ROWS = 20
 MOST_VALIDATION_ROWS = 40_000
 # Each record has a logit for every class, so with hundreds of classes fewer are used.
-MOST_VALIDATION_LOGITS = 8_000_000
+MOST_VALIDATION_LOGITS = 4_000_000
 # A cap on the mean gap between logits. With no validation error, the best scale would be infinite.
 MOST_MEAN_LEAD = 15.0
 
