@@ -19,7 +19,13 @@ from evenslice.learners.tally.learner import LEARNER, Recipe
 from evenslice.learners.tally.limits import MOST_ROWS, MOST_STRATA, check_limits
 from evenslice.learners.tally.moments import balanced_moments
 from evenslice.learners.tally.solving import DEFAULT_PENALTY, solve
-from evenslice.learners.tally.sums import EXACT_ROWS, Sums, bands_for, product_terms
+from evenslice.learners.tally.sums import (
+    EXACT_ROWS,
+    Sums,
+    bands_for,
+    product_terms,
+    rows_by_stratum,
+)
 
 LAYOUTS = [
     ("table", (5,), 3),
@@ -317,6 +323,19 @@ def test_strata_that_change_their_matrix_end_with_the_bytes_of_summing_afresh(se
     with patch("evenslice.learners.tally.sums.MOST_UNSHARED_TERMS", 4 * product_terms(9)):
         start = fitted_tally(inputs, labels, old), old
         assert fitted_tally(inputs, labels, new, start) == fitted_tally(inputs, labels, new)
+
+
+@pytest.mark.parametrize(("classes", "groups"), [(3, 1), (5, 100), (1_000, 1)])
+def test_the_estimate_of_the_disk_is_true_and_many_strata_take_little(classes, groups):
+    random, labels = np.random.default_rng(0), np.arange(2_000) % classes
+    inputs, ids = random.normal(size=(2_000, 400)), np.arange(2_000, dtype=np.uint64)
+    rows = Rows(labels, ids, ids, ids // classes % groups, inputs.__getitem__)
+    nobody = Rows(labels[:0], ids[:0], ids[:0], ids[:0], inputs.__getitem__)
+    recipe = Recipe(Layout("features", [400]), list(map(str, range(classes))), Setup(), 0, True)
+    written = len(LEARNER.fit(recipe, Materials(rows, validation=nobody), "").checkpoint)
+    sizes = [len(members) for _, members in rows_by_stratum(labels, rows.groups)]
+    assert LEARNER.estimate(recipe, 2_000, 0, sizes).disk_bytes == pytest.approx(written, rel=0.05)
+    assert written < 6e6
 
 
 def test_shared_matrices_give_nearly_the_covariance_of_separate_ones():
