@@ -78,13 +78,17 @@ def test_embeddings_are_made_once_erased_with_their_record_and_served(project, t
     arms = {
         "tally": {"model": "tally"},
         "trees": {"model": {"name": "trees", "rounds": 20}},
-        "head": {"shards": 2, "training": {"epochs": 10, "learning_rate": 0.02}},
+        "head": {"training": {"epochs": 10, "learning_rate": 0.02}},
     }
     model = {"encoder": "encoder", "hidden": [], "buckets": 16}
     project.write_table(table[:240]).configure(arms, TEXT, SOURCE, model=model)
     project.serve("tally").build("results")
     assert texts_encoded(project) == 238 and "40 tokens that encoder takes: 1." in project.output
     assert (project.metric("balanced_error") < 0.3).all()
+    stored = project.result("predictions").query("arm == 'head'")
+    found = stored[["id"]].merge(evenslice.predict("s", table[3:], arm="head"))
+    expected = stored.set_index("id").loc[found["id"], "probability_login"]
+    np.testing.assert_allclose(found["probability_login"], expected, atol=1e-5)
 
     gone = table.set_index("id", drop=False).loc[project.result("assignments")["id"].max()]
     vector = opened(tiny)([gone["note"]])[0].tobytes()
@@ -93,17 +97,13 @@ def test_embeddings_are_made_once_erased_with_their_record_and_served(project, t
     assert texts_encoded(project) == 0 and not project.files_holding(vector)
 
     table.loc[7, "weight"] += 1
-    project.write_table(table).build("results")
+    project.write_table(table).cli("run", "serve")
     assert texts_encoded(project) == 10
     (features,) = Path().glob("artifacts/*/features/*.arrow")
     assert len(Embeddings.stored_in(Stored.open(str(features))).hashes) == 1 + 247
     assert project.files_holding(b"zq0") == {"patients.csv", "artifacts"}
     assert "Verified" in project.cli("verify", "risk")
 
-    stored = project.result("predictions").query("arm == 'head'")
-    found = stored[["id"]].merge(evenslice.predict("s", table[3:], arm="head"))
-    expected = stored.set_index("id").loc[found["id"], "probability_login"]
-    np.testing.assert_allclose(found["probability_login"], expected, atol=1e-5)
     shutil.rmtree("encoder")
     assert evenslice.load("served/risk").score(table[3:], table["queue"][3:]) > 0.8
 

@@ -26,10 +26,11 @@ def estimate(width: int, classes: int, strata: Sequence[int]) -> Estimate:
     memory = 100 * rows + 4 * sums + 40 * width**2 + 24 * width * len(strata)
     memory += 2 * heads * (head + logits)
     seconds_a_row = 1e-11 * width**2 + 3e-9 * width
+    solving = 3e-10 * width**2 * (width + 3 * classes)
     return Estimate(
         steps=1,
         samples=rows,
-        seconds=rows * seconds_a_row + 2e-10 * width**2 * (width + 3 * classes),
+        seconds=rows * seconds_a_row + solving + 3e-8 * heads * logits,
         memory_mb=_BASE_MB + round(memory / 2**20),
         disk_bytes=sums + head,
         update_seconds_a_row=seconds_a_row,
