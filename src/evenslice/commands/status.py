@@ -80,7 +80,7 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
     if found.held_back_since:
         yield f"An export is held back since {found.held_back_since}. A run says why."
     for name, nights in found.nights.items():
-        for night in nights[-NIGHTS_SHOWN:] if len(nights) > 1 else ():
+        for night in nights[-NIGHTS_SHOWN:]:
             worst = sorted(night["groups"].items(), key=lambda item: -item[1])[:3]
             groups = "".join(f"; {key} {error:.0%}" for key, error in worst)
             error = f"balanced error about {night['balanced_error']:.0%}"
