@@ -103,7 +103,11 @@ if __name__ == "__main__":
     given = parser.parse_args()
     for rows in given.rows:
         with workspace() as project:
-            first = "first run", *prepare(project, rows, any("csv" in p for p in given.peers))
+            first = (
+                "first run",
+                *prepare(project, rows, any("csv" in p for p in given.peers)),
+                np.nan,
+            )
             found = [first, *compare(project, rows, given.rounds, given.peers)]
         table = pd.DataFrame(found, columns=["", "s", "GB", "AUC"])
         for ours in ("forget", "night"):

@@ -55,6 +55,7 @@ def forked_servers() -> Iterator[None]:
             if (server := os.fork()) == 0:
                 try:
                     _detach(its_end, listener.fileno())
+                    _announce(folder)
                     _serve(str(listener.fileno()), "on demand", *PRELOADED[name])
                 finally:
                     os._exit(1)
@@ -105,6 +106,7 @@ def _listening(folder: str, name: str) -> socket.socket:
 def start_servers(wanted: Collection[str], needs_timm: bool, preload: bool) -> None:
     """Start the fork servers. They exit when their stdin closes, so they never outlive the run."""
     folder = _forked[-1] if _forked else _socket_folder()
+    _announce(folder)
     shared = {*FORKED} if _forked else set()
     if _forked and TORCH in wanted and TORCH in sys.modules:  # they have what this process had
         os.symlink(TABLES, f"{folder}/{TORCH}")
@@ -134,6 +136,10 @@ def start_servers(wanted: Collection[str], needs_timm: bool, preload: bool) -> N
             )
             atexit.register(_started[-1].kill)
             on_interrupt(partial(os.killpg, _started[-1].pid, signal.SIGKILL))
+
+
+def _announce(folder: str) -> None:
+    """To the jobs, and to those that a job starts itself."""
     os.environ[SOCKETS] = folder
     os.environ[SERVED] = os.environ.get("SLURM_JOB_ID", "")
 
