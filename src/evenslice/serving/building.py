@@ -184,7 +184,7 @@ class Builder:
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=_NOTATION),
             records=self.records.description,  # the manifest drops its notes
-            seen_values=seen_values(self.records, np.unique(places["row"])),
+            seen_values=seen_values(self.records, places["row"].unique()),
             learner=self.spec["learner"],
             setup=Setup(**self.spec["setup"]),
             aggregation=self.spec["aggregation"],
