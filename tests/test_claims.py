@@ -33,6 +33,7 @@ def test_leaving_one_source_is_no_erasure_from_another(served):
     assert "may still be in use" in served.cli("confirm", "patients", "r0007", status=1)
 
 
+@pytest.mark.slow
 def test_a_row_without_a_label_is_erased_like_any_and_its_export_s_hash_goes_too(served):
     served.table.loc[3, "stroke"] = None
     served.write_table(served.table).build("serve")

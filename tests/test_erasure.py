@@ -209,6 +209,7 @@ def test_clean_works_on_a_full_disk(trained, tmp_path_factory):
     assert "Freed" in done.stdout and ".safetensors" not in done.stdout
 
 
+@slow
 def test_a_corrected_group_value_leaves_with_all_that_was_made_from_it(project):
     table = patients(300).assign(site=["north", "south"] * 150)
     roles = {"groups": ["site"], "ignore": ["site"], "smallest_class": 1, "validation": 0.2}

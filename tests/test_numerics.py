@@ -162,6 +162,7 @@ def versioned(stages):
     return ", ".join(f"{stage} {getattr(numerics, stage)}" for stage in stages.split())
 
 
+@pytest.mark.slow
 def test_no_result_changes_without_a_new_version(tmp_path):
     recorded = json.loads(RECORDED.read_text())
     for stages, results in observe(tmp_path).items():

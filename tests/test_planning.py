@@ -274,6 +274,7 @@ def test_appending_a_period_trains_only_its_slices(project):
     assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
 
 
+@pytest.mark.slow
 def test_every_record_and_setting_is_in_the_key(project):
     project.write_table(patients(101)).configure({"a": {"shards": 3, "slices": 3}}).build("results")
     places, table = project.result("assignments"), project.table

@@ -139,6 +139,7 @@ def test_every_published_file_is_known_as_ours_without_its_seal(trained):
     assert paths.advice("s") in before[seals[-1]]
 
 
+@pytest.mark.slow
 def test_labels_stay_text_everywhere(project):
     project.prepare({"<i>": {"methods": ["tab", "costs"]}, "$\\bad{$": SISA}, {"groups": ["ward"]})
     names = {"yes": "=1+1", "no": "<b>", "north": "$\\x{$", "south": "a/b", "east": "_50% & up"}

@@ -30,6 +30,7 @@ def holding(answer):
     return {model["name"] for model in answer["served"] if model["holds_forgotten"]}
 
 
+@slow
 def test_a_request_erases_for_every_arm_and_rebuilds_what_is_served(served):
     record, before = served.trained_record(), evenslice.load("served/risk")
     ids = [record["id"], held_out(served, "validation")[0]]

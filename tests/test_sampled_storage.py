@@ -32,6 +32,7 @@ def what_a_model_reads(reading, barred=(), per_class=40):
 
 @settings(max_examples=5)
 @given(st.integers(0, 10**6))
+@slow
 def test_a_sample_stays_that_of_the_whole_table_through_any_nights(tmp_path_factory, seed):
     random = np.random.default_rng(seed)
     with pytest.MonkeyPatch.context() as patch:

@@ -160,6 +160,7 @@ def test_the_quick_searches_agree_with_a_plain_one(some, wanted):
     assert list(texts_among(*texts)) == expected
 
 
+@pytest.mark.slow
 def test_no_output_quotes_a_cell_that_only_one_row_has(project):
     table = patients(300).replace({"stroke": {"yes": "stroke found"}})
     table.loc[3, "stroke"], table.loc[4, "sex"] = "Quentin Blake", "Prefers Zennor"

@@ -203,6 +203,7 @@ def commit(*actions):
     (log / f"{len(list(log.glob('*.json'))):020d}.json").write_text(lines)
 
 
+@slow
 def test_the_rows_in_a_deletion_vector_are_gone(project):
     """deltalake writes none, so this follows Delta's protocol by hand."""
     source = as_delta(TABLE, configuration={"delta.enableDeletionVectors": "true"})

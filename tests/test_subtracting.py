@@ -32,7 +32,8 @@ def equals_a_first_run(project, gone=()):
     return Path(path).read_bytes() == (fresh.folder / path).read_bytes()
 
 
-@pytest.mark.parametrize("groups", [pytest.param([], marks=pytest.mark.slow), ["sex"]])
+@pytest.mark.parametrize("groups", [[], ["sex"]])
+@pytest.mark.slow
 def test_a_deletion_subtracts_an_append_adds_and_an_edit_does_both(project, groups):
     table = patients(900)
     project.write_table(table[:880]).configure(TALLY, {"groups": groups}).build("results")

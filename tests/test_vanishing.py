@@ -84,6 +84,7 @@ def test_a_column_that_is_added_later_is_no_feature(limited):
     assert limited.trained == [] and limited.receipts() == []
 
 
+@pytest.mark.slow
 def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_models(served):
     table, before = served.table[150:].copy(), served.checkpoint_bytes()
     table.loc[200, "weight"] += 1
