@@ -18,7 +18,7 @@ from workspace import workspace
 
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.exports import acceptance
@@ -104,7 +104,7 @@ class Night:
         self.logits = Scorer(arrays).logits
 
     def split(self, name):
-        records = self.reading.records(self.reading.stays(self.history.barred("t")))
+        records = survivors.Survivors(self.reading, self.history.barred("t")).records()
         positions = np.flatnonzero(records.index["split"] == name)
         return records.inputs(positions), records.index.iloc[positions], records
 
@@ -129,7 +129,7 @@ class Night:
 
     def accept(self):
         acceptance.accept(self.history, "t", self.reading, survivors.readings("t"))
-        save_schema("t", Schema.model_validate(self.reading.said.table_schema))
+        save_schema("t", self.reading.said.table_schema)
         for path in Path("artifacts/t/records").iterdir():
             if str(path) != self.reading.path:
                 path.unlink()

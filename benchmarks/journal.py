@@ -17,8 +17,7 @@ from workspace import Project, customers, workspace
 
 from evenslice.datasets.ids.lists import add_ids
 from evenslice.forgetting import closing, intake
-from evenslice.journal.events import Erased, Export, Found, Served
-from evenslice.journal.history import LISTED
+from evenslice.journal.events import Erased, Export, Found, Requested, Served
 from evenslice.serving.folder import in_service
 
 NIGHTLY, ROWS = 100, 20_000
@@ -32,7 +31,9 @@ def put_on_record(ids):
     for start in range(0, len(ids), NIGHTLY):
         with history.locked():
             for entry in ids[start : start + NIGHTLY]:
-                history.request("patients", LISTED, [entry], reference=f"T-{entry}", later=True)
+                history.record(
+                    Requested(dataset="patients", ids=[entry], reference=f"T-{entry}", later=True)
+                )
             lines = [one.asked.line for one in history.open_requests()]
             history.record(
                 Export(dataset="patients", export=fingerprint, outcome="accepted"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from project import patients
 from test_people import claims
+from warehouse import serving_a_sample, write_parts
 
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
@@ -131,3 +132,72 @@ def test_an_old_ledger_that_turns_up_late_bars_its_ids(project):
     Path("receipts/patients").mkdir()
     Path("receipts/patients/.ledger").write_text(json.dumps({"format_version": 2, "ids": ["r1"]}))
     assert open_history(datasets, writes=True).barred("patients") == ["r1"]
+
+
+def test_a_pass_of_one_arm_neither_clears_another_s_failure_nor_verifies_an_id(boosted):
+    boosted.list_ids("r0003").build("results")
+    history = History(writes=True)
+
+    def verify(arm, result):
+        told = {"name": "s", "arm": arm, "result": result}
+        history.record(Verified(dataset="patients", applied=history.applied("patients"), **told))
+        found = id_status(history, "patients", "r0003")
+        return found.state, bool(found.verification_failed)
+
+    assert verify("a", "failed") == verify("b", "verified") == ("erased", True)
+    assert verify("a", "verified") == ("erased", False)
+    assert verify(None, "failed") == verify("a", "verified") == ("erased", True)
+    assert verify(None, "verified") == ("verified", False)
+
+
+@pytest.mark.slow
+def test_verify_records_which_arm_it_checked(served):
+    served.cli("verify", "s", "--arm", "trees")
+    assert served.journal("verified")[-1]["arm"] == "trees"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["results/s/assignments.parquet", "reports/index.html"])
+def test_a_file_that_came_back_under_a_newer_seal_is_found(boosted, name):
+    old = Path(name).read_bytes()
+    boosted.cli("forget", "patients", entry := boosted.trained_id())
+    Path(name).write_bytes(old)
+    found = id_status(History(), "patients", entry)
+    assert found.state == "open" and name in found.leftovers
+    boosted.cli("run", "plan")
+    assert not Path(name).exists() and id_status(History(), "patients", entry).state == "erased"
+
+
+@pytest.mark.slow
+def test_a_subject_who_left_twice_is_judged_by_the_last_departure(project):
+    table = patients(300).assign(owner=[f"o{number // 2}" for number in range(300)])
+    project.write_table(table).configure({"a": {"model": "tally"}}, {"subject": "owner"})
+    project.serve("a").build("serve")
+    rest = table[table["owner"] != "o7"]
+    for export in (rest, table):
+        project.write_table(export).build("serve")
+    shutil.copytree("served", "backup")
+    project.write_table(rest).build("serve")
+    assert id_status(History(), "patients", "o7").state == "erased"
+    shutil.copytree("backup", "served", dirs_exist_ok=True)
+    assert id_status(History(), "patients", "o7").state == "open"
+
+
+# Asks for the id's status when the export's parts are read, and its model is trained.
+MEANWHILE = """
+from evenslice.exports import gate
+from evenslice.forgetting.status import id_status
+from evenslice.journal.history import History
+def ask(*_):
+    open("state", "w").write(id_status(History(), "patients", "r0003").state)
+gate.check_model = ask
+"""
+
+
+@pytest.mark.slow
+def test_an_erasure_stands_while_a_night_s_export_is_read_and_tried(project):
+    table = patients(600)
+    serving_a_sample(project, write_parts(table[:400])).list_ids("r0003").build("serve")
+    write_parts(table[400:], 2, first=3)
+    project.cli("run", "serve", before=MEANWHILE)
+    assert Path("state").read_text() == "erased"

@@ -102,11 +102,12 @@ def test_no_other_config_or_dataset_lets_a_worse_model_in(served):
 # The request comes between reading the export and trying it.
 MEANWHILE = """
 from evenslice.steps import gate
-from evenslice.journal.history import LISTED, History
+from evenslice.journal.events import Requested
+from evenslice.journal.history import History
 judge = gate.judge_export
 def late(job):
     open("deletions/patients.txt", "a").write("{entry}\\n")
-    History.writer().request("patients", LISTED, ["{entry}"])
+    History.writer().record(Requested(dataset="patients", ids=["{entry}"]))
     judge(job)
 gate.judge_export = late
 """

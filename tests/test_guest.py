@@ -21,6 +21,7 @@ from evenslice.runner import allocation
 from evenslice.serving import bundle
 from evenslice.serving.model import ServedModel, load_in_working_folder
 from evenslice.serving.trial import try_out
+from evenslice.steps import memory
 
 # The arm takes two definitions from the one file.
 PLUG_IN = """
@@ -269,8 +270,8 @@ def test_a_run_budgets_its_cgroup_s_memory(tmp_path, monkeypatch, groups, limits
     for name, text in {"own": groups, **limits}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n" if text else "")
-    monkeypatch.setattr(allocation, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(allocation, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
     budget, unset = {}, {"mem_mb": SimpleNamespace(value=None)}
     allocation.limit_local_run(
         SimpleNamespace(global_resources=unset, register_resource=budget.__setitem__, cores=1)

@@ -15,6 +15,7 @@ from project import ROOT, Project
 
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.intake import open_history
+from evenslice.journal.events import Requested
 from evenslice.journal.history import History
 from evenslice.journal.signing import VARIABLE
 from evenslice.store import paths
@@ -150,7 +151,7 @@ def test_a_receipt_s_size_does_not_grow_with_the_requests_beside_it(audited):
     history = open_history({}, writes=True)
     with history.locked():
         for entry in audited.table["id"][100:150]:
-            history.request("patients", "deletion list", [entry])
+            history.record(Requested(dataset="patients", ids=[entry]))
     audited.list_ids(*audited.table["id"][100:150]).build("serve")
     sizes = [path.stat().st_size for path in Path("receipts/patients").glob("*.json")]
     assert len(sizes) == 52 and max(sizes) < 1.2 * min(sizes)

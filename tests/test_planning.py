@@ -183,7 +183,7 @@ def test_tabs_with_other_snapshots_do_not_share_a_history(varied):
     helpers = helpers_of(varied)
     last = helpers["steps"]["doubling"]
     for arm, steps in {"doubling": doubling_steps(last), "ends": epoch_ends(last, 8)}.items():
-        history = pd.read_parquet(varied.folder / paths.history_of(helpers["path"][arm]))
+        history = pd.read_parquet(varied.folder / paths.beside("histories", helpers["path"][arm]))
         assert list(history.filter(like="loss_")) == [f"loss_{step}" for step in steps]
 
 

@@ -20,7 +20,7 @@ SERVED = ["_risk"]
 
 
 def what_a_model_reads(reading, barred=(), per_class=40):
-    records = reading.records(reading.stays(list(barred)))
+    records = survivors.Survivors(reading, list(barred)).records()
     rows = records.index.assign(lot=lots_of(records.index["id_hash"].to_numpy(), 0))
     lowest = {
         (split, label): own.nsmallest(per_class if split == "train" else sampling.HELD_OUT, "lot")
@@ -87,7 +87,7 @@ def from_all_records(project, table):
 
 def stored_ids():
     (reading,) = survivors.readings("patients")
-    rows = reading.records(reading.stays([])).with_names().index
+    rows = survivors.Survivors(reading, []).records().with_names().index
     rows = rows[(rows["split"] == "train") & (rows["label"] == "no")]
     in_order = rows["id"].iloc[lots_of(rows["id_hash"].to_numpy(), 0).argsort()]
     return in_order.tolist(), reading.rest["id"].tolist()

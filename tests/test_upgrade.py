@@ -1,6 +1,7 @@
 """A folder that a released version made keeps working. tests/released/make.py made the archives."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -34,17 +35,17 @@ def withdraw_the_open_request(project):
     project.cli("accept-list", "patients")
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, pytest.param(3, marks=slow)])
 def test_old_models_predict_as_before_and_after_the_folder_is_converted(project, number):
     unpack(project, number)
-    for name in ("risk", "mine") if number == 2 else ():
+    for name in ("risk", "mine") if number > 1 else ():
         assert_as_released(name, evenslice.predict(name, "new.csv"))
-    if number == 2:
+    if number > 1:
         rows = pd.read_csv("new.csv")
         shipped = evenslice.load("shipped/tally").predict_proba(rows)[:, 1]
         assert shipped == pytest.approx(pd.read_csv("expected/tally.csv")["probability_yes"])
     withdraw_the_open_request(project)
-    if number == 2:  # format 1 cannot show that its source is unchanged, so a run starts afresh
+    if number > 1:  # format 1 cannot show that its source is unchanged, so a run starts afresh
         project.cli("run", "plan")
     for arm in project.config["studies"]["s"]["arms"]:
         assert_as_released(arm, evenslice.predict("s", "new.csv", arm=arm))
@@ -98,3 +99,37 @@ def test_a_model_that_no_config_names_any_more_is_rebuilt(project):
     old = project.save().served_bytes()
     project.cli("run", "serve")
     assert project.served_bytes() != old and project.ask("status", "patients")["open"] == []
+
+
+NO_ROOM_FOR_SEALS = """
+from evenslice.forgetting import upgrade
+def full(*_):
+    raise OSError(28, "No space left on device")
+upgrade._convert_results = full
+"""
+
+
+@slow
+@pytest.mark.parametrize("mishap", ["a full disk", "lost artifacts"])
+def test_format_1_s_figures_and_tables_go_with_a_record(project, mishap):
+    unpack(project, 1)
+    assert list(Path("reports").rglob("*.png")) and list(Path("reports").rglob("*.csv"))
+    if mishap == "lost artifacts":
+        shutil.rmtree("artifacts")
+    project.cli("run", "plan", before=NO_ROOM_FOR_SEALS * (mishap == "a full disk"))
+    assert not list(Path("reports").rglob("*.*"))
+
+
+@slow
+def test_format_3_keeps_its_journal_and_finishes_its_open_request(project):
+    unpack(project, 3)
+    (old,), journal = project.receipts(), project.journal()
+    states = [project.ask("status", "patients", entry)["state"] for entry in ("r0001", "r0002")]
+    assert states == ["erased", "open"]
+    Path("patients.csv").rename("away.csv")  # so that the stored records must do
+    project.cli("run", "serve", status=1)
+    Path("away.csv").rename("patients.csv")
+    assert project.journal()[: len(journal)] == journal and project.receipts()[0] == old
+    assert project.ask("status", "patients", "r0002")["state"] == "erased"
+    assert not project.traces_of(project.table.iloc[2])
+    assert project.ask("verify", "risk")["result"] == "verified"

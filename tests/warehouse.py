@@ -12,7 +12,7 @@ from project import patients
 from evenslice.config.loading import load_settings
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts
-from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
 from evenslice.exports import acceptance
 from evenslice.exports.orders import order_for
@@ -62,7 +62,7 @@ def accept(names=("s",), allowed=()):
     stored = survivors.readings("patients")
     new = next(one for one in stored if one.path == path)
     acceptance.accept(history, "patients", new, stored)
-    save_schema("patients", Schema.model_validate(new.said.table_schema))
+    save_schema("patients", new.said.table_schema)
     return new, order
 
 

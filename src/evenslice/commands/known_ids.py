@@ -73,7 +73,7 @@ def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
 def _last_settings(name: str) -> Dataset | None:
     """Of a dataset that another config declares."""
     found = survivors.readings(name)
-    return Dataset(**found[0].stored.description["settings"]) if found else None
+    return Dataset(**found[0].said.settings) if found else None
 
 
 def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame) -> None:

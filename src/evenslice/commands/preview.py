@@ -7,7 +7,8 @@ from evenslice.config.loading import load_settings
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
-from evenslice.journal.history import LISTED, History
+from evenslice.journal.events import Requested
+from evenslice.journal.history import History
 from evenslice.plan.specs import EnsembleEntry, SummarySpec
 from evenslice.plan.tasks import Task, read_spec
 from evenslice.reporting.wording import joined
@@ -18,7 +19,7 @@ from evenslice.store import paths, seals
 def preview(configfile: str, history: History, name: str, ids: list[str]) -> Iterator[str]:
     """`history` must not write."""
     if new := sorted(set(ids) - set(history.barred(name))):
-        history.request(name, LISTED, new)
+        history.record(Requested(dataset=name, ids=new))
     surveys, problems = [], []
     try:
         settings = load_settings([configfile])

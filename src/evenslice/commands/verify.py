@@ -52,6 +52,8 @@ class Claim:
     # A study has the one, and a served model the other.
     checkpoints: pd.DataFrame | None = None
     version: str | None = None
+    # Set if the study has others too.
+    only_arm: str | None = None
 
     @property
     def planned_as(self) -> str:
@@ -92,7 +94,12 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     result: Result = "failed" if faults else "not comparable" if obstacles else "verified"
     history.record(
         Verified(
-            dataset=claim.dataset, name=name, version=claim.version, result=result, applied=applied
+            dataset=claim.dataset,
+            name=name,
+            version=claim.version,
+            arm=claim.only_arm,
+            result=result,
+            applied=applied,
         )
     )
     if history.failure:
@@ -162,6 +169,7 @@ def _claim(name: str, arm: str | None) -> Claim:
         summary["hardware"],
         summary["versions"],
         checkpoints,
+        only_arm=arm if len(summary["arms"]) > 1 else None,
     )
 
 

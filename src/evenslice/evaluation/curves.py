@@ -19,18 +19,18 @@ def write_curve(checkpoint: str, previous: str | None, slice_: int, losses: np.n
     curve = pd.DataFrame({"slice": slice_, "step": steps, "loss": means})
     if (earlier := _curve_of(previous)) is not None:
         curve = pd.concat([earlier, curve.assign(step=steps + earlier["step"].iloc[-1])])
-    tables.write_table(path := paths.curve_of(checkpoint), curve)
+    tables.write_table(path := paths.beside("curves", checkpoint), curve)
     return path
 
 
 def has_whole_curve(checkpoint: str | None) -> bool:
     """A checkpoint of version 0.2 has none, and so one that resumes from it gets none."""
-    return checkpoint is None or os.path.exists(paths.curve_of(checkpoint))
+    return checkpoint is None or os.path.exists(paths.beside("curves", checkpoint))
 
 
 def _curve_of(checkpoint: str | None) -> pd.DataFrame | None:
     is_there = checkpoint and has_whole_curve(checkpoint)
-    return tables.read_table(paths.curve_of(str(checkpoint))) if is_there else None
+    return tables.read_table(paths.beside("curves", str(checkpoint))) if is_there else None
 
 
 def curves_of(entry: EnsembleEntry, candidate: int) -> Iterator[pd.DataFrame]:

@@ -17,13 +17,14 @@ from evenslice.datasets.sources.part import Part
 from evenslice.errors import EvensliceError
 from evenslice.exports import gate
 from evenslice.exports.candidate import Candidate
+from evenslice.exports.change import Change
 from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
 from evenslice.forgetting import lookalikes, survivors
-from evenslice.forgetting.survivors import Provenance, Reading
-from evenslice.journal.events import Export, Found
-from evenslice.journal.history import SOURCE_CHANGED, History
-from evenslice.store.hashing import many_among, texts_among
+from evenslice.forgetting.survivors import Reading, Survivors
+from evenslice.journal.events import Export, Found, Requested
+from evenslice.journal.history import History
+from evenslice.store.hashing import texts_among
 
 
 def read_export(
@@ -40,12 +41,11 @@ def read_export(
 
     near = pd.Series(sorted(candidate.near), dtype="str")
     lookalikes.check_export(history, name, near, stored)
-    if last := last_accepted(history, name, new.said, stored):
-        stays = last.stays(reader.barred)
+    if change := change_to(new, history, name, stored):
         if "vanished" not in allowed:
-            gate.check_vanished(name, dataset, last, stays, new)
-        if "worse" not in allowed and gate.are_comparable(last, new):
-            gate.check_cells(dataset, last, stays, new)
+            gate.check_vanished(name, dataset, change)
+        if "worse" not in allowed and gate.are_comparable(change):
+            gate.check_cells(dataset, change)
     asked = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
     if present := sorted(asked & candidate.near):
         history.record(Found(dataset=name, ids=present))
@@ -77,9 +77,7 @@ def _restocked(reader: PartReader, order: Order, stored: list[Reading]) -> Readi
     Deletions then go on, though the new export be held back.
     """
     accepted = survivors.accepted(reader.history, reader.name, stored)
-    last = next(
-        (one for one in accepted if one.said.basis == reader.survey.basis(reader.name)), None
-    )
+    last = survivors.latest(accepted, reader.survey.basis(reader.name))
     if not (last and order.jobs) or last.said.fingerprint == order.fingerprint:
         return None
     if last.covers(order.quota, reader.barred):
@@ -101,15 +99,15 @@ def _parts_behind(reading: Reading, dataset: Dataset) -> list[Part]:
     return found if len(found) == len(wanted) else []
 
 
-def last_accepted(
-    history: History, name: str, new: Provenance, stored: list[Reading]
-) -> Reading | None:
-    """The reading to compare a new one with: one with the same settings, if there is any."""
+def change_to(new: Reading, history: History, name: str, stored: list[Reading]) -> Change | None:
+    """From the last accepted reading: one with the same settings, if there is any."""
     earlier = survivors.accepted(history, name, stored)
-    alike = [one for one in earlier if one.said.basis == new.basis] or earlier
-    last = next((one for one in alike if one.said.fingerprint != new.fingerprint), None)
-    is_compared = history.accepted[name][-1:] == [new.fingerprint]
-    return None if is_compared and alike[:1] != [last] else last
+    alike = [one for one in earlier if one.said.basis == new.said.basis] or earlier
+    last = next((one for one in alike if one.said.fingerprint != new.said.fingerprint), None)
+    is_compared = history.accepted[name][-1:] == [new.said.fingerprint]
+    if not last or (is_compared and alike[0] is not last):
+        return None
+    return Change(Survivors(last, history.barred(name)), new)
 
 
 def hold(history: History, name: str, fingerprint: str | None) -> None:
@@ -120,61 +118,33 @@ def hold(history: History, name: str, fingerprint: str | None) -> None:
 
 def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> None:
     said, last_event = new.said, history.last_export.get(name)
-    last = last_accepted(history, name, said, stored)
-    # With no reading left to compare with, any row may have gone.
-    is_unknown = not last and history.accepted[name][-1:] not in ([], [said.fingerprint])
-    departures = _departures(last, new, history.barred(name)) if last else None
+    request = Requested(dataset=name, cause="source changed", ids=[], export=said.fingerprint)
+    if change := change_to(new, history, name, stored):
+        if is_request := len(changed := change.lost("origin")) > 0:
+            _name_the_departed(request, change, changed)
+    else:  # with no reading left to compare with, any row may have gone
+        is_request = history.accepted[name][-1:] not in ([], [said.fingerprint])
     with history.locked():
-        if departures or is_unknown:
-            gone, subjects, edited = departures or ([], [], None)
-            history.request(
-                name,
-                SOURCE_CHANGED,
-                gone,
-                subjects=subjects,
-                edited=edited,
-                export=said.fingerprint,
-            )
+        history.record(*[request] * is_request)
         is_latest = history.accepted[name][-1:] == [said.fingerprint]
         if not is_latest or (last_event and last_event.outcome == "held"):
             history.record(Export(dataset=name, export=said.fingerprint, outcome="accepted"))
 
 
-def _departures(
-    last: Reading, new: Reading, barred: list[str]
-) -> tuple[list[str], list[str], int | None] | None:
-    """The records that are gone, the subjects with no record left, and how many were edited."""
-    old, new_rows = (
-        last.stays(barred) & last.outside_the_parts_of(new),
-        new.outside_the_parts_of(last),
-    )
-    before, origins = last.values("origin", old), new.values("origin", new_rows)
-    if not len(before) or np.array_equal(before, origins):  # only the forgotten are lacking
-        return None
-    if not len(changed := np.flatnonzero(old)[~many_among(before, origins)]):
-        return None
-    settings = [one.stored.description["settings"] for one in (last, new)]
-    has_same_ids = (
-        new.said.column.has_ids
-        and last.said.column == new.said.column
-        and (settings[0].get("id") == settings[1].get("id"))
-    )
-    is_comparable = last.said.basis == new.said.basis
-    if not has_same_ids:
-        return [], [], len(changed) if is_comparable else None
+def _name_the_departed(request: Requested, change: Change, changed: np.ndarray) -> None:
+    """Fills in the records that are gone, the subjects with none left, and how many were edited."""
+    last, new = change.last, change.new
     rows = last.index.rows(changed, ["id", "subject"])
-    now = new.index.frame(["id", "subject"])
-    absent = rows[~texts_among(rows["id"], now["id"])]
-    # An id that came back in another spelling is an edit.
-    is_fresh = ~many_among(new.values("id_hash", new_rows), last.values("id_hash", old))
-    fresh = now["id"].iloc[np.flatnonzero(new_rows)[is_fresh]]
-    gone = absent[
-        ~absent["id"].map(plain_id).isin(set(map(plain_id, fresh)) if len(absent) else ())
-    ]
-    subjects = gone["subject"][~texts_among(gone["subject"], now["subject"])]
-    edited = len(changed) - len(gone) if is_comparable else None
-    return (
-        sorted(gone["id"]) if settings[1].get("id") or not settings[1].get("subject") else [],
-        sorted(set(subjects)),
-        edited,
-    )
+    if new.said.column.has_ids and last.said.column == new.said.column and change.keeps("id"):
+        now = new.index.frame(["id", "subject"])
+        if len(gone := rows[~texts_among(rows["id"], now["id"])]):
+            # An id that came back in another spelling is an edit.
+            fresh = set(map(plain_id, now["id"].iloc[change.gained("id_hash")]))
+            gone = gone[~gone["id"].map(plain_id).isin(fresh)]
+        if new.said.settings.get("id") or not new.said.settings.get("subject"):
+            request.ids = sorted(gone["id"])
+        request.subjects = sorted({*gone["subject"][~texts_among(gone["subject"], now["subject"])]})
+    else:
+        gone = rows[:0]
+    if last.said.basis == new.said.basis:
+        request.edited = len(rows) - len(gone)

@@ -93,7 +93,7 @@ class Candidate:
             barred, at = self._barred, sampler.schema.get_field_index("part")
             for batch in self.earlier.rest.table.to_batches() if self.earlier.rest else ():
                 numbers = self._renumbered[batch["part"].to_numpy()]
-                subjects = batch["subject_hash" if "subject" in batch.schema.names else "id_hash"]
+                subjects = survivors.with_subjects(batch)["subject_hash"]
                 stays = (numbers >= 0) & ~among(subjects.to_numpy(), barred)
                 batch = batch.set_column(at, "part", pa.array(numbers.astype(np.uint16)))
                 yield sampler.counted(batch if stays.all() else batch.filter(stays))
@@ -122,8 +122,7 @@ class Candidate:
             return None
         said, description = self._provenance(left_out), self.form.described()
         counts = sum((Counter(part.counts) for part in self.parts), Counter())
-        description |= {"settings": reader.dataset.given(), "seed": reader.seed, "counts": counts}
-        description |= said.model_dump(mode="json")
+        description |= {"counts": counts} | said.model_dump(mode="json")
         select_records(piece.rows, self.form.encoding, [], reader.dataset, reader.seed, left_out)
 
         rest = storage.Stored.open(index) if left_out else None
@@ -131,7 +130,7 @@ class Candidate:
         path = survivors.records_name(reader.name, said, subjects, survivors.subject_sum(rest))
         storage.write_inputs(path, piece.rows, description, piece.load)
         if left_out:
-            os.replace(index, paths.index_of(path))
+            os.replace(index, paths.beside("indexes", path))
         files.remove(index)
         reading = Reading.open(path)
         _check_unique(reading)
@@ -149,7 +148,9 @@ class Candidate:
             fingerprint=self.fingerprint or joint_fingerprint(marks),
             column=reader.history.datasets[reader.name].column,
             barred=survivors.barred_mark(reader.barred),
-            table_schema=schema and schema.model_dump(mode="json"),
+            settings=reader.dataset.given(),
+            seed=reader.seed,
+            table_schema=schema,
             parts=self.parts,
             left_out=left_out,
         )

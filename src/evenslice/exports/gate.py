@@ -10,10 +10,10 @@ from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
-from evenslice.forgetting.survivors import Reading
+from evenslice.exports.change import Change
+from evenslice.forgetting.survivors import Reading, Survivors
 from evenslice.plan.chains import held_out_sample
 from evenslice.serving.model import ServedModel
-from evenslice.store.hashing import many_among
 
 MOST_COMPARED = 20_000
 # With fewer records than this, a large share proves nothing.
@@ -24,26 +24,21 @@ _SPLIT_BY = ("id", "subject", "split", "test", "test_file", "validation")
 _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 
 
-def check_vanished(
-    name: str, dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading
-) -> None:
+def check_vanished(name: str, dataset: Dataset, change: Change) -> None:
     way = "Export it again, or give --allow-vanished if they are meant to be forgotten."
     allows = f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}"
     # Without the same id column, a row has a new id, so only the count can be compared.
-    gone, ids = (earlier := int(stays.sum())) - len(new.index), np.empty(0, np.uint64)
-    if dataset.id and last.stored.description["settings"].get("id") == dataset.id:
-        before = last.values("id_hash", stays & last.outside_the_parts_of(new))
-        now = new.values("id_hash", new.outside_the_parts_of(last))
-        gone = len(ids := before[~many_among(before, now)])
+    last, earlier = change.last, int(change.before.stays.sum())
+    gone, ids = earlier - len(change.new.index), pd.Series(dtype=np.uint64)
+    if dataset.id and change.keeps("id"):
+        gone = len(ids := last.index.rows(change.lost("id_hash"), ["id_hash"])["id_hash"])
     if gone > dataset.max_vanished * earlier:
         raise EvensliceError(
             f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
             f"{allows}. {way}"
         )
     # All of a rare class could go within that share.
-    for label, count in (
-        last.labels_of(pd.Series(ids)).value_counts().items() if gone >= FEWEST else ()
-    ):
+    for label, count in last.labels_of(ids).value_counts().items() if gone >= FEWEST else ():
         if count >= FEWEST and count > dataset.max_vanished * (size := last.label_sizes[label]):
             raise EvensliceError(
                 f'{count:,} of the {size:,} records that were "{label}" have vanished from '
@@ -51,11 +46,12 @@ def check_vanished(
             )
 
 
-def check_cells(dataset: Dataset, last: Reading, stays: np.ndarray, new: Reading) -> None:
+def check_cells(dataset: Dataset, change: Change) -> None:
     """The two must be encoded alike."""
-    old = _spread_over_classes(last, stays)
+    last, new = change.last, change.new
+    old = _spread_over_classes(last, change.before.stays)
     was = last.stored.rows(old, ["id_hash", "label"]).astype({"label": "str"})
-    is_read = last.outside_the_parts_of(new)[old]
+    is_read = change.old_rows[old]
     now = was["label"].mask(is_read, was["id_hash"].map(new.labels_of(was["id_hash"][is_read])))
     was, now = was["label"][now.notna()], now.dropna()
     for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
@@ -86,42 +82,30 @@ def _spread_over_classes(reading: Reading, stays: np.ndarray | None = None) -> n
 def _gone_blank(last: Reading, old: np.ndarray, new: Reading) -> Iterator[str]:
     if (encoding := new.stored.description["encoding"])["layout"]["kind"] == "table" and len(old):
         encoders = encoders_of(encoding)
-        missing = np.array([one.missing_value for one in encoders])
         before, after = (
-            (~np.isnan(cells) & (cells != missing)).mean(0)
+            np.array([1 - one.is_missing(rows[:, at]).mean() for at, one in enumerate(encoders)])
             for rows in (last.stored.inputs(old), new.stored.inputs(_spread_over_classes(new)))
-            for cells in [rows[:, : len(encoders)]]  # the texts' bytes follow
         )
         is_blank = ((before - after) * len(old) >= FEWEST) & (after < before / 2)
         yield from (encoders[at].name for at in np.flatnonzero(is_blank))
 
 
-def are_comparable(last: Reading, new: Reading) -> bool:
+def are_comparable(change: Change) -> bool:
     """Whether a record has the same input, and is in the same split, in both."""
 
     def marks(reading: Reading) -> object:
-        said = reading.stored.description
-        settings = Dataset.model_construct(**said["settings"])
-        return said.get("encoding"), said.get("seed"), [getattr(settings, k) for k in _SPLIT_BY]
+        settings, encoding = (
+            Dataset.model_construct(**reading.said.settings),
+            reading.stored.description.get("encoding"),
+        )
+        return encoding, reading.said.seed, [getattr(settings, key) for key in _SPLIT_BY]
 
-    return marks(last) == marks(new)
-
-
-def adds_rows(last: Reading, stays: np.ndarray, new: Reading) -> bool:
-    """An export that only lacks rows is a deletion, which no model's accuracy may hold up."""
-    before = last.values("origin", stays & last.outside_the_parts_of(new))
-    now = new.values("origin", new.outside_the_parts_of(last))
-    return len(now) > len(before) or not (
-        np.array_equal(now, before) or many_among(now, before).all()
-    )
+    return marks(change.last) == marks(change.new)
 
 
-def check_model(
-    name: str, served: ServedModel, new: ServedModel, last: Reading, stays: np.ndarray
-) -> None:
+def check_model(name: str, served: ServedModel, new: ServedModel, last: Survivors) -> None:
     """On the last accepted export's validation records, as the new one's labels may be wrong."""
-    records = last.records(stays)
-    seed = last.stored.description["seed"]
+    records, seed = last.records(), last.reading.said.seed
     positions = held_out_sample(records.index, "validation", MOST_SCORED, seed)
     inputs, labels = records.inputs(positions), records.index["label"].iloc[positions]
     truth = labels.map(folded).to_numpy()

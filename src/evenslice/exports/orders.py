@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import BaseModel
 
-from evenslice.config.serve import SERVED_STUDY
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.records.sampling import Quota
 from evenslice.datasets.sources.digests import Digests
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.errors import EvensliceError, message_of
 from evenslice.forgetting import intake, survivors
+from evenslice.journal.events import Applied
 from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.plan.quotas import joint_quota, quota_of
@@ -41,7 +40,8 @@ class Order(BaseModel):
     jobs: list[list[str]] = []
     # The served models that the export's own must not be clearly worse than.
     rivals: list[str] = []
-    # For training them.
+    # For training them: the requests that were known before anything was read, and the cores.
+    applied: Applied | None = None
     cores: int = 1
 
 
@@ -59,7 +59,7 @@ def order_for(
     users, digests = users_of(survey, name), Digests()
     order = Order(quota=joint_quota(quota_of(own, user) for user, own in users.items()))
     accepted = survivors.accepted(history, name, survivors.readings(name))
-    alike = next((one for one in accepted if one.said.basis == survey.basis(name)), None)
+    alike = survivors.latest(accepted, survey.basis(name))
     last = alike if alike and alike.covers(order.quota, barred) else None
     try:
         if is_own:
@@ -91,13 +91,9 @@ def order_for(
     ]
     # Another config may have accepted this export under other settings, with no model to compare.
     if accepted and (alike or accepted[0]).said.fingerprint != order.fingerprint:
-        order.rivals = list(filter(_is_in_service, users))
+        order.rivals = list(filter(folder.is_in_service, users))
+        order.applied = history.applied(name)
     return order
-
-
-def _is_in_service(planned: str) -> bool:
-    is_served = planned.startswith(SERVED_STUDY)
-    return is_served and Path(folder.model_file(planned.removeprefix(SERVED_STUDY))).exists()
 
 
 def users_of(survey: Survey, dataset: str) -> dict[str, Survey]:
@@ -105,7 +101,7 @@ def users_of(survey: Survey, dataset: str) -> dict[str, Survey]:
     surveys = [survey]
     for name, key in stored.last_plans().items():
         with suppress(EvensliceError):
-            if name not in survey.names and _is_in_service(name):
+            if name not in survey.names and folder.is_in_service(name):
                 surveys.append(stored.last_survey(key, [name]))
     return {
         name: replace(one, names=[name])

@@ -65,9 +65,8 @@ class Collector:
         own = {name: one.key for one in self.own for name in one.names}
         names_of = defaultdict(list)
         for name, key in self.last_plans.items():
-            is_wanted = only is None or name in only
-            if name.startswith(SERVED_STUDY):
-                is_wanted = Path(folder.model_file(name.removeprefix(SERVED_STUDY))).exists()
+            is_study = not name.startswith(SERVED_STUDY)
+            is_wanted = only is None or name in only if is_study else folder.is_in_service(name)
             if is_wanted and name not in own:
                 names_of[key].append(name)
         self.last_plans = {name: key for key, names in names_of.items() for name in names}
@@ -101,7 +100,11 @@ class Collector:
     def _spent(self) -> Iterator[str]:
         """Whatever else of ours is on the disk, and is of no use."""
         for path, task in (item for one in self.own for item in one.plan.tasks.items()):
-            if task.traced and Path(path).exists() and not Path(paths.history_of(path)).exists():
+            if (
+                task.traced
+                and Path(path).exists()
+                and not Path(paths.beside("histories", path)).exists()
+            ):
                 yield from (path, paths.seal(path))
         # Settings hold nothing of a record, and a served model cannot be rebuilt without them.
         settings = set(map(paths.blueprint, self.last_plans.values()))
@@ -113,8 +116,7 @@ class Collector:
 
     def collect(self) -> None:
         """Call with the folder locked. After a kill, the next call ends the same way."""
-        with suppress(OSError):  # a full disk must not hold up the erasure
-            stored.write_last_plans(self.last_plans)
+        self._note_last_plans()
         for own in (one for one in self.own if one.is_stored and self.is_to_run):
             barred = [entry for ids in self.planner.barred.values() for entry in ids]
             earlier = {key: old.plan for key, old in self.earlier.items()}
@@ -122,9 +124,11 @@ class Collector:
 
         for seal in self.garbage.outputs:
             outputs.withdraw(seal)
-        shutil.rmtree(paths.SCRATCH, ignore_errors=True)
         # Records go last: while they are there, an interrupted collection can tell who has left.
         files.remove(*sorted(self.garbage.files, key=lambda path: path.endswith(".arrow")))
+        self._note_last_plans()  # a full disk may have room now
+        if Path(paths.SCRATCH).exists():
+            shutil.rmtree(paths.SCRATCH)
         left = (one for found in self.readings.values() for one in found)
         stay = [one.said.fingerprint for one in left if Path(one.path).exists()]
         self.history.forget_exports(stay)
@@ -134,6 +138,10 @@ class Collector:
             for dataset in {name for one in self.requests for name in self.history.reached_by(one)}:
                 upgrade.redact_receipts(self.history, dataset, self.planner.records(dataset))
             self.history.record(Erased(requests=due))
+
+    def _note_last_plans(self) -> None:
+        with suppress(OSError):  # a full disk must not hold up the erasure
+            stored.write_last_plans(self.last_plans)
 
 
 def _empty_logs() -> None:

@@ -16,7 +16,7 @@ def _of_receipts(history: History) -> Iterator[str]:
     issued, stored = receipts.issued(history), set(receipts.stored())
     yield from (f"{path} is not in the journal." for path in sorted(stored - issued.keys()))
     for path, request in issued.items():
-        old = request.completed and request.completed[1].receipt
+        old = request.completed and request.completed.receipt
         if path not in stored:
             yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
         elif old and upgrade.digest_of(path) != old:

@@ -47,8 +47,7 @@ def find_garbage(
             named &= sound
         garbage.files += [path for path in found if path not in named]
     for seal in outputs.all_seals():
-        if not seal.made_from or any(
-            paths.dataset_of(p) in datasets and paths.key_in(p) not in keys for p in seal.made_from
-        ):
+        sources = {paths.key_in(p) for p in seal.made_from if paths.dataset_of(p) in datasets}
+        if not seal.made_from or (sources and (sources - set(keys) or outputs.is_replaced(seal))):
             garbage.outputs.append(seal)
     return garbage

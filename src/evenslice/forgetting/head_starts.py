@@ -35,7 +35,10 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
     )
     newest = {(paths.dataset_of(p), family): (k, p) for _, family, k, p in sorted(made)}
     for path, task in plan.outstanding().items():
-        source, start = newest.get((paths.dataset_of(path), str(task.family))), paths.start_of(path)
+        source, start = (
+            newest.get((paths.dataset_of(path), str(task.family))),
+            paths.beside("starts", path),
+        )
         if source and not seals.is_intact(start) and seals.is_intact(source[1]):
             with suppress(EvensliceError, OSError), files.reading(source[1]):
                 if "encoder" in (spec := read_spec(key, path)):
@@ -50,13 +53,13 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
 def _what_there_is_of(output: str) -> str:
     """If a run was stopped before it had made the features, their head start is still good."""
     is_unmade = paths.kind_of(output) == "features" and not os.path.exists(output)
-    return paths.start_of(output) if is_unmade else output
+    return paths.beside("starts", output) if is_unmade else output
 
 
 def _keep_embeddings(old: str, records: str, output: str) -> str:
     """With no new text, this is the output itself, and so a deletion never loads the encoder."""
     known, stored = Embeddings.stored_in(Stored.open(old)), Stored.open(records)
-    path = output if known.knows(stored) else paths.start_of(output)
+    path = output if known.knows(stored) else paths.beside("starts", output)
     known.write(path, stored)
     return path
 
@@ -91,11 +94,13 @@ def _identities(indexes: Iterable[pd.DataFrame]) -> list[np.ndarray]:
 
 
 def sums_for(checkpoint: str) -> HeadStart | None:
-    if not seals.is_intact(start := paths.start_of(checkpoint)):
+    if not seals.is_intact(start := paths.beside("starts", checkpoint)):
         return None
     arrays = safetensors.numpy.load_file(start)
     return HeadStart(arrays["sums"].tobytes(), arrays["missing"])
 
 
 def features_for(features: str) -> Stored | None:
-    return Stored.open(start) if seals.is_intact(start := paths.start_of(features)) else None
+    return (
+        Stored.open(start) if seals.is_intact(start := paths.beside("starts", features)) else None
+    )

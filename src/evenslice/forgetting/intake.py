@@ -9,8 +9,8 @@ from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import upgrade
 from evenslice.forgetting.survivors import Reading
-from evenslice.journal.events import Declared, Found, IdColumn
-from evenslice.journal.history import LISTED, History
+from evenslice.journal.events import Declared, Found, IdColumn, Requested
+from evenslice.journal.history import History
 
 
 def declaration(name: str, dataset: Dataset) -> Declared:
@@ -61,7 +61,7 @@ def note_lists(history: History) -> None:
             known = set(history.barred(name, only_own=True))
             new = [entry for entry in listed_ids(declared) if entry not in known]
             if new and declared.column.has_ids:
-                history.request(name, LISTED, new)
+                history.record(Requested(dataset=name, ids=new))
 
 
 def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> None:
@@ -78,7 +78,7 @@ def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> Non
         returned = found - {entry for one in unfinished for entry in one.ids}
         for name in sorted(history.people(dataset)) if returned else ():
             if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
-                history.request(name, LISTED, ids)
+                history.record(Requested(dataset=name, ids=ids))
                 returned -= set(ids)
         history.record(Found(dataset=dataset, ids=sorted(found)))
 
@@ -89,7 +89,7 @@ def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, 
         lists.add_ids(history.datasets[name].deletions, list(ids))
         known = set(history.barred(name, only_own=True))
         if rest := [one for one in ids if one not in known or _is_new(history, name, one, ticket)]:
-            history.request(name, LISTED, rest, reference=ticket, later=later)
+            history.record(Requested(dataset=name, ids=rest, reference=ticket, later=later))
     return len(set(ids) - known)
 
 

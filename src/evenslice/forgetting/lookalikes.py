@@ -90,9 +90,7 @@ def near(subjects: pd.Series, ids: Sequence[str]) -> list[str]:
 def check_export(history: History, name: str, subjects: pd.Series, stored: list[Reading]) -> None:
     """Refuse an export whose subjects may include a forgotten one that the list would miss."""
     for other in predecessors(history, name):
-        forgotten = history.barred(other)
-        held = {*subjects[subjects.isin(forgotten)], *respellings(subjects, forgotten)}
-        if held := held - set(history.barred(name)):
+        if held := set(near(subjects, history.barred(other))) - set(history.barred(name)):
             raise EvensliceError(
                 f'The new dataset "{name}" holds {listing(sorted(held))}, forgotten in "{other}", '
                 f"which has the same columns. If these are the same people, set datasets.{name}."

@@ -3,13 +3,11 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from typing import cast
 
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.datasets.records.selection import Records, load_records
 from evenslice.forgetting import survivors
-from evenslice.forgetting.survivors import Reading
+from evenslice.forgetting.survivors import Reading, Survivors
 from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
@@ -55,38 +53,34 @@ class Replanner:
         self.requests = {name: history.reaching(name) for name in readings}
         self.barred = {name: history.barred(name) for name in readings}
         self.applied = {name: history.applied(name) for name in readings}
-        # By the path of filtered records: the reading that they come from, and the rows that stay.
-        self._filtered: dict[str, tuple[Reading, np.ndarray]] = {}
-        self._names: dict[str, str] = {}
+        self._tried: set[str] = set()
+        self._survivors = {
+            one.path: Survivors(one, self.barred[name])
+            for name, found in self.accepted.items()
+            for one in found
+        }
+
+    def _latest(self, dataset: str, basis: str | None) -> Survivors | None:
+        reading = survivors.latest(self.accepted.get(dataset, []), basis)
+        return self._survivors[reading.path] if reading else None
 
     def records(self, dataset: str, basis: str | None = None) -> str | None:
-        """The path of the latest export's surviving records, with these settings or with any."""
-        barred = self.barred.get(dataset, [])
-        if not (reading := self._latest(dataset, basis)):
-            return None
-        if reading.path not in self._names:
-            stays = reading.stays(barred)
-            path = self._names[reading.path] = reading.name_without(stays)
-            self._filtered[path] = reading, stays
-            if self.writes and not seals.is_intact(path, thorough=False):
-                with suppress(OSError):  # on a full disk they are lost, and the source is needed
-                    reading.write_without(stays, barred, path)
-        return self._names[reading.path]
-
-    def _latest(self, dataset: str, basis: str | None) -> Reading | None:
-        readings = self.accepted.get(dataset, [])
-        return next((one for one in readings if basis in {None, one.said.basis}), None)
+        """Stores the latest export's survivors, with these settings or with any, and names them."""
+        if (
+            (found := self._latest(dataset, basis))
+            and self.writes
+            and found.path not in self._tried
+        ):
+            self._tried.add(found.path)
+            with suppress(OSError):  # on a full disk they are lost, and the source is needed
+                found.store()
+        return found.path if found else None
 
     def can_plan(self, survey: Survey, name: str) -> bool:
         """Whether the contents that this study or served model reads are stored."""
         dataset = survey.studies[name].dataset
-        reading = self._latest(dataset, survey.basis(dataset))
-        return bool(reading and reading.covers(quota_of(survey, name), self.barred[dataset]))
-
-    def _load(self, path: str) -> Records:
-        reading, stays = self._filtered[path]
-        is_there = seals.is_intact(path, thorough=False)
-        return load_records(path) if is_there else reading.records(stays)
+        found = self._latest(dataset, survey.basis(dataset))
+        return bool(found and found.reading.covers(quota_of(survey, name), found.barred))
 
     def plan(self, survey: Survey, is_to_run: bool) -> Planned:
         """A served model that fails is left out alone. The studies share a report, so all are."""
@@ -115,7 +109,10 @@ class Replanner:
         if old and (not is_to_run or all(seals.is_intact(p, False) for p in old.plan.made_from)):
             return old.plan, True
         stores = self.writes and is_to_run
-        plan = make_plan(blueprint, lambda name: self._load(blueprint.records[name]), stores)
+        found = {
+            name: self._latest(name, blueprint.survey.basis(name)) for name in blueprint.records
+        }
+        plan = make_plan(blueprint, lambda name: cast(Survivors, found[name]).records(), stores)
         if self.writes:
             with suppress(OSError):
                 stored.store(blueprint, plan)
@@ -132,9 +129,9 @@ class Replanner:
     def is_superseded(self, plan: Plan) -> bool:
         """Whether a sample has taken the place of all of its records, or the reverse."""
         return any(
-            (latest := self._latest(dataset, one.said.basis))
+            (latest := survivors.latest(found, one.said.basis))
             and bool(latest.rest) != bool(one.rest)
-            for dataset, found in self.accepted.items()
+            for found in self.accepted.values()
             for one in found
             if one.path in plan.made_from
         )

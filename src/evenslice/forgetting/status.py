@@ -17,8 +17,9 @@ from evenslice.journal.events import Cause, Verified
 from evenslice.journal.history import History, Request
 from evenslice.plan.stored import StoredPlan
 from evenslice.serving import folder
-from evenslice.store import paths
+from evenslice.store import artifacts, paths
 
+_ROWS = "pieces", "records", "indexes"
 State = Literal[
     "not requested",
     "open",
@@ -69,7 +70,7 @@ class DatasetStatus(Status):
     forgotten: int
     receipts: int
     last_verified: str | None
-    # When the source's latest export was held back, if it was.
+    # Since when a source's latest export is held back, if one is.
     held_back_since: str | None
     # By served model, the oldest first.
     nights: dict[str, list[Night]]
@@ -113,15 +114,19 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
             continue
         clean = (one for one in plans if not history.unapplied(one.applied.get(dataset), erased))
         keys = {key for one in clean for key in one.plan.keys}
-        readings = survivors.readings(dataset)
-        listed = [entry for one in erased if one.is_listed for entry in one.ids]
-        recent = (
-            readings
-            if all(one.is_listed for one in erased)
-            else survivors.accepted(history, dataset, readings)
-        )
-        keys |= {paths.key_in(one.path) for one in recent if not one.holds(listed)}
+        keys |= _rows_without(history, dataset, erased)
         yield from find_garbage(keys, [dataset], checked=None).holders
+
+
+def _rows_without(history: History, dataset: str, requests: list[Request]) -> set[str]:
+    """The keys of the stored rows that lack them. No plan names those of a run that is reading."""
+    found = [path for kind in _ROWS for path in artifacts.of_kind(dataset, kind)]
+    listed = [entry for one in requests if one.is_listed for entry in one.ids]
+    keys = set(map(paths.key_in, found))
+    if not all(one.is_listed for one in requests):  # an edited row has no id to look for
+        accepted = survivors.accepted(history, dataset, survivors.readings(dataset))
+        keys &= {paths.key_in(one.path) for one in accepted}
+    return keys - {paths.key_in(path) for path in found if survivors.may_hold(path, listed)}
 
 
 def _status(history: History, name: str, ids: list[str], requests: list[Request] | None) -> Status:
@@ -149,13 +154,23 @@ def _verifications(history: History, name: str) -> list[Verified]:
 
 
 def _failed(history: History, name: str) -> str | None:
-    latest = {(one.name, one.version): one for one in _verifications(history, name)}
+    """A failure stands until all that was verified then passes."""
+    standing: list[Verified] = []
+    for one in _verifications(history, name):
+        standing = (
+            [*standing, one]
+            if one.result == "failed"
+            else [f for f in standing if not one.covers(f)]
+        )
     present = {(model.name, model.version) for model in folder.all_in_service()}
     failed = (
         one.time
-        for key, one in latest.items()
-        if one.result == "failed"
-        and (key in present if one.version else Path(paths.study_summary(one.name)).exists())
+        for one in standing
+        if (
+            (one.name, one.version) in present
+            if one.version
+            else Path(paths.study_summary(one.name)).exists()
+        )
     )
     return max(failed, default=None)
 
@@ -164,14 +179,14 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
     people, barred = history.people(name), history.barred(name)
     requests = [one for one in history.requests.values() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
-    export = history.last_export.get(name)
+    held = (e.time for n, e in history.last_export.items() if n in people and e.outcome == "held")
     return DatasetStatus(
         **dict(_status(history, name, barred, None)),
         open=[_as_open(one) for one in requests if not one.completed and one.stands],
         forgotten=len(barred),
         receipts=sum(1 for one in requests if one.completed),
         last_verified=passed[-1] if passed else None,
-        held_back_since=export.time if export and export.outcome == "held" else None,
+        held_back_since=min(held, default=None),
         nights={
             model.name: model.facts.report.get("nights", [])
             for model in folder.all_in_service()
@@ -211,7 +226,7 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         or (not any(r.is_listed for r in requests) and one.holds([entry], "id_hash"))
     }
     # The first request that erased it is enough: a second ticket finds nothing more.
-    first = [one for one in requests if entry in one.found][-1:] or requests[:1]
+    first = [one for one in requests if one.had(entry)][-1:] or requests[:1]
     common = _status(history, name, [entry], first)
     status = IdStatus(**dict(common), id=entry, state="not requested", stored=bool(stored_in))
     if not (last := next(reversed(requests or named), None)):
@@ -244,7 +259,7 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
 def _last_held(history: History, request: Request) -> str:
     """When it was completed, or else when a model that came back from a backup was replaced."""
     assert request.completed
-    done, applied = request.completed[1], {one.version: one.applied for one in history.served}
+    done, applied = request.completed, {one.version: one.applied for one in history.served}
     later = (one for one in history.served if one.line > done.line and one.dataset in done.datasets)
     relapses = (
         one
@@ -260,7 +275,7 @@ def _verified(history: History, status: IdStatus, request: Request) -> str | Non
     for one in _verifications(history, status.dataset):
         if one.result == "failed":
             passed = {}
-        elif not history.unapplied(one.applied, [request]):
+        elif not one.arm and not history.unapplied(one.applied, [request]):
             passed.setdefault(one.name if one.version else None, one.time)
     times = [passed.get(model.name) for model in status.served] or [
         min(passed.values(), default=None)

@@ -2,21 +2,23 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.records.sampling import Quota, Strata, represented, stratum_sizes
-from evenslice.datasets.records.selection import Records, records_in
+from evenslice.datasets.records.selection import Records, load_records, records_in
 from evenslice.datasets.records.storage import Stored
+from evenslice.datasets.tables.schema import Schema
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History
 from evenslice.store import artifacts, files, paths, seals
@@ -44,7 +46,10 @@ class Provenance(BaseModel):
     column: IdColumn
     # How many of the barred ids it was filtered against, and their digest.
     barred: tuple[int, str]
-    table_schema: dict[str, Any] | None = None
+    # The dataset's settings as they were given, and the config's seed.
+    settings: Given = {}
+    seed: int = 0
+    table_schema: Schema | None = None
     # The `part` column counts these.
     parts: list[PartFacts] = []
     # For a sample: how many rows of each stratum are only in its index.
@@ -62,11 +67,21 @@ def records_name(dataset: str, said: Provenance, subjects: np.ndarray, others: i
 
 
 def subject_sum(index: Stored | None) -> int:
-    chunks = _with_subjects(index.table)["subject_hash"].chunks if index else []
-    return sum(int(chunk.to_numpy().sum()) for chunk in chunks) % 2**64
+    return sum(int(chunk.sum()) for chunk in _subjects_in(index.table)) % 2**64 if index else 0
 
 
-def _with_subjects(index: pa.Table) -> pa.Table:
+def may_hold(path: str, ids: Collection[str]) -> bool:
+    """Of any file of rows: records, an index or a piece, whether or not it is sealed yet."""
+    with suppress(files.DamagedFile), files.reading(path):
+        return bool(among_chunks(_subjects_in(Stored.open(path).table), hash_ids(ids)).any())
+    return True
+
+
+def _subjects_in(rows: pa.Table) -> Iterator[np.ndarray]:
+    return (chunk.to_numpy() for chunk in with_subjects(rows)["subject_hash"].chunks)
+
+
+def with_subjects(index: pa.Table) -> pa.Table:
     """An index has no columns for them if each record is its own."""
     if "subject" in index.column_names:
         return index
@@ -90,17 +105,22 @@ class Reading:
     @classmethod
     def open(cls, path: str) -> Self:
         said = Provenance(**(stored := Stored.open(path)).description)
-        return cls(path, stored, Stored.open(paths.index_of(path)) if said.left_out else None, said)
+        return cls(
+            path,
+            stored,
+            Stored.open(paths.beside("indexes", path)) if said.left_out else None,
+            said,
+        )
 
     def seal(self) -> None:
-        seals.seal(self.path, [paths.index_of(self.path)] * bool(self.rest))
+        seals.seal(self.path, [paths.beside("indexes", self.path)] * bool(self.rest))
 
     @cached_property
     def index(self) -> Stored:
         """Who is in the export, those with contents first. Masks of rows follow it."""
         if not self.rest:
             return self.stored
-        rest = _with_subjects(self.rest.table)
+        rest = with_subjects(self.rest.table)
         first = self.stored.table.select(rest.column_names).cast(rest.schema)
         return Stored(pa.concat_tables([first, rest]), self.stored.description)
 
@@ -115,9 +135,6 @@ class Reading:
             return []
         own = self.values(column, self.where(column, hashes))
         return [ids[at] for at in np.flatnonzero(np.isin(hashes, own)).tolist()]
-
-    def stays(self, barred: Sequence[str]) -> np.ndarray:
-        return ~self.where("subject_hash", hash_ids(barred))
 
     def outside_the_parts_of(self, other: "Reading") -> np.ndarray:
         """The rows that the other may lack, or have changed."""
@@ -147,8 +164,7 @@ class Reading:
         return self.stored.frame(["id_hash", "subject_hash", "label", "split"])
 
     def _strata(self, quota: Quota) -> Strata:
-        said = self.stored.description
-        return Strata(quota, Dataset.model_validate(said["settings"]), said["seed"])
+        return Strata(quota, Dataset.model_validate(self.said.settings), self.said.seed)
 
     def covers(self, quota: Quota | None, barred: Sequence[str]) -> bool:
         """Whether it has the contents of all survivors that a model with this quota reads."""
@@ -172,34 +188,65 @@ class Reading:
         doubtful = [entry for entry in dict.fromkeys(sought) if is_partial or entry in dropped]
         return self.lacks_nobody(barred) and len(self.holds(doubtful)) == len(doubtful)
 
-    def name_without(self, stays: np.ndarray) -> str:
-        if stays.all():
-            return self.path
-        own = len(self.stored)
-        gone = self.values("subject_hash", ~stays)[own - stays[:own].sum() :]
-        others = (subject_sum(self.rest) - int(gone.sum())) % 2**64
-        subjects = self.stored["subject_hash"][stays[:own]]
-        return records_name(paths.dataset_of(self.path), self.said, subjects, others)
 
-    def _described_without(self, stays: np.ndarray) -> Stored:
-        left_out = Counter(self.said.left_out)
-        if self.rest:
-            gone = self.rest.table["stratum"].filter(~stays[len(self.stored) :])
-            left_out -= Counter(stratum_sizes(gone))
-        counts = {str(stratum): count for stratum, count in left_out.items()}
-        return Stored(self.stored.table, self.stored.description | {"left_out": counts})
+@dataclass
+class Survivors:
+    """A reading without the barred."""
 
-    def records(self, stays: np.ndarray) -> Records:
-        """Those of the file that `write_without` writes."""
-        return records_in(self._described_without(stays), stays[: len(self.stored)])
+    reading: Reading
+    barred: Sequence[str]
 
-    def write_without(self, stays: np.ndarray, barred: Sequence[str], path: str) -> None:
-        mark = {"barred": barred_mark(barred)} if self.lacks_nobody(barred) else {}
-        description = self._described_without(stays).description | mark
-        if self.rest and description["left_out"]:
-            self.rest.copy_to(paths.index_of(path), stays[len(self.stored) :], {})
-        self.stored.copy_to(path, stays[: len(self.stored)], description)
-        Reading.open(path).seal()
+    @cached_property
+    def stays(self) -> np.ndarray:
+        return ~self.reading.where("subject_hash", hash_ids(self.barred))
+
+    @cached_property
+    def path(self) -> str:
+        """The name that they would have, had their source been read without the barred."""
+        if self.stays.all():
+            return self.reading.path
+        reading, (own, others) = self.reading, self._masks
+        gone = (
+            with_subjects(reading.rest.table)["subject_hash"].filter(~others)
+            if reading.rest
+            else []
+        )
+        total = (subject_sum(reading.rest) - int(np.sum(gone, dtype=np.uint64))) % 2**64
+        subjects = reading.stored["subject_hash"][own]
+        return records_name(paths.dataset_of(reading.path), reading.said, subjects, total)
+
+    @property
+    def _masks(self) -> list[np.ndarray]:
+        """Of the rows with contents, and of the others."""
+        return np.split(self.stays, [len(self.reading.stored)])
+
+    def _described(self) -> Stored:
+        reading = self.reading
+        gone = (
+            stratum_sizes(reading.rest.table["stratum"].filter(~self._masks[1]))
+            if reading.rest
+            else {}
+        )
+        left_out = Counter(reading.said.left_out) - Counter(gone)
+        changes: dict[str, object] = {"left_out": {str(key): n for key, n in left_out.items()}}
+        if reading.lacks_nobody(self.barred):
+            changes["barred"] = barred_mark(self.barred)
+        return Stored(reading.stored.table, reading.stored.description | changes)
+
+    def records(self) -> Records:
+        """The same, whether or not they are stored."""
+        if seals.is_intact(self.path, thorough=False):
+            return load_records(self.path)
+        return records_in(self._described(), self._masks[0])
+
+    def store(self) -> None:
+        if seals.is_intact(self.path, thorough=False):
+            return
+        stored, (own, others) = self._described(), self._masks
+        if self.reading.rest and others.any():
+            self.reading.rest.copy_to(paths.beside("indexes", self.path), others, {})
+        stored.copy_to(self.path, own, stored.description)
+        Reading.open(self.path).seal()
 
 
 def readings(dataset: str, thorough: bool = False) -> list[Reading]:
@@ -225,3 +272,8 @@ def accepted(history: History, dataset: str, found: list[Reading]) -> list[Readi
         return found  # the journal is lost
     known = (one for one in found if one.said.fingerprint in order)
     return sorted(known, key=lambda one: -order[one.said.fingerprint])
+
+
+def latest(found: list[Reading], basis: str | None) -> Reading | None:
+    """The first of these that was read with such settings, or with any."""
+    return next((one for one in found if basis in {None, one.said.basis}), None)

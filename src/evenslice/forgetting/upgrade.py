@@ -8,6 +8,8 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
-from evenslice.journal.history import LISTED, History, Request
+from evenslice.journal.history import History, Request
 from evenslice.plan import stored
 from evenslice.plan.tasks import Plan
 from evenslice.serving import folder
@@ -118,7 +120,7 @@ def _import_ids(history: History, name: str, ledger: Old) -> None:
         for e in one.asked.ids
     }
     if rest := [one for one in ledger.get("ids", []) if one not in known]:
-        history.request(name, LISTED, rest)
+        history.record(events.Requested(dataset=name, ids=rest))
 
 
 def _import_ledger(
@@ -199,7 +201,7 @@ def remove_ledgers(history: History) -> None:
 
 def _erased_before(history: History, dataset: str) -> list[Request]:
     """The old releases erased before they wrote a receipt."""
-    return [one for one in history.reaching(dataset) if one.completed and one.completed[1].receipt]
+    return [one for one in history.reaching(dataset) if one.completed and one.completed.receipt]
 
 
 def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Request]) -> bool:
@@ -209,25 +211,29 @@ def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Re
 
 
 def convert_artifacts(history: History) -> None:
-    """Call with the folder locked. Old readings go last, since they mark what is unconverted."""
+    """Call with the folder locked. What marks a part as unconverted goes last.
+
+    On a full disk, whatever cannot be converted only goes, since no collector would know it.
+    """
     datasets = [one.name for one in sorted(Path(paths.ARTIFACTS).glob("*/"))]
-    if not (
-        old := [path for name in datasets for kind in _KINDS for path in _old_files(name, kind)]
-    ):
+    old = [path for kind in _KINDS for name in datasets for path in _old_files(name, kind)]
+    old += map(str, Path(paths.RUN).glob("served/*.seal"))
+    studies = {study for study, seal in outputs.result_seals().items() if not seal.made_from}
+    summaries = {study: one for study, one in _summaries().items() if study in studies}
+    if not (old or summaries):
         return
-    last_plans = stored.last_plans()
     for name in datasets:
-        with suppress(OSError):  # on a full disk they only go
+        with suppress(OSError):
             _convert_readings(history, name)
-    with suppress(OSError):
-        stored.write_last_plans(dict([*_convert_results(history), *_convert_served()]) | last_plans)
-    stamps = Path(f"{paths.RUN}/done").rglob("*")
-    files.remove(
-        *(p for p in stamps if p.is_file()),
-        *Path(paths.RUN).glob("held-back/*.json"),
-        f"{paths.RUN}/notice.txt",
-    )
-    files.remove(*sorted(old, key=lambda path: paths.kind_of(path) == "records"))
+    exported = [name for study, one in summaries.items() for name in _unsealed_exports(study, one)]
+    try:
+        plans = dict([*_convert_results(history, summaries, exported), *_convert_served()])
+        stored.write_last_plans(plans | stored.last_plans())
+    except OSError:
+        files.remove(*exported)
+    stamps = (path for path in Path(f"{paths.RUN}/done").rglob("*") if path.is_file())
+    files.remove(*stamps, *Path(paths.RUN).glob("held-back/*.json"), f"{paths.RUN}/notice.txt")
+    files.remove(*reversed(old))
 
 
 def _convert_readings(history: History, name: str) -> None:
@@ -235,26 +241,16 @@ def _convert_readings(history: History, name: str) -> None:
     for path in sorted(_old_files(name, "records"), key=os.path.getmtime)[-1:]:
         with suppress(files.DamagedFile), files.reading(path):
             said, declared = tables.read_description(path), history.datasets.get(name)
-            rows = tables.read_table(
-                path,
-                [
-                    "id",
-                    "subject",
-                    "id_hash",
-                    "subject_hash",
-                    "origin",
-                    *_scopes(pq.read_schema(path).names),
-                ],
-            )
-            settings = said.get("settings") or _format_1_settings(name)
+            columns = ["id", "subject", "id_hash", "subject_hash", "origin"]
+            rows = tables.read_table(path, columns + _scopes(pq.read_schema(path).names))
             provenance = survivors.Provenance(
                 basis="",
                 fingerprint=said.get("fingerprint", "format 1"),
                 column=_id_column(said.get("column"), declared.column if declared else None),
                 barred=(0, ""),
+                settings=said.get("settings") or _format_1_settings(name),
             )
             described = provenance.model_dump() | {
-                "settings": settings,
                 "dtype": "uint8",
                 "layout": {"shape": [1]},
             }
@@ -282,17 +278,34 @@ def _format_1_settings(dataset: str) -> Old:
     )
 
 
-def _convert_results(history: History) -> Iterator[tuple[str, str]]:
+def _unsealed_exports(study: str, summary: Old) -> list[str]:
+    names = [f"{paths.FIGURES}/{study}/{n}.{e}" for n in _FIGURES.split() for e in ("png", "pdf")]
+    names += (f"{paths.TABLES}/{study}/{n}.{e}" for n in _TABLES.split() for e in ("csv", "tex"))
+    return list(filter(os.path.isfile, names)) if summary["format_version"] == 1 else []
+
+
+def _checkpoints_of(study: str) -> list[str]:
+    with suppress(files.DamagedFile), files.reading(study):
+        return list(tables.read_table(paths.result(study, "checkpoints"))["path"])
+    return []
+
+
+def _convert_results(
+    history: History, summaries: dict[str, Old], exported: list[str]
+) -> Iterator[tuple[str, str]]:
     """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
-    made_from, exported = [], []
-    for study, summary in _summaries().items():
-        dataset, seal = summary["dataset"], outputs.seal_at(paths.results_seal(study))
-        checkpoints: list[str] = []
-        with suppress(files.DamagedFile), files.reading(study):
-            checkpoints = tables.read_table(paths.result(study, "checkpoints"))["path"].tolist()
+    made_from = {study: _checkpoints_of(study) for study in summaries}
+    for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
+        seal = outputs.seal_at(path) or seals.Seal(path, {})
+        if summaries and not seal.made_from:
+            seal.checksums |= {n: seals.checksum(n) for n in exported if n.startswith(place)}
+            seal.made_from = [*chain(*made_from.values())]
+            seal.write()
+    for study, checkpoints in made_from.items():
         for path in filter(os.path.exists, checkpoints):
             if not os.path.exists(paths.seal(path)):
                 seals.seal(path)
+        dataset = summaries[study]["dataset"]
         readings, erased = survivors.readings(dataset), _erased_before(history, dataset)
         forgotten = [entry for one in erased if one.is_listed for entry in one.ids]
         if readings and not any(one.holds(forgotten) for one in readings):
@@ -301,24 +314,7 @@ def _convert_results(history: History) -> Iterator[tuple[str, str]]:
             files.write_json(paths.blueprint(key), {"applied": {dataset: applied}})
             Plan(made_from=set(checkpoints)).write(key)
             yield study, key
-        if seal:
-            seal.made_from = checkpoints
-            seal.write()
-        made_from += checkpoints
-        if summary["format_version"] == 1:
-            exported += [
-                f"{paths.FIGURES}/{study}/{n}.{e}" for n in _FIGURES.split() for e in ("png", "pdf")
-            ]
-            exported += [
-                f"{paths.TABLES}/{study}/{n}.{e}" for n in _TABLES.split() for e in ("csv", "tex")
-            ]
-    for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
-        seal = outputs.seal_at(path) or seals.Seal(path, {})
-        if not seal.made_from:
-            own = (name for name in exported if name.startswith(place) and os.path.isfile(name))
-            seal.checksums |= {name: seals.checksum(name) for name in own}
-            seal.made_from = made_from
-            seal.write()
+        replace(outputs.result_seals()[study], made_from=checkpoints).write()
 
 
 def _convert_served() -> Iterator[tuple[str, str]]:
@@ -329,7 +325,6 @@ def _convert_served() -> Iterator[tuple[str, str]]:
             known = ("dataset", "settings", "hardware", "made_with", "libraries")
             told = {key: facts[key] for key in known} | {"version": facts["report"]["version"]}
             folder.store_facts(path.stem, folder.Facts(report=None, **told))
-        files.remove(path)
     for survey in (one for one in map(_read, surveys) if "only_served" in one):
         names = [SERVED_STUDY + name for name in survey["settings"].get("serve", {})]
         kept = {
@@ -350,7 +345,7 @@ def redact_receipts(history: History, dataset: str, records: str | None) -> None
     old = [
         p
         for p, one in issued
-        if one.asked.dataset == dataset and one.completed and one.completed[1].receipt
+        if one.asked.dataset == dataset and one.completed and one.completed.receipt
     ]
     present = {"all"}
     if old and records and os.path.exists(records):

@@ -7,10 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
-from evenslice.forgetting.collector import Collector
-from evenslice.forgetting.faults import faults
-from evenslice.forgetting.garbage import find_garbage
-from evenslice.forgetting.status import served_status
+from evenslice.forgetting.status import dataset_status
 from evenslice.journal.history import History
 from evenslice.plan.training_facts import hardware_behind
 from evenslice.serving import folder
@@ -35,7 +32,11 @@ def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], li
             )
         elif not Path(row.path).exists():
             faults.append(f"{row.path} ({where}) is missing. Run `evenslice run`.")
-        elif (found := file_digest(row.path)) == row.sha256 == file_digest(_fresh(row.path)):
+        elif (
+            (found := file_digest(row.path))
+            == row.sha256
+            == file_digest(Path(paths.SCRATCH, row.path))
+        ):
             continue
         elif found == row.sha256 and (differences := other_hardware(row.path)):
             obstacles += differences
@@ -57,10 +58,6 @@ def other_hardware(checkpoint: str) -> list[str]:
     ]
 
 
-def _fresh(path: str) -> str:
-    return f"{paths.SCRATCH}/{path}"
-
-
 def served_mismatches(
     name: str, fresh: Path, checkpoints: list[str]
 ) -> tuple[list[str], list[str]]:
@@ -79,16 +76,13 @@ def served_mismatches(
 
 def untrue_claims(dataset: str) -> Iterator[str]:
     """Where the disk belies the journal, for this dataset's people."""
-    history = History()
-    yield from faults(history)
-    people = history.people(dataset)
-    if not (requests := [one for name in people for one in history.reaching(name)]):
-        return
-    if not all(one.completed for one in requests):
+    found = dataset_status(History(), dataset)
+    yield from found.faults
+    if found.open:
         yield f"A deletion request for {dataset} is unfinished. Run `evenslice run`."
         return
-    for model in served_status(history, dataset, None):
+    for model in found.served:
         if model.holds_forgotten:
             yield f"served/{model.name} may hold a forgotten record. Run `evenslice run serve`."
-    for path in find_garbage(Collector(history).keys, people, checked=None).holders:
+    for path in found.leftovers:
         yield f"{path} is left over, and may hold a departed record. Run `evenslice run`."

@@ -44,8 +44,9 @@ class Declared(Line):
 class Requested(Line):
     event: Literal["requested"] = "requested"
     dataset: str
-    number: int
-    cause: Cause
+    # Counts the dataset's requests.
+    number: int = 0
+    cause: Cause = "deletion list"
     # The listed ids, or the records that are gone from the source.
     ids: list[str]
     reference: str | None = None
@@ -136,8 +137,14 @@ class Verified(Line):
     name: str
     # A served model's, or None for a study.
     version: str | None = None
+    # Set if a study's other arms were left out.
+    arm: str | None = None
     result: Result
     applied: Applied
+
+    def covers(self, other: "Verified") -> bool:
+        is_same = (self.name, self.version) == (other.name, other.version)
+        return is_same and self.arm in {None, other.arm}
 
 
 class Signed(Line):

@@ -12,11 +12,9 @@ from filelock import FileLock
 from evenslice.journal import events
 from evenslice.journal.aliases import Aliases
 from evenslice.journal.chain import Chain
-from evenslice.journal.events import Applied, Cause, Completed, Declared, Event, IdColumn, Requested
+from evenslice.journal.events import Applied, Completed, Declared, Event, IdColumn, Requested
 from evenslice.store import paths
 
-LISTED: Cause = "deletion list"
-SOURCE_CHANGED: Cause = "source changed"
 _NAMING_AN_EXPORT = Requested, events.Export
 _CHANGING_WHO_IS_BARRED = Requested, Declared, events.Withdrawn
 
@@ -37,13 +35,18 @@ class Request:
     # The datasets in which any were found.
     found_in: set[str] = field(default_factory=set)
     erased: str | None = None
-    completed: tuple[str, Completed] | None = None
-    # The ids when it was completed.
+    completed: Completed | None = None
+    # That line's hash, and the ids that stood then.
+    completed_hash: str = ""
     completed_ids: list[str] = field(default_factory=list)
 
     @property
     def stands(self) -> bool:
         return bool(self.ids) or not self.is_listed
+
+    def had(self, entry: str) -> bool:
+        """Whether it found a record, or a subject, of this id."""
+        return entry in self.found or entry in self.asked.subjects
 
 
 class History:
@@ -116,35 +119,9 @@ class History:
                 for event in new:
                     if isinstance(event, _NAMING_AN_EXPORT) and event.export:
                         event.export = self.aliases.of(event.export)
+                    if isinstance(event, Requested) and not event.number:
+                        event.number = self._numbers[event.dataset] + 1
                     self._apply(*self.chain.add(event))
-
-    def request(
-        self,
-        dataset: str,
-        cause: Cause,
-        ids: list[str],
-        *,
-        reference: str | None = None,
-        later: bool = False,
-        subjects: Collection[str] = (),
-        edited: int | None = None,
-        export: str | None = None,
-    ) -> None:
-        """Enters it under the dataset's next number."""
-        with self.locked():
-            self.record(
-                Requested(
-                    dataset=dataset,
-                    number=self._numbers[dataset] + 1,
-                    cause=cause,
-                    ids=ids,
-                    reference=reference,
-                    later=later,
-                    subjects=list(subjects),
-                    edited=edited,
-                    export=export,
-                )
-            )
 
     def read_on(self) -> Self:
         """Takes in what other processes have recorded meanwhile."""
@@ -186,7 +163,8 @@ class History:
             case Completed():
                 self.last_completed |= dict.fromkeys(event.datasets, event.line)
                 for request in filter(None, map(self.requests.get, event.requests)):
-                    request.completed, request.completed_ids = (digest, event), list(request.ids)
+                    request.completed, request.completed_hash = event, digest
+                    request.completed_ids = list(request.ids)
             case events.Export():
                 self.last_export[event.dataset] = event
                 if event.outcome == "accepted" and event.export:
@@ -203,7 +181,7 @@ class History:
         request = Request(
             event,
             digest,
-            event.cause == LISTED,
+            event.cause == "deletion list",
             declared.column if declared else None,
             [*event.ids],
             {name},
@@ -267,7 +245,7 @@ class History:
         return [one for one in self.requests.values() if not one.completed and one.stands]
 
     def completed_after(self, line: int) -> list[Request]:
-        return [r for r in self.requests.values() if r.completed and r.completed[1].line > line]
+        return [r for r in self.requests.values() if r.completed and r.completed.line > line]
 
     def barred(self, dataset: str, only_own: bool = False) -> list[str]:
         """The ids that are dropped from this dataset, oldest first."""

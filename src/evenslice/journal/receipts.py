@@ -52,11 +52,11 @@ def erasure_of(history: History, entry: str, request: Request) -> Request | None
     """The request under which this id's records went: this one, or else an earlier one."""
     assert request.completed
     for one in reversed(history.by_id[entry]):
-        is_before = one.completed and one.completed[1].line < request.completed[1].line
-        if one is request or (is_before and one.asked.dataset in request.completed[1].datasets):
-            if entry in (one.found if one.is_listed or one is request else ()):
-                return one
-            if entry in one.asked.subjects:
+        is_before = one.completed and one.completed.line < request.completed.line
+        if one is request or (is_before and one.asked.dataset in request.completed.datasets):
+            # A record that left the source says nothing of a subject with the same id.
+            is_of_subjects = not (one.is_listed or one is request)
+            if entry in one.asked.subjects if is_of_subjects else one.had(entry):
                 return one
     return None
 
@@ -67,16 +67,13 @@ def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
     return [
         entry
         for entry in ids
-        if not any(
-            one.asked.dataset in people and (entry in one.found or entry in one.asked.subjects)
-            for one in history.by_id[entry]
-        )
+        if not any(one.asked.dataset in people and one.had(entry) for one in history.by_id[entry])
     ]
 
 
 def receipt_of(history: History, request: Request) -> Receipt:
     assert request.completed
-    asked, (digest, completed), ids = request.asked, request.completed, request.completed_ids
+    asked, completed, ids = request.asked, request.completed, request.completed_ids
     unfound = {one: erasure_of(history, one, request) for one in ids if one not in request.found}
     earlier = {entry: path_of(erasure) for entry, erasure in unfound.items() if erasure}
     is_erasure = len(unfound) < len(ids) or not request.is_listed
@@ -98,7 +95,7 @@ def receipt_of(history: History, request: Request) -> Receipt:
         later=asked.later,
         datasets=completed.datasets,
         served=completed.served,
-        journal=JournalLine(line=completed.line, sha256=digest),
+        journal=JournalLine(line=completed.line, sha256=request.completed_hash),
     )
 
 
@@ -117,7 +114,7 @@ def stored() -> Iterator[str]:
 
 def write(history: History, requests: Iterable[Request]) -> None:
     for request in requests:
-        if request.completed and not request.completed[1].receipt:
+        if request.completed and not request.completed.receipt:
             files.write_bytes(path_of(request), content_of(history, request))
 
 

@@ -251,7 +251,9 @@ class StudyPlanner:
         learner = learner_named(model.learner)
         previous = one.previous and self.path("checkpoints", one.previous)
         helper = one.helper and self.path("checkpoints", one.helper)
-        history = paths.history_of(helper) if helper and one.helper_gives == "history" else None
+        history = (
+            paths.beside("histories", helper) if helper and one.helper_gives == "history" else None
+        )
         is_tuned = model.pretrained and not model.frozen
         weights = self.survey.weights[weights_name(model)]["path"] if is_tuned else None
         weights_bytes = os.path.getsize(weights) if weights else 0

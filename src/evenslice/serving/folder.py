@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 
 from evenslice.config.base import Given
+from evenslice.config.serve import SERVED_STUDY
 from evenslice.evaluation.nights import nights_until
 from evenslice.evaluation.served import ServedReport
 from evenslice.journal.events import Applied, Served
@@ -167,3 +168,9 @@ def _replace(path: Path, content: bytes) -> None:
                 shutil.copymode(path, partial)
                 with suppress(PermissionError):
                     os.chown(partial, -1, path.stat().st_gid)
+
+
+def is_in_service(planned: str) -> bool:
+    """By the name that a plan has for a served model, or for a study."""
+    is_served = planned.startswith(SERVED_STUDY)
+    return is_served and Path(model_file(planned.removeprefix(SERVED_STUDY))).exists()

@@ -33,5 +33,5 @@ def _run_backbone(job: Job) -> None:
     storage.write_inputs(
         job.output, records.frame(["content"]), {"layout": layout, "dtype": "float32"}, load
     )
-    job.discard([paths.start_of(job.output)])
+    job.discard([paths.beside("starts", job.output)])
     job.seal()

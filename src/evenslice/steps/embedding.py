@@ -40,5 +40,5 @@ def embed_texts(job: Job) -> None:
     files.remove(paths.PROGRESS)
     job.confirm_plan()
     known.write(job.output, records)
-    job.discard([paths.start_of(job.output)])
+    job.discard([paths.beside("starts", job.output)])
     job.seal()

@@ -51,7 +51,7 @@ def evaluate_ensemble(job: Job) -> None:
         parts.append(pd.concat([rows.assign(selected_by=selected_by), predictions], axis=1))
         diverged |= has_diverged
     job.discard(spec["discard"])
-    files.remove(*map(paths.history_of, spec["discard"]))
+    files.remove(*(paths.beside("histories", one) for one in spec["discard"]))
     description = {"chosen": chosen, "diverged": diverged}
     tables.write_parts(job.output, [pd.concat(parts)], description, use_dictionary=False)
     job.seal()

@@ -3,7 +3,6 @@
 They are trained under their own keys, so an export that passes is not trained on again.
 """
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +12,10 @@ from pathlib import Path
 from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError, message_of
 from evenslice.exports import acceptance, gate
+from evenslice.exports.change import Change
 from evenslice.exports.orders import ExportOutcome, users_of
 from evenslice.forgetting import head_starts, survivors
 from evenslice.forgetting.survivors import Reading
-from evenslice.journal.events import Applied
 from evenslice.journal.history import History
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan import stored
@@ -28,7 +27,7 @@ from evenslice.plan.tasks import Plan, Task
 from evenslice.serving import folder
 from evenslice.serving.bundle import MODEL_FILE, encoder_in, parts_of
 from evenslice.serving.model import ServedModel
-from evenslice.steps import client
+from evenslice.steps import client, memory
 from evenslice.steps.exports import order_of
 from evenslice.steps.job import Job, PlanOutcome, tell
 from evenslice.store import files, paths, seals
@@ -46,10 +45,11 @@ def judge_export(job: Job) -> None:
     history, readings = History.writer(), survivors.readings(name)
     if new := next((one for one in readings if one.path == outcome.records), None):
         try:
-            last = _compared_with(history, name, new)
-            if last and not gate.are_comparable(last, new):
+            change = _change_to(new, history, name)
+            if change and not gate.are_comparable(change):
                 tell("Note", f"The settings of {name} changed, so no models are compared.")
-            elif last and gate.adds_rows(last, last.stays(history.barred(name)), new):
+            # An export that only lacks rows is a deletion, which no model's accuracy may hold up.
+            elif change and len(change.gained("origin")):
                 _try_models(job, history, name, new)
         except (EvensliceError, OSError) as error:
             job.discard([new.path])
@@ -58,17 +58,17 @@ def judge_export(job: Job) -> None:
     files.remove(paths.trial(name))
 
 
-def _compared_with(history: History, name: str, new: Reading) -> Reading | None:
+def _change_to(new: Reading, history: History, name: str) -> Change | None:
     others = [one for one in survivors.readings(name) if one.path != new.path]
-    return acceptance.last_accepted(history, name, new.said, others)
+    return acceptance.change_to(new, history, name, others)
 
 
 def _try_models(job: Job, history: History, name: str, new: Reading) -> None:
     survey, order = Survey.from_dict(job.intent.survey), order_of(name)
     users = users_of(survey, name)
     for alone in (users[rival] for rival in order.rivals):
-        # It vouches for no request, since one may have come after the export was read.
-        blueprint = Blueprint(alone, {name: new.path}, {name: Applied(datasets=[], request="")})
+        assert order.applied
+        blueprint = Blueprint(alone, {name: new.path}, {name: order.applied})
         plan = make_plan(blueprint, lambda _: load_records(new.path), stores=True)
         earlier = {key: old.plan for key, old in StoredPlan.all().items()}
         stored.store(blueprint, plan)
@@ -83,8 +83,7 @@ def _run_all(plan: Plan, bundle: str, workers: int) -> None:
     due = plan.outstanding([bundle], exists=seals.is_intact)
     graph = TopologicalSorter({path: due.keys() & task.needs for path, task in due.items()})
     graph.prepare()
-    memory_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    fitting = memory_mb // max([1, *(task.memory_mb for task in due.values())])
+    fitting = memory.available_mb() // max([1, *(task.memory_mb for task in due.values())])
     with ThreadPoolExecutor(max(min(workers, fitting), 1)) as pool:
         while ready := graph.get_ready():
             list(pool.map(lambda path: _run(STEPS[paths.kind_of(path)], path, due[path]), ready))
@@ -108,16 +107,16 @@ def compare_models(job: Job) -> None:
     if not (content := Path(job.output).read_bytes()):
         raise EvensliceError(f"serve.{name}: {folder.BundleFacts.of(job.output).shortfall}")
     new = Reading.open(job.spec["records"])
-    last, serving = _compared_with(history, dataset, new), folder.in_service(name)
+    change, serving = _change_to(new, history, dataset), folder.in_service(name)
     # Without its facts, the file is not the one that was published, and may run any code.
-    if last and serving and serving.facts and serving.dataset == dataset:
+    if change and serving and serving.facts and serving.dataset == dataset:
         path = Path(folder.model_file(name))
         old, known = path.read_bytes(), cached_in(job.spec["inputs"])
         is_shared = known and _encoder_of(old) == _encoder_of(content)
         served = ServedModel(old, path, known if is_shared else None)
         rival = ServedModel(content, path, known)
         if served.reads_inputs_as(rival):
-            gate.check_model(name, served, rival, last, last.stays(history.barred(dataset)))
+            gate.check_model(name, served, rival, change.before)
 
 
 def _encoder_of(content: bytes) -> dict[str, bytes]:

@@ -83,7 +83,9 @@ class Job:
     def discard(self, spent: list[str]) -> None:
         """What the plan names only as a step on the way."""
         files.remove(*(name for one in spent for name in (one, paths.seal(one))))
-        files.remove(*(paths.curve_of(one) for one in spent if paths.kind_of(one) == "checkpoints"))
+        files.remove(
+            *(paths.beside("curves", one) for one in spent if paths.kind_of(one) == "checkpoints")
+        )
 
     def seal(self, companions: Iterable[str] = (), facts: seals.Facts | None = None) -> None:
         self.sealing = partial(seals.seal, self.output, companions, facts)

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from evenslice.config.serve import SERVED_STUDY
-from evenslice.datasets.tables.schema import Schema, save_schema
+from evenslice.datasets.tables.schema import save_schema
 from evenslice.exports import acceptance
 from evenslice.exports.orders import ExportOutcome
 from evenslice.forgetting import closing, survivors
@@ -102,8 +102,8 @@ def _take_export(
     stored = survivors.readings(name)
     if new := next((one for one in stored if one.path == outcome.records), None):
         acceptance.accept(history, name, new, stored)
-        if new.said.table_schema and name not in survey.schemas:
-            save_schema(name, schema := Schema.model_validate(new.said.table_schema))
+        if (schema := new.said.table_schema) and name not in survey.schemas:
+            save_schema(name, schema)
             return replace(survey, schemas=survey.schemas | {name: schema})
     elif outcome.refusal:
         goes_on = bool(survivors.accepted(history, name, stored))

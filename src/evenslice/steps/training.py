@@ -47,14 +47,14 @@ def train_slice(job: Job) -> None:
     seconds = time.perf_counter() - started
 
     job.confirm_plan()
-    histories = [paths.history_of(job.output)] * spec["traced"]
+    histories = [paths.beside("histories", job.output)] * spec["traced"]
     if fitted.history:
         _write_history(histories[0], spec["records"], positions, fitted.history)
     curves = []
     if fitted.losses is not None and has_whole_curve(spec["previous"]):
         curves.append(write_curve(job.output, spec["previous"], spec["slices"][1], fitted.losses))
     files.write_bytes(job.output, fitted.checkpoint)
-    job.discard([paths.start_of(job.output)])
+    job.discard([paths.beside("starts", job.output)])
     facts = TrainingFacts(
         setup=spec["setup"],
         versions=spec["versions"],

@@ -68,6 +68,13 @@ def own_files(seal: Seal | None) -> list[str]:
     ]
 
 
+def is_replaced(seal: Seal) -> bool:
+    """Whether a file of ours is not the one that was sealed, as when it came from a backup."""
+    with suppress(FileNotFoundError):  # a run is withdrawing them
+        return any(checksum(name) != seal.checksums[name] for name in own_files(seal))
+    return False
+
+
 def check_free(seal_path: str, names: Iterable[str]) -> None:
     present = [name for name in names if os.path.lexists(name) and not name.startswith(paths.RUN)]
     own = set(own_files(seal_at(seal_path))) if present else set()

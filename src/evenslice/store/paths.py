@@ -41,12 +41,14 @@ RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 OPTIONAL_TABLES = ("curves", "series")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
+    # An index says who else is in an export, where its records are a sample.
     **dict.fromkeys(["pieces", "records", "indexes", "features"], "arrow"),
     "checkpoints": "safetensors",
+    # What an earlier artifact can give to the one with this key, until that is made.
     "starts": "start",
     "bundles": "bundle",
-    **dict.fromkeys(["assignments", "histories", "scores", "predictions", "audits"], "parquet"),
-    "curves": "parquet",
+    **dict.fromkeys(["assignments", "histories", "curves", "scores"], "parquet"),
+    **dict.fromkeys(["predictions", "audits"], "parquet"),
     **dict.fromkeys(["selections", "summaries", "seals"], "json"),
     "logs": "log",
 }
@@ -83,17 +85,9 @@ def companion(path: str, ending: str) -> str:
     return f"{path.rpartition('.')[0]}.{ending}"
 
 
-def history_of(checkpoint: str) -> str:
-    return artifact("histories", dataset_of(checkpoint), key_in(checkpoint))
-
-
-def curve_of(checkpoint: str) -> str:
-    return artifact("curves", dataset_of(checkpoint), key_in(checkpoint))
-
-
-def index_of(records: str) -> str:
-    """Who else is in the export, where the records are a sample of it."""
-    return artifact("indexes", dataset_of(records), key_in(records))
+def beside(kind: str, other: str) -> str:
+    """The artifact of this kind that has the other's key, and so is kept and erased with it."""
+    return artifact(kind, dataset_of(other), key_in(other))
 
 
 def order(dataset: str) -> str:
@@ -118,11 +112,6 @@ def trial(dataset: str) -> str:
 def verdict(dataset: str, run: str = CURRENT) -> str:
     """As `export`, once the gate has compared the models."""
     return f"{run}/verdicts/{dataset}.json"
-
-
-def start_of(artifact: str) -> str:
-    """What an earlier artifact can give to this one, until it is made."""
-    return f"{ARTIFACTS}/{dataset_of(artifact)}/starts/{key_in(artifact)}.start"
 
 
 def study_of(summary: str) -> str:

@@ -94,6 +94,9 @@ class ColumnEncoder:
     def missing_value(self) -> float:
         return self._one("")
 
+    def is_missing(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values) | (values == self.missing_value)
+
     def _one(self, cell: Any) -> float:
         if self.kind == "text":
             return float(_text_values([self.stored_text(cell)])[0])

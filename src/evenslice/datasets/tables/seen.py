@@ -34,7 +34,7 @@ def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, 
     """From the inputs of some training rows, and the hashes of their subjects."""
     seen = {}
     for position, encoder in enumerate(encoders_of(description) if len(inputs) else ()):
-        missing = _is_missing(inputs[:, position], encoder)
+        missing = encoder.is_missing(inputs[:, position])
         present, holders = inputs[~missing, position], subjects[~missing]
         keys = _keys(present, encoder)
         one_for_each_subject = np.unique(mix(keys) + holders, return_index=True)[1]
@@ -62,10 +62,6 @@ def _limit(numbers: np.ndarray, subjects: np.ndarray) -> float:
     highest = float(np.clip(numbers[order[firsts[FEWEST_SUBJECTS - 1]]], -1e300, 1e300))
     power = math.ldexp(1, math.frexp(highest)[1])
     return power * MARGIN if highest > 0 else -power / 2 / MARGIN if highest < 0 else 0.0
-
-
-def _is_missing(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
-    return np.isnan(values) | (values == encoder.missing_value)
 
 
 def _keys(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
@@ -103,7 +99,7 @@ class ColumnCheck:
 
     def warn(self, source: str, values: np.ndarray, text_at: Callable[[int], str]) -> None:
         """At most once. `values` has an entry for each row."""
-        missing = _is_missing(values, self.encoder)
+        missing = self.encoder.is_missing(values)
         rare = ~missing & ~np.isin(_keys(values, self.encoder), self.known)
         is_large = len(values) >= MANY_ROWS
         is_shifted = (rare | missing).mean() > max(0.5, self.other + self.missing + 0.25)
