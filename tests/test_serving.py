@@ -16,9 +16,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import SISA, Project, patients, write_image
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 import evenslice
 from evenslice.config.loading import load_settings
@@ -243,6 +245,29 @@ def test_calibration_undoes_rebalancing_and_overconfidence():
     scores = np.stack([1 - skewed, skewed], 1)
     calibrated = fit_calibration(scores, labels, np.ones(len(labels))).apply(scores)[:, 1]
     assert np.abs(calibrated - 1 / (1 + np.exp(-logits))).mean() < 0.005
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 1_000), st.integers(2, 6), st.sampled_from([-3, 0, 1, 40]))
+def test_calibration_finds_the_least_loss_that_scipy_does(seed, classes, skill):
+    """Scores may be backwards, useless or certain, and a class may have no record."""
+    random = np.random.default_rng(seed)
+    labels, weights = random.integers(0, max(classes - 1, 2), 60), random.integers(1, 9, 60)
+    scores = softmax(random.normal(size=(60, classes)) + skill * np.eye(classes)[labels], 1)
+
+    def loss(values):
+        factors, offsets = np.split(values, 2)
+        logs = log_softmax(np.log(np.maximum(scores, 1e-30)) * factors + offsets, 1)
+        penalty = (
+            5 * classes * factors.var() + (factors.mean() - 1) ** 2 / 2 + offsets @ offsets / 20
+        )
+        return penalty - weights @ logs[np.arange(60), labels] / weights.mean()
+
+    bounds = [(1e-3, None)] * classes + [(None, None)] * classes
+    least = minimize(loss, np.repeat([1.0, 0], classes), bounds=bounds).fun
+    found = fit_calibration(scores, labels, weights)
+    assert found.factors.min() >= 1e-3
+    assert loss(np.concatenate([found.factors, found.offsets])) <= least + 1e-4
 
 
 @given(st.integers(0, 1_000), st.floats(0.05, 1), st.sampled_from(["recall", "precision"]))

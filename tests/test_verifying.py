@@ -108,3 +108,9 @@ def test_it_notes_when_the_survivors_would_give_another_schema(project):
     project.list_ids(*table["id"][:12]).build("results")
     (note,) = project.ask("verify", "s")["notes"]
     assert "another schema" in note and '"note"' in note
+
+
+@slow
+def test_a_model_of_a_release_that_computes_it_differently_is_not_called_a_mismatch(served):
+    later = {"before": "from evenslice.store import numerics; numerics.SERVING += 1"}
+    assert "computes it differently" in served.cli("verify", "tr", status=3, **later)

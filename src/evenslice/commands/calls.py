@@ -48,4 +48,6 @@ def perform(call: Call, as_json: bool) -> NoReturn:
     os.environ.update({f"EVENSLICE_ALLOW_{check.upper()}": "yes" for check in call.waives})
     with explained(), answering(as_json) as reply:
         command = import_module(f"evenslice.commands.{call.command}")
-        sys.exit(command.answer(call, reply, **call.arguments))
+        status = command.answer(call, reply, **call.arguments)
+        gc.freeze()  # or Python would search all of the libraries' objects before it exits
+        sys.exit(status)

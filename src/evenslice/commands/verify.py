@@ -199,7 +199,15 @@ def _survey_behind(claim: Claim) -> Survey:
             f"{dataset.source} is no longer the export that {claim.name} was built from. Verify "
             "after the run that accepts the new one."
         )
-    return Survey.take(then.settings, [claim.planned_as], then.schemas)
+    now = Survey.take(then.settings, [claim.planned_as], then.schemas)
+    # A learner's own number is among the versions that a checkpoint was made with.
+    stages = ["RECORDS", "PIXELS", "SHARDING", "SERVING" if claim.version else "UNLEARNING"]
+    if any(then.numerics.get(stage) != now.numerics[stage] for stage in stages):
+        raise EvensliceError(
+            f"{claim.name} is from a release that computes it differently. "
+            "Verify after the next run."
+        )
+    return now
 
 
 def _compare(

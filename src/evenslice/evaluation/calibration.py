@@ -13,6 +13,9 @@ from evenslice.evaluation.ensemble import softmax
 # Penalties, in records. They keep a class with few validation records close to the others.
 ALIKE_FACTORS, NEAR_ONE, SMALL_OFFSETS = 5.0, 0.5, 0.05
 LEAST_FACTOR = 1e-3
+MOST_STEPS, MOST_HALVINGS = 100, 30
+# Fitting ends when a step lowers the loss by less than this for each record.
+LEAST_GAIN = 1e-10
 
 
 @dataclass(frozen=True)
@@ -30,26 +33,54 @@ def _logs(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Calibration:
-    """`weights` says how many records each of these stands for."""
-    from scipy.optimize import minimize
+    """`weights` says how many records each of these stands for.
 
-    logs, classes, weights = _logs(scores), scores.shape[1], weights / weights.mean()
-    true = np.arange(len(labels)), labels
+    The loss is convex, and Newton's method ends sooner than SciPy's optimisers are imported.
+    """
+    loss, classes = _Loss(scores, labels, weights / weights.mean()), scores.shape[1]
+    values, least = loss.start, np.repeat([LEAST_FACTOR, -np.inf], classes)
+    for _ in range(MOST_STEPS):
+        gradient, curvature = loss.derivatives(values)
+        is_free, step = (values > least) | (gradient < 0), np.zeros(len(values))
+        step[is_free] = np.linalg.solve(curvature[np.ix_(is_free, is_free)], gradient[is_free])
+        trials = (np.maximum(values - step / 2**n, least) for n in range(MOST_HALVINGS))
+        enough = loss(values) - LEAST_GAIN * len(labels)
+        is_done = gradient @ step < LEAST_GAIN * len(labels)
+        if is_done or (better := next((one for one in trials if loss(one) < enough), None)) is None:
+            break
+        values = better
+    return Calibration(*np.split(values, 2))
 
-    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-        factors, offsets = values[:classes], values[classes:]
-        slopes = Calibration(factors, offsets).apply(scores)
-        loss = -weights @ _logs(slopes[true])
-        slopes[true] -= 1
-        spread, excess = factors - factors.mean(), factors.mean() - 1
-        loss += ALIKE_FACTORS * spread @ spread + NEAR_ONE * excess**2
-        loss += SMALL_OFFSETS * offsets @ offsets
-        of_factors = weights @ (slopes * logs) + 2 * ALIKE_FACTORS * spread
-        of_factors += 2 * NEAR_ONE * excess / classes
-        of_offsets = weights @ slopes + 2 * SMALL_OFFSETS * offsets
-        return loss / len(labels), np.concatenate([of_factors, of_offsets]) / len(labels)
 
-    start = np.concatenate([np.ones(classes), np.zeros(classes)])
-    bounds = [(LEAST_FACTOR, None)] * classes + [(None, None)] * classes
-    values = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return Calibration(values[:classes], values[classes:])
+class _Loss:
+    """The penalised log loss of the factors and the offsets, which follow them in one vector."""
+
+    def __init__(self, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+        # In this order, sums over a few classes are several times as quick.
+        self.logs, self.weights = _logs(scores.astype(np.float64, order="F")), weights
+        self.true, classes = (np.arange(len(labels)), labels), scores.shape[1]
+        self.start = np.repeat([1.0, 0.0], classes)
+        # A quadratic form of the distance from `start`.
+        self.penalty = np.diag(np.repeat([ALIKE_FACTORS, SMALL_OFFSETS], classes))
+        self.penalty[:classes, :classes] += NEAR_ONE / classes**2 - ALIKE_FACTORS / classes
+
+    def _chances(self, values: np.ndarray) -> np.ndarray:
+        factors, offsets = np.split(values, 2)
+        return softmax(self.logs * factors + offsets)
+
+    def __call__(self, values: np.ndarray) -> float:
+        distance, chances = values - self.start, self._chances(values)[self.true]
+        log_loss = -self.weights @ np.log(np.maximum(chances, np.finfo(float).tiny))
+        return float(log_loss + distance @ self.penalty @ distance)
+
+    def derivatives(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chances, weights = self._chances(values), self.weights
+        expected = np.hstack([chances * self.logs, chances])
+        of_factors, of_offsets = map(np.diag, np.split(weights @ expected, 2))
+        squares = np.diag(weights @ (chances * self.logs**2))
+        curvature = np.block([[squares, of_factors], [of_factors, of_offsets]])
+        expected *= np.sqrt(weights)[:, None]
+        curvature -= expected.T @ expected
+        chances[self.true] -= 1
+        gradient = np.concatenate([weights @ (chances * self.logs), weights @ chances])
+        return gradient + 2 * self.penalty @ (values - self.start), curvature + 2 * self.penalty

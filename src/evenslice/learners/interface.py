@@ -224,6 +224,8 @@ class Learner(ABC, Generic[R]):
     libraries: tuple[str, ...]
     # The slow import that it needs, if any. Only a learner that needs torch can use a GPU.
     heavy_import: str | None = None
+    # What a served model of its kind needs installed, besides what all do.
+    scores_with: tuple[str, ...] = ()
 
     @abstractmethod
     def recipe(self, order: Order) -> R: ...

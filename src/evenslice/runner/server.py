@@ -21,19 +21,23 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 
+from threadpoolctl import ThreadpoolController
+
 from evenslice.runner.dispatch import run_job
 from evenslice.runner.interrupts import on_interrupt
 from evenslice.steps.client import SERVED, SOCKETS, TABLES, TORCH, socket_in
 
+_STEPS = [
+    f"evenslice.steps.{name}"
+    for name in ("exports", "planning", "training", "evaluation", "serving")
+]
 PRELOADED = {
-    TABLES: [
-        f"evenslice.steps.{name}" for name in ("exports", "planning", "training", "evaluation")
-    ]
-    + ["evenslice.steps.serving", "scipy.linalg"],
+    TABLES: _STEPS,
+    "scipy": [*_STEPS, "scipy.linalg", "evenslice.learners.tally.learner"],
+    "lightgbm": [*_STEPS, "lightgbm", "evenslice.learners.trees.learner"],
     TORCH: ["evenslice.steps.training", "evenslice.learners.neural.fitting", "torch._dynamo"],
-    "lightgbm": ["evenslice.steps.training", "evenslice.steps.serving", "lightgbm"],
 }
-FORKED = TABLES, "lightgbm"
+FORKED = TABLES, "scipy", "lightgbm"
 # A server's standard input, which closes when the main process ends.
 _LIFELINE = 0
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -48,6 +52,8 @@ def forked_servers() -> Iterator[None]:
 
     Call it before Snakemake starts any thread.
     """
+    _preload(_STEPS)
+    libraries = ThreadpoolController()
     folder, (its_end, our_end), servers = _socket_folder(), os.pipe(), []
     sys.stdout.flush()
     for name in FORKED:
@@ -55,6 +61,7 @@ def forked_servers() -> Iterator[None]:
             if (server := os.fork()) == 0:
                 try:
                     _detach(its_end, listener.fileno())
+                    libraries.limit(limits=1)
                     _announce(folder)
                     _serve(str(listener.fileno()), "on demand", *PRELOADED[name])
                 finally:
@@ -75,8 +82,6 @@ def forked_servers() -> Iterator[None]:
 
 def _detach(lifeline: int, listener: int) -> None:
     """Reset the forked process to the state of a newly started server."""
-    from threadpoolctl import threadpool_limits
-
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -86,7 +91,6 @@ def _detach(lifeline: int, listener: int) -> None:
     for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, listener}:
         os.dup2(nothing, descriptor)
     os.environ.update(_ONE_THREAD)
-    threadpool_limits(1)
 
 
 def _socket_folder() -> str:
@@ -167,6 +171,14 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
             os._exit(0)
 
 
+def _preload(modules: Collection[str]) -> None:
+    for module in modules:
+        with suppress(OSError):  # a missing system library: the job that needs it will explain
+            import_module(module)
+    # Arrow loads its pandas support on first use, which every job would otherwise pay for.
+    import_module("pyarrow").table({"text": [""]}).to_pandas(use_threads=False)
+
+
 def _serve(descriptor: str, when: str, *modules: str) -> None:
     if when != "now" and _LIFELINE in select.select([int(descriptor), _LIFELINE], [], [])[0]:
         return
@@ -174,11 +186,7 @@ def _serve(descriptor: str, when: str, *modules: str) -> None:
         # LightGBM imports scikit-learn if it can, which takes a second and serves nothing here.
         sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     gc.disable()
-    for module in modules:
-        with suppress(OSError):  # a missing system library: the job that needs it will explain
-            import_module(module)
-    # Arrow loads its pandas support on first use, which every job would otherwise pay for.
-    import_module("pyarrow").table({"text": [""]}).to_pandas(use_threads=False)
+    _preload(modules)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
     gc.set_threshold(100_000)
     gc.enable()

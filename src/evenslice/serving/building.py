@@ -176,7 +176,7 @@ class Builder:
             name for name, _ in checkpoints.recipe_in(parts[f"{bundle.SHARD}0000"])["methods"]
         ]
         own = filter(code.is_reference, [str(model.name), self.spec["aggregation"], *methods])
-        packages = {*bundle.PACKAGES, *filter(None, [learner.heavy_import])}
+        packages = {*bundle.PACKAGES, *learner.scores_with}
         packages |= {"timm", "torch"} if model.pretrained else set()
         places = next(load_assignments(self.assignments)).places
         packages |= set(LIBRARIES if model.encoder else ())

@@ -23,4 +23,4 @@ UNLEARNING = 1
 # Predictions, metrics and the tables of results.
 EVALUATION = 5
 # A served folder: its calibration, its threshold and its layout.
-SERVING = 2
+SERVING = 3

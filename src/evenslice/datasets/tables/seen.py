@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from evenslice.datasets.tables.encoding import ColumnEncoder, encoders_of
 from evenslice.store.hashing import mix
@@ -32,22 +33,22 @@ class DataWarning(UserWarning):
 
 def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, Any]) -> Seen:
     """From the inputs of some training rows, and the hashes of their subjects."""
-    seen = {}
+    seen, owners = {}, pd.factorize(subjects)[0]
     for position, encoder in enumerate(encoders_of(description) if len(inputs) else ()):
         missing = encoder.is_missing(inputs[:, position])
-        present, holders = inputs[~missing, position], subjects[~missing]
+        present, holders = inputs[~missing, position], owners[~missing]
         keys = _keys(present, encoder)
-        one_for_each_subject = np.unique(mix(keys) + holders, return_index=True)[1]
-        values, owners = np.unique(keys[one_for_each_subject], return_counts=True)
-        commonest = np.argsort(-owners, kind="stable")[:MOST_VALUES]
-        values = np.sort(values[commonest[owners[commonest] >= FEWEST_SUBJECTS]])
+        one_for_each_subject = ~pd.Index(mix(keys) + holders.view(np.uint64)).duplicated()
+        values, counts = np.unique(keys[one_for_each_subject], return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:MOST_VALUES]
+        values = np.sort(values[commonest[counts[commonest] >= FEWEST_SUBJECTS]])
         seen[encoder.name] = {
             "values": values.tolist(),
             "other": round(float(np.isin(keys, values, invert=True).sum() / len(inputs)), 1),
             "missing": round(float(missing.mean()), 1),
-            "has_missing": len(np.unique(subjects[missing])) >= FEWEST_SUBJECTS,
+            "has_missing": len(pd.unique(owners[missing])) >= FEWEST_SUBJECTS,
         }
-        if encoder.kind == "number" and len(np.unique(holders)) >= 2 * FEWEST_SUBJECTS:
+        if encoder.kind == "number" and len(pd.unique(holders)) >= 2 * FEWEST_SUBJECTS:
             seen[encoder.name]["range"] = [
                 0.0 - _limit(-present, holders),
                 _limit(present, holders),
@@ -55,11 +56,13 @@ def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, 
     return seen
 
 
-def _limit(numbers: np.ndarray, subjects: np.ndarray) -> float:
+def _limit(numbers: np.ndarray, owners: np.ndarray) -> float:
     """Zero or a power of two, well above the numbers of all but a few subjects."""
-    order = np.argsort(-numbers, kind="stable")
-    firsts = np.sort(np.unique(subjects[order], return_index=True)[1])
-    highest = float(np.clip(numbers[order[firsts[FEWEST_SUBJECTS - 1]]], -1e300, 1e300))
+    greatest = np.full(owners.max() + 1, -np.inf)
+    np.maximum.at(greatest, owners, numbers)
+    highest = float(
+        np.clip(np.partition(greatest, -FEWEST_SUBJECTS)[-FEWEST_SUBJECTS], -1e300, 1e300)
+    )
     power = math.ldexp(1, math.frexp(highest)[1])
     return power * MARGIN if highest > 0 else -power / 2 / MARGIN if highest < 0 else 0.0
 

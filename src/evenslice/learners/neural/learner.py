@@ -28,7 +28,7 @@ def steps_for(samples: float, batch_size: int) -> int:
 
 class Neural(Learner[Recipe]):
     numerics, libraries = "NEURAL", ("torch", "scipy")
-    heavy_import = "torch"
+    heavy_import, scores_with = "torch", ("torch",)
 
     def recipe(self, order: Order) -> Recipe:
         return Recipe(

@@ -52,7 +52,7 @@ class Recipe:
 
 
 class Tally(Learner[Recipe]):
-    numerics, libraries = "TALLY", ("numpy", "scipy")
+    numerics, libraries, heavy_import = "TALLY", ("numpy", "scipy"), "scipy"
 
     def recipe(self, order: Order) -> Recipe:
         recipe = Recipe(order.layout, order.classes, order.setup, order.seed, order.model.frozen)

@@ -14,7 +14,7 @@ MIDDLE = 0.47
 def fit_rulers(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     """Each column's centre and step, as (columns, 2). A subject counts once, by its first row."""
     first_rows = np.sort(np.unique(subjects, return_index=True)[1])
-    rulers = [_ruler(column[first_rows]) for column in numbers.T]
+    rulers = [_ruler(column) for column in np.ascontiguousarray(numbers[first_rows].T)]
     return np.array(rulers, np.float64).reshape(-1, 2)
 
 

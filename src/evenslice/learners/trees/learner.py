@@ -42,6 +42,7 @@ class Recipe:
 
 class Trees(Learner[Recipe]):
     numerics, libraries, heavy_import = "TREES", ("lightgbm", "numpy"), "lightgbm"
+    scores_with = ("lightgbm",)
 
     def recipe(self, order: Order) -> Recipe:
         model = order.model
