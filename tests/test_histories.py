@@ -158,8 +158,10 @@ class History:
 
     def restore(self):
         folder = self.random.choice(["artifacts", "results", "receipts", "served"])
-        print(folder)
-        shutil.copytree(self.scratch / "backup" / folder, folder, dirs_exist_ok=True)
+        # A shell's `*` leaves out hidden files, such as a seal.
+        print(folder, skipped := self.random.choice([(), [".*"]]))
+        backup, ignore = self.scratch / "backup" / folder, shutil.ignore_patterns(*skipped)
+        shutil.copytree(backup, folder, ignore=ignore, dirs_exist_ok=True)
 
     def kill(self):
         is_request, name = self.random.random() < 0.5, self.random.choice(list(FILES))

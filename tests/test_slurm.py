@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from project import ROOT, SISA
+from project import ROOT, SISA, patients
+from warehouse import serving_a_sample, write_parts
 
 pytestmark = pytest.mark.slurm
 # The test cluster has no accounting database, and nobody else to be polite to.
@@ -78,6 +79,18 @@ def test_a_study_and_a_deletion_give_the_bytes_of_a_local_run(cluster):
     assert cluster.receipts()[0]["ids"] == [gone]
     # For each command: one SLURM job for all the training, and one for each served model.
     assert states(cluster) == ["COMPLETED"] * 2 * (1 + len(arms))
+
+
+def test_a_night_s_parts_are_read_and_tried_in_jobs_and_give_the_bytes_of_a_local_run(cluster):
+    table = cluster.table = patients(900)
+    serving_a_sample(cluster, write_parts(table[:700])).build("serve")
+    write_parts(table[700:], 2, first=3)
+    cluster.cli("forget", "patients", "r0003", *ON_CLUSTER)
+    # One job for each part, and one for the gate.
+    assert states(cluster) == ["COMPLETED"] * 3
+    local = cluster.never_having_seen(["r0003"])
+    serving_a_sample(local, {"table": "patients.csv"}).build("serve")
+    assert cluster.served_bytes() == local.served_bytes()
 
 
 def test_a_refusal_is_shown_and_shards_then_take_turns_in_the_memory_of_one(cluster):

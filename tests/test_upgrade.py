@@ -117,7 +117,7 @@ def test_format_1_s_figures_and_tables_go_with_a_record(project, mishap):
     if mishap == "lost artifacts":
         shutil.rmtree("artifacts")
     project.cli("run", "plan", before=NO_ROOM_FOR_SEALS * (mishap == "a full disk"))
-    assert not list(Path("reports").rglob("*.*"))
+    assert not list(Path("reports").rglob("[!.]*.*"))
 
 
 @slow
