@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import socket
 import struct
@@ -27,6 +28,7 @@ from warehouse import (
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.formats.files import read_file
 from evenslice.datasets.sources import digests, files, queries
 from evenslice.datasets.tables import in_parts, table
 from evenslice.errors import EvensliceError
@@ -107,6 +109,20 @@ def test_the_same_rows_give_the_same_records(project, monkeypatch, write):
     reading = read(project, write(TABLE, monkeypatch))
     assert contents(reading) == expected
     assert len(reading.said.parts) > 2
+
+
+@pytest.mark.parametrize("escape", ["\\", '"'])
+def test_quotes_are_read_as_spark_writes_them(project, escape):
+    cells = ['said "no", twice', 'a "b"', '"', "C:\\", "ends\\, so", '\\"', "two\nlines", "plain"]
+
+    def written(cell):
+        escaped = re.sub(f'["{re.escape(escape)}]', lambda found: escape + found[0], cell)
+        return f'"{escaped}"' if re.search('[",\n]', cell) else cell
+
+    path = Path("part-00000-8329e545-cec1-4352-bfe6-2c05cf2d14d4-c000.csv")
+    path.write_text("id,note\n" + "".join(f"{n},{written(one)}\n" for n, one in enumerate(cells)))
+    grid = read_file(path, Dataset(table=str(path), label="note"), ["id"])
+    assert grid.columns["note"].to_pylist() == cells
 
 
 def test_a_table_without_ids_is_the_same_in_parts(project):
