@@ -18,8 +18,16 @@ from evenslice.datasets.records.selection import select_records
 from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.exports.part_reader import Findings, Form, PartReader
-from evenslice.forgetting import survivors
-from evenslice.forgetting.survivors import PartFacts, Provenance, Reading
+from evenslice.forgetting.reading import (
+    PartFacts,
+    Provenance,
+    Reading,
+    barred_mark,
+    hash_ids,
+    records_name,
+    subject_sum,
+    with_subjects,
+)
 from evenslice.store import files, paths
 from evenslice.store.hashing import among
 from evenslice.store.keys import key_of
@@ -82,7 +90,7 @@ class Candidate:
 
     @property
     def _barred(self) -> np.ndarray:
-        return survivors.hash_ids(self.reader.barred)
+        return hash_ids(self.reader.barred)
 
     def _left_out(self, sampler: Sampler, fresh: Iterator[Piece]) -> Iterator[pa.RecordBatch]:
         for piece in fresh:
@@ -93,7 +101,7 @@ class Candidate:
             barred, at = self._barred, sampler.schema.get_field_index("part")
             for batch in self.earlier.rest.table.to_batches() if self.earlier.rest else ():
                 numbers = self._renumbered[batch["part"].to_numpy()]
-                subjects = survivors.with_subjects(batch)["subject_hash"]
+                subjects = with_subjects(batch)["subject_hash"]
                 stays = (numbers >= 0) & ~among(subjects.to_numpy(), barred)
                 batch = batch.set_column(at, "part", pa.array(numbers.astype(np.uint16)))
                 yield sampler.counted(batch if stays.all() else batch.filter(stays))
@@ -127,7 +135,7 @@ class Candidate:
 
         rest = storage.Stored.open(index) if left_out else None
         subjects = piece.rows["subject_hash"].to_numpy()
-        path = survivors.records_name(reader.name, said, subjects, survivors.subject_sum(rest))
+        path = records_name(reader.name, said, subjects, subject_sum(rest))
         storage.write_inputs(path, piece.rows, description, piece.load)
         if left_out:
             os.replace(index, paths.beside("indexes", path))
@@ -147,7 +155,7 @@ class Candidate:
             basis=survey.basis(reader.name),
             fingerprint=self.fingerprint or joint_fingerprint(marks),
             column=reader.history.datasets[reader.name].column,
-            barred=survivors.barred_mark(reader.barred),
+            barred=barred_mark(reader.barred),
             settings=reader.dataset.given(),
             seed=reader.seed,
             table_schema=schema,

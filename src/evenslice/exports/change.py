@@ -5,7 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from evenslice.forgetting.survivors import Reading, Survivors
+from evenslice.forgetting.reading import (
+    Reading,
+)
+from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import many_among
 
 

@@ -11,7 +11,10 @@ from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.exports.change import Change
-from evenslice.forgetting.survivors import Reading, Survivors
+from evenslice.forgetting.reading import (
+    Reading,
+)
+from evenslice.forgetting.survivors import Survivors
 from evenslice.plan.chains import held_out_sample
 from evenslice.serving.model import ServedModel
 

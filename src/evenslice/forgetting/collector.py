@@ -14,6 +14,9 @@ from pathlib import Path
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.forgetting import head_starts, intake, survivors, upgrade
 from evenslice.forgetting.garbage import find_garbage
+from evenslice.forgetting.reading import (
+    hash_ids,
+)
 from evenslice.forgetting.replanning import Replanner
 from evenslice.journal.events import Erased
 from evenslice.journal.history import History
@@ -120,7 +123,7 @@ class Collector:
         for own in (one for one in self.own if one.is_stored and self.is_to_run):
             barred = [entry for ids in self.planner.barred.values() for entry in ids]
             earlier = {key: old.plan for key, old in self.earlier.items()}
-            head_starts.prepare(own.key, own.plan, earlier, survivors.hash_ids(barred))
+            head_starts.prepare(own.key, own.plan, earlier, hash_ids(barred))
 
         for seal in self.garbage.outputs:
             outputs.withdraw(seal)

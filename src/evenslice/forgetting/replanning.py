@@ -7,7 +7,10 @@ from typing import cast
 
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.forgetting import survivors
-from evenslice.forgetting.survivors import Reading, Survivors
+from evenslice.forgetting.reading import (
+    Reading,
+)
+from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint

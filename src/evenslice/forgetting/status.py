@@ -12,6 +12,9 @@ from evenslice.forgetting import survivors, upgrade
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
+from evenslice.forgetting.reading import (
+    may_hold,
+)
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
 from evenslice.journal.history import History, Request
@@ -126,7 +129,7 @@ def _rows_without(history: History, dataset: str, requests: list[Request]) -> se
     if not all(one.is_listed for one in requests):  # an edited row has no id to look for
         accepted = survivors.accepted(history, dataset, survivors.readings(dataset))
         keys &= {paths.key_in(one.path) for one in accepted}
-    return keys - {paths.key_in(path) for path in found if survivors.may_hold(path, listed)}
+    return keys - {paths.key_in(path) for path in found if may_hold(path, listed)}
 
 
 def _status(history: History, name: str, ids: list[str], requests: list[Request] | None) -> Status:

@@ -20,6 +20,10 @@ from evenslice.config.serve import SERVED_STUDY
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
+from evenslice.forgetting.reading import (
+    Provenance,
+    records_name,
+)
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History, Request
@@ -243,7 +247,7 @@ def _convert_readings(history: History, name: str) -> None:
             said, declared = tables.read_description(path), history.datasets.get(name)
             columns = ["id", "subject", "id_hash", "subject_hash", "origin"]
             rows = tables.read_table(path, columns + _scopes(pq.read_schema(path).names))
-            provenance = survivors.Provenance(
+            provenance = Provenance(
                 basis="",
                 fingerprint=said.get("fingerprint", "format 1"),
                 column=_id_column(said.get("column"), declared.column if declared else None),
@@ -254,7 +258,7 @@ def _convert_readings(history: History, name: str) -> None:
                 "dtype": "uint8",
                 "layout": {"shape": [1]},
             }
-            new = survivors.records_name(name, provenance, rows["subject_hash"].to_numpy())
+            new = records_name(name, provenance, rows["subject_hash"].to_numpy())
             storage.write_inputs(new, rows, described, lambda at: np.zeros(len(at), np.uint8))
             seals.seal(new)
             if name not in history.last_export:

@@ -15,7 +15,10 @@ from evenslice.exports import acceptance, gate
 from evenslice.exports.change import Change
 from evenslice.exports.orders import ExportOutcome, users_of
 from evenslice.forgetting import head_starts, survivors
-from evenslice.forgetting.survivors import Reading
+from evenslice.forgetting.reading import (
+    Reading,
+    hash_ids,
+)
 from evenslice.journal.history import History
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan import stored
@@ -72,7 +75,7 @@ def _try_models(job: Job, history: History, name: str, new: Reading) -> None:
         plan = make_plan(blueprint, lambda _: load_records(new.path), stores=True)
         earlier = {key: old.plan for key, old in StoredPlan.all().items()}
         stored.store(blueprint, plan)
-        head_starts.prepare(blueprint.key, plan, earlier, survivors.hash_ids(history.barred(name)))
+        head_starts.prepare(blueprint.key, plan, earlier, hash_ids(history.barred(name)))
         files.write_json(paths.trial(name), PlanOutcome(key=blueprint.key, blocked=[]).model_dump())
         (bundle,) = plan.bundles().values()
         _run_all(plan, bundle, order.cores // alone.settings.compute.threads)

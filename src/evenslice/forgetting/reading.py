@@ -1,0 +1,185 @@
+"""One stored reading of a source: who is in it, and where it came from."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
+
+from evenslice.config.base import Given
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.records.sampling import Quota, Strata, represented
+from evenslice.datasets.records.storage import Stored
+from evenslice.datasets.tables.schema import Schema
+from evenslice.journal.events import IdColumn
+from evenslice.store import files, paths, seals
+from evenslice.store.hashing import among, among_chunks, hash_texts
+from evenslice.store.keys import digest_of_arrays, key_of
+
+
+class PartFacts(BaseModel):
+    name: str
+    fingerprint: str
+    # For the notes that end in a count.
+    counts: dict[str, int] = {}
+    # Whether it has ids that are not stored: of rows with no label, or in another spelling.
+    is_partial: bool = False
+
+
+class Provenance(BaseModel):
+    """The part of a reading's description that says where it came from."""
+
+    model_config = ConfigDict(extra="ignore")
+    # See `Survey.basis`.
+    basis: str
+    fingerprint: str
+    # What its subjects' ids refer to.
+    column: IdColumn
+    # How many of the barred ids it was filtered against, and their digest.
+    barred: tuple[int, str]
+    # The dataset's settings as they were given, and the config's seed.
+    settings: Given = {}
+    seed: int = 0
+    table_schema: Schema | None = None
+    # The `part` column counts these.
+    parts: list[PartFacts] = []
+    # For a sample: how many rows of each stratum are only in its index.
+    left_out: dict[int, int] = {}
+
+
+def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
+    return len(ids), key_of(ids)
+
+
+def records_name(dataset: str, said: Provenance, subjects: np.ndarray, others: int = 0) -> str:
+    """`others` is the sum of the subjects that a sample leaves out."""
+    key = key_of(said.basis, said.fingerprint, digest_of_arrays(subjects), others)
+    return paths.artifact("records", dataset, key)
+
+
+def subject_sum(index: Stored | None) -> int:
+    return sum(int(chunk.sum()) for chunk in _subjects_in(index.table)) % 2**64 if index else 0
+
+
+def may_hold(path: str, ids: Collection[str]) -> bool:
+    """Of any file of rows: records, an index or a piece, whether or not it is sealed yet."""
+    with suppress(files.DamagedFile), files.reading(path):
+        return bool(among_chunks(_subjects_in(Stored.open(path).table), hash_ids(ids)).any())
+    return True
+
+
+def _subjects_in(rows: pa.Table) -> Iterator[np.ndarray]:
+    return (chunk.to_numpy() for chunk in with_subjects(rows)["subject_hash"].chunks)
+
+
+def with_subjects(index: pa.Table) -> pa.Table:
+    """An index has no columns for them if each record is its own."""
+    if "subject" in index.column_names:
+        return index
+    return index.append_column("subject", index["id"]).append_column(
+        "subject_hash", index["id_hash"]
+    )
+
+
+def hash_ids(ids: Collection[str]) -> np.ndarray:
+    return hash_texts(pd.Series(list(ids), dtype="str"))
+
+
+@dataclass
+class Reading:
+    path: str
+    # The rows with contents, and the index of the others if those are a sample.
+    stored: Stored
+    rest: Stored | None
+    said: Provenance
+
+    @classmethod
+    def open(cls, path: str) -> Self:
+        said = Provenance(**(stored := Stored.open(path)).description)
+        return cls(
+            path,
+            stored,
+            Stored.open(paths.beside("indexes", path)) if said.left_out else None,
+            said,
+        )
+
+    def seal(self) -> None:
+        seals.seal(self.path, [paths.beside("indexes", self.path)] * bool(self.rest))
+
+    @cached_property
+    def index(self) -> Stored:
+        """Who is in the export, those with contents first. Masks of rows follow it."""
+        if not self.rest:
+            return self.stored
+        rest = with_subjects(self.rest.table)
+        first = self.stored.table.select(rest.column_names).cast(rest.schema)
+        return Stored(pa.concat_tables([first, rest]), self.stored.description)
+
+    def where(self, column: str, hashes: np.ndarray) -> np.ndarray:
+        return among_chunks((one.to_numpy() for one in self.index.table[column].chunks), hashes)
+
+    def values(self, column: str, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.index.table[column].filter(rows).to_numpy())
+
+    def holds(self, ids: Sequence[str], column: str = "subject_hash") -> list[str]:
+        if not len(hashes := hash_ids(ids)):
+            return []
+        own = self.values(column, self.where(column, hashes))
+        return [ids[at] for at in np.flatnonzero(np.isin(hashes, own)).tolist()]
+
+    def outside_the_parts_of(self, other: "Reading") -> np.ndarray:
+        """The rows that the other may lack, or have changed."""
+        theirs = {part.fingerprint for part in other.said.parts}
+        is_own = np.array([part.fingerprint not in theirs for part in self.said.parts], bool)
+        if is_own.all() or self.said.basis != other.said.basis:
+            return np.ones(len(self.index), bool)
+        return is_own[self.index["part"]] if is_own.any() else np.zeros(len(self.index), bool)
+
+    def labels_of(self, ids: pd.Series) -> pd.Series:
+        """By id hash, for those that it has."""
+        rows = self.where("id_hash", ids.to_numpy())
+        labels = self.stored.frame(["label"])["label"]
+        if not self.rest:
+            return labels[rows].astype("str").set_axis(self.values("id_hash", rows))
+        by_stratum = labels.groupby(self.stored["stratum"]).first().astype("str")
+        return by_stratum[self.values("stratum", rows)].set_axis(self.values("id_hash", rows))
+
+    @cached_property
+    def label_sizes(self) -> pd.Series:
+        """By spelling."""
+        rows = self.stored.frame(["label", *["stratum"] * bool(self.rest)])
+        counts = represented(rows, self.said.left_out) if self.rest else 1
+        return pd.Series(counts, rows.index).groupby(rows["label"]).sum()
+
+    def sample(self) -> pd.DataFrame:
+        return self.stored.frame(["id_hash", "subject_hash", "label", "split"])
+
+    def _strata(self, quota: Quota) -> Strata:
+        return Strata(quota, Dataset.model_validate(self.said.settings), self.said.seed)
+
+    def covers(self, quota: Quota | None, barred: Sequence[str]) -> bool:
+        """Whether it has the contents of all survivors that a model with this quota reads."""
+        if not (self.rest and quota):
+            return not self.rest
+        rows = self.sample()
+        rows = rows[~among(rows["subject_hash"].to_numpy(), hash_ids(barred))]
+        return self._strata(quota).are_covered(rows, self.said.left_out)
+
+    def holds_more_than(self, quota: Quota | None) -> bool:
+        return bool(quota and not self.rest and self._strata(quota).would_thin(self.sample()))
+
+    def lacks_nobody(self, barred: Sequence[str]) -> bool:
+        """False if someone who was dropped from it is no longer barred."""
+        return self.said.barred == barred_mark(barred[: self.said.barred[0]])
+
+    def answers_for(self, barred: Sequence[str], sought: Sequence[str]) -> bool:
+        """Whether it can stand in for its source, which may have the `sought` that it lacks."""
+        dropped = set(barred[: self.said.barred[0]])
+        is_partial = any(part.is_partial for part in self.said.parts)
+        doubtful = [entry for entry in dict.fromkeys(sought) if is_partial or entry in dropped]
+        return self.lacks_nobody(barred) and len(self.holds(doubtful)) == len(doubtful)
