@@ -125,6 +125,13 @@ def test_quotes_are_read_as_spark_writes_them(project, escape):
     assert grid.columns["note"].to_pylist() == cells
 
 
+def test_quotes_are_characters_in_a_file_that_quotes_no_field(project):
+    cells = ['"Hello" he said', '"never closed', '"whole"', '5" disk', ' "padded"', "plain"]
+    Path("t.tsv").write_text("id\tnote\n" + "".join(f"{n}\t{one}\n" for n, one in enumerate(cells)))
+    grid = read_file(Path("t.tsv"), Dataset(table="t.tsv", label="note", quotes=False), ["id"])
+    assert grid.columns["note"].to_pylist() == cells
+
+
 def test_a_table_without_ids_is_the_same_in_parts(project):
     rows = pd.concat([TABLE, TABLE[:5]]).drop(columns="id")
     found = []

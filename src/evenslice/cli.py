@@ -37,6 +37,7 @@ _DATASET_OPTIONS: dict[str, dict[str, Any]] = {
     "--sheet": {"help": "the Excel sheet"},
     "--no-header": {"dest": "header", "action": "store_false", "help": "columns are column_1, ..."},
     "--delimiter": {"help": "the character between fields"},
+    "--no-quotes": {"dest": "quotes", "action": "store_false", "help": 'a " is only a character'},
     "--encoding": {"help": "such as cp1252 or utf-16"},
     "--decimal": {"help": "the decimal mark"},
     "--thousands": {"help": "the mark between thousands"},

@@ -31,8 +31,8 @@ TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", 
 
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
 _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
-_FILE_KEYS |= {"bins", "units", "smallest_class"}
-_TEXT_KEYS = {"sheet", "header", "delimiter", "encoding"}
+_FILE_KEYS |= {"quotes", "bins", "units", "smallest_class"}
+_TEXT_KEYS = {"sheet", "header", "delimiter", "quotes", "encoding"}
 _ONLY_FOR = {
     "table": _FILE_KEYS | {"features", "types", "text_bytes", "test_file"},
     "query": _FILE_KEYS - _TEXT_KEYS | {"features", "types", "text_bytes", "database"},
@@ -98,6 +98,8 @@ class Dataset(Section):
     """`false` if no row holds the names. The columns are then `column_1`, `column_2`, ..."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """The character between fields. The default is to detect it."""
+    quotes: bool = True
+    """`false` if the file quotes no field, so that a `"` is a character like any other."""
     encoding: str = "utf-8"
     """The text encoding, such as `cp1252` or `utf-16`."""
     decimal: Literal[".", ","] = "."

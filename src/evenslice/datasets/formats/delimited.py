@@ -16,7 +16,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import HEADER_WITHIN, Grid, without_filler
 from evenslice.datasets.formats.header import completed, find_start, first_row, without_padding
 from evenslice.datasets.formats.names import column_names
-from evenslice.datasets.formats.spark import with_doubled_quotes
+from evenslice.datasets.formats.quoting import as_usual
 from evenslice.datasets.formats.text import line_at, read_utf8
 from evenslice.errors import EvensliceError
 
@@ -30,7 +30,7 @@ def read_delimited(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
         content = content.replace(settings.delimiter.encode(), b"\x1f")
         settings = settings.model_copy(update={"delimiter": "\x1f"})
     start, delimiter = find_start(path, _top(content), settings, holds)
-    content = without_padding(with_doubled_quotes(path, content, delimiter), delimiter)
+    content = without_padding(as_usual(path, content, settings, delimiter), delimiter)
     top = _top(content)
     header, taken = first_row(top[start:], delimiter)
     if not header:
@@ -127,5 +127,6 @@ def _check_quotes(
 def _badly_quoted(path: Path, line: int) -> EvensliceError:
     return EvensliceError(
         f"{path}, line {line}: a quoted field is not closed properly. "
-        'Put the field in quotes and double each " inside it.'
+        'Put the field in quotes and double each " inside it. If the file quotes no field, set '
+        "quotes: false (init --no-quotes)."
     )
