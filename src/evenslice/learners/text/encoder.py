@@ -6,7 +6,7 @@ the shape of its batch, which is filled up if need be, and every batch runs on a
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,9 +18,9 @@ from transformers import AutoModel
 from transformers.utils import logging
 
 from evenslice.datasets import progress
-from evenslice.errors import EvensliceError, is_out_of_memory
 from evenslice.learners.interface import Setup
 from evenslice.learners.neural import guest
+from evenslice.learners.neural.library_errors import reported_as
 from evenslice.learners.text import encoder_files
 from evenslice.learners.text.encoder_files import CONFIG, TOKENIZER, WEIGHTS, Files
 
@@ -29,7 +29,6 @@ BATCH_TOKENS = {"cpu": 192, "cuda": 12_288}
 # A text is padded to the next of these. They divide a batch evenly, and so do the kernels' tiles.
 LENGTHS = (8, 12, 16, 24, 32, 48, 64, 96, 192, 256, 384, 512)
 TEXTS_AT_ONCE = 8_192
-CAUSE_LENGTH = 200
 
 
 class SentenceEncoder:
@@ -91,19 +90,11 @@ class SentenceEncoder:
         found = self._model(**dict(zip(["input_ids", "attention_mask"], given, strict=True)))
         return found.last_hidden_state.cpu().numpy()
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """The libraries refuse a file with errors of every type."""
-        try:
-            yield
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            cause = " ".join(str(error).split())[:CAUSE_LENGTH] or type(error).__name__
-            raise EvensliceError(
-                f"model.encoder: {self.name} does not work as a sentence encoder ({cause}). "
-                "Check that its files belong together, or choose another."
-            ) from None
+    def _explained(self) -> AbstractContextManager[None]:
+        return reported_as(
+            f"model.encoder: {self.name} does not work as a sentence encoder",
+            "Check that its files belong together, or choose another.",
+        )
 
 
 def _load(files: Files) -> Any:

@@ -1,8 +1,7 @@
 """Pretrained backbones, through timm."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import timm
@@ -10,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from evenslice.datasets.images.backbones import published_config
-from evenslice.errors import EvensliceError, is_out_of_memory
-
-CAUSE_LENGTH = 200
+from evenslice.errors import EvensliceError
+from evenslice.learners.neural.library_errors import reported_as
 
 
 class Backbone(nn.Module):
@@ -50,23 +48,15 @@ class Backbone(nn.Module):
             # A grey image broadcasts to three channels here.
             return self.model((images - self.mean) / self.deviation)
 
-    @contextmanager
-    def _explained(self, side: int, failure: str) -> Iterator[None]:
-        """timm's models refuse a size, or a file of weights, with errors of every type."""
-        try:
-            yield
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            cause = " ".join(str(error).split())[:CAUSE_LENGTH] or type(error).__name__
-            own = self.published.input_size[-1]
-            advice = (
-                "Check that the weights are this model's."
-                if side == own
-                else f"It was trained at {own}. Set the dataset's image_size to that, or choose "
-                "another model."
-            )
-            raise EvensliceError(f"{failure} at {side} pixels ({cause}). {advice}") from None
+    def _explained(self, side: int, failure: str) -> AbstractContextManager[None]:
+        own = self.published.input_size[-1]
+        advice = (
+            "Check that the weights are this model's."
+            if side == own
+            else f"It was trained at {own}. Set the dataset's image_size to that, or choose "
+            "another model."
+        )
+        return reported_as(f"{failure} at {side} pixels", advice)
 
 
 def _is_from(model: nn.Module, weights: str) -> bool:

@@ -1,0 +1,20 @@
+"""timm and transformers refuse a file, or a size, with errors of every type."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evenslice.errors import EvensliceError, is_out_of_memory
+
+CAUSE_LENGTH = 200
+
+
+@contextmanager
+def reported_as(failure: str, advice: str) -> Iterator[None]:
+    """Turn any error into one line for the user. A lack of memory has its own advice."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        cause = " ".join(str(error).split())[:CAUSE_LENGTH] or type(error).__name__
+        raise EvensliceError(f"{failure} ({cause}). {advice}") from None
