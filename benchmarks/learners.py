@@ -1,6 +1,6 @@
 """Trees and the tally against their peers, on test records.
 
-    python benchmarks/learners.py [tables] [digits] [photos] [update]
+    python benchmarks/learners.py [tables] [groups] [digits] [photos] [update]
 
 Needs adult/, mnist/, BAR/ and the tables of docs/tally.md under $EVENSLICE_DATA. The peer is
 LightGBM with its defaults, on the same training records, cut at the class prior.
@@ -93,6 +93,15 @@ def tables():
         print(f"\n{metric}\n{means.round(4).to_string()}")
 
 
+def groups():
+    """What a tally gains and loses on Adult by balancing the sexes within each class."""
+    arms = {"by-class": ARMS["tally"] | {"protect_groups": False}, "by-group": ARMS["tally"]}
+    with workspace() as project:
+        project.configure(arms, source={"name": "adult"}, repeats=5).build("results")
+        found = {metric: project.metric(metric) for metric in ("worst_group_accuracy", "auc")}
+    print(pd.DataFrame(found).round(4).to_string())
+
+
 def compare(arms, source, **study):
     with workspace() as project:
         project.configure(arms, source=source, **study).cli("run", "evaluate")
@@ -160,5 +169,5 @@ def update():
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for name in sys.argv[1:] or ["tables", "digits", "photos", "update"]:
+        for name in sys.argv[1:] or ["tables", "groups", "digits", "photos", "update"]:
             globals()[name]()
