@@ -46,17 +46,17 @@ def placement(study: Results) -> Drawing | None:
     limits = means["likelihood"].min(), means["likelihood"].max()
     for panel, arm in zip(axes, arms, strict=True):
         grid = means[means["arm"] == arm].pivot(index="slice", columns="shard", values="likelihood")
-        image = panel.imshow(grid, "viridis", aspect="auto", origin="lower", clim=limits)
+        image = panel.imshow(grid, "viridis", aspect="auto", origin="lower")
+        # A scale of its own, since one inflated likelihood would leave the other panels blank.
+        figure.colorbar(image, ax=panel, pad=0.03)
         panel.set(title=shortened(study, arm), xlabel="shard", ylabel="slice")
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-    figure.set_figheight(figure.get_figheight() + 0.5)
-    figure.colorbar(image, ax=axes, label="mean likelihood", location="bottom")
     top = means.loc[means["likelihood"].idxmax()]
     return Drawing(
         figure,
         "Placement",
-        "Mean likelihood of a request in each slice of each shard."
+        "Mean likelihood of a request in each slice of each shard. Each panel has its own scale."
         + left_out(len(arms), means["arm"].nunique(), "first arms"),
         f"Likelihoods run from {limits[0]:.3g} to {limits[1]:.3g}, which is in slice "
         f"{top['slice']} of shard {top['shard']} of {top['arm']}.",
