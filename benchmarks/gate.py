@@ -25,9 +25,7 @@ from evenslice.exports import acceptance
 from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
 from evenslice.forgetting import intake, survivors
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.scoring import Scorer
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings

@@ -131,3 +131,13 @@ def test_format_3_keeps_its_journal_and_finishes_its_open_request(project):
     assert project.ask("status", "patients", "r0002")["state"] == "erased"
     assert not project.traces_of(project.table.iloc[2])
     assert project.ask("verify", "risk")["result"] == "verified"
+
+
+@slow
+def test_old_results_that_come_back_after_the_upgrade_are_not_vouched_for(project):
+    unpack(project, 2)
+    shutil.copytree("results", "backup")
+    withdraw_the_open_request(project)
+    shutil.copytree("backup", "results", dirs_exist_ok=True)
+    project.cli("run", "plan")
+    assert not Path("results/s/predictions.parquet").exists()

@@ -21,9 +21,7 @@ from evenslice.exports.change import Change
 from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
 from evenslice.forgetting import lookalikes, survivors
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.events import Export, Found, Requested
 from evenslice.journal.history import History

@@ -5,9 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import many_among
 

@@ -11,9 +11,7 @@ from evenslice.datasets.tables.notation import folded
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.exports.change import Change
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.plan.chains import held_out_sample
 from evenslice.serving.model import ServedModel
@@ -97,10 +95,8 @@ def are_comparable(change: Change) -> bool:
     """Whether a record has the same input, and is in the same split, in both."""
 
     def marks(reading: Reading) -> object:
-        settings, encoding = (
-            Dataset.model_construct(**reading.said.settings),
-            reading.stored.description.get("encoding"),
-        )
+        settings = Dataset.model_construct(**reading.said.settings)
+        encoding = reading.stored.description.get("encoding")
         return encoding, reading.said.seed, [getattr(settings, key) for key in _SPLIT_BY]
 
     return marks(change.last) == marks(change.new)

@@ -18,9 +18,7 @@ from evenslice.datasets.tables.in_parts import read_part
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table
 from evenslice.forgetting import lookalikes, survivors
-from evenslice.forgetting.reading import (
-    PartFacts,
-)
+from evenslice.forgetting.reading import PartFacts
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.store import paths, seals

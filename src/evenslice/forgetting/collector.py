@@ -14,9 +14,7 @@ from pathlib import Path
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.forgetting import head_starts, intake, survivors, upgrade
 from evenslice.forgetting.garbage import find_garbage
-from evenslice.forgetting.reading import (
-    hash_ids,
-)
+from evenslice.forgetting.reading import hash_ids
 from evenslice.forgetting.replanning import Replanner
 from evenslice.journal.events import Erased
 from evenslice.journal.history import History

@@ -8,9 +8,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import upgrade
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.journal.events import Declared, Found, IdColumn, Requested
 from evenslice.journal.history import History
 

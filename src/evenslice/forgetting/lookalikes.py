@@ -8,9 +8,7 @@ from pydantic import BaseModel
 from evenslice.datasets.ids.spelling import respellings
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import survivors
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.journal.events import ToldApart
 from evenslice.journal.history import History
 from evenslice.store import artifacts

@@ -7,9 +7,7 @@ from typing import cast
 
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.forgetting import survivors
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
 from evenslice.plan import stored
@@ -69,11 +67,8 @@ class Replanner:
 
     def records(self, dataset: str, basis: str | None = None) -> str | None:
         """Stores the latest export's survivors, with these settings or with any, and names them."""
-        if (
-            (found := self._latest(dataset, basis))
-            and self.writes
-            and found.path not in self._tried
-        ):
+        found = self._latest(dataset, basis)
+        if found and self.writes and found.path not in self._tried:
             self._tried.add(found.path)
             with suppress(OSError):  # on a full disk they are lost, and the source is needed
                 found.store()

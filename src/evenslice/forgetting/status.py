@@ -12,9 +12,7 @@ from evenslice.forgetting import survivors, upgrade
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
-from evenslice.forgetting.reading import (
-    may_hold,
-)
+from evenslice.forgetting.reading import may_hold
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
 from evenslice.journal.history import History, Request
@@ -160,22 +158,17 @@ def _failed(history: History, name: str) -> str | None:
     """A failure stands until all that was verified then passes."""
     standing: list[Verified] = []
     for one in _verifications(history, name):
-        standing = (
-            [*standing, one]
-            if one.result == "failed"
-            else [f for f in standing if not one.covers(f)]
-        )
-    present = {(model.name, model.version) for model in folder.all_in_service()}
-    failed = (
-        one.time
-        for one in standing
-        if (
-            (one.name, one.version) in present
-            if one.version
-            else Path(paths.study_summary(one.name)).exists()
-        )
-    )
-    return max(failed, default=None)
+        if one.result == "failed":
+            standing.append(one)
+        else:
+            standing = [failure for failure in standing if not one.covers(failure)]
+    served = {(model.name, model.version) for model in folder.all_in_service()}
+
+    def is_there(one: Verified) -> bool:
+        is_study = not one.version and Path(paths.study_summary(one.name)).exists()
+        return is_study or (one.name, one.version) in served
+
+    return max((one.time for one in standing if is_there(one)), default=None)
 
 
 def dataset_status(history: History, name: str) -> DatasetStatus:

@@ -12,13 +12,7 @@ import numpy as np
 from evenslice.datasets.records.sampling import stratum_sizes
 from evenslice.datasets.records.selection import Records, load_records, records_in
 from evenslice.datasets.records.storage import Stored
-from evenslice.forgetting.reading import (
-    Reading,
-    barred_mark,
-    hash_ids,
-    records_name,
-    subject_sum,
-)
+from evenslice.forgetting.reading import Reading, barred_mark, hash_ids, records_name, subject_sum
 from evenslice.journal.history import History
 from evenslice.store import artifacts, files, paths, seals
 

@@ -6,7 +6,7 @@ results and checkpoints stay until a record departs or their study is run again.
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -20,10 +20,7 @@ from evenslice.config.serve import SERVED_STUDY
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
-from evenslice.forgetting.reading import (
-    Provenance,
-    records_name,
-)
+from evenslice.forgetting.reading import Provenance, records_name
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History, Request
@@ -215,29 +212,25 @@ def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Re
 
 
 def convert_artifacts(history: History) -> None:
-    """Call with the folder locked. What marks a part as unconverted goes last.
+    """Call with the folder locked. Old readings go last, since they mark what is unconverted.
 
-    On a full disk, whatever cannot be converted only goes, since no collector would know it.
+    Results cannot be converted without them, or on a full disk. They are then left to the
+    collector, which would not know format 1's figures and tables.
     """
     datasets = [one.name for one in sorted(Path(paths.ARTIFACTS).glob("*/"))]
     old = [path for kind in _KINDS for name in datasets for path in _old_files(name, kind)]
     old += map(str, Path(paths.RUN).glob("served/*.seal"))
-    studies = {study for study, seal in outputs.result_seals().items() if not seal.made_from}
-    summaries = {study: one for study, one in _summaries().items() if study in studies}
-    if not (old or summaries):
-        return
-    for name in datasets:
+    if old:
+        for name in datasets:
+            with suppress(OSError):
+                _convert_readings(history, name)
         with suppress(OSError):
-            _convert_readings(history, name)
-    exported = [name for study, one in summaries.items() for name in _unsealed_exports(study, one)]
-    try:
-        plans = dict([*_convert_results(history, summaries, exported), *_convert_served()])
-        stored.write_last_plans(plans | stored.last_plans())
-    except OSError:
-        files.remove(*exported)
-    stamps = (path for path in Path(f"{paths.RUN}/done").rglob("*") if path.is_file())
-    files.remove(*stamps, *Path(paths.RUN).glob("held-back/*.json"), f"{paths.RUN}/notice.txt")
-    files.remove(*reversed(old))
+            plans = dict([*_convert_results(history), *_convert_served()])
+            stored.write_last_plans(plans | stored.last_plans())
+        stamps = (path for path in Path(f"{paths.RUN}/done").rglob("*") if path.is_file())
+        files.remove(*stamps, *Path(paths.RUN).glob("held-back/*.json"), f"{paths.RUN}/notice.txt")
+    unconverted = {study for study, seal in outputs.result_seals().items() if not seal.made_from}
+    files.remove(*_exports_of(unconverted), *reversed(old))
 
 
 def _convert_readings(history: History, name: str) -> None:
@@ -282,10 +275,16 @@ def _format_1_settings(dataset: str) -> Old:
     )
 
 
-def _unsealed_exports(study: str, summary: Old) -> list[str]:
-    names = [f"{paths.FIGURES}/{study}/{n}.{e}" for n in _FIGURES.split() for e in ("png", "pdf")]
-    names += (f"{paths.TABLES}/{study}/{n}.{e}" for n in _TABLES.split() for e in ("csv", "tex"))
-    return list(filter(os.path.isfile, names)) if summary["format_version"] == 1 else []
+def _exports_of(studies: Collection[str]) -> list[str]:
+    names: list[str] = []
+    for study in (s for s in studies if _read(paths.study_summary(s)).get("format_version") == 1):
+        names += (
+            f"{paths.FIGURES}/{study}/{n}.{e}" for n in _FIGURES.split() for e in ("png", "pdf")
+        )
+        names += (
+            f"{paths.TABLES}/{study}/{n}.{e}" for n in _TABLES.split() for e in ("csv", "tex")
+        )
+    return list(filter(os.path.isfile, names))
 
 
 def _checkpoints_of(study: str) -> list[str]:
@@ -294,15 +293,16 @@ def _checkpoints_of(study: str) -> list[str]:
     return []
 
 
-def _convert_results(
-    history: History, summaries: dict[str, Old], exported: list[str]
-) -> Iterator[tuple[str, str]]:
+def _convert_results(history: History) -> Iterator[tuple[str, str]]:
     """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
+    summaries = {s: one for s, one in _summaries().items() if _old_files(one["dataset"], "records")}
     made_from = {study: _checkpoints_of(study) for study in summaries}
     for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
         seal = outputs.seal_at(path) or seals.Seal(path, {})
         if summaries and not seal.made_from:
-            seal.checksums |= {n: seals.checksum(n) for n in exported if n.startswith(place)}
+            seal.checksums |= {
+                n: seals.checksum(n) for n in _exports_of(summaries) if n.startswith(place)
+            }
             seal.made_from = [*chain(*made_from.values())]
             seal.write()
     for study, checkpoints in made_from.items():

@@ -15,10 +15,7 @@ from evenslice.exports import acceptance, gate
 from evenslice.exports.change import Change
 from evenslice.exports.orders import ExportOutcome, users_of
 from evenslice.forgetting import head_starts, survivors
-from evenslice.forgetting.reading import (
-    Reading,
-    hash_ids,
-)
+from evenslice.forgetting.reading import Reading, hash_ids
 from evenslice.journal.history import History
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan import stored

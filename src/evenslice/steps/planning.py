@@ -10,9 +10,7 @@ from evenslice.exports import acceptance
 from evenslice.exports.orders import ExportOutcome
 from evenslice.forgetting import closing, survivors
 from evenslice.forgetting.collector import Collector
-from evenslice.forgetting.reading import (
-    Reading,
-)
+from evenslice.forgetting.reading import Reading
 from evenslice.journal.history import History
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
