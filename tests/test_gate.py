@@ -1,6 +1,7 @@
 """A new export goes live only if its model is not clearly worse than the served one."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,13 @@ def test_a_rare_class_cannot_vanish_within_the_share_of_all_records(served):
 
 def with_wrong_ages(table):
     return table.assign(age=table["age"].to_numpy()[::-1])
+
+
+@pytest.mark.slow
+def test_a_worse_model_is_held_back_though_the_served_one_s_facts_are_lost(served):
+    shutil.rmtree("artifacts/_run/served")
+    served.write_table(with_wrong_ages(served.table))
+    assert "clearly worse" in served.cli("run", "serve", status=1)
 
 
 @pytest.mark.slow

@@ -108,8 +108,12 @@ def compare_models(job: Job) -> None:
         raise EvensliceError(f"serve.{name}: {folder.BundleFacts.of(job.output).shortfall}")
     new = Reading.open(job.spec["records"])
     change, serving = _change_to(new, history, dataset), folder.in_service(name)
-    # Without its facts, the file is not the one that was published, and may run any code.
-    if change and serving and serving.facts and serving.dataset == dataset:
+    if not (change and serving and serving.dataset == dataset):
+        return
+    # A file that we did not publish may run any code. Its facts may have gone back to a backup.
+    if not (serving.facts or serving.version in {one.version for one in history.served}):
+        tell("Note", f"served/{name} is not as it was published, so no models are compared.")
+    else:
         path = Path(folder.model_file(name))
         old, known = path.read_bytes(), cached_in(job.spec["inputs"])
         is_shared = known and _encoder_of(old) == _encoder_of(content)
