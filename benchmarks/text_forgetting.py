@@ -116,4 +116,5 @@ if __name__ == "__main__":
     with workspace() as project:
         found = dict(compare(project, given.rows, given.distinct, given.sample, given.rounds))
     times = pd.DataFrame(found, ["CPU s", "wall s"]).T
-    print(times.join(times / times.iloc[0], rsuffix=", times forget's").round(1).to_string())
+    ratios = (times / times.iloc[0]).add_suffix(", times forget's")
+    print(times.join(ratios).round(1).to_string())
