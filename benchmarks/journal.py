@@ -1,14 +1,14 @@
 """What requests on record add to `status` and to a night's run.
 
-python benchmarks/journal.py [REQUESTS]
+    python benchmarks/journal.py [IDS] [--per-request 1]
 
-Each request names one id, and a hundred are completed in each night. It prints CPU seconds, those
-of the jobs included, and elapsed seconds. Each is a median of seven.
+A hundred requests are completed in each night. It prints CPU seconds, those of the jobs included,
+and elapsed seconds. Each is a median of seven.
 """
 
+import argparse
 import os
 import shutil
-import sys
 import time
 from contextlib import chdir
 
@@ -23,21 +23,21 @@ from evenslice.serving.folder import in_service
 NIGHTLY, ROWS = 100, 20_000
 
 
-def put_on_record(ids):
+def put_on_record(ids, per_request):
     """The lines that those nights would have left."""
     history, version = intake.open_history({}, writes=True), in_service("risk").version
     fingerprint = history.accepted["patients"][-1]
     add_ids("deletions/patients.txt", ids)
-    for start in range(0, len(ids), NIGHTLY):
+    for night in in_batches(ids, NIGHTLY * per_request):
         with history.locked():
-            for entry in ids[start : start + NIGHTLY]:
+            for named in in_batches(night, per_request):
                 history.record(
-                    Requested(dataset="patients", ids=[entry], reference=f"T-{entry}", later=True)
+                    Requested(dataset="patients", ids=named, reference=f"T-{named[0]}", later=True)
                 )
             lines = [one.asked.line for one in history.open_requests()]
             history.record(
                 Export(dataset="patients", export=fingerprint, outcome="accepted"),
-                Found(dataset="patients", ids=ids[start : start + NIGHTLY]),
+                Found(dataset="patients", ids=night),
                 Erased(requests=lines),
                 Served(
                     name="risk",
@@ -47,6 +47,10 @@ def put_on_record(ids):
                 ),
             )
         closing.close_requests(history, [])
+
+
+def in_batches(ids, size):
+    return (ids[start : start + size] for start in range(0, len(ids), size))
 
 
 def seconds(project, *arguments):
@@ -71,7 +75,10 @@ def nights(project, table):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 10_000
+    parser = argparse.ArgumentParser()
+    parser.add_argument("ids", nargs="?", type=int, default=10_000)
+    parser.add_argument("--per-request", type=int, default=1)
+    count = (given := parser.parse_args()).ids
     everyone = customers(ROWS + count)
     with workspace() as empty:
         empty.write_table(table := everyone[:ROWS]).configure(
@@ -80,7 +87,7 @@ if __name__ == "__main__":
         empty.serve("a").cli("run", "serve")
         full = Project(empty.folder / shutil.copytree(".", "full"))
         with chdir(full.folder):
-            put_on_record(everyone["id"][ROWS:].tolist())
+            put_on_record(everyone["id"][ROWS:].tolist(), given.per_request)
         full.cli("run", "serve")
         rounds = list(zip(nights(empty, table), nights(full, table), strict=True))
     for name in rounds[0][0]:

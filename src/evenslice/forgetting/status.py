@@ -197,7 +197,7 @@ def _as_open(request: Request) -> OpenRequest:
         dataset=asked.dataset,
         number=asked.number,
         cause=asked.cause,
-        ids=request.ids,
+        ids=list(request.ids),
         reference=asked.reference,
         requested=asked.time,
         open_seconds=round(

@@ -27,8 +27,9 @@ class Request:
     is_listed: bool
     # None if the line that declared the dataset is lost.
     column: IdColumn | None
-    # Those that are not withdrawn.
-    ids: list[str]
+    # Those that are not withdrawn, in their order. A request may name very many, and is searched.
+    ids: dict[str, None]
+    subjects: set[str]
     # After a change of the source: the datasets that then read it.
     readers: set[str]
     found: set[str] = field(default_factory=set)
@@ -46,7 +47,7 @@ class Request:
 
     def had(self, entry: str) -> bool:
         """Whether it found a record, or a subject, of this id."""
-        return entry in self.found or entry in self.asked.subjects
+        return entry in self.found or entry in self.subjects
 
 
 class History:
@@ -151,7 +152,7 @@ class History:
                 self._sources[event.dataset].add((event.source, event.column))
             case events.Withdrawn():
                 for entry, request in self._naming(event.ids, {event.dataset}):
-                    request.ids.remove(entry)
+                    del request.ids[entry]
             case events.Found():
                 for entry, request in self._naming(event.ids, self.people(event.dataset)):
                     if not request.completed:
@@ -183,7 +184,8 @@ class History:
             digest,
             event.cause == "deletion list",
             declared.column if declared else None,
-            [*event.ids],
+            dict.fromkeys(event.ids),
+            set(event.subjects),
             {name},
         )
         self.requests[event.line] = request

@@ -56,7 +56,7 @@ def erasure_of(history: History, entry: str, request: Request) -> Request | None
         if one is request or (is_before and one.asked.dataset in request.completed.datasets):
             # A record that left the source says nothing of a subject with the same id.
             is_of_subjects = not (one.is_listed or one is request)
-            if entry in one.asked.subjects if is_of_subjects else one.had(entry):
+            if entry in one.subjects if is_of_subjects else one.had(entry):
                 return one
     return None
 
