@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import shutil
 import socket
 import struct
 import threading
@@ -202,6 +203,7 @@ def still_in_progress():
         (Path("parts/new.parquet.tmp").touch, "new.parquet.tmp is still being written"),
         (still_in_progress, "parts is still being written"),
         (lambda: write_parts(TABLE[:2], 1, first=3), '"r0000" .* parts/part-0.* parts/part-3'),
+        (lambda: shutil.copy("parts/part-0.parquet", "parts/z.parquet"), "30 rows repeat one"),
         (
             lambda: write_parts(patients(99)[90:].drop(columns="age"), 1, first=3),
             'part-3.parquet has no column "age"',

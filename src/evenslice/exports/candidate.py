@@ -32,6 +32,9 @@ from evenslice.store import files, paths
 from evenslice.store.hashing import among
 from evenslice.store.keys import key_of
 
+# Below this share, looking the new ids up is quicker than sorting all of them.
+FEW_NEW_ROWS = 0.1
+
 
 class Candidate:
     """It takes over from `earlier` the rows of each part that is unchanged."""
@@ -141,7 +144,7 @@ class Candidate:
             os.replace(index, paths.beside("indexes", path))
         files.remove(index)
         reading = Reading.open(path)
-        _check_unique(reading)
+        _check_unique(reading, np.isin(range(len(self.parts)), self._renumbered, invert=True))
         return reading
 
     def _provenance(self, left_out: dict[int, int]) -> Provenance:
@@ -164,13 +167,19 @@ class Candidate:
         )
 
 
-def _check_unique(reading: Reading) -> None:
-    """Each part has been checked by itself."""
+def _check_unique(reading: Reading, is_new_part: np.ndarray) -> None:
+    """Each part has been checked by itself, and the old ones against each other."""
     if len(reading.said.parts) == 1:
         return
-    ordered = np.sort(hashes := reading.index["id_hash"])
+    if (is_new := is_new_part[reading.index["part"]]).mean() < FEW_NEW_ROWS:
+        suspects = reading.where("id_hash", reading.values("id_hash", is_new))
+        ordered = np.sort(reading.values("id_hash", suspects))
+    else:
+        ordered = np.sort(reading.index["id_hash"])
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        rows = reading.index.rows(np.flatnonzero(among(hashes, repeated[:100])), ["id", "part"])
+        rows = reading.index.rows(
+            np.flatnonzero(reading.where("id_hash", repeated[:100])), ["id", "part"]
+        )
         for name, numbers in rows.groupby("id")["part"]:
             if len(numbers) > 1:
                 places = dict.fromkeys(reading.said.parts[at].name for at in sorted(numbers))
