@@ -2,7 +2,8 @@
 
     python benchmarks/nightly.py [ROWS ...] [--rounds 3] [--peers full-csv sampled-parquet ...]
 
-Every command is a fresh process on the same single core. Each time is the median over the rounds.
+Every command is a fresh process on the same single core. Each figure is the median over the
+rounds, and a round times each command once, so that a machine's drift reaches them all.
 """
 
 import argparse
@@ -61,38 +62,31 @@ def prepare(project, rows, with_csv):
     return measure([*EVENSLICE, "run", "serve", "--cores", "1"])
 
 
-def compare(project, rows, rounds, peers):
+def rounds_of(project, rows, rounds, peers, with_csv):
     """Yields what was timed, its seconds, its peak GB, and the AUC of its model on new rows."""
     import lightgbm
 
     new = customers(500_000, 2 * rows)
     truth, leaving = new["left"] == "yes", np.random.default_rng(1).choice(rows, 10**5, False)
-    batches = iter(leaving.reshape(-1, REQUESTS))
+    batches, inputs = iter(leaving.reshape(-1, REQUESTS)), new.drop(columns=["id", "left"])
 
     def request():
         Path("ids.txt").write_text("\n".join(f"c{10**8 + n}" for n in next(batches)))
         return ["forget", "customers", "--from", "ids.txt"]
 
-    def served_auc():
-        return roc_auc_score(truth, evenslice.load("served/risk").predict_proba(new)[:, 1])
+    def ours(*command):
+        taken = measure([*EVENSLICE, *command, "--cores", "1"])
+        return *taken, roc_auc_score(truth, evenslice.load("served/risk").predict_proba(new)[:, 1])
 
-    found = [measure([*EVENSLICE, *request(), "--cores", "1"]) for _ in range(rounds)]
-    yield "forget", *np.median(found, 0), served_auc()
-    for peer in peers:
-        taken = [
-            measure([sys.executable, "-c", REFIT, peer])
-            for _ in range(1 if "full" in peer else rounds)
-        ]
-        risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(new.drop(columns=["id", "left"]))
-        yield peer, *np.median(taken, 0), roc_auc_score(truth, risks)
-    found = []
     for night in range(rounds):
-        export(rows + night * rows // 100, rows // 100, with_csv=False)
+        yield "forget", *ours(*request())
+        for peer in peers:
+            taken = measure([sys.executable, "-c", REFIT, peer])
+            risks = lightgbm.Booster(model_file=f"{peer}.txt").predict(inputs)
+            yield peer, *taken, roc_auc_score(truth, risks)
+        export(rows + night * rows // 100, rows // 100, with_csv)
         project.cli(*request(), "--later")
-        found.append(measure([*EVENSLICE, "run", "serve", "--cores", "1"]))
-    yield "night", *np.median(found, 0), served_auc()
-    stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
-    print(f"artifacts/ takes {stored / 1e9:.2f} GB.")
+        yield "night", *ours("run", "serve")
 
 
 if __name__ == "__main__":
@@ -101,15 +95,15 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     given = parser.parse_args()
+    with_csv = any("csv" in peer for peer in given.peers)
     for rows in given.rows:
         with workspace() as project:
-            first = (
-                "first run",
-                *prepare(project, rows, any("csv" in p for p in given.peers)),
-                np.nan,
-            )
-            found = [first, *compare(project, rows, given.rounds, given.peers)]
-        table = pd.DataFrame(found, columns=["", "s", "GB", "AUC"])
+            found = [("first run", *prepare(project, rows, with_csv), np.nan)]
+            found += rounds_of(project, rows, given.rounds, given.peers, with_csv)
+            stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
+        each = pd.DataFrame(found, columns=["", "s", "GB", "AUC"]).groupby("", sort=False)
+        table = each.median().assign(quickest=each["s"].min(), slowest=each["s"].max())
         for ours in ("forget", "night"):
-            table[f"times {ours}"] = table["s"] / table.set_index("")["s"][ours]
-        print(f"{rows:,} rows", table.round(4).to_string(index=False), sep="\n", flush=True)
+            table[f"times {ours}"] = table["s"] / table["s"][ours]
+        print(f"{rows:,} rows", table.round(4).to_string(), sep="\n")
+        print(f"artifacts/ takes {stored / 1e9:.2f} GB.", flush=True)
