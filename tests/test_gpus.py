@@ -190,13 +190,24 @@ def test_a_large_stage_goes_to_the_device_a_batch_at_a_time(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_full_gpu_is_one_line_of_advice(project):
-    Path("mine.py").write_text(
-        "import torch\ndef net(shape, classes):\n"
-        "    raise torch.OutOfMemoryError('CUDA out of memory. Tried to allocate 2.00 GiB')"
-    )
+@pytest.mark.parametrize(
+    ("failure", "advice"),
+    [
+        (
+            "raise torch.OutOfMemoryError('CUDA out of memory. Tried to allocate 2.00 GiB')",
+            "The GPU ran out of memory. Lower compute.jobs_per_gpu",
+        ),
+        (
+            "torch.use_deterministic_algorithms(True); "
+            "torch.zeros(1).put_(torch.tensor([0]), torch.ones(1))",
+            "The model needs put_, whose result varies",
+        ),
+    ],
+)
+def test_what_a_gpu_cannot_do_is_one_line_of_advice(project, failure, advice):
+    Path("mine.py").write_text(f"import torch\ndef net(shape, classes):\n    {failure}")
     output = project.prepare({"a": {"model": "mine:net"}}).cli("run", "train", status=1)
-    assert "The GPU ran out of memory. Lower compute.jobs_per_gpu" in output
+    assert advice in output
     assert "Tried to allocate" not in output
 
 

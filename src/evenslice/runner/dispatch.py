@@ -42,7 +42,7 @@ def run_job(step: str, libraries: str, output: str, log: str) -> int:
     except OSError as error:
         message = describe_os_error(error)
     except Exception as error:
-        message = _memory_advice(error) if is_out_of_memory(error) else traceback.format_exc()
+        message = _advice(error) or traceback.format_exc()
     try:
         os.write(2, f"{FAILED}\n{message}\n".encode())
     except OSError:  # a full disk has no room for the log either
@@ -50,7 +50,15 @@ def run_job(step: str, libraries: str, output: str, log: str) -> int:
     return EXPLAINED
 
 
-def _memory_advice(error: Exception) -> str:
+def _advice(error: Exception) -> str | None:
+    operation, is_refused, _ = str(error).partition(" does not have a deterministic implementation")
+    if is_refused:
+        return (
+            f"The model needs {operation}, whose result varies from run to run on a GPU, so "
+            "forgetting would not be exact. Choose another model, or set compute.device to cpu."
+        )
+    if not is_out_of_memory(error):
+        return None
     if any(library in str(error) for library in ("CUDA", "CUBLAS", "CUDNN")):
         return (
             "The GPU ran out of memory. Lower compute.jobs_per_gpu, which changes no result, or "
