@@ -37,7 +37,7 @@ def test_predict_refuses_a_model_whose_code_has_changed(own):
 @pytest.mark.slow
 def test_an_edit_during_a_run_stores_nothing(own):
     process = own.start("run", "--cores", 1)
-    assert any("training jobs to run" in line for line in process.stdout)
+    assert any("training jobs left to run" in line for line in process.stdout)
     Path("network.py").write_text(NET.replace("ReLU", "Tanh"))
     assert "network:net was edited during the run" in process.communicate()[0]
     Path("network.py").write_text(NET)

@@ -131,7 +131,7 @@ class ProgressHandler(LogHandlerBase):
             disk = sum(task.disk_bytes for task in tasks.values() if task.kept)
             to_train = len(planned.keys() & tasks.keys())
             self.console.print(
-                f"{to_train:,} of {len(planned):,} training jobs to run"
+                f"{to_train:,} of {len(planned):,} training jobs left to run"
                 + (f"; they will add about {decimal(disk)} on disk." if to_train else ".")
             )
 
