@@ -18,17 +18,17 @@ from evenslice.datasets.records.selection import Records
 from evenslice.learners.trees.settings import TreeSettings
 
 # Starting, importing the learner's libraries, planning and publishing.
-START_SECONDS = {"tally": 3.8, "trees": 5.0, NEURAL: 8.0}
+START_SECONDS = {"tally": 2.7, "trees": 2.4, NEURAL: 6.0}
 # Scheduling one training job, and reading and writing its files.
-JOB_SECONDS = 0.1
-# Writing the stored records again without the forgotten ones, for each byte of their inputs.
-BYTE_SECONDS = 7e-9
+JOB_SECONDS = 0.13
+# Filtering, writing and selecting the stored records, for each byte of their inputs.
+BYTE_SECONDS = 1.7e-8
 # To calibrate and measure the new model, every shard scores held-out records. A tree takes this
 # long for a record, and a network this share of its time to train on one. A tally is too quick
 # to count.
-TREE_SECONDS, FORWARD_SHARE = 5e-8, 1 / 3
-# A record outside a served sample has only a line of the index.
-INDEX_BYTES = 35
+TREE_SECONDS, FORWARD_SHARE = 6e-8, 0.5
+# A record outside a served sample has only a line of the index. See `benchmarks/nightly.py`.
+INDEX_SECONDS = 1.6e-7
 
 
 @dataclass
@@ -51,7 +51,7 @@ def forget_seconds(
     parts = {
         # A pretrained backbone needs torch, whatever learns from its features.
         "start": START_SECONDS[NEURAL if model.pretrained else model.learner],
-        "rewriting": BYTE_SECONDS * _stored_bytes(records, per_class),
+        "rewriting": _rewriting_seconds(records, per_class),
         "training": training.seconds,
         "jobs": JOB_SECONDS * training.jobs,
         "scoring": scored * _scoring_seconds(model, records, training),
@@ -59,15 +59,14 @@ def forget_seconds(
     return pd.DataFrame(parts | {"forget_seconds": sum(parts.values())})
 
 
-def _stored_bytes(records: Records, per_class: int | None) -> int:
+def _rewriting_seconds(records: Records, per_class: int | None) -> float:
     shape, dtype = records.description["layout"]["shape"], records.description["dtype"]
     whole = len(records.index)
     if per_class:
-        whole = int(records.class_sizes("train").clip(upper=per_class).sum()) + _scored_records(
-            records
-        )
-    others = len(records.index) - whole
-    return whole * math.prod(shape) * np.dtype(dtype).itemsize + others * INDEX_BYTES
+        sampled = int(records.class_sizes("train").clip(upper=per_class).sum())
+        whole = sampled + _scored_records(records)
+    stored_bytes = whole * math.prod(shape) * np.dtype(dtype).itemsize
+    return float(BYTE_SECONDS * stored_bytes + INDEX_SECONDS * (len(records.index) - whole))
 
 
 def _scored_records(records: Records) -> int:
