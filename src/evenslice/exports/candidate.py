@@ -177,9 +177,8 @@ def _check_unique(reading: Reading, is_new_part: np.ndarray) -> None:
     else:
         ordered = np.sort(reading.index["id_hash"])
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        rows = reading.index.rows(
-            np.flatnonzero(reading.where("id_hash", repeated[:100])), ["id", "part"]
-        )
+        positions = np.flatnonzero(reading.where("id_hash", repeated[:100]))
+        rows = reading.index.rows(positions, ["id", "part"])
         for name, numbers in rows.groupby("id")["part"]:
             if len(numbers) > 1:
                 places = dict.fromkeys(reading.said.parts[at].name for at in sorted(numbers))

@@ -101,11 +101,8 @@ class Collector:
     def _spent(self) -> Iterator[str]:
         """Whatever else of ours is on the disk, and is of no use."""
         for path, task in (item for one in self.own for item in one.plan.tasks.items()):
-            if (
-                task.traced
-                and Path(path).exists()
-                and not Path(paths.beside("histories", path)).exists()
-            ):
+            is_bare = task.traced and not Path(paths.beside("histories", path)).exists()
+            if is_bare and Path(path).exists():
                 yield from (path, paths.seal(path))
         # Settings hold nothing of a record, and a served model cannot be rebuilt without them.
         settings = set(map(paths.blueprint, self.last_plans.values()))

@@ -35,10 +35,8 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
     )
     newest = {(paths.dataset_of(p), family): (k, p) for _, family, k, p in sorted(made)}
     for path, task in plan.outstanding().items():
-        source, start = (
-            newest.get((paths.dataset_of(path), str(task.family))),
-            paths.beside("starts", path),
-        )
+        source = newest.get((paths.dataset_of(path), str(task.family)))
+        start = paths.beside("starts", path)
         if source and not seals.is_intact(start) and seals.is_intact(source[1]):
             with suppress(EvensliceError, OSError), files.reading(source[1]):
                 if "encoder" in (spec := read_spec(key, path)):
@@ -101,6 +99,5 @@ def sums_for(checkpoint: str) -> HeadStart | None:
 
 
 def features_for(features: str) -> Stored | None:
-    return (
-        Stored.open(start) if seals.is_intact(start := paths.beside("starts", features)) else None
-    )
+    start = paths.beside("starts", features)
+    return Stored.open(start) if seals.is_intact(start) else None
