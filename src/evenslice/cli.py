@@ -79,7 +79,7 @@ def create_parser() -> argparse.ArgumentParser:
         if name in {"run", "forget"}:
             text = "use an export although more records have vanished than max_vanished allows"
             sub.add_argument("--allow-vanished", action="store_true", help=text)
-            text = "use an export although a feature has gone blank, or many labels have changed"
+            text = "use an export despite a worse model, a blank feature or many changed labels"
             sub.add_argument("--allow-worse", action="store_true", help=text)
         if name in _ANSWERING:
             sub.add_argument("--json", action="store_true", help="print one JSON object instead")
