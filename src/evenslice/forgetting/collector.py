@@ -101,8 +101,9 @@ class Collector:
     def _spent(self) -> Iterator[str]:
         """Whatever else of ours is on the disk, and is of no use."""
         for path, task in (item for one in self.own for item in one.plan.tasks.items()):
-            is_bare = task.traced and not Path(paths.beside("histories", path)).exists()
-            if is_bare and Path(path).exists():
+            # The checkpoint first: a running job writes it after its history.
+            needs_history = task.traced and Path(path).exists()
+            if needs_history and not Path(paths.beside("histories", path)).exists():
                 yield from (path, paths.seal(path))
         # Settings hold nothing of a record, and a served model cannot be rebuilt without them.
         settings = set(map(paths.blueprint, self.last_plans.values()))
