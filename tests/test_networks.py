@@ -55,7 +55,7 @@ def test_the_cnn_fits_any_image_size(side):
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, project):
     """The repositories and files that are asked of Hugging Face, which has none of them."""
     asked = []
 

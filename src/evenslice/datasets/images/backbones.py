@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from evenslice.datasets import pretrained
 from evenslice.errors import EvensliceError, suggestion
 
 USUAL_FILE = "model.safetensors"
@@ -31,22 +32,23 @@ def backbone_weights(name: str, local_file: str | None) -> Path:
         if not Path(local_file).is_file():
             raise EvensliceError(f"model.weights: {local_file} is not a file.")
         return Path(local_file)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.utils import logging
+    return next(iter((pretrained.pinned_files(name) or _pin(name)).values()))
+
+
+def _pin(name: str) -> dict[str, Path]:
+    from huggingface_hub import try_to_load_from_cache
 
     # Most weights are published under the model's name. This spares the seconds of importing timm.
     if isinstance(cached := try_to_load_from_cache(name, USUAL_FILE), str):
-        return Path(cached)
+        return pretrained.pin_files(name, name, {USUAL_FILE: Path(cached)})
     repository, revision, files = _whereabouts(name)
-    for file in files:
-        if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
-            return Path(cached)
-    logging.set_verbosity_error()
+    cause = f"it has no {files[-1]}"
     for file in files:
         try:
-            return Path(hf_hub_download(repository, file, revision=revision))
-        except Exception as error:  # the hub's errors share no base class with its HTTP client's
-            cause = type(error).__name__
+            if found := pretrained.fetch(repository, file, revision):
+                return pretrained.pin_files(name, repository, {file: found})
+        except pretrained.NotFetched as error:
+            cause = str(error)
     raise EvensliceError(
         f"{name} could not be had from {repository} on Hugging Face ({cause}). Without a network, "
         "set model.weights to a local file."

@@ -14,6 +14,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from evenslice.datasets import pretrained
 from evenslice.errors import EvensliceError, listing
 from evenslice.store.keys import key_of
 
@@ -56,17 +57,21 @@ class EncoderSettings:
 
 
 def find_encoder(name: str) -> FoundEncoder:
-    """A folder of that name comes first. Downloads what is not on this machine yet."""
+    """A folder of that name comes first. Any other name is one on Hugging Face."""
     libraries = library_versions()
     paths = _in_folder(name) if Path(name).is_dir() else _on_hub(name)
+    files = _checked_files(name, paths)
+    width = settings_in(files, name).width
+    return FoundEncoder(paths=paths, sha256=_digest(files), width=width, libraries=libraries)
+
+
+def _checked_files(name: str, paths: Mapping[str, str | Path]) -> Files:
     if lacking := [file for file in REQUIRED if file not in paths]:
         raise EvensliceError(
             f"model.encoder: {name} lacks {listing(lacking)}. Load it with transformers, and give "
             "the folder into which save_pretrained has written its model and its tokenizer."
         )
-    files = {file: Path(path).read_bytes() for file, path in paths.items()}
-    width = settings_in(files, name).width
-    return FoundEncoder(paths=paths, sha256=_digest(files), width=width, libraries=libraries)
+    return {file: Path(path).read_bytes() for file, path in paths.items()}
 
 
 def read_files(found: FoundEncoder) -> dict[str, bytes]:
@@ -111,8 +116,10 @@ def settings_in(files: Files, name: str) -> EncoderSettings:
             "sentence-transformers/all-MiniLM-L6-v2."
         ) from None
     unknown = [f"a {kind} module" for kind in modules if kind not in _KNOWN_MODULES]
-    unknown += [f"{mode} pooling"] * (mode not in _POOLINGS)
-    unknown += [f"{width:,} dimensions"] * (width > MOST_WIDTH)
+    if mode not in _POOLINGS:
+        unknown.append(f"{mode} pooling")
+    if width > MOST_WIDTH:
+        unknown.append(f"{width:,} dimensions")
     if unknown:
         raise EvensliceError(
             f"model.encoder: {name} has {unknown[0]}. Choose a transformer of at most "
@@ -138,29 +145,22 @@ def _on_hub(name: str) -> dict[str, str]:
             f"model.encoder: {name} is not a folder. A name on Hugging Face has its owner in "
             "front, as in sentence-transformers/all-MiniLM-L6-v2."
         )
-    from huggingface_hub import try_to_load_from_cache
+    copies = pretrained.pinned_files(name) or _pin(name)
+    return {file: str(path) for file, path in copies.items()}
 
-    paths = {}
+
+def _pin(name: str) -> dict[str, Path]:
+    fetched: dict[str, Path] = {}
+    revision = None
     for file in (*REQUIRED, *OPTIONAL):
-        # The cache also remembers that a file does not exist, so a later run needs no network.
-        cached = try_to_load_from_cache(name, file)
-        if isinstance(path := _download(name, file) if cached is None else cached, str):
-            paths[file] = path
-    return paths
-
-
-def _download(name: str, file: str) -> str | None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-    from huggingface_hub.utils import logging
-
-    logging.set_verbosity_error()
-    try:
-        return hf_hub_download(name, file)
-    except Exception as error:  # the hub's errors share no base class with its HTTP client's
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
-            return None
-        raise EvensliceError(
-            f"model.encoder: {name} is not a folder, and its {file} could not be had from Hugging "
-            f"Face ({type(error).__name__}). Check the name. Without a network, give a folder."
-        ) from None
+        try:
+            path = pretrained.fetch(name, file, revision)
+        except pretrained.NotFetched as error:
+            raise EvensliceError(
+                f"model.encoder: {name} is not a folder, and its {file} could not be had from "
+                f"Hugging Face ({error}). Check the name. Without a network, give a folder."
+            ) from None
+        if path:
+            fetched[file], revision = path, pretrained.revision_of(file, path)
+    settings_in(_checked_files(name, fetched), name)  # an encoder that is refused gets no pin
+    return pretrained.pin_files(name, name, fetched)
