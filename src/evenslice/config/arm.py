@@ -1,14 +1,14 @@
 """The settings of an arm: one way to train on a study's data."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict, cast
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
-from evenslice.config.base import Section, Text, WrongKey, check_name
+from evenslice.config.base import Given, Section, Text, WrongKey, check_name
 from evenslice.config.code import is_reference
 from evenslice.config.learners import LEARNERS, NEURAL, LearnerInfo
-from evenslice.config.methods import METHODS, Methods, describe
-from evenslice.config.tree_params import MODEL_KEYS, Params, check_params
+from evenslice.config.methods import METHODS, Methods, MethodSettings, describe
+from evenslice.config.tree_params import MODEL_KEYS, Params, Value, check_params
 from evenslice.config.unlearning import EXACT, UNLEARNING
 from evenslice.errors import suggestion
 
@@ -21,6 +21,14 @@ _HEADS = {"resnet18": ([256, 128], 0.2), "cnn": ([128], 0.0), "mlp": ([128, 64],
 def _is_absent(value: Any) -> bool:
     """Such a key is left out of a dump, so that it renames no artifact of a config without it."""
     return not value
+
+
+class NetworkSettings(TypedDict):
+    name: str
+    hidden: list[int]
+    dropout: float
+    frozen: bool
+    buckets: int
 
 
 class Model(Section):
@@ -120,10 +128,10 @@ class Model(Section):
     def with_params(self, params: Params) -> Self:
         return self.model_copy(update=_by_place(self.params | params))
 
-    def architecture(self) -> dict[str, Any]:
+    def architecture(self) -> NetworkSettings:
         hidden, dropout = _HEADS.get(str(self.name), ([], 0.0))
         return {
-            "name": self.name,
+            "name": str(self.name),
             "hidden": hidden if self.hidden is None else self.hidden,
             "dropout": dropout if self.dropout is None else self.dropout,
             "frozen": self.frozen,
@@ -131,7 +139,7 @@ class Model(Section):
         }
 
 
-def _by_place(params: Params) -> dict[str, Any]:
+def _by_place(params: Params) -> dict[str, Value | Params]:
     rest = {name: value for name, value in params.items() if name not in MODEL_KEYS}
     return {key: params[key] for key in MODEL_KEYS if key in params} | {"params": rest}
 
@@ -187,7 +195,7 @@ class Origin(Section):
     """Where a swept arm or study came from."""
 
     name: str
-    values: dict[str, Any]
+    values: Given
 
 
 class Arm(Section):
@@ -197,7 +205,7 @@ class Arm(Section):
     """Stages of each shard's training, with a checkpoint after each."""
     union: bool = True
     """Whether a stage trains on all slices so far, or on its own alone."""
-    methods: list[str | dict[str, Any]] = []
+    methods: list[str | Given] = []
     """Names, or `{name: {setting: value}}`. See [methods](methods.md)."""
     strategy: Literal["sisa", "even"] = "sisa"
     """`even` copies rare records into several shards. See [even](even.md)."""
@@ -221,7 +229,7 @@ class Arm(Section):
     """For `by-date`: how long a slice is."""
     aggregation: str | None = None
     """`softmax` (summed; the default), `vote`, `logits` (averaged) or `module:function`."""
-    unlearning: str | dict[str, Any] = EXACT
+    unlearning: str | Given = EXACT
     """How a rehearsal deletes: a name, or `{name: {setting: value}}`. See [the audit](audit.md)."""
     model: Model = Model()
     """Overrides the study's, key by key. A new `name` starts afresh."""
@@ -242,7 +250,7 @@ class Arm(Section):
         return self.unlearning != EXACT
 
     @property
-    def unlearning_method(self) -> tuple[str, dict[str, Any]]:
+    def unlearning_method(self) -> tuple[str, dict[str, JsonValue]]:
         """Its name, and every setting."""
         return parse_unlearning(self.unlearning)
 
@@ -305,11 +313,16 @@ def parse_methods(entries: list[Any]) -> Methods:
                 raise ValueError(f"{name} is listed twice.")
             if not isinstance(settings, dict | None):
                 raise ValueError(f"write settings as {{{name}: {{setting: value}}}}.")
-            methods[name] = {k: check_setting(name, k, v) for k, v in (settings or {}).items()}
+            methods[name] = check_method_settings(name, settings or {})
     return methods
 
 
-def parse_unlearning(given: Any) -> tuple[str, dict[str, Any]]:
+def check_method_settings(method: str, given: Given) -> MethodSettings:
+    checked = {key: check_setting(method, key, value) for key, value in given.items()}
+    return cast(MethodSettings, checked)
+
+
+def parse_unlearning(given: Any) -> tuple[str, dict[str, JsonValue]]:
     entry = {given: {}} if isinstance(given, str) else given
     if not isinstance(entry, dict) or len(entry) != 1:
         raise ValueError("give one name, such as none or fine-tune, or {name: {setting: value}}.")

@@ -1,7 +1,8 @@
 """The built-in datasets: where their files come from, and the defaults that suit them."""
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from evenslice.config.base import Given
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,10 @@ class Builtin:
     groups: tuple[str, ...] = ()
     # Like `reader`: a function that picks among the surviving rows, and names their split.
     quota: str | None = None
-    # Defaults for the dataset's settings, and for the studies that use it.
-    dataset: dict[str, Any] = field(default_factory=dict)
-    model: dict[str, Any] = field(default_factory=lambda: {"name": "cnn"})
-    training: dict[str, Any] = field(default_factory=dict)
+    # Defaults for the dataset's settings and for the studies that use it, as a config gives them.
+    dataset: Given = field(default_factory=dict)
+    model: Given = field(default_factory=lambda: {"name": "cnn"})
+    training: Given = field(default_factory=dict)
 
 
 # MNIST is passed around recompressed, so these are checksums of the decompressed bytes.
@@ -75,10 +76,13 @@ _BANKING77 = tuple(
     }.items()
 )
 
-_FOUR_LAYERS = {"name": "mlp", "hidden": [64, 64, 32]}
-_PHOTOS: dict[str, Any] = {
-    "model": {"name": "timm/resnet50.a1_in1k"},
-    "training": {"epochs": 30, "batch_size": 64, "learning_rate": 1e-4, "weight_decay": 1e-2},
+_FOUR_LAYERS: Given = {"name": "mlp", "hidden": [64, 64, 32]}
+_PHOTO_MODEL: Given = {"name": "timm/resnet50.a1_in1k"}
+_PHOTO_TRAINING: Given = {
+    "epochs": 30,
+    "batch_size": 64,
+    "learning_rate": 1e-4,
+    "weight_decay": 1e-2,
 }
 
 
@@ -166,8 +170,8 @@ BUILTINS = {
         "list_attr_celeba.txt, list_eval_partition.txt (or their .csv) and img_align_celeba/",
         groups=("gender",),
         dataset={"image_size": 224},
-        model=_PHOTOS["model"],
-        training={**_PHOTOS["training"], "epochs": 10},
+        model=_PHOTO_MODEL,
+        training={**_PHOTO_TRAINING, "epochs": 10},
     ),
     "bar": Builtin(
         "scenes:read_bar",
@@ -175,7 +179,7 @@ BUILTINS = {
         "train/ and test/, holding <class>_<number>.jpg",
         dataset={"image_size": 224},
         model={"name": "timm/resnet18.a1_in1k"},
-        training=_PHOTOS["training"],
+        training=_PHOTO_TRAINING,
     ),
     "waterbirds": Builtin(
         "scenes:read_waterbirds",
@@ -183,13 +187,15 @@ BUILTINS = {
         "metadata.csv and the image folders that it names",
         groups=("place",),
         dataset={"image_size": 224},
-        **_PHOTOS,
+        model=_PHOTO_MODEL,
+        training=_PHOTO_TRAINING,
     ),
     "cub": Builtin(
         "scenes:read_cub",
         "CUB_200_2011",
         "images.txt, image_class_labels.txt, train_test_split.txt and images/",
         dataset={"image_size": 224},
-        **_PHOTOS,
+        model=_PHOTO_MODEL,
+        training=_PHOTO_TRAINING,
     ),
 }

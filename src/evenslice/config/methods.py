@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, TypedDict, cast
 
 REBALANCE = "rebalance the classes"
 RESHAPE = "reshape the loss"
@@ -84,7 +84,18 @@ METHODS = {
     ),
 }
 
-Methods = dict[str, dict[str, Any]]
+
+class MethodSettings(TypedDict, total=False):
+    """The settings that planning and the trees read. All the others go only to their method."""
+
+    epochs: float
+    helper_rate: float
+    epoch_ends: bool
+    tau: float
+    by_group: bool
+
+
+Methods = dict[str, MethodSettings]
 
 
 def describe(name: str) -> MethodInfo:
@@ -96,10 +107,12 @@ def with_defaults(methods: Methods) -> Methods:
     """Fill in every setting, and put the built-in methods in order before the user's own."""
     names = [name for name in METHODS if name in methods]
     names += [name for name in methods if name not in METHODS]
-    return {
-        name: {key: value.default for key, value in describe(name).settings.items()} | methods[name]
-        for name in names
-    }
+    return {name: _defaults_of(name) | methods[name] for name in names}
+
+
+def _defaults_of(name: str) -> MethodSettings:
+    settings = describe(name).settings
+    return cast(MethodSettings, {key: setting.default for key, setting in settings.items()})
 
 
 def rebalances(names: Iterable[str]) -> bool:

@@ -13,7 +13,7 @@ from evenslice.config.arm import (
     Model,
     Origin,
     Training,
-    check_setting,
+    check_method_settings,
     parse_methods,
 )
 from evenslice.config.base import Section, Text, WrongKey
@@ -152,7 +152,7 @@ class Study(Section):
             for key, value in choices.items():
                 method, _, setting = key.rpartition(".")
                 if method in methods:
-                    methods[method][setting] = check_setting(method, setting, value)
+                    methods[method] |= check_method_settings(method, {setting: value})
                 elif _is_for_trees(key, model):
                     params[key] = value
                 elif key in training:

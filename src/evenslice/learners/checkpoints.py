@@ -1,29 +1,52 @@
 """Every checkpoint is a safetensors file that describes itself, with no time and no pickle."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, TypeVar, cast
 
 import numpy as np
 import safetensors.numpy
 
+from evenslice.config.methods import MethodSettings
 from evenslice.learners.interface import Recipe
 from evenslice.store.files import check_version
 from evenslice.store.keys import canonical
 
+if TYPE_CHECKING:
+    from pydantic import JsonValue
+
+    from evenslice.config.arm import NetworkSettings
+    from evenslice.datasets.source import StoredLayout
+
+R = TypeVar("R")
 # safetensors writes several entries in random order, so there is only one.
 ENTRY = "evenslice"
 # It is part of the bytes, which must not change while the key stays the same.
 FORMAT = 2
 
 
-def as_dict(recipe: Recipe) -> dict[str, Any]:
+class StoredRecipe(TypedDict):
+    """The fields that are read outside `Learner.read_recipe`."""
+
+    layout: "StoredLayout"
+    classes: list[str]
+    methods: list[tuple[str, MethodSettings]]
+    architecture: "NotRequired[NetworkSettings]"
+
+
+def as_dict(recipe: Recipe) -> "dict[str, JsonValue]":
     """Without texts, a layout does not mention them, so that other models keep their keys."""
     stored = asdict(recipe)  # type: ignore[call-overload]
     if not recipe.layout.texts:
         stored["layout"] = {key: stored["layout"][key] for key in ("kind", "shape", "numbers")}
     return stored
+
+
+def from_dict(kind: Callable[..., R], stored: Mapping[str, object], **nested: type) -> R:
+    """The inverse of `as_dict`. `nested` gives the class of each field that is a dataclass."""
+    parts = {name: part(**cast(dict, stored[name])) for name, part in nested.items()}
+    return kind(**{**stored, **parts})
 
 
 def metadata(recipe: Recipe, key: str) -> dict[str, str]:
@@ -45,7 +68,7 @@ def description_in(content: bytes, name: str) -> dict[str, Any]:
     return check_version(json.loads(header["__metadata__"][ENTRY]), name)
 
 
-def recipe_in(checkpoint: bytes) -> dict[str, Any]:
+def recipe_in(checkpoint: bytes) -> StoredRecipe:
     return description_in(checkpoint, "A checkpoint")["recipe"]
 
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from evenslice.config.methods import Methods
+from evenslice.config.methods import Methods, MethodSettings
 from evenslice.datasets.tables.texts import slots_for
 from evenslice.learners.hardware import cpu_has_bf16
 
 if TYPE_CHECKING:
+    from pydantic import JsonValue
+
     from evenslice.config.arm import Model, Training
 
 # From stored inputs to logits, as (records, classes). A record's logits ignore the other records.
@@ -94,7 +96,7 @@ class Recipe(Protocol):
     @property
     def setup(self) -> Setup: ...
     @property
-    def methods(self) -> list[tuple[str, dict[str, Any]]]: ...
+    def methods(self) -> list[tuple[str, MethodSettings]]: ...
 
 
 @dataclass
@@ -189,7 +191,7 @@ class Deletion:
     """A rehearsed deletion that is to be carried out approximately, by this method."""
 
     method: str
-    settings: dict[str, Any]
+    settings: "dict[str, JsonValue]"
     forgotten: Rows
     kept: Rows
 
@@ -231,7 +233,7 @@ class Learner(ABC, Generic[R]):
     def recipe(self, order: Order) -> R: ...
 
     @abstractmethod
-    def read_recipe(self, stored: dict[str, Any]) -> R:
+    def read_recipe(self, stored: Mapping[str, object]) -> R:
         """The inverse of `dataclasses.asdict`."""
 
     @abstractmethod

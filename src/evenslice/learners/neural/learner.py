@@ -1,8 +1,8 @@
 """Neural networks as a `Learner`. Planning uses it too, so torch loads only to fit or to open."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from evenslice.learners.interface import (
     Deletion,
@@ -43,7 +43,7 @@ class Neural(Learner[Recipe]):
             final=order.final,
         )
 
-    def read_recipe(self, stored: dict[str, Any]) -> Recipe:
+    def read_recipe(self, stored: Mapping[str, object]) -> Recipe:
         return Recipe.from_dict(stored)
 
     def estimate(

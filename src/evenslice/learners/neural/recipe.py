@@ -1,8 +1,10 @@
 """Everything, besides its rows and its parent checkpoint, that decides a checkpoint's bytes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+from evenslice.config.methods import MethodSettings
+from evenslice.learners import checkpoints
 from evenslice.learners.interface import Layout, Setup
 
 
@@ -36,7 +38,7 @@ class Recipe:
     architecture: Architecture
     optimization: Optimization
     setup: Setup
-    methods: list[tuple[str, dict[str, Any]]]
+    methods: list[tuple[str, MethodSettings]]
     steps: int
     # Derived from (seed, repeat, shard, slice); each random stream adds its purpose.
     seed: int
@@ -48,11 +50,12 @@ class Recipe:
         return self.steps * self.optimization.batch_size
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "Recipe":
-        nested = {
-            "layout": Layout(**values["layout"]),
-            "architecture": Architecture(**values["architecture"]),
-            "optimization": Optimization(**values["optimization"]),
-            "setup": Setup(**values["setup"]),
-        }
-        return cls(**{**values, **nested})
+    def from_dict(cls, stored: Mapping[str, object]) -> "Recipe":
+        return checkpoints.from_dict(
+            cls,
+            stored,
+            layout=Layout,
+            architecture=Architecture,
+            optimization=Optimization,
+            setup=Setup,
+        )

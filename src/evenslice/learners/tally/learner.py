@@ -2,12 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 
+from evenslice.config.methods import MethodSettings
 from evenslice.learners import checkpoints
 from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import (
@@ -42,7 +42,7 @@ class Recipe:
     setup: Setup
     seed: int
     on_backbone: bool
-    methods: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    methods: list[tuple[str, MethodSettings]] = field(default_factory=list)
 
     def unfitted_map(self) -> FeatureMap:
         layout = self.layout
@@ -60,9 +60,8 @@ class Tally(Learner[Recipe]):
         check_limits(order.rows, order.strata)
         return recipe
 
-    def read_recipe(self, stored: dict[str, Any]) -> Recipe:
-        nested = {"layout": Layout, "setup": Setup}
-        return Recipe(**stored | {name: kind(**stored[name]) for name, kind in nested.items()})
+    def read_recipe(self, stored: Mapping[str, object]) -> Recipe:
+        return checkpoints.from_dict(Recipe, stored, layout=Layout, setup=Setup)
 
     def validation_rows(self, classes: int) -> int:
         return validation_rows_a_class(classes)

@@ -1,10 +1,10 @@
 """Fit one shard's trees, and keep only what scoring needs."""
 
 import re
-from typing import Any
 
 import numpy as np
 
+from evenslice.config.tree_params import Params
 from evenslice.errors import EvensliceError
 from evenslice.learners.interface import Layout
 from evenslice.learners.tally.rulers import fit_rulers
@@ -88,9 +88,12 @@ def _typical(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(numbers).any(0), np.nan, fit_rulers(numbers, subjects)[:, 0])
 
 
-def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -> dict[str, Any]:
-    loss = {"objective": "multiclass", "num_class": classes}
-    return ({"objective": "binary"} if classes == 2 else loss) | {
+def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -> Params:
+    loss: Params = {"objective": "binary"}
+    if classes > 2:
+        loss = {"objective": "multiclass", "num_class": classes}
+    return {
+        **loss,
         "num_leaves": settings.leaves,
         "learning_rate": settings.learning_rate,
         "min_data_in_leaf": settings.fewest_leaf_records,

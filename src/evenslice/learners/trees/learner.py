@@ -1,9 +1,10 @@
 """Boosted trees as a `Learner`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
+from evenslice.config.methods import MethodSettings
 from evenslice.learners import checkpoints
 from evenslice.learners.hardware import cpu_with_kernels
 from evenslice.learners.interface import (
@@ -35,7 +36,7 @@ class Recipe:
     layout: Layout
     classes: list[str]
     setup: Setup
-    methods: list[tuple[str, dict[str, Any]]]
+    methods: list[tuple[str, MethodSettings]]
     trees: TreeSettings
     seed: int
 
@@ -53,10 +54,9 @@ class Trees(Learner[Recipe]):
         methods = list(order.methods.items())
         return Recipe(order.layout, order.classes, order.setup, methods, trees, order.seed)
 
-    def read_recipe(self, stored: dict[str, Any]) -> Recipe:
-        trees = TunedSettings if "params" in stored["trees"] else TreeSettings
-        nested = {"layout": Layout, "setup": Setup, "trees": trees}
-        return Recipe(**stored | {name: kind(**stored[name]) for name, kind in nested.items()})
+    def read_recipe(self, stored: Mapping[str, object]) -> Recipe:
+        trees = TunedSettings if "params" in cast(dict, stored["trees"]) else TreeSettings
+        return checkpoints.from_dict(Recipe, stored, layout=Layout, setup=Setup, trees=trees)
 
     def estimate(
         self, recipe: Recipe, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
@@ -75,6 +75,7 @@ class Trees(Learner[Recipe]):
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:
         import_lightgbm()  # for its clear error
         rows, methods = materials.rows, dict(recipe.methods)
+        adjustment = methods.get("logit-adjustment", {})
         arrays = fit(
             rows.inputs(),
             rows.labels,
@@ -84,7 +85,11 @@ class Trees(Learner[Recipe]):
             classes=len(recipe.classes),
             seed=recipe.seed,
             settings=recipe.trees,
-            methods=Rebalancing("costs" in methods, **methods.get("logit-adjustment", {})),
+            methods=Rebalancing(
+                costs="costs" in methods,
+                tau=adjustment.get("tau", 0.0),
+                by_group=adjustment.get("by_group", False),
+            ),
             threads=recipe.setup.threads,
             texts=recipe.layout if recipe.layout.texts else None,
         )

@@ -1,13 +1,14 @@
 """The hooks through which a method changes training."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from evenslice.config.code import load_reference
-from evenslice.config.methods import METHODS
+from evenslice.config.methods import METHODS, MethodSettings
 from evenslice.errors import EvensliceError
 from evenslice.learners.neural.networks.network import Network
 from evenslice.learners.neural.stage import Batch, Stage
@@ -49,7 +50,7 @@ class Method:
         return losses
 
 
-def create_methods(methods: list[tuple[str, dict[str, Any]]]) -> dict[str, Method]:
+def create_methods(methods: list[tuple[str, MethodSettings]]) -> dict[str, Method]:
     created = {}
     for name, settings in methods:
         if name in METHODS:
@@ -59,7 +60,7 @@ def create_methods(methods: list[tuple[str, dict[str, Any]]]) -> dict[str, Metho
             kind = load_reference(name)
         if not (isinstance(kind, type) and issubclass(kind, Method)):
             raise EvensliceError(f"{name} must be a subclass of evenslice.Method.")
-        created[name] = kind(**settings)
+        created[name] = cast(Callable[..., Method], kind)(**settings)
         created[name].state = {}
     return created
 

@@ -24,17 +24,19 @@ class Backbone(nn.Module):
         super().__init__()
         self.name = name.removeprefix("timm/")
         self.published = published = published_config(self.name)
-        options: dict[str, Any] = {"img_size": shape[1:]} if published.fixed_input_size else {}
+        size = shape[1:] if published.fixed_input_size else None  # timm drops a None
         # Only an .npz file is in a model's own format, whatever its first release was in.
         source = {"file": weights, "custom_load": str(weights).endswith(".npz")}
-        failure = f"timm/{self.name} cannot be built" + f" from {weights}" * bool(weights)
+        failure = f"timm/{self.name} cannot be built"
+        if weights:
+            failure += f" from {weights}"
         with self._explained(shape[-1], failure):
             model: Any = timm.create_model(
                 self.name,
                 pretrained=weights is not None,
                 pretrained_cfg_overlay=source,
                 num_classes=0,
-                **options,
+                img_size=size,
             )
         if weights and not source["custom_load"] and not _is_from(model, weights):
             raise EvensliceError(f"model.weights: {weights} is not a file of timm/{self.name}.")
