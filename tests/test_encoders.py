@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from hub_cache import HubCache
 from tickets import FILLERS, SOURCE, tickets, write_encoder
 
 import evenslice
@@ -71,8 +72,12 @@ def test_weights_of_another_model_are_refused(tiny, tmp_path):
 
 
 @pytest.mark.slow
-def test_embeddings_are_made_once_erased_with_their_record_and_served(project, tiny):
-    shutil.copytree(tiny, "encoder")
+def test_embeddings_are_made_once_erased_with_their_record_and_served(
+    project, tiny, tmp_path_factory, monkeypatch
+):
+    hub = HubCache(tmp_path_factory.mktemp("hub"), monkeypatch)
+    published = {str(p.relative_to(tiny)): p.read_bytes() for p in Path(tiny).rglob("*.*")}
+    hub.publish("owner/encoder", "1", published)
     table = tickets(250)
     table.loc[:2, "note"] = ["", "help " * 50, "help " * 50]
     arms = {
@@ -80,10 +85,11 @@ def test_embeddings_are_made_once_erased_with_their_record_and_served(project, t
         "trees": {"model": {"name": "trees", "rounds": 20}},
         "head": {"training": {"epochs": 10, "learning_rate": 0.02}},
     }
-    model = {"encoder": "encoder", "hidden": [], "buckets": 16}
+    model = {"encoder": "owner/encoder", "hidden": [], "buckets": 16}
     project.write_table(table[:240]).configure(arms, TEXT, SOURCE, model=model)
     project.serve("tally").build("results")
-    assert texts_encoded(project) == 238 and "40 tokens that encoder takes: 1." in project.output
+    hub.clear()  # all that follows needs only the working folder
+    assert texts_encoded(project) == 238 and "that owner/encoder takes: 1." in project.output
     assert (project.metric("balanced_error") < 0.3).all()
     stored = project.result("predictions").query("arm == 'head'")
     found = stored[["id"]].merge(evenslice.predict("s", table[3:], arm="head"))
@@ -104,7 +110,7 @@ def test_embeddings_are_made_once_erased_with_their_record_and_served(project, t
     assert project.files_holding(b"zq0") == {"patients.csv", "artifacts"}
     assert "Verified" in project.cli("verify", "risk")
 
-    shutil.rmtree("encoder")
+    shutil.rmtree("artifacts")
     assert evenslice.load("served/risk").score(table[3:], table["queue"][3:]) > 0.8
 
 

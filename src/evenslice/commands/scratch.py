@@ -12,6 +12,7 @@ from pathlib import Path
 from evenslice.commands.run import run
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT
+from evenslice.datasets import pretrained
 from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.tables.schema import save_schema
@@ -63,6 +64,7 @@ def run_afresh(
     config = settings.given() | {"datasets": {dataset: copy}, "studies": {rehearsed or name: study}}
     config["serve"] = {served: config["serve"][served]} if served else {}
     files.write_bytes(Path(paths.SCRATCH, DEFAULT), json.dumps(config, ensure_ascii=False).encode())
+    pretrained.share_with(paths.SCRATCH)
     # The user's own modules and profiles are still to be found from the scratch folder.
     sys.path.insert(0, os.getcwd())
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.getenv("PYTHONPATH")]))
