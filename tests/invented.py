@@ -34,15 +34,12 @@ class Arm:
     on_test: list | None = None
     settings: dict = field(default_factory=dict)
     reads_groups: bool = False
+    # The repeats in which it diverges.
+    diverges: tuple = ()
 
 
 class _Measurement(Measurement):
     """Its `study` is the invented arms, which say what they cost."""
-
-    def tables(self):
-        # Only a whole page shows the resampled intervals, and a few resamples will do for it.
-        with patch("evenslice.evaluation.intervals.RESAMPLES", 10):
-            return super().tables()
 
     def _costs(self, one):
         arm = self.study[one.arm]
@@ -74,11 +71,12 @@ def _predictions(rows, errors, classes, random):
 
 # Scores of 0 and 1 rank nothing, and their AUC would take most of the time.
 @patch("evenslice.evaluation.measurement.ranking_metrics", lambda *_: [])
-def invented(cells, arms, random=None, repeats=1, **report):
+def invented(cells, arms, random=None, repeats=1, records_a_subject=1, **report):
     held_out = {split: _rows(cells, at).assign(split=split) for at, split in enumerate(SPLITS)}
     training = pd.concat(held_out.values(), ignore_index=True).assign(split="train")
     classes, groups = sorted({*training["label"]}), ["g"] * ("group:g" in training)
     index = pd.concat([training, *held_out.values()], ignore_index=True)
+    index["subject_hash"] = index.index // records_a_subject
     records = SimpleNamespace(index=index, classes=classes, group_columns=groups)
     study, dataset = Results("s", Report(**report)), SimpleNamespace(favourable=None, privileged={})
     measurement = _Measurement(records, dataset, arms, study.requests)
@@ -93,6 +91,9 @@ def invented(cells, arms, random=None, repeats=1, **report):
                 for split, rows in held_out.items()
                 if len(rows)
             ]
+            if repeat in arm.diverges:
+                lost = as_predictions(np.full((1, len(classes)), np.nan), classes).iloc[0]
+                parts = [part.assign(**lost) for part in parts]
             sample = Sample(training, {}, 0, repeat)
             one = SimpleNamespace(arm=name, sample=sample, predictions=pd.concat(parts), audit=None)
             measurement.add(one)
@@ -114,9 +115,10 @@ def invented(cells, arms, random=None, repeats=1, **report):
 
 def _described(arm):
     return {
-        **{"slices": 1, "methods": [], "shared": [], "diverged": False, "rate_factor": 1},
+        **{"slices": 1, "methods": [], "shared": [], "rate_factor": 1},
         **{"model": {"name": "mlp"}, "training": {}, "made_with": {"setup": {}}},
         "kind": arm.kind,
+        "diverged": bool(arm.diverges),
         "shards": 5 if arm.kind in {"sharded", "even"} else 1,
         "settings": arm.settings,
         "reads_groups": arm.reads_groups,

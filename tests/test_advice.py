@@ -282,7 +282,7 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
     drawn = error_against_time(study)
     for name, row in glance.iterrows():
         assert f"{name}: {row.iloc[3]} in {row.iloc[4]}" in drawn.description
-    places = [line.get_xdata()[0] for line in drawn.figure.axes[0].lines[: len(times)]]
+    places = [bar.get_width() for bar in drawn.figure.axes[1].patches]
     assert sorted(places) == pytest.approx(sorted(times), abs=0.5)
 
     standing = glance["standing"]

@@ -163,7 +163,7 @@ def test_a_phone_shows_readable_text_and_a_number_of_every_table(show):
 def test_every_class_is_drawn_under_a_name_of_its_own_and_no_labels_collide(show):
     page = show(PHONE)
     drawn = page.locator("[data-file$='/errors'] text").all_text_contents()
-    classes = {text.rpartition(" (")[0] for text in drawn if re.search(r" \(\d+\)$", text)}
+    classes = {text.rpartition(", n=")[0] for text in drawn if ", n=" in text}
     assert len(classes) == 30 and {"고혈압성 심장질환", "</svg><b>"} <= classes
     for figure in page.locator("svg").all():
         frame, labels = figure.bounding_box(), boxes(figure, "text")

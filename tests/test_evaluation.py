@@ -11,7 +11,6 @@ from evenslice.evaluation.comparison import Comparison
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.fairness import fairness_metrics
 from evenslice.evaluation.forget_time import Training, forget_seconds
-from evenslice.evaluation.intervals import bootstrap, over_repeats
 from evenslice.evaluation.repair import best_offsets
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.served import few_records
@@ -46,21 +45,6 @@ def test_an_undefined_difference_says_why():
     assert found[0][0].value == -0.5
     assert np.isnan(found[1][0].value)
     assert found[1][1] == "the unprivileged group has no record with the favourable label"
-
-
-def test_intervals():
-    assert over_repeats([1, 2, 3]) == pytest.approx((2, 4.3027 / 3**0.5), rel=1e-4)
-    rows = rows_of({"myy": 320, "myn": 80})
-    error = next(bootstrap(rows, (rows["predicted"] == "y").to_numpy(int)[None], ["n", "y"], None))
-    assert [error[k] for k in ("low", "value", "high")] == pytest.approx(
-        [0.161, 0.2, 0.239], abs=0.006
-    )
-
-
-def test_records_that_are_all_wrong_still_get_an_interval():
-    rows = rows_of({"myn": 4})
-    error = next(bootstrap(rows, np.zeros((1, 4), int), ["n", "y"], None))
-    assert (error["low"], error["high"]) == pytest.approx((0.51, 1), abs=0.001)
 
 
 @pytest.mark.slow

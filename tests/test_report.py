@@ -14,11 +14,13 @@ import evenslice
 from evenslice.reporting.cautions import cautions, data_cautions
 from evenslice.reporting.figures.errors import precision_recall_curve
 from evenslice.reporting.figures.fonts import fonts_for
+from evenslice.reporting.figures.groups import by_cell, worst_in_sight
 from evenslice.reporting.figures.style import line_styles
 from evenslice.reporting.findings import change, findings
 from evenslice.reporting.names import numbered, shortened
 from evenslice.reporting.numbers import Number, seconds
 from evenslice.reporting.results import Results
+from evenslice.reporting.tables.advice import arms as arms_table
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
 from evenslice.reporting.wording import arm_name, as_html, as_text, quoted
@@ -36,15 +38,19 @@ def test_no_two_arms_are_drawn_alike(sharded):
 
 
 @pytest.mark.parametrize(
-    ("after", "words"),
+    ("records", "after", "words"),
     [
-        ([0.3, 0.41, 0.5], "rises from 20.0% to 40.3%"),
-        ([0.11, 0.2, 0.3], "hardly moves, from 20.0% to 20.3%"),
-        ([1.0, 1.0, 0.2], "goes from 20.0% to 73.3%, though the repeats vary too much to be sure"),
+        (1_000, 0.3, "rises from 20.0% to 30.0%"),
+        (1_000, 0.203, "hardly moves, from 20.0% to 20.3%"),
+        (40, 0.25, "goes from 20.0% to 25.0%, which is too close to call"),
+        (10, 0.9, "goes from 20.0% to 90.0%, on too few test subjects to be sure"),
     ],
 )
-def test_a_finding_rests_on_the_paired_interval(after, words):
-    assert change(pd.DataFrame({"a": [0.1, 0.2, 0.3], "b": after}), "a", "b") == words
+def test_a_finding_rests_on_the_paired_interval(records, after, words):
+    """The repeats are all alike, so only the test records can give doubt."""
+    arms = {"old": Arm([0, 0.2]), "new": Arm([0, after])}
+    study = invented({"a": (0, 20), "b": (0, records)}, arms, repeats=2)
+    assert change(*(one.error("class", "b") for one in study.outcomes().values())) == words
 
 
 @pytest.mark.parametrize(
@@ -74,10 +80,12 @@ def test_the_curve_of_precision_and_recall_is_scikit_learn_s(rows):
 
 
 def test_how_numbers_are_written():
-    assert str(Number(0.2, 0.1, 0.3, spread="ends")) == "20.0% (10.0 to 30.0)"
-    assert str(Number.over([0.49, 0.5, 0.51])) == "50.0% ± 2.5"
+    assert str(Number(0.2, 0.1, 0.3)) == "20.0% (10.0 to 30.0)"
+    assert str(Number.over([0.49, 0.5, 0.51])) == "50.0% (47.5 to 52.5)"
     assert str(Number.over([0.9, 1, 0.95])) == "95.0% (82.6 to 100.0)"
     assert str(Number.with_deviation(0.5, 0.01)) == "50.0% (sd 1.0)"
+    assert str(Number(0, 0, 0.6, is_too_small=True)) == "0.0%† (0.0 to 60.0)"
+    assert str(Number(0, 0, 0.0004)) == "0.00% (0.00 to 0.04)"
     times = [seconds(time) for time in (4.04, 9.96, 1234.5)]
     assert times == ["4.0 s", "10 s", "1,234 s"]
 
@@ -97,6 +105,35 @@ def test_the_caution_on_sharing_says_where_its_budget_is_set():
     study = invented(CELLS, {"mine": Arm([0, 0], kind="even", settings={"cost_budget": 1.5})})
     study.arms["mine"]["shared"] = [{"shards": 2, "wanted": 5}]
     assert "add cost_budget: 3 to that arm. It is now 1.5 times" in " ".join(cautions(study))
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ({"name": "timm/x", "frozen": True}, "timm/x, with its backbone frozen"),
+        ({"name": "timm/x"}, "timm/x, with its backbone trained too"),
+        ({"name": "tally", "backbone": "timm/x"}, "tally on the frozen backbone timm/x"),
+    ],
+)
+def test_the_table_of_arms_says_whether_a_backbone_is_frozen(model, words):
+    study = invented(CELLS, {"mine": Arm([0, 0])})
+    study.arms["mine"]["model"] = model
+    assert next(arms_table(study)).rows[0][1].startswith(f"{words};")
+
+
+def test_the_worst_cell_stays_in_sight_though_it_is_small_and_many_are_smaller():
+    cells = {f"{label}|g{n:02}": (0, 100) for label in "ab" for n in range(12)}
+    cells |= {f"a|tiny{n}": (0, 1) for n in range(20)} | {"b|small": (0, 17)}
+    study = invented(cells, {"mine": Arm([0.2] * 24 + [1] * 20 + [0.88])})
+    titles = [text.get_text() for text in by_cell(study).figure.axes[0].texts]
+    assert len(titles) == 16 and "“b”, g=small, n=17†" in titles
+    assert 1 <= sum("tiny" in title for title in titles) <= 4
+
+
+def test_every_group_column_and_every_arm_keeps_its_worst_cell():
+    errors = pd.DataFrame({"one": [0.5, 0.4, 0.3, 0.1, 0.05], "two": [0.5, 0.4, 0.3, 0.6, 0.05]})
+    records, columns = pd.Series([100, 100, 100, 3, 100]), pd.Series([*"aaaab"])
+    assert worst_in_sight(errors, records, columns, most=2) == [0, 3, 4]
 
 
 def test_no_two_names_are_shortened_alike_and_each_can_be_looked_up():

@@ -19,7 +19,7 @@ from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.source import StoredLayout
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
-from evenslice.evaluation.ensemble import aggregate, as_predictions
+from evenslice.evaluation.ensemble import aggregate, as_predictions, has_diverged
 from evenslice.evaluation.publishing import open_study
 from evenslice.evaluation.summary import ArmSummary, Summary
 from evenslice.forgetting.intake import open_history
@@ -70,6 +70,11 @@ def predict(
     score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"])
     probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
     predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
+    if has_diverged(predictions["predicted"]):
+        raise EvensliceError(
+            f"{arm} of {study} has no predictions, because its scores are not finite. Its training "
+            "diverged. Lower its learning rate, and run `evenslice run`."
+        )
     predictions.insert(0, "id", pd.array(ids, dtype="str"))
     return predictions
 

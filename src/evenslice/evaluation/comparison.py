@@ -14,10 +14,14 @@ MEASURES = ("worst", "mean")
 MANY_CLASSES = 20
 
 
+def worst_cells_counted(cells: int, classes: int) -> int:
+    return math.ceil(cells / 10) if classes >= MANY_CLASSES else 1
+
+
 class Comparison:
     def __init__(self, rows: pd.DataFrame, classes: int = 2) -> None:
         self.cells, self._records = judged_cells(rows), len(rows)
-        self._counted = math.ceil(len(self.cells) / 10) if classes >= MANY_CLASSES else 1
+        self._counted = worst_cells_counted(len(self.cells), classes)
         # By measure and arm: each repeat's value, and each record's pull on their sum.
         self._values: dict[str, dict[str, list[float]]] = {m: defaultdict(list) for m in MEASURES}
         self._pulls: dict[str, dict[str, np.ndarray]] = {m: {} for m in MEASURES}
@@ -40,6 +44,16 @@ class Comparison:
                 pulls[cell.members] += (wrong[cell.members] - error) * weight
             self._values[measure][arm].append(float(np.mean(errors)))
             self._doubts[measure][arm].append(float(weights @ weights))
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self._values["worst"])
+
+    def drop(self, arms: set[str]) -> None:
+        """Arms that lack a repeat cannot be paired with the others."""
+        for values in self._values.values():
+            for arm in arms:
+                values.pop(arm, None)
 
     def contrasts(self) -> pd.DataFrame:
         """For each pair: `arm`'s error minus `other`'s, and the standard error of that.

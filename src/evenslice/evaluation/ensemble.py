@@ -43,19 +43,31 @@ def rule_named(name: str) -> Rule:
 
 
 def aggregate(logits: np.ndarray, rule: str | Rule) -> np.ndarray:
-    """Probabilities (records, classes) from logits (shards, records, classes)."""
+    """Probabilities (records, classes) from logits (shards, records, classes).
+
+    If any logit is not finite, the model has diverged, and every probability is missing.
+    """
+    if not np.isfinite(logits).all():
+        return np.full(logits.shape[1:], np.nan)
     combine = rule_named(rule) if isinstance(rule, str) else rule
-    # A model that diverged has no opinion.
-    scores = np.asarray(combine(np.where(np.isfinite(logits), logits, 0).astype(np.float64)), float)
-    if scores.shape != logits.shape[1:] or not ((scores >= 0).all() and scores.sum(1).all()):
+    scores = np.asarray(combine(logits.astype(np.float64)), float)
+    is_valid = np.isfinite(scores).all() and (scores >= 0).all()
+    if scores.shape != logits.shape[1:] or not (is_valid and scores.sum(1).all()):
         raise EvensliceError(
-            f"aggregation: {rule} must return scores of shape (records, classes), "
+            f"aggregation: {rule} must return finite scores of shape (records, classes), "
             "none negative, and some positive for each record."
         )
     return scores / scores.sum(1, keepdims=True)
 
 
 def as_predictions(probabilities: np.ndarray, classes: list[str]) -> pd.DataFrame:
+    """A record without probabilities has no predicted class."""
     frame = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in classes])
-    frame.insert(0, "predicted", pd.array(classes, dtype="str").take(probabilities.argmax(1)))
+    numbers = np.where(np.isnan(probabilities).any(1), -1, probabilities.argmax(1))
+    frame.insert(0, "predicted", pd.array(classes, dtype="str").take(numbers, allow_fill=True))
     return frame
+
+
+def has_diverged(predicted: pd.Series | np.ndarray) -> bool:
+    """From the column `predicted` of its predictions."""
+    return bool(pd.isna(predicted).any())

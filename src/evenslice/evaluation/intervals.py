@@ -1,68 +1,215 @@
-"""95% intervals: over repeats, and by resampling the test records."""
+"""The one routine for 95% intervals. It counts the test subjects and the repeats together.
 
-from collections.abc import Iterator
-from typing import Any
+Every figure is a weighted sum of rates: an error is one rate, and a balanced error, a fairness
+difference or a gap between two arms is several. All repeats are scored on the same subjects, and
+all arms in the same repeats, so a sum keeps both pairings. `tests/test_intervals.py` measures how
+often the intervals hold a known truth.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evenslice.evaluation.scopes import scopes
+# With fewer test subjects than this, an interval is only rough.
+FEWEST_SUBJECTS = 20
+# Each interval imagines this many more hits, and as many misses, as Agresti and Coull's does.
+# Without them, a cell that happens to have no error would get an interval of no width.
+IMAGINED = 2.0
 
-RESAMPLES = 1_000
+
+class Interval(NamedTuple):
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+    is_too_small: bool = False
 
 
-def over_repeats(values: Any) -> tuple[float, float]:
-    """The mean, and half the width of its Student interval; NaN for a single repeat."""
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """The share of some test records that are hits, in each repeat."""
+
+    # NaN for a repeat that has no such record.
+    values: np.ndarray
+    # The subjects' numbers, and as (repeats, subjects): the rate, minus the rate without that one.
+    subjects: np.ndarray
+    pulls: np.ndarray
+    # How many subjects of equal weight it amounts to, and how many independent records.
+    equal_subjects: float
+    independent_records: float
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A figure that can be added, subtracted and scaled before its interval is taken."""
+
+    # One for each repeat.
+    values: np.ndarray
+    # The rates within it, each with its weight. Without any, only the repeats count.
+    terms: tuple[tuple[float, Rate], ...] = field(default=(), repr=False)
+    # The least and the most that it can be.
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    # How far the truth may lie below and above it, because its cells were picked for their errors.
+    bias: tuple[float, float] = (0.0, 0.0)
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(
+            self.values + other.values,
+            self.terms + other.terms,
+            (self.limits[0] + other.limits[0], self.limits[1] + other.limits[1]),
+            (self.bias[0] + other.bias[0], self.bias[1] + other.bias[1]),
+        )
+
+    def __mul__(self, factor: float) -> "Estimate":
+        least, most = sorted(factor * limit for limit in self.limits)
+        below, above = sorted(factor * bias for bias in self.bias)
+        terms = tuple((factor * weight, rate) for weight, rate in self.terms)
+        return Estimate(factor * self.values, terms, (least, most), (below, above))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + other * -1
+
+    def complement(self) -> "Estimate":
+        """One minus it: an accuracy from an error."""
+        return Estimate(np.ones(len(self.values)), limits=(1, 1)) - self
+
+    @property
+    def value(self) -> float:
+        """The mean over the repeats in which it is defined."""
+        known = self.values[~np.isnan(self.values)]
+        return float(known.mean()) if len(known) else np.nan
+
+
+def undefined(repeats: int) -> Estimate:
+    return Estimate(np.full(repeats, np.nan))
+
+
+def mean_of(estimates: Iterable[Estimate]) -> Estimate:
+    first, *rest = estimates
+    return sum(rest, first) * (1 / (len(rest) + 1))
+
+
+def rate(hits: np.ndarray, subjects: np.ndarray, among: np.ndarray | None = None) -> Estimate:
+    """The mean of `hits`, which is (repeats, records), with values from 0 to 1.
+
+    `subjects` numbers each record's subject from 0. `among` says which records count in each
+    repeat, or how much, where that is not all of them.
+    """
+    weights = np.ones((1, len(subjects))) if among is None else among.astype(float)
+    if not weights.any() or np.isnan(hits).any():
+        return undefined(len(hits))
+    totals = weights.sum(1, keepdims=True)
+    is_defined = np.broadcast_to(totals[:, 0] > 0, len(hits))
+    totals[totals == 0] = 1
+    values, weights = (hits * weights).sum(1) / totals[:, 0], weights / totals
+
+    # A jackknife: each subject is left out in turn, with all of their records.
+    owners, distinct = pd.factorize(subjects)
+    shares = _by_subject(weights, owners, len(distinct))
+    excess = _by_subject((hits - values[:, None]) * weights, owners, len(distinct))
+    pulls = excess / np.sqrt(np.maximum(1 - shares, 1e-9))
+
+    equal_subjects, equal_records = _equal_count(shares.sum(0)), _equal_count(weights.sum(0))
+    # A subject's records count as one until they are seen to differ, so one imagined subject is
+    # all hits or all misses.
+    mean, one_subject = values[is_defined].mean(), 1 / equal_subjects**2
+    variance = np.square(pulls.sum(0) / is_defined.sum()).sum() + one_subject
+    independent = (mean * (1 - mean) + 1 / equal_subjects) / variance
+    independent = float(np.clip(independent, equal_subjects, max(equal_records, equal_subjects)))
+    values = np.where(is_defined, values, np.nan)
+    term = Rate(values, distinct, pulls, equal_subjects, independent)
+    return Estimate(values, ((1.0, term),), (0.0, 1.0))
+
+
+def _by_subject(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+    if count == len(owners):
+        return values
+    return np.stack([np.bincount(owners, repeat, count) for repeat in values])
+
+
+def _equal_count(weights: np.ndarray) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def interval(estimate: Estimate) -> Interval:
+    """It has no ends where nothing is known of the noise, as for one repeat of a bare figure."""
     from scipy.special import stdtrit
 
-    known = pd.Series(values, dtype=float).dropna()
-    if len(known) < 2:
-        return float(known.mean()), np.nan
-    return float(known.mean()), float(stdtrit(len(known) - 1, 0.975) * known.sem())
+    is_defined = ~np.isnan(estimate.values)
+    if not (repeats := int(is_defined.sum())):
+        return Interval(np.nan)
+    noise = _test_noise(estimate, is_defined) if estimate.terms else _TestNoise()
+    for_subjects = stdtrit(noise.subjects + 2 * IMAGINED, 0.975) ** 2
+    squared_reach = for_subjects * noise.variance
+    if repeats > 1:
+        between = estimate.values[is_defined].var(ddof=1) / repeats
+        # Repeats also differ by erring on other subjects, which is counted already.
+        beyond = stdtrit(repeats - 1, 0.975) ** 2 * between - for_subjects * noise.counted_twice
+        squared_reach += max(beyond, 0)
+    value, reach = estimate.value, float(np.sqrt(squared_reach))
+    if not estimate.terms and np.ptp(estimate.values[is_defined]) == 0:
+        return Interval(value)
+    low = min(value + noise.shift - reach + estimate.bias[0], value)
+    high = max(value + noise.shift + reach + estimate.bias[1], value)
+    low, high = np.clip([low, high], *estimate.limits).tolist()
+    return Interval(value, low, high, round(noise.subjects, 6) < FEWEST_SUBJECTS)
 
 
-def wilson(share: float, records: float) -> tuple[float, float]:
-    pull = 1.96**2 / records
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = np.clip((share + pull / 2 + np.array([-half, half])) / (1 + pull), 0, 1)
-    return float(low), float(high)
+@dataclass
+class _TestNoise:
+    """What drawing other test subjects would do to an estimate."""
+
+    variance: float = 0.0
+    # The part of that which the variance between the repeats holds too.
+    counted_twice: float = 0.0
+    # How far the imagined records move the interval's centre.
+    shift: float = 0.0
+    # How many it rests on. The smallest of several cells counts most.
+    subjects: float = np.inf
 
 
-def resampled_ratios(
-    above: np.ndarray, below: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """Bootstrap sum(above) / sum(below). Alike records are drawn together, which keeps it quick."""
-    kinds, counts = np.unique(above + 1j * below, return_counts=True)
-    draws = random.multinomial(len(above), counts / len(above), RESAMPLES)
-    with np.errstate(invalid="ignore"):
-        return (draws @ kinds.real) / (draws @ kinds.imag)
+def _test_noise(estimate: Estimate, is_defined: np.ndarray) -> _TestNoise:
+    weights = np.array([weight for weight, _ in estimate.terms])
+    rates = [rate for _, rate in estimate.terms]
+    means = np.array([rate.values[is_defined].mean() for rate in rates])
+    records = np.array([rate.independent_records for rate in rates])
+    subjects = np.array([rate.equal_subjects for rate in rates])
+
+    # The imagined records are shared out by how much noise each rate can bring.
+    imagined = IMAGINED * (weights**2 / records) / (weights**2 / records).sum()
+    padded = records + 2 * imagined
+    smoothed = (means * records + imagined) / padded
+    imagined_variance = weights**2 * imagined * (smoothed**2 + (1 - smoothed) ** 2) / padded**2
+
+    pulls = _summed_pulls(rates, weights * records / padded)[is_defined]
+    mean_pulls, repeats = pulls.mean(0), len(pulls)
+    parts = weights**2 / subjects
+    return _TestNoise(
+        variance=float(mean_pulls @ mean_pulls + imagined_variance.sum()),
+        counted_twice=float(np.square(pulls - mean_pulls).sum() / max(repeats * (repeats - 1), 1)),
+        shift=float(weights @ (smoothed - means)),
+        subjects=min(float(parts.sum() ** 2 / (parts**2 / subjects).sum()), len(mean_pulls)),
+    )
 
 
-def bootstrap(
-    rows: pd.DataFrame, predicted: np.ndarray, classes: list[str], positive: str | None
-) -> Iterator[dict[str, Any]]:
-    """Error and precision, pooled. `predicted` holds class numbers, as (repeats, records)."""
-    random = np.random.default_rng(0)
-    numbers = {label: number for number, label in enumerate(classes)}
-    right = predicted == pd.Index(classes).get_indexer(rows["label"])
-    wrong = 1 - right.mean(0)
+def _summed_pulls(rates: list[Rate], weights: np.ndarray) -> np.ndarray:
+    """As (repeats, subjects), for the subjects of any of the rates."""
+    columns, distinct = pd.factorize(np.concatenate([rate.subjects for rate in rates]))
+    pulls = np.hstack([weight * rate.pulls for weight, rate in zip(weights, rates, strict=True)])
+    return _by_subject(pulls, columns, len(distinct))
 
-    def interval(above: np.ndarray, below: np.ndarray) -> dict[str, float]:
-        if not below.any():
-            return {"value": np.nan, "low": np.nan, "high": np.nan, "n": 0.0}
-        low, high = np.nanquantile(resampled_ratios(above, below, random), [0.025, 0.975])
-        if low == high:  # resampling records that are all alike would claim certainty
-            low, high = wilson(above.sum() / below.sum(), below.sum())
-        return {"value": above.sum() / below.sum(), "low": low, "high": high, "n": below.sum()}
 
-    def precision(label: str, members: Any) -> dict[str, float]:
-        chosen = predicted[:, members] == numbers.get(label, -1)
-        return interval((chosen & right[:, members]).mean(0), chosen.mean(0))
-
-    for scope, key, members in scopes(rows, {}):
-        where = {"scope": scope, "key": key}
-        yield where | {"metric": "error"} | interval(wrong[members], np.ones(len(members)))
-        if scope == "class":
-            yield where | {"metric": "precision"} | precision(key, slice(None))
-        elif scope == "group" and positive is not None:
-            yield where | {"metric": "precision"} | precision(positive, members)
+def ratio_interval(above: Estimate, below: Estimate) -> Interval:
+    """Of the ratio of two means, by the delta method on its logarithm."""
+    if not below.value > 0 or np.isnan(above.value):
+        return Interval(np.nan)
+    if above.value == 0:
+        return interval(above * (1 / below.value))
+    change = above * (1 / above.value) - below * (1 / below.value)
+    found, ratio = interval(replace(change, limits=(-np.inf, np.inf))), above.value / below.value
+    return Interval(
+        ratio, ratio * np.exp(found.low), ratio * np.exp(found.high), found.is_too_small
+    )

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,26 +13,31 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.study import Study
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
+from evenslice.evaluation.ensemble import has_diverged
 from evenslice.evaluation.fairness import fairness_metrics
 from evenslice.evaluation.forget_time import Training, forget_seconds
-from evenslice.evaluation.intervals import bootstrap
-from evenslice.evaluation.membership import FORGOTTEN, membership_metrics, retraining_metrics
+from evenslice.evaluation.membership import (
+    FORGOTTEN,
+    membership_metrics,
+    rankings,
+    retraining_metrics,
+)
 from evenslice.evaluation.metrics import (
     Metric,
     batch_metrics,
     cost_metrics,
     error_metrics,
-    fraction,
     multiples,
+    without_values,
 )
+from evenslice.evaluation.outcomes import RETRAINED, Guesses
 from evenslice.evaluation.ranking import ranking_metrics
-from evenslice.evaluation.scopes import strata
 from evenslice.learners import learner_named
 from evenslice.sharding.assignment import replacements
 from evenslice.sharding.cost import deletion_costs
 from evenslice.sharding.synthesis import Sample
 
-Rows = list[dict[str, Any]]
+Rows = list[dict[str, object]]
 
 
 @dataclass
@@ -85,7 +89,9 @@ class Measurement:
             for name in self.records.group_columns
             if self.positive
         }
-        self._guesses: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._subject_numbers = pd.factorize(index["subject_hash"])[0]
+        self._guesses: list[Guesses] = []
+        self._rankings: list[pd.DataFrame] = []
         self._batches: dict[str, list[pd.DataFrame]] = defaultdict(list)
 
     def add(self, one: Measured) -> None:
@@ -94,45 +100,48 @@ class Measurement:
             rows = self.held_out[split].assign(predicted=part["predicted"].array)
             where = {"arm": one.arm, "repeat": one.sample.repeat}
             errors = list(error_metrics(rows, one.sample, self.positive))
-            errors += ranking_metrics(rows, part.reset_index(drop=True), self.positive)
-            more = self._fairness(rows, split) + costs
-            more += self._audited(one, rows, split) if selected_by == "mean" else []
+            found = [*errors, *ranking_metrics(rows, part.reset_index(drop=True), self.positive)]
+            found += [*multiples(errors), *self._fairness(rows, split)]
+            if is_diverged := has_diverged(rows["predicted"]):
+                found = without_values(found)
+            elif split == "test":
+                self.keep_guesses(one.arm, one.sample.repeat, selected_by, rows["predicted"])
+            found += [Metric("overall", "all", "diverged", float(is_diverged), len(rows)), *costs]
+            found += self._audited(one, rows, split) if selected_by == "mean" else []
             self.rows["metrics"] += [
                 where | {"selected_by": selected_by, "split": split} | metric._asdict()
-                for metric in [*errors, *multiples(errors), *more]
+                for metric in found
             ]
-            if (selected_by, split) == ("mean", "test"):
-                guesses = pd.Index(self.records.classes).get_indexer(rows["predicted"])
-                self._guesses[one.arm].append(guesses.astype(np.int16))
-                right = (rows["label"] == rows["predicted"]).to_numpy()
-                self.rows["cells"] += [
-                    where
-                    | {
-                        "label": label,
-                        "group": group,
-                        "accuracy": fraction(right[at]),
-                        "n": len(at),
-                    }
-                    for label, group, at in strata(rows)
-                ]
+
+    def keep_guesses(self, arm: str, repeat: int, version: str, predicted: pd.Series) -> None:
+        """The report takes its intervals from these predictions for the test records."""
+        classes = pd.Index(self.records.classes).get_indexer(predicted).astype(np.int16)
+        self._guesses.append(Guesses(arm, repeat, version, classes))
 
     def _audited(self, one: Measured, rows: pd.DataFrame, split: str) -> list[Metric]:
         if one.audit is None:
             return []
         compared = one.audit.confidences[one.audit.confidences["split"].isin([FORGOTTEN, split])]
-        described = self._by_id.loc[compared["id"], self.held_out[split].columns]
+        positions = self._ids.get_indexer(compared["id"])
+        described = self.records.index.iloc[positions][self.held_out[split].columns]
         compared = pd.concat(
             [part.reset_index(drop=True) for part in (compared, described)], axis=1
         )
         exact = one.audit.retrained.query("selected_by == 'mean' and split == @split")["predicted"]
+        if split == "test":
+            where = {"arm": one.arm, "repeat": one.sample.repeat, "record": positions}
+            subjects = self._subject_numbers[positions]
+            self._rankings.append(rankings(compared).assign(**where, subject=subjects))
+            if not has_diverged(exact):
+                self.keep_guesses(one.arm, one.sample.repeat, RETRAINED, exact)
         return [
             *membership_metrics(compared, one.sample.sizes),
             *retraining_metrics(rows, exact.to_numpy(), one.sample.sizes),
         ]
 
     @cached_property
-    def _by_id(self) -> pd.DataFrame:
-        return self.records.index.set_index("id")
+    def _ids(self) -> pd.Index:
+        return pd.Index(self.records.index["id"])
 
     def _fairness(self, rows: pd.DataFrame, split: str) -> list[Metric]:
         found = []
@@ -190,15 +199,14 @@ class Measurement:
         return found
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        test, classes = self.held_out["test"], self.records.classes
-        intervals = [
-            {"arm": arm} | row
-            for arm, guesses in self._guesses.items()
-            for row in bootstrap(test, np.stack(guesses), classes, self.positive)
-        ]
         batches = pd.concat(
             pd.concat(repeats).groupby(level=0).mean().reset_index(names="requests").assign(arm=arm)
             for arm, repeats in self._batches.items()
         )
         found = {name: pd.DataFrame(rows) for name, rows in self.rows.items()}
-        return found | {"intervals": pd.DataFrame(intervals), "batches": batches}
+        subjects = self._subject_numbers[self.records.index["split"] == "test"]
+        found["test-records"] = self.held_out["test"].assign(subject=subjects)
+        found["guesses"] = pd.DataFrame(self._guesses, columns=Guesses._fields)
+        if self._rankings:
+            found["rankings"] = pd.concat(self._rankings)
+        return found | {"batches": batches}

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from evenslice.evaluation.ensemble import has_diverged
+from evenslice.evaluation.intervals import Estimate, rate
 from evenslice.evaluation.metrics import Metric, fraction
 from evenslice.evaluation.scopes import scopes
 
@@ -51,17 +53,54 @@ def membership_metrics(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[Me
 
 def _shares_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each value, the share of the others that are lower. A tie counts half."""
+    if np.isnan(values).any():  # the model diverged
+        return np.full(len(values), np.nan)
     ordered = np.sort(others)
     below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
     return (below + up_to) / (2 * len(others))
+
+
+def rankings(rows: pd.DataFrame) -> pd.DataFrame:
+    """For each record and ensemble: the share of the other side that it is ranked rightly against.
+
+    The AUC is their mean over the forgotten records, and their weighted mean over the held-out.
+    """
+    is_forgotten, confidences = (rows["split"] == FORGOTTEN).to_numpy(), rows[list(AUCS)].to_numpy()
+    shares, weights = np.zeros(confidences.shape), np.zeros(len(rows))
+    for members in rows.groupby("label").indices.values():
+        forgotten, held_out = members[is_forgotten[members]], members[~is_forgotten[members]]
+        if len(forgotten) and len(held_out):
+            own, others = confidences[forgotten].T, confidences[held_out].T
+            shares[forgotten] = np.stack(list(map(_shares_below, own, others)), 1)
+            shares[held_out] = 1 - np.stack(list(map(_shares_below, others, own)), 1)
+            weights[forgotten], weights[held_out] = 1, len(forgotten) / len(held_out)
+    found = pd.DataFrame(shares, columns=list(AUCS))
+    return found.assign(label=rows["label"].array, is_forgotten=is_forgotten, weight=weights)
+
+
+def auc_estimate(ranked: pd.DataFrame, ensemble: str, repeats: int) -> Estimate:
+    """From one arm's `rankings`, with their repeat, record and subject. Both sides bring noise."""
+    sides = []
+    for side in (ranked[ranked["is_forgotten"]], ranked[~ranked["is_forgotten"]]):
+        columns, records = pd.factorize(side["record"])
+        shares, weights = np.zeros((2, repeats, len(records)))
+        shares[side["repeat"], columns] = side[ensemble]
+        weights[side["repeat"], columns] = side["weight"]
+        sides.append(rate(shares, side.drop_duplicates("record")["subject"].to_numpy(), weights))
+    forgotten, held_out = sides
+    return Estimate(forgotten.values, forgotten.terms + held_out.terms, (0.0, 1.0))
 
 
 def retraining_metrics(
     rows: pd.DataFrame, retrained: np.ndarray, sizes: dict[str, str]
 ) -> Iterator[Metric]:
     """`rows` has label, predicted and the groups; `retrained` the exact model's predictions."""
-    agrees = (rows["predicted"] == retrained).to_numpy()
-    wrong = (rows["label"] != retrained).to_numpy()
+    agrees = (rows["predicted"] == retrained).to_numpy(float, copy=True)
+    wrong = (rows["label"] != retrained).to_numpy(float, copy=True)
+    if has_diverged(retrained):
+        wrong[:] = np.nan
+    if has_diverged(retrained) or has_diverged(rows["predicted"]):
+        agrees[:] = np.nan
     for scope, key, members in scopes(rows, sizes):
         yield Metric(scope, key, "agreement", fraction(agrees[members]), len(members))
         yield Metric(scope, key, "error_retrained", fraction(wrong[members]), len(members))

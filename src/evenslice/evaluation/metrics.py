@@ -1,6 +1,6 @@
 """The metrics of one ensemble on one split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,11 @@ class Metric(NamedTuple):
     metric: str
     value: float
     n: int
+
+
+def without_values(metrics: Iterable[Metric]) -> list[Metric]:
+    """For a model that diverged: the same rows, so that a reader of the table sees the gap."""
+    return [metric._replace(value=np.nan) for metric in metrics]
 
 
 def fraction(flags: np.ndarray) -> float:

@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import pandas as pd
+from pydantic import JsonValue
 
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.summary import Summary
@@ -30,7 +31,7 @@ def kept_checkpoints(run: str, study: str) -> pd.DataFrame:
     )
 
 
-def publish_study(blueprint: Blueprint, name: str, advice: dict[str, Any], key: str) -> None:
+def publish_study(blueprint: Blueprint, name: str, advice: dict[str, JsonValue], key: str) -> None:
     survey, source = blueprint.survey, summary_in(blueprint.key, name)
     listed, summary = kept_checkpoints(blueprint.key, name), read_summary(source)
     trained = {path: TrainingFacts.of(path) for path in listed["path"].unique()}

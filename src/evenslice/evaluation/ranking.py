@@ -43,6 +43,6 @@ def ranking_metrics(
 def _ranked(truth: np.ndarray, scores: np.ndarray) -> list[float]:
     from sklearn.metrics import average_precision_score, roc_auc_score
 
-    if truth.all() or not truth.any():
+    if truth.all() or not truth.any() or np.isnan(scores).any():
         return [np.nan, np.nan]
     return [float(roc_auc_score(truth, scores)), float(average_precision_score(truth, scores))]

@@ -1,16 +1,28 @@
 """Choosing among a grid's candidates on validation records."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
+from evenslice.evaluation.ensemble import has_diverged
 from evenslice.evaluation.metrics import fraction, worst_group
 
 
 def select(validation: pd.DataFrame, predicted: list[np.ndarray]) -> dict[str, dict]:
     """Choose by mean accuracy, which reads no group, and beside it by worst-group accuracy."""
-    rights = [validation["label"].to_numpy() == labels for labels in predicted]
-    scores = {
-        "mean": [fraction(right) for right in rights],
-        "worst-group": [worst_group(validation, right)[0] for right in rights],
+    labels = validation["label"].to_numpy()
+    rules: dict[str, Callable[[np.ndarray], float]] = {
+        "mean": fraction,
+        "worst-group": lambda right: worst_group(validation, right)[0],
     }
-    return {"scores": scores, "chosen": {by: int(np.argmax(scores[by])) for by in scores}}
+    scores = {
+        by: [None if has_diverged(guesses) else rule(labels == guesses) for guesses in predicted]
+        for by, rule in rules.items()
+    }
+    return {"scores": scores, "chosen": {by: best_candidate(scores[by]) for by in scores}}
+
+
+def best_candidate(scores: list[float | None]) -> int:
+    """One that diverged has no score. If all did, the first stands in, with no predictions."""
+    return int(np.argmax([-np.inf if score is None else score for score in scores]))

@@ -5,8 +5,10 @@ from itertools import pairwise
 
 import pandas as pd
 
+from evenslice.evaluation.ensemble import has_diverged
 from evenslice.evaluation.measurement import Measurement
-from evenslice.evaluation.metrics import Metric, error_metrics
+from evenslice.evaluation.metrics import Metric, error_metrics, without_values
+from evenslice.evaluation.outcomes import after_round
 from evenslice.evaluation.scopes import scopes
 from evenslice.plan.specs import EnsembleEntry
 from evenslice.sharding.synthesis import Sample, after_requests
@@ -28,7 +30,12 @@ def series_of(entry: EnsembleEntry, sample: Sample, measurement: Measurement) ->
             held_out = measurement.held_out[split].assign(predicted=part["predicted"].array)
             where = {"arm": entry["arm"], "repeat": entry["repeat"], "round": number}
             where |= {"selected_by": selected_by, "split": split}
-            errors = error_metrics(held_out, left, measurement.positive)
+            errors = list(error_metrics(held_out, left, measurement.positive))
+            if has_diverged(predicted := held_out["predicted"]):
+                errors = without_values(errors)
+            elif (selected_by, split) == ("mean", "test"):
+                version = after_round(number)
+                measurement.keep_guesses(entry["arm"], entry["repeat"], version, predicted)
             rows += [where | metric._asdict() for metric in [*errors, *facts]]
     return pd.DataFrame(rows)
 

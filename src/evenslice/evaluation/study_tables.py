@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,6 +61,10 @@ class StudyTables:
                 Evaluated(entry, assignment.facts, outcome["chosen"], outcome["diverged"])
             )
 
+        # First, because the measurement keeps each round's guesses.
+        series = [
+            series_of(e, samples[e["repeat"]], measurement) for e in self.entries if study.rounds
+        ]
         small = measurement.tables() | judging.tables() | self._cluster_tables(evaluated)
         small["subjects"] = self.records.index[["id", "subject", "split"]].query("split != 'test'")
         if selection := [row for entry in self.entries for row in _selection_rows(entry)]:
@@ -73,10 +76,8 @@ class StudyTables:
         }
         if curves := [c for one in evaluated for c in curves_of(one.entry, one.chosen["mean"])]:
             found["curves"] = [pd.concat(curves)]
-        if study.rounds:
-            found["series"] = (
-                series_of(e, samples[e["repeat"]], measurement) for e in self.entries
-            )
+        if series:
+            found["series"] = series
         summary = summarise(self.settings, self.name, measurement, samples, evaluated)
         summary["tables"], summary["seen_values"] = list(found), seen_values(self.records)
         return summary, found
@@ -99,7 +100,7 @@ class StudyTables:
         training = self.records.index[self.records.index["split"] == "train"]
         catches = []
         found: dict[str, pd.DataFrame] = {}
-        for one in (one for one in evaluated if "tab" in one.entry["methods"]):
+        for one in (one for one in evaluated if "tab" in one.entry["methods"] and not one.diverged):
             histories = [
                 tables.read_table(str(checkpoint["history"]))
                 for checkpoint in one.entry["checkpoints"]
@@ -174,10 +175,11 @@ def _predictions(entry: EnsembleEntry) -> pd.DataFrame:
     return _keyed(entry, tables.read_table(entry["predictions"]), ["selected_by", "split", "id"])
 
 
-def _selection_rows(entry: EnsembleEntry) -> Iterator[dict[str, Any]]:
+def _selection_rows(entry: EnsembleEntry) -> Iterator[dict[str, object]]:
     selection = files.read_json(entry["selection"]) if entry["selection"] else {"scores": {}}
     for by, scores in selection["scores"].items():
         where = {"arm": entry["arm"], "repeat": entry["repeat"], "selected_by": by}
         for candidate, score in enumerate(scores):
-            chosen = candidate == selection["chosen"][by]
+            chosen = candidate == selection["chosen"][by] and score is not None
+            score = np.nan if score is None else score
             yield where | {"candidate": candidate, "score": score, "chosen": chosen}

@@ -59,8 +59,8 @@ def advise(study: Results) -> Advice:
 
 
 def _barred(study: Results) -> dict[str, Standing]:
-    barred = {name: Standing.DIVERGED for name, arm in study.arms.items() if arm["diverged"]}
-    barred |= {name: Standing.APPROXIMATE for name in study.arms if not study.is_exact(name)}
+    barred = {name: Standing.APPROXIMATE for name in study.arms if not study.is_exact(name)}
+    barred |= dict.fromkeys(study.diverged, Standing.DIVERGED)
     times = study.seconds.drop(list(barred))
     # The budget is in counted work, but what it buys is time. So it too bars only for time that
     # matters, beside the slowest arm within it.

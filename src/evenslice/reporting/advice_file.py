@@ -1,7 +1,8 @@
 """The advice for programs: results/<study>/advice.json."""
 
 import math
-from typing import Any
+
+from pydantic import JsonValue
 
 from evenslice.reporting.advice import advise
 from evenslice.reporting.results import Results
@@ -9,7 +10,7 @@ from evenslice.reporting.verdict import verdict_on
 from evenslice.reporting.wording import as_text
 
 
-def advice_file(study: Results) -> dict[str, Any]:
+def advice_file(study: Results) -> dict[str, JsonValue]:
     advice, verdict = advise(study), verdict_on(study)
     figures = {
         "validation_error": study.values("worst_judged_error", split="validation").mean(),

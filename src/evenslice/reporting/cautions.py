@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from evenslice.config.arm import Arm
 from evenslice.config.methods import describe, rebalances
 from evenslice.evaluation.summary import ArmSummary
 from evenslice.reporting.results import Results
-from evenslice.reporting.wording import arm_name, arm_names, joined, quoted
+from evenslice.reporting.wording import arm_name, arm_names, candidate_name, joined, quoted
 
 # How many times the largest class must outnumber the smallest for the data to count as imbalanced.
 IMBALANCED = 5
@@ -19,13 +21,15 @@ def data_cautions(study: Results) -> Iterator[str]:
     if untested := [label for label in records["classes"] if label not in study.keys("class")]:
         named = joined(map(quoted, untested))
         yield f"No test record has the class {named}; the balanced error leaves it out."
-        guesses = study.table("intervals").query("metric == 'precision' and scope == 'class'")
-        shares = 1 - guesses.groupby("arm")["n"].sum() / study.summary["splits"]["test"]
+        guesses = [
+            study.values("precision", "class", key, column="n") for key in study.keys("class")
+        ]
+        tested = pd.concat(guesses).groupby("repeat").sum().mean().drop(study.diverged)
+        shares = 1 - tested / study.summary["splits"]["test"]
         if shares.max() > 0.01:
             arm = arm_name(shares.idxmax())
             yield f"{arm} still predicts it for {shares.max():.0%} of the test records."
-    if diverged := [name for name, arm in study.arms.items() if arm["diverged"]]:
-        yield f"Training diverged in {arm_names(diverged)}. Lower the learning rate."
+    yield from _divergence(study)
     yield from _unbalanced_copies(study)
     sliced = [
         n for n, arm in study.arms.items() if arm["settings"].get("slices", 1) > arm["slices"]
@@ -35,6 +39,29 @@ def data_cautions(study: Results) -> Iterator[str]:
             "Slices gain nothing for a model that cannot continue from a checkpoint. Each shard of "
             f"{arm_names(sliced)} is trained in one go, and its cost is counted so."
         )
+
+
+def _divergence(study: Results) -> Iterator[str]:
+    if study.diverged:
+        yield (
+            f"Training diverged in {arm_names(study.diverged)}. An arm that diverges in any repeat "
+            "has no figures here, and is not advised. Lower its learning rate."
+        )
+    after = study.rehearsed.diverged if study.rehearsed else []
+    if later := [arm for arm in after if arm not in study.diverged]:
+        yield (
+            f"{arm_names(later)} diverged in the rehearsal, which leaves no figures for after the "
+            "deletion. Lower the learning rate of its unlearning, or else of its training."
+        )
+    if study.has("selection"):
+        scores = study.table("selection")
+        failed = scores[scores["score"].isna() & ~scores["arm"].isin(study.diverged)]
+        for arm, numbers in failed.groupby("arm", sort=False)["candidate"].unique().items():
+            names = (candidate_name(study.arms[arm], number) for number in numbers)
+            yield (
+                f"In the grid of {arm_name(arm)}, training diverged with "
+                f"{joined(names, between='; ')}. Only the other candidates could be chosen."
+            )
 
 
 def _unbalanced_copies(study: Results) -> Iterator[str]:
@@ -55,6 +82,11 @@ def _unbalanced_copies(study: Results) -> Iterator[str]:
 
 def cautions(study: Results) -> Iterator[str]:
     yield from data_cautions(study)
+    if study.summary["repeats"] == 1:
+        yield (
+            "With one repeat, an interval is for that one model. It cannot show how much training "
+            "again would change. Use five or more repeats to compare arms."
+        )
     if study.summary["repeats"] == 2:
         yield "Two repeats give very wide intervals. Use five or more to compare arms."
     for metric, reason in study.summary["undefined"].items():

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from evenslice.reporting.numbers import Number
-from evenslice.reporting.tables.table import Table
+from evenslice.reporting.numbers import TOO_SMALL, Number
+from evenslice.reporting.tables.table import TOO_SMALL_NOTE, Table
 from evenslice.store.spreadsheets import to_csv
 
 _LATEX = {ord(mark): f"\\{mark}" for mark in "&%$#_{}"} | str.maketrans(
@@ -20,7 +20,7 @@ _LATEX = {ord(mark): f"\\{mark}" for mark in "&%$#_{}"} | str.maketrans(
         "[": "{[}",
         "*": "{*}",
         "\n": " ",
-        "±": r"$\pm$",
+        TOO_SMALL: r"$^\dagger$",
         "\N{MULTIPLICATION SIGN}": r"$\times$",
     }
 )
@@ -46,6 +46,8 @@ def as_csv(table: Table) -> bytes:
             values = pd.Series([getattr(cell, part, math.nan) for cell in cells], name=heading)
             if part == "value" or values.notna().any():
                 columns.append(values.round(5))
+        if any(are_small := [getattr(cell, "is_too_small", False) for cell in cells]):
+            columns.append(pd.Series(are_small, name=f"{name} (too few subjects)"))
     return to_csv(pd.concat(columns, axis=1))
 
 
@@ -56,4 +58,8 @@ def as_latex(table: Table) -> str:
     alignment = "".join("l" if isinstance(cell, str) and cell else "r" for cell in table.rows[0])
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     lines += [line(table.header), r"\midrule", *map(line, table.rows)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    lines.append(r"\bottomrule")
+    if table.has_small_cells:
+        note = TOO_SMALL_NOTE.translate(_LATEX)
+        lines.append(rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {note}}}")
+    return "\n".join([*lines, r"\end{tabular}", ""])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evenslice.config.methods import PROTECT, describe
+from evenslice.evaluation.intervals import Estimate
 from evenslice.reporting import penalty
 from evenslice.reporting.advice import MATTERS
 from evenslice.reporting.numbers import Number, percent
@@ -21,19 +22,19 @@ def findings(study: Results) -> dict[Topic, list[str]]:
     }
 
 
-def change(values: pd.DataFrame, before: str, after: str) -> str:
-    """Repeats are paired: the same sample of records under both arms."""
-    gap = Number.over(values[after] - values[before], "points")
-    old, new = percent(values[before].mean()), percent(values[after].mean())
+def change(before: Estimate, after: Estimate) -> str:
+    """The two are paired: they have the same test subjects, and the same repeats."""
+    gap, old, new = Number.of(after - before, "points"), percent(before.value), percent(after.value)
     if old == new:
         return f"stays at {old}"
-    if abs(gap.value) < min(MATTERS, values[before].mean() / 10):
+    if abs(gap.value) < min(MATTERS, before.value / 10):
         return f"hardly moves, from {old} to {new}"
-    if len(values) < 2:
-        return f"goes from {old} to {new} in the one repeat"
-    if gap.excludes_zero:
-        return f"{'rises' if gap.value > 0 else 'falls'} from {old} to {new}"
-    return f"goes from {old} to {new}, though the repeats vary too much to be sure"
+    if gap.is_too_small:
+        return f"goes from {old} to {new}, on too few test subjects to be sure"
+    if not gap.excludes_zero:
+        return f"goes from {old} to {new}, which is too close to call"
+    when = " in the one repeat" if len(before.values) == 1 else ""
+    return f"{'rises' if gap.value > 0 else 'falls'} from {old} to {new}{when}"
 
 
 def _sharding(study: Results) -> Iterator[str]:
@@ -49,11 +50,11 @@ def _sharding(study: Results) -> Iterator[str]:
         arms = pair.monolith, pair.sharded
         sentence = (
             f"{openings[how]}: from {arm_name(arms[0])} to {arm_name(arms[1])}, the balanced "
-            f"error {change(pair.errors[penalty.BALANCED], *arms)}."
+            f"error {change(*pair.errors[penalty.BALANCED].values())}."
         )
-        hit = max(pair.errors, key=lambda measure: pair.gap(measure).mean())
-        if hit != penalty.BALANCED and pair.gap(hit).mean() >= MATTERS:
-            sentence += f" The {hit} {change(pair.errors[hit], *arms)}."
+        hit = max(pair.errors, key=lambda measure: pair.gap(measure).value)
+        if hit != penalty.BALANCED and pair.gap(hit).value >= MATTERS:
+            sentence += f" The {hit} {change(*pair.errors[hit].values())}."
         yield sentence
 
 
@@ -62,12 +63,12 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
     if penalty.AS_TRAINED not in pairs or not repairs:
         return
     plain = pairs[penalty.AS_TRAINED]
-    best = min(repairs, key=lambda pair: pair.errors[penalty.BALANCED][pair.sharded].mean())
-    whole, left = (Number.over(pair.gap(penalty.BALANCED), "points") for pair in (plain, best))
-    if whole.value < MATTERS:
+    best = min(repairs, key=lambda pair: pair.errors[penalty.BALANCED][pair.sharded].value)
+    whole, left = (Number.of(pair.gap(penalty.BALANCED), "points") for pair in (plain, best))
+    if whole.value < MATTERS or whole.is_too_small or not whole.excludes_zero:
         return
     means = "threshold" if best.how == penalty.MOVED else "loss"
-    errors = (pair.errors[penalty.BALANCED][pair.sharded].mean() for pair in (plain, best))
+    errors = (pair.errors[penalty.BALANCED][pair.sharded].value for pair in (plain, best))
     said = (
         f"Sharding adds {whole.alone.lstrip('+')} points of balanced error. A better {means} takes "
         f"the shards from {' to '.join(map(percent, errors))}"
@@ -84,16 +85,17 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
 
 
 def _protection(study: Results) -> Iterator[str]:
-    worst = study.worst_errors()
+    outcomes = study.outcomes()
     for kind in ("monolith", "sharded"):
-        arms = {name: study.arms[name]["methods"] for name in study.arms_of(kind)}
+        fit = (name for name in study.arms_of(kind) if name not in study.diverged)
+        arms = {name: study.arms[name]["methods"] for name in fit}
         without = (name for name, methods in arms.items() if not methods)
         plain = min(without, key=study.peculiarities, default=None)
         for name, methods in arms.items():
             if plain and any(describe(method).purpose == PROTECT for method in methods):
                 yield (
                     f"From {arm_name(plain)} to {arm_name(name)}, the error in the {study.worst} "
-                    f"{change(worst, plain, name)}."
+                    f"{change(outcomes[plain].worst_error(), outcomes[name].worst_error())}."
                 )
 
 

@@ -40,6 +40,12 @@ def shortened(study: Results, name: str) -> str:
     return name if short(name, most) == name else f"{short(name, most - len(number) - 1)} {number}"
 
 
+def labelled(study: Results, name: str) -> str:
+    """For a legend or an axis, where an arm without marks needs its reason."""
+    shown = shortened(study, name)
+    return f"{shown} (diverged)" if name in study.diverged else shown
+
+
 def _widest(study: Results, name: str) -> int:
     return WIDEST_ARM if name in study.arms else WIDEST_NAME
 

@@ -1,13 +1,16 @@
 """Numbers with their uncertainty, and how they are written."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
-from evenslice.evaluation.intervals import over_repeats
+import numpy as np
+
+from evenslice.evaluation.intervals import Estimate, Interval, interval
 
 Unit = Literal["percent", "whole percent", "points", "multiple", "plain", "count", "seconds"]
-# No interval passes what its number can be.
+TOO_SMALL = "\N{DAGGER}"
 _RANGES = {"percent": (0, 1), "points": (-1, 1), "multiple": (0, math.inf)}
 _ENDINGS = {"percent": "%", "whole percent": "%", "multiple": "\u00d7", "seconds": " s"}
 
@@ -25,24 +28,33 @@ class Number:
     value: float
     low: float = math.nan
     high: float = math.nan
+    # Whether it rests on too few test subjects for its interval to be trusted.
+    is_too_small: bool = field(default=False, kw_only=True)
     unit: Unit = "percent"
     mark: str = ""
-    # `±` is kept for a whole 95% Student interval. Any other is written by its ends.
-    spread: Literal["student", "ends", "deviation"] = "student"
+    # Whether `low` and `high` are one standard deviation away, and not a 95% interval.
+    is_deviation: bool = False
+    # What is written if it has no value.
+    missing: str = "undefined"
 
     @classmethod
-    def over(cls, repeats: Any, unit: Unit = "percent") -> Self:
-        """The mean and its 95% interval."""
-        mean, half = over_repeats(repeats)
-        least, most = _RANGES.get(unit, (-math.inf, math.inf))
-        # A cost can pass 100%.
-        if least <= mean <= most and (mean - half < least or mean + half > most):
-            return cls(mean, max(mean - half, least), min(mean + half, most), unit, spread="ends")
-        return cls(mean, mean - half, mean + half, unit)
+    def of(cls, estimate: Estimate | Interval, unit: Unit = "percent") -> Self:
+        """With its 95% interval."""
+        found = interval(estimate) if isinstance(estimate, Estimate) else estimate
+        return cls(found.value, found.low, found.high, unit, is_too_small=found.is_too_small)
+
+    @classmethod
+    def over(cls, repeats: Iterable[float], unit: Unit = "percent") -> Self:
+        """For a figure that no test record enters, so that only the repeats count."""
+        estimate = Estimate(np.fromiter(repeats, float))
+        least, most = _RANGES.get(unit, estimate.limits)
+        if least <= estimate.value <= most:  # a cost can pass 100%
+            estimate = replace(estimate, limits=(least, most))
+        return cls.of(estimate, unit)
 
     @classmethod
     def with_deviation(cls, mean: float, deviation: float) -> Self:
-        return cls(mean, mean - deviation, mean + deviation, spread="deviation")
+        return cls(mean, mean - deviation, mean + deviation, is_deviation=True)
 
     @property
     def excludes_zero(self) -> bool:
@@ -50,31 +62,32 @@ class Number:
 
     def _digits(self, value: float) -> str:
         if self.unit in {"percent", "points"}:
-            return f"{100 * value:.{2 if 0 < abs(self.value) < 0.01 else 1}f}"
+            width = self.high - self.low
+            is_fine = (0 < abs(self.value) < 0.01 and not width > 0.01) or 0 < width < 0.002
+            return f"{100 * value:z.{2 if is_fine else 1}f}"
         if self.unit == "whole percent":
             return f"{100 * value:.0f}"
         if self.unit == "seconds" and value < 9.95:
             return f"{value:.1f}"
         if self.unit in {"seconds", "count"}:
             return f"{value:,.0f}"
-        return f"{value:.{1 if self.unit == 'multiple' else 3}f}"
+        return f"{value:z.{1 if self.unit == 'multiple' else 3}f}"
 
     @property
     def alone(self) -> str:
         if math.isnan(self.value):
-            return "undefined"
+            return self.missing
         sign = "+" if self.unit == "points" and self.value > 0 else ""
-        return sign + self._digits(self.value) + _ENDINGS.get(self.unit, "") + self.mark
+        marks = self.mark + (TOO_SMALL if self.is_too_small else "")
+        return sign + self._digits(self.value) + _ENDINGS.get(self.unit, "") + marks
 
     @property
     def interval(self) -> str:
         if math.isnan(self.low + self.high) or self.low == self.high:
             return ""
-        if self.spread == "deviation":
+        if self.is_deviation:
             return f"(sd {self._digits(self.high - self.value)})"
-        if self.spread == "ends":
-            return f"({self._digits(self.low)} to {self._digits(self.high)})"
-        return f"± {self._digits(self.high - self.value)}"
+        return f"({self._digits(self.low)} to {self._digits(self.high)})"
 
     def __str__(self) -> str:
         return f"{self.alone} {self.interval}".strip()

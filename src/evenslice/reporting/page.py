@@ -5,12 +5,12 @@ import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 from ruamel.yaml import YAML
 
+from evenslice.evaluation.intervals import FEWEST_SUBJECTS
 from evenslice.evaluation.summary import Summary
 from evenslice.reporting import wording
 from evenslice.reporting.advice import advise
@@ -22,7 +22,7 @@ from evenslice.reporting.results import Results
 from evenslice.reporting.service import in_service
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
-from evenslice.reporting.verdict import serve_lines, verdict_on
+from evenslice.reporting.verdict import Verdict, serve_lines, verdict_on
 
 # A longer table starts folded, and one of more letters across is split so that it fits on paper.
 OPEN_ROWS, WIDEST_TABLE = 16, 85
@@ -38,6 +38,25 @@ class Part:
     images: list[tuple[str, str]]
 
 
+@dataclass
+class Section:
+    """One study's part of the page."""
+
+    name: str
+    about: str
+    advised: str | None
+    verdict: Verdict
+    # Each arm in a few words.
+    arms: dict[str, str]
+    served: Part
+    in_service: list[Verdict]
+    first: Part
+    parts: list[Part]
+    cautions: list[str]
+    settings: str
+    hardware: list[str]
+
+
 def render_page(
     studies: list[Results], tables: dict[str, list[Table]], pictures: dict[str, list[Picture]]
 ) -> str:
@@ -49,14 +68,15 @@ def render_page(
     sections = [_section(study, tables[study.name], pictures[study.name]) for study in studies]
     return environment.get_template("page.jinja").render(
         studies=sections,
-        serve=serve_lines([section["verdict"].entry for section in sections]),
+        serve=serve_lines([section.verdict.entry for section in sections]),
         versions=studies[0].summary["versions"],
+        fewest_subjects=FEWEST_SUBJECTS,
         open_rows=OPEN_ROWS,
         widest_table=WIDEST_TABLE,
     )
 
 
-def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> dict[str, Any]:
+def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> Section:
     found, tables = findings(study), tables + _example_rows(study)
     served, first, *parts = (
         Part(
@@ -68,20 +88,20 @@ def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> di
         )
         for topic in Topic
     )
-    return {
-        "name": study.name,
-        "about": _about(study.summary),
-        "advised": advise(study).arm,
-        "verdict": verdict_on(study),
-        "arms": wording.describe_arms(study),
-        "served": served,
-        "in_service": [in_service(one) for one in study.served],
-        "first": first,
-        "parts": [part for part in parts if part.tables or part.pictures],
-        "cautions": list(cautions(study)),
-        "settings": _settings(study.summary),
-        "hardware": study.summary["hardware"],
-    }
+    return Section(
+        name=study.name,
+        about=_about(study.summary),
+        advised=advise(study).arm,
+        verdict=verdict_on(study),
+        arms=wording.describe_arms(study),
+        served=served,
+        in_service=[in_service(one) for one in study.served],
+        first=first,
+        parts=[part for part in parts if part.tables or part.pictures],
+        cautions=list(cautions(study)),
+        settings=_settings(study.summary),
+        hardware=study.summary["hardware"],
+    )
 
 
 def _about(summary: Summary) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pandas as pd
-
 from evenslice.config.methods import rebalances
+from evenslice.evaluation import outcomes
+from evenslice.evaluation.intervals import Estimate
 from evenslice.reporting.results import Results
 
 AS_TRAINED, MOVED = "as trained", "both thresholds moved"
@@ -20,10 +20,10 @@ class Pair:
     how: str
     monolith: str
     sharded: str
-    # By measure: a row for each repeat and a column for each arm.
-    errors: dict[str, pd.DataFrame]
+    # By measure, and then by these two arms.
+    errors: dict[str, dict[str, Estimate]]
 
-    def gap(self, measure: str) -> pd.Series:
+    def gap(self, measure: str) -> Estimate:
         return self.errors[measure][self.sharded] - self.errors[measure][self.monolith]
 
 
@@ -35,15 +35,19 @@ def pairs(study: Results) -> list[Pair]:
             continue
         kinds = [SAME_LOSS] if rebalances(arm["methods"]) else [AS_TRAINED, MOVED]
         for how in [SHARED] if arm["kind"] == "even" else kinds:
-            errors = dict(_errors(study, "moved_" * (how == MOVED)))
-            if errors[BALANCED][name].notna().any():
-                found.setdefault(how, Pair(how, monolith, name, errors))
+            version = outcomes.MOVED if how == MOVED else outcomes.AS_TRAINED
+            if how not in found and study.outcomes(version)[name].is_complete:
+                errors = dict(_errors(study, version, [monolith, name]))
+                found[how] = Pair(how, monolith, name, errors)
     return [found[how] for how in (AS_TRAINED, MOVED, SAME_LOSS, SHARED) if how in found]
 
 
-def _errors(study: Results, prefix: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    yield BALANCED, study.values(f"{prefix}balanced_error")
+def _errors(
+    study: Results, version: str, arms: list[str]
+) -> Iterator[tuple[str, dict[str, Estimate]]]:
+    both = [(arm, study.outcomes(version)[arm]) for arm in arms]
+    yield BALANCED, {arm: one.balanced_error() for arm, one in both}
     for key in study.keys("size")[1:]:
-        yield f"error at {key}", study.values(f"{prefix}error", "size", key)
-    if study.summary["groups"] and not prefix:
-        yield f"error in the {study.worst}", study.worst_errors()
+        yield f"error at {key}", {arm: one.error("size", key) for arm, one in both}
+    if study.summary["groups"] and version == outcomes.AS_TRAINED:
+        yield f"error in the {study.worst}", {arm: one.worst_error() for arm, one in both}

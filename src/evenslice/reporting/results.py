@@ -11,9 +11,12 @@ import pandas as pd
 
 from evenslice.config.settings import Report
 from evenslice.evaluation.comparison import MANY_CLASSES
+from evenslice.evaluation.intervals import Estimate
+from evenslice.evaluation.outcomes import AS_TRAINED, Outcomes, ScoredRecords, outcomes_in
 from evenslice.evaluation.publishing import read_summary
 from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.summary import ArmSummary, Summary
+from evenslice.reporting.numbers import Number
 from evenslice.sharding.synthesis import rarity
 from evenslice.store import paths, tables
 
@@ -32,6 +35,7 @@ class Results:
     undrawable: frozenset[str] = frozenset()
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
     _values: dict[tuple[str, ...], pd.DataFrame] = field(default_factory=dict, repr=False)
+    _outcomes: dict[str, dict[str, Outcomes]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def summary(self) -> Summary:
@@ -43,6 +47,11 @@ class Results:
 
     def arms_of(self, *kinds: str) -> list[str]:
         return [name for name, arm in self.arms.items() if arm["kind"] in kinds]
+
+    @property
+    def diverged(self) -> list[str]:
+        """The arms that diverged in any repeat."""
+        return [name for name, arm in self.arms.items() if arm["diverged"]]
 
     def is_exact(self, arm: str) -> bool:
         return bool(self.summary["arms"][arm]["settings"].get("unlearning", "exact") == "exact")
@@ -82,8 +91,38 @@ class Results:
             found = self.metrics.iloc[self._positions.get(where[:-1], [])]
             grid = np.full((self.summary["repeats"], len(arms)), np.nan)
             grid[found["repeat"], arms.get_indexer(found["arm"])] = found[column]
+            # The repeats in which an arm did not diverge would flatter it.
+            grid[:, arms.isin(self.diverged) & np.isnan(grid).any(0)] = np.nan
             self._values[where] = pd.DataFrame(grid, columns=arms).rename_axis("repeat")
         return self._values[where].copy(deep=False)
+
+    @cached_property
+    def test_records(self) -> ScoredRecords:
+        classes, sizes = self.summary["records"]["classes"], self.summary["sizes"]
+        return ScoredRecords(self.table("test-records"), classes, sizes)
+
+    def outcomes(self, version: str = AS_TRAINED) -> dict[str, Outcomes]:
+        """By arm: what every interval on the test records is taken from."""
+        if version not in self._outcomes:
+            guesses, test = self.table("guesses"), self.test_records
+            self._outcomes[version] = {
+                arm: outcomes_in(guesses, test, arm, version) for arm in self.arms
+            }
+        return self._outcomes[version]
+
+    def errors(self, scope: str, key: str) -> dict[str, Number]:
+        return {arm: Number.of(one.error(scope, key)) for arm, one in self.outcomes().items()}
+
+    def cell_errors(self, label: str, group: str) -> dict[str, Number]:
+        outcomes = self.outcomes().items()
+        return {arm: Number.of(one.cell_error(label, group)) for arm, one in outcomes}
+
+    def balanced_errors(self) -> dict[str, Number]:
+        return {arm: Number.of(one.balanced_error()) for arm, one in self.outcomes().items()}
+
+    def fairness(self, difference: str, column: str) -> dict[str, Estimate]:
+        sides = column, self.summary["privileged"][column], str(self.summary["favourable"])
+        return {arm: one.fairness(difference, *sides) for arm, one in self.outcomes().items()}
 
     @property
     def has_many_classes(self) -> bool:
@@ -103,16 +142,18 @@ class Results:
 
     def worst_errors(self, split: str = "test", selected_by: str = "mean") -> pd.DataFrame:
         """Among the cells that are large enough to judge, or among all if there is none."""
-        where: dict[str, Any] = {"split": split, "selected_by": selected_by}
-        judged = self.values("worst_judged_error", **where)
-        return judged.fillna(1 - self.values("worst_group_accuracy", **where))
+        where = "overall", "all", split, selected_by
+        judged = self.values("worst_judged_error", *where)
+        return judged.fillna(1 - self.values("worst_group_accuracy", *where))
 
     def catches(self, split: str = "test") -> tuple[pd.Series, pd.Series]:
         """By arm: the records of the rare classes that it gets right, and its false alarms."""
         recall, precision = (self.values(f"rare_{m}", split=split) for m in ("recall", "precision"))
         caught = recall * self.values("rare_recall", split=split, column="n")
         alarms = (1 - precision) * self.values("rare_precision", split=split, column="n")
-        return caught.fillna(0).mean(), alarms.fillna(0).mean()
+        caught, alarms = (one.fillna(0).mean() for one in (caught, alarms))
+        is_diverged = caught.index.isin(self.diverged)
+        return caught.mask(is_diverged), alarms.mask(is_diverged)
 
     @property
     def rare_records(self) -> float:
@@ -193,7 +234,9 @@ class Results:
         """The arm of that kind which trains most like this one, with the same methods."""
         own: Any = self.arms[arm]
         alike = [
-            name for name in self.arms_of(kind) if self.arms[name]["methods"] == own["methods"]
+            name
+            for name in self.arms_of(kind)
+            if self.arms[name]["methods"] == own["methods"] and name not in self.diverged
         ]
 
         def differences(name: str) -> int:

@@ -34,7 +34,7 @@ def _study(study: Results) -> Iterator[str]:
     verdict = verdict_on(study)
     notes = [*data_cautions(study)]
     notes += ["The report has its rehearsal, before and after."] * bool(study.rehearsed)
-    yield from _screen(verdict, next(glance(study)), notes)
+    yield from _screen(verdict, next(glance(study)).with_diverged(study.diverged), notes)
     yield "\nThe arms, or ways to train:"
     yield from (_wrapped(f"  {arm}: {what}") for arm, what in describe_arms(study).items())
     if verdict.serve:

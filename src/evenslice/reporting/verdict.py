@@ -100,7 +100,7 @@ def _no_advice(study: Results) -> tuple[str, str]:
     if len(study.arms) < 2:
         only = _introduced(study, next(iter(study.arms)))
         return "No advice: there is only one arm.", f"Add others to compare with {only}."
-    if study.judged_splits:
+    if study.judged_splits or len(study.diverged) == len(study.arms):
         return "No advice: no arm can be served.", "Each diverged, or does not forget exactly."
     return (
         "No advice: too few records are held out to compare the arms.",

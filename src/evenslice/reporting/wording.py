@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 from markupsafe import Markup, escape
 
+from evenslice.config.arm import Model
 from evenslice.config.methods import PROTECT, describe
 from evenslice.evaluation.metrics import rare_classes
 from evenslice.evaluation.summary import ArmSummary
@@ -132,10 +133,25 @@ def _describe_method(name: str) -> str:
     return _METHODS.get(name, printable(name) + purpose)
 
 
+def candidate_name(arm: ArmSummary, number: int) -> str:
+    return ", ".join(f"{key} {value}" for key, value in arm["candidates"][number].items())
+
+
+def _model_name(arm: ArmSummary) -> str:
+    """With what it is built on, and whether training changes that."""
+    model = Model.model_validate(arm["model"])
+    name = str(model.name)
+    if model.pretrained == name:
+        name += ", with its backbone frozen" if model.frozen else ", with its backbone trained too"
+    elif model.pretrained:
+        name += f" on the frozen backbone {model.pretrained}"
+    return f"{name} on the frozen encoder {model.encoder}" if model.encoder else name
+
+
 def arm_details(arm: ArmSummary) -> str:
-    settings, encoder = arm["settings"], arm["model"].get("encoder")
+    settings = arm["settings"]
     parts = [
-        str(arm["model"]["name"]) + (f" on {encoder}" if encoder else ""),
+        _model_name(arm),
         f"{count(arm['shards'], 'shard')} of {count(arm['slices'], 'slice')}",
         *arm["methods"],
     ]

@@ -204,7 +204,13 @@ class ServedModel:
     def _scores(self, inputs: np.ndarray) -> np.ndarray:
         if not len(inputs):
             return np.empty((0, len(self.classes_)))
-        return aggregate(self._logits(inputs), self._rule)
+        scores = aggregate(self._logits(inputs), self._rule)
+        if np.isnan(scores).any():
+            raise EvensliceError(
+                "the model's scores for these records are not finite, so it has no predictions. "
+                "Check them for extreme values, or lower the arm's learning rate."
+            )
+        return scores
 
     def _logits(self, inputs: np.ndarray) -> np.ndarray:
         features = self._features(inputs)

@@ -21,8 +21,7 @@ def try_out(content: bytes, inputs: np.ndarray, known: Embeddings | None = None)
         # Any code in it is the user's own, and has just been trained.
         model = ServedModel(content, Path(bundle.MODEL_FILE), known)
         rows = inputs[:MOST_ROWS].copy()
-        # The logits too, because aggregating hides a shard that has diverged.
-        answers = [model._logits(rows), model._outcomes(rows)[1]] if len(rows) else []
+        probabilities = model._outcomes(rows)[1]
     except Exception as error:  # the user's own code may raise anything
         if is_out_of_memory(error):
             raise
@@ -30,7 +29,7 @@ def try_out(content: bytes, inputs: np.ndarray, known: Embeddings | None = None)
         raise EvensliceError(
             f"the new model is not served, because it failed when it was tried: {cause}"
         ) from error
-    if not all(np.isfinite(answer).all() for answer in answers):
+    if not np.isfinite(probabilities).all():
         raise EvensliceError(
             "the new model is not served, because its scores are not finite. Lower the arm's "
             "learning rate."

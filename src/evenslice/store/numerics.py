@@ -21,6 +21,6 @@ TALLY = 3
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.
-EVALUATION = 5
+EVALUATION = 6
 # A served folder: its calibration, its threshold and its layout.
 SERVING = 3

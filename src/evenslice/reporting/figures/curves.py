@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from evenslice.reporting.figures.style import Drawing, legend, line_styles, panels
 from evenslice.reporting.results import Results
@@ -13,7 +13,11 @@ PROGRESS = np.linspace(0, 1, 49)[1:]
 
 
 def training_loss(study: Results) -> Drawing | None:
-    if not study.has("curves") or (curves := study.table("curves"))["step"].max() < FEWEST_STEPS:
+    if not study.has("curves"):
+        return None
+    curves = study.table("curves")
+    curves = curves[~curves["arm"].isin(study.diverged)]
+    if not (curves["step"] >= FEWEST_STEPS).any():
         return None
     styles = {arm: style for arm, style in line_styles(study).items() if arm in {*curves["arm"]}}
     figure, (panel,) = panels(1, 2.8)
@@ -26,7 +30,9 @@ def training_loss(study: Results) -> Drawing | None:
     low, high = panel.get_ylim()
     plain = StrMethodFormatter("{x:g}")
     panel.yaxis.set_major_formatter(plain)
-    panel.yaxis.set_minor_formatter(plain if high < 10 * low else NullFormatter())
+    if 4 * low < high < 100 * low:
+        panel.yaxis.set_minor_locator(LogLocator(subs=(2, 5)))
+    panel.yaxis.set_minor_formatter(plain if high < 100 * low else NullFormatter())
     panel.grid(True, axis="y")
     legend(figure, study, styles)
     return Drawing(

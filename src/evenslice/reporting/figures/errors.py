@@ -7,13 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from evenslice.config.sweeps import spell
-from evenslice.reporting.figures.rows import MOST_ROWS, chart_rows, extremes, left_out
+from evenslice.reporting.figures.rows import MOST_ROWS, Points, chart_rows, extremes, left_out
 from evenslice.reporting.figures.style import (
     MARKERS,
     PALETTE,
     PAPER,
     PERCENT,
     Drawing,
+    Style,
     legend,
     line_styles,
     panels,
@@ -29,42 +30,42 @@ MOST_CURVE_POINTS = 400
 
 
 def by_class(study: Results) -> Drawing:
-    rows = _by_size(study) if study.is_synthetic else _by_label(study)
-    figure, reading = chart_rows(study, rows, "test error")
-    caption = f"From the most common classes to the rarest. {reading}"
     if study.is_synthetic:
-        caption += " Each class counts as a point of its own."
+        rows = {name_of("size", key): study.errors("size", key) for key in study.keys("size")}
+        figure, reading = chart_rows(study, rows, "test error", _points_by_size(study))
+        more = " Each class in each repeat is a point."
     else:
-        caption += " In brackets, the test records."
-        caption += left_out(len(rows), len(study.keys("class")), "most common and rarest classes")
+        rows = {
+            f"{shortened(study, key)}, n={len(study.test_records.scopes['class', key]):,}": (
+                study.errors("class", key)
+            )
+            for key in study.leading_keys(MOST_ROWS)
+        }
+        figure, reading = chart_rows(study, rows, "test error")
+        more = " n counts the test records."
+        more += left_out(len(rows), len(study.keys("class")), "most common and rarest classes")
+    caption = f"From the most common classes to the rarest. {reading}{more}"
     return Drawing(figure, "Who pays", caption, extremes(study, rows))
 
 
-def _by_label(study: Results) -> dict[str, pd.DataFrame]:
-    rows = {}
-    for key in study.leading_keys(MOST_ROWS):
-        records = study.values("error", "class", key, column="n").max(axis=None)
-        rows[f"{shortened(study, key)} ({records:,.0f})"] = study.values("error", "class", key)
-    return rows
+def _points_by_size(study: Results) -> Points:
+    errors = {label: study.values("error", "class", label) for label in study.keys("class")}
+    found = {}
+    for key in study.keys("size"):
+        points = pd.DataFrame(
+            errors[label].loc[repeat]
+            for repeat, sizes in enumerate(study.summary["sizes"])
+            for label in errors
+            if sizes.get(label) == key
+        )
+        found[name_of("size", key)] = {arm: points[arm].to_numpy() for arm in study.arms}
+    return found
 
 
-def _by_size(study: Results) -> dict[str, dict[str, pd.Series]]:
-    errors = study.metrics.query(
-        "metric == 'error' and scope == 'class' and split == 'test' and selected_by == 'mean'"
-    )
-    sizes = study.summary["sizes"]
-    size = np.array([sizes[row.repeat].get(row.key) for row in errors.itertuples()])
-    return {
-        name_of("size", key): {a: part["value"] for a, part in errors[size == key].groupby("arm")}
-        for key in study.keys("size")
-    }
-
-
-def _line(panel: Axes, positions: list, repeats: list[pd.Series], **style: object) -> None:
-    numbers = map(Number.over, repeats)
+def _line(panel: Axes, positions: list[str], numbers: list[Number], style: Style) -> None:
     means, lows, highs = np.array([(one.value, one.low, one.high) for one in numbers]).T
     reach = np.nan_to_num([means - lows, highs - means])
-    panel.errorbar(positions, means, reach, capsize=2, **style)  # type: ignore[arg-type]
+    panel.errorbar(positions, means, reach, capsize=2, **style)
     panel.yaxis.set_major_formatter(PERCENT)
     panel.set_ylabel("test error")
     panel.grid(True, axis="y")
@@ -76,6 +77,8 @@ def by_layout(study: Results) -> Drawing | None:
     for part in ("shards", "slices"):
         alike: dict[str, list[str]] = {}
         for name in study.arms_of("sharded", "even"):
+            if name in study.diverged:
+                continue
             rest = study.arms[name]["settings"] | {part: None, "swept_from": None}
             alike.setdefault(str(sorted(rest.items())), []).append(name)
         series += [(part, names) for names in alike.values() if len(names) > 1]
@@ -84,7 +87,7 @@ def by_layout(study: Results) -> Drawing | None:
     figure, axes = panels(len(series[:MOST_PANELS]), 2.3, sharey=True)
     rarest, said = study.keys(study.scope)[-1], []
     colours = zip(study.leading_keys(6), PALETTE, MARKERS, strict=False)
-    styles = {key: {"color": colour, "marker": marker} for key, colour, marker in colours}
+    styles = {key: Style(color=colour, marker=marker) for key, colour, marker in colours}
     for panel, (part, names) in zip(axes, series, strict=False):
         sizes = {
             name: study.arms[name]["shards" if part == "shards" else "slices"] for name in names
@@ -93,8 +96,8 @@ def by_layout(study: Results) -> Drawing | None:
         monolith = study.counterpart(names[0])
         ticks = ["monolith"] * bool(monolith) + [str(sizes[name]) for name in names]
         for key, style in styles.items():
-            errors = study.values("error", study.scope, key)
-            _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], **style)
+            errors = study.errors(study.scope, key)
+            _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], style)
         panel.set(xlabel=part, title=" to ".join(shortened(study, names[at]) for at in (0, -1)))
         means = study.values("error", study.scope, rarest).mean()
         said += [f"{percent(means[name])} with {name}" for name in names]
@@ -116,18 +119,17 @@ def across_studies(study: Results) -> Drawing | None:
         return None
     swept = [one.summary["settings"]["swept_from"]["values"] for one in family]
     ticks = [", ".join(map(spell, values.values())) for values in swept]
-    errors = [one.values("error", one.scope, one.keys(one.scope)[-1]) for one in family]
+    absent = dict.fromkeys(study.arms, Number(np.nan))
+    errors = [absent | one.errors(one.scope, one.keys(one.scope)[-1]) for one in family]
     figure, (panel,) = panels(1, 3.0)
     styles = line_styles(study)
     for (arm, style), marker in zip(styles.items(), cycle(MARKERS)):
         style["marker"] = marker
-        _line(panel, ticks, [error.get(arm, pd.Series()) for error in errors], **style)
+        _line(panel, ticks, [error[arm] for error in errors], style)
     panel.set(xlabel=", ".join(swept[0]), ylim=(0, min(panel.get_ylim()[1], 1.03)))
     panel.set_ylabel("test error of the rarest class")
     legend(figure, study, styles)
-    rows = {
-        tick: error.reindex(columns=[*styles]) for tick, error in zip(ticks, errors, strict=True)
-    }
+    rows = dict(zip(ticks, errors, strict=True))
     caption = "Test error of the rarest class in each study of this sweep, with 95% intervals."
     return Drawing(figure, "Across the sweep", caption, extremes(study, rows))
 
@@ -152,7 +154,7 @@ def precision_recall(study: Results) -> Drawing | None:
     styles = line_styles(study)
     recalls = 1 - study.values("error", "class", positive).loc[0]
     precisions = study.values("precision", "class", positive).loc[0]
-    for arm, part in predictions.groupby("arm"):
+    for arm, part in predictions[~predictions["arm"].isin(study.diverged)].groupby("arm"):
         precision, recall = precision_recall_curve(part["label"] == positive, part[column])
         every = len(recall) // MOST_CURVE_POINTS + 1
         panel.plot(recall[::every], precision[::every], ds="steps-post", lw=1.2, **styles[arm])
@@ -164,7 +166,10 @@ def precision_recall(study: Results) -> Drawing | None:
     panel.yaxis.set_major_formatter(PERCENT)
     panel.grid(True)
     legend(figure, study, styles)
-    said = "; ".join(f"{a}: {percent(recalls[a])} at {percent(precisions[a])}" for a in study.arms)
+    said = "; ".join(
+        f"{arm}: {percent(recalls[arm])} at {percent(precisions[arm])}"
+        for arm in recalls.dropna().index
+    )
     return Drawing(
         figure,
         "Precision against recall",

@@ -8,63 +8,97 @@ from matplotlib.lines import Line2D
 
 from evenslice.evaluation.cells import FEWEST_RECORDS
 from evenslice.evaluation.fairness import DIFFERENCES
-from evenslice.reporting.figures.rows import chart_rows, extremes, left_out
+from evenslice.reporting.figures.rows import DIFFERENCE, chart_rows, extremes, left_out
 from evenslice.reporting.figures.style import PALETTE, Drawing, panels
 from evenslice.reporting.names import WIDEST_NAME, shortened, width_of
 from evenslice.reporting.results import Results
+from evenslice.reporting.tables.table import with_intervals
 from evenslice.reporting.wording import count, quoted
 
 MOST_GROUPS = 16
+# Small cells are often the worst by chance, and must not crowd out all of the others.
+MOST_SMALL = 4
 
 
-def _worst_first(errors: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    keys = sorted(errors, key=lambda key: -errors[key].mean(axis=None))
-    return {key: errors[key] for key in keys[:MOST_GROUPS]}
+def column_of(study: Results, group: str) -> str:
+    return max((name for name in study.summary["groups"] if group.startswith(f"{name}=")), key=len)
+
+
+def worst_in_sight(errors: pd.DataFrame, records: pd.Series, columns: pd.Series, most: int) -> list:
+    """The cells to show, the worst first. `errors` has a row for each, and a column for each arm.
+
+    Each arm's worst cell is among them whatever its size, and so is each group column's.
+    """
+    errors = errors.loc[records.sort_values(ascending=False, kind="stable").index].fillna(0)
+    means = errors.mean(axis=1).sort_values(ascending=False, kind="stable")
+    is_small = records[means.index] < FEWEST_RECORDS
+    # One wrong record of one says less than fifteen of seventeen.
+    small = ((means * records + 1) / (records + 2))[is_small].nlargest(MOST_SMALL)
+    needed = dict.fromkeys([*errors.idxmax(), *means.groupby(columns).idxmax()])
+    ranked = needed | dict.fromkeys([*small.index, *means.index[~is_small], *means.index])
+    shown = list(ranked)[: max(most, len(needed))]
+    return [cell for cell in means.index if cell in shown]
+
+
+def worst_groups(study: Results, most: int) -> list[str]:
+    if not (keys := study.keys("group")):
+        return []
+    errors = pd.DataFrame([study.values("error", "group", key).mean() for key in keys], keys)
+    records = pd.Series([len(study.test_records.scopes["group", key]) for key in keys], keys)
+    return worst_in_sight(
+        errors, records, pd.Series([column_of(study, k) for k in keys], keys), most
+    )
+
+
+def _which(shown: int, total: int) -> str:
+    rule = " The worst of each group column and of each arm is always among them."
+    return left_out(shown, total, "worst") + rule if shown < total else ""
 
 
 def by_group(study: Results) -> Drawing | None:
-    errors = {shortened(study, k): study.values("error", "group", k) for k in study.keys("group")}
-    if not (shown := _worst_first(errors)):
+    if not (keys := worst_groups(study, MOST_GROUPS)):
         return None
-    figure, reading = chart_rows(study, shown, "test error")
-    caption = reading + left_out(len(shown), len(errors), "worst groups")
-    return Drawing(figure, "Error by group", caption, extremes(study, shown))
+    rows = {}
+    for key in keys:
+        records = len(study.test_records.scopes["group", key])
+        rows[f"{shortened(study, key)}, n={records:,}"] = study.errors("group", key)
+    figure, reading = chart_rows(study, rows, "test error")
+    caption = f"n counts the test records. {reading}{_which(len(rows), len(study.keys('group')))}"
+    return Drawing(figure, "Error by group", caption, extremes(study, rows))
 
 
 def by_cell(study: Results) -> Drawing | None:
-    if not study.summary["groups"]:
+    if not study.summary["groups"] or not (cells := list(study.test_records.strata)):
         return None
-    cells = study.table("cells")
-    large = cells[cells["n"] >= FEWEST_RECORDS]
-    errors = {}
-    for (label, group), cell in (large if len(large) else cells).groupby(["label", "group"]):
-        parts = (
-            quoted(shortened(study, label)),
-            f"{shortened(study, group)} ({cell['n'].iloc[0]:,})",
-        )
+    errors = pd.DataFrame({arm: one.cell_means() for arm, one in study.outcomes().items()})
+    records = pd.Series(map(len, study.test_records.strata.values()))
+    columns = pd.Series(column_of(study, group) for _, group in cells)
+    rows = {}
+    for at in worst_in_sight(errors, records, columns, MOST_GROUPS):
+        label, group = cells[at]
+        parts = quoted(shortened(study, label)), f"{shortened(study, group)}, n={records[at]:,}"
         title = ("\n" if width_of("".join(parts)) > WIDEST_NAME else ", ").join(parts)
-        errors[title] = 1 - cell.pivot(index="repeat", columns="arm", values="accuracy")
-    shown = _worst_first(errors)
-    figure, reading = chart_rows(study, shown, "test error")
-    caption = f"In brackets, the test records. {reading}"
-    if 0 < len(large) < len(cells):
-        caption += f" Those with fewer than {FEWEST_RECORDS} records are only in the table."
-    caption += left_out(len(shown), len(errors), "worst")
-    return Drawing(figure, "Each class within each group", caption, extremes(study, shown))
+        rows[title] = study.cell_errors(label, group)
+    figure, reading = chart_rows(study, rows, "test error")
+    caption = f"n counts the test records. {reading}{_which(len(rows), len(cells))}"
+    return Drawing(figure, "Each class within each group", caption, extremes(study, rows))
 
 
 def fairness(study: Results) -> Drawing | None:
-    """For the first group column; the table has them all."""
+    rows = {}
     for column, value in study.summary["privileged"].items():
-        key = f"{column}={value}"
-        values = {
-            name.removesuffix("_difference").replace("_", " "): study.values(name, "group", key)
-            for name in DIFFERENCES
-        }
-        figure, reading = chart_rows(study, values, "difference")
-        caption = f"Everyone else minus {quoted(key)}, so 0 is parity. {reading}"
-        return Drawing(figure, "Fairness", caption, extremes(study, values, "{:.3f}".format))
-    return None
+        for name in DIFFERENCES:
+            group = shortened(study, f"{column}={value}")
+            measure = name.removesuffix("_difference").replace("_", " ")
+            title = (":\n" if width_of(group + measure) > WIDEST_NAME else ": ").join(
+                [group, measure]
+            )
+            rows[title] = with_intervals(study.fairness(name, column), "plain")
+    if not rows:
+        return None
+    figure, reading = chart_rows(study, rows, DIFFERENCE)
+    caption = f"Everyone else minus the group that is named, so 0 is parity. {reading}"
+    return Drawing(figure, "Fairness", caption, extremes(study, rows, "{:.3f}".format))
 
 
 def histories(study: Results) -> Drawing | None:

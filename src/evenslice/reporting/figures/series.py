@@ -2,6 +2,8 @@
 
 from matplotlib.ticker import MaxNLocator
 
+from evenslice.evaluation.outcomes import after_round
+from evenslice.reporting.figures.groups import worst_groups
 from evenslice.reporting.figures.style import PERCENT, Drawing, legend, line_styles, panels
 from evenslice.reporting.names import shortened
 from evenslice.reporting.numbers import Number, percent
@@ -15,19 +17,24 @@ def over_rounds(study: Results) -> Drawing | None:
         return None
     series = study.table("series").query("split == 'test' and selected_by == 'mean'")
     keys = [(study.scope, key) for key in study.leading_keys(MOST_CLASSES)]
-    keys += [("group", key) for key in study.keys("group")[:MOST_GROUPS]]
+    keys += [("group", key) for key in worst_groups(study, MOST_GROUPS)]
+    rounds = [study.outcomes(after_round(number)) for number in range(series["round"].max() + 1)]
     shown = {
-        f"error: {key if scope == 'size' else shortened(study, key)}": ("error", scope, key)
+        f"error: {key if scope == 'size' else shortened(study, key)}": {
+            arm: [Number.of(outcomes[arm].error(scope, key)) for outcomes in rounds]
+            for arm in study.arms
+        }
         for scope, key in keys
     }
-    shown["retraining so far"] = ("rehearsal_cost", "overall", "all")
+    shown["retraining so far"] = {
+        arm: [Number.over(repeats) for _, repeats in own.groupby("round")["value"]]
+        for arm, own in series[series["metric"] == "rehearsal_cost"].groupby("arm")
+    }
     figure, axes = panels(len(shown), 1.5, sharex=True)
     styles, said = line_styles(study), []
-    for panel, (title, where) in zip(axes, shown.items(), strict=True):
-        own = series[(series[["metric", "scope", "key"]] == where).all(axis=1)]
+    for panel, (title, by_arm) in zip(axes, shown.items(), strict=True):
         for arm, style in styles.items():
-            by_round = own[own["arm"] == arm].groupby("round")["value"]
-            numbers = [Number.over(repeats) for _, repeats in by_round]
+            numbers = by_arm[arm]
             panel.plot([one.value for one in numbers], **style)
             ends = [one.low for one in numbers], [one.high for one in numbers]
             panel.fill_between(range(len(numbers)), *ends, color=style["color"], alpha=0.1, lw=0)
@@ -43,7 +50,7 @@ def over_rounds(study: Results) -> Drawing | None:
     return Drawing(
         figure,
         "Round by round",
-        "Test error of the most common and the rarest classes, and of the first groups. Retraining "
-        "is in multiples of training a monolith. Bands are 95% intervals over the repeats.",
+        "Test error of the most common and the rarest classes, and of the worst groups. Retraining "
+        "is in multiples of training a monolith. Bands are 95% intervals.",
         f"From before the first round to after the last: {'; '.join(said)}.",
     )

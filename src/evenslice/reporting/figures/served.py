@@ -12,6 +12,7 @@ from evenslice.reporting.figures.style import (
     PERCENT,
     SOFT,
     Drawing,
+    Style,
     legend,
     panels,
 )
@@ -27,10 +28,14 @@ def nights(study: Results, served: ServedReport) -> Drawing | None:
         return None
     dates = pd.to_datetime([night["date"] for night in past])
     errors = pd.DataFrame([night["groups"] for night in past], dates)
-    worst, total = errors.mean().nlargest(MOST_GROUPS).index, errors.shape[1]
+    ranked, total = errors.mean().sort_values(ascending=False, kind="stable"), errors.shape[1]
+    # Each group column's worst comes first.
+    leading = ranked.index[~ranked.index.astype("str").str.split("=").str[0].duplicated()]
+    worst = list(dict.fromkeys([*leading, *ranked.index]))[: max(MOST_GROUPS, len(leading))]
     errors["balanced error"] = [night["balanced_error"] for night in past]
-    styles = {"balanced error": {"color": INK, "linewidth": 2}} | {
-        key: {"color": PALETTE[at], "linestyle": DASHES[at % 3 + 1]} for at, key in enumerate(worst)
+    styles = {"balanced error": Style(color=INK, linewidth=2)} | {
+        key: Style(color=PALETTE[at % 6], linestyle=DASHES[at % 3 + 1])
+        for at, key in enumerate(worst)
     }
     figure, (panel,) = panels(1, 2.2)
     for key, style in styles.items():

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, product
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from evenslice.reporting.names import shortened
+from evenslice.reporting.names import labelled
 from evenslice.reporting.results import Results
 
 # In inches. At this width a label can be read on a phone, and a figure fits a journal's column.
@@ -47,6 +47,16 @@ STYLE: Any = {
     # The browser draws the text, with whatever fonts the reader has.
     "svg.fonttype": "none",
 }
+Choice = TypeVar("Choice")
+
+
+class Style(TypedDict, total=False):
+    """How one line or set of marks is drawn, in matplotlib's words."""
+
+    color: str
+    linestyle: Any
+    linewidth: float
+    marker: str
 
 
 @dataclass
@@ -68,33 +78,33 @@ def panels(count: int, height: float, across: int = 1, **shared: Any) -> tuple[F
     return figure, list(axes[:count])
 
 
-def arm_styles(study: Results, part: str, choices: Sequence[Any]) -> dict[str, dict[str, Any]]:
-    """An arm's colour is its kind's, and arms of one kind differ in `part`, if choices last."""
+def _told_apart(study: Results, choices: Sequence[Choice]) -> dict[str, tuple[Choice, str]]:
+    """An arm's colour is its kind's, and arms of one kind differ in the choice, if those last."""
     kinds = [arm["kind"] for arm in study.arms.values()]
-    pairs: Iterable[tuple[Any, str]]
+    pairs: Iterable[tuple[Choice, str]]
     if max(map(kinds.count, kinds)) > len(choices):
         pairs = cycle(product(choices, PALETTE))
     else:
         pairs = ((choices[kinds[:at].count(kind)], COLOURS[kind]) for at, kind in enumerate(kinds))
+    return dict(zip(study.arms, pairs, strict=False))
+
+
+def line_styles(study: Results) -> dict[str, Style]:
+    pairs = _told_apart(study, DASHES).items()
+    return {arm: Style(linestyle=dashes, color=colour) for arm, (dashes, colour) in pairs}
+
+
+def marker_styles(study: Results) -> dict[str, Style]:
+    pairs = _told_apart(study, MARKERS).items()
     return {
-        name: {part: choice, "color": colour}
-        for name, (choice, colour) in zip(study.arms, pairs, strict=False)
+        arm: Style(marker=marker, color=colour, linestyle="") for arm, (marker, colour) in pairs
     }
 
 
-def line_styles(study: Results) -> dict[str, dict[str, Any]]:
-    return arm_styles(study, "linestyle", DASHES)
-
-
-def marker_styles(study: Results) -> dict[str, dict[str, Any]]:
-    styles = arm_styles(study, "marker", MARKERS)
-    return {arm: style | {"linestyle": ""} for arm, style in styles.items()}
-
-
-def legend(figure: Figure, study: Results, styles: dict[str, dict[str, Any]]) -> None:
+def legend(figure: Figure, study: Results, styles: dict[str, Style]) -> None:
     """Above the panels, in a figure made taller for it."""
     handles = [Line2D([], [], **style) for style in styles.values()]
-    labels = [shortened(study, name) for name in styles]
+    labels = [labelled(study, name) for name in styles]
     longest = max(map(len, labels))
     columns = 3 if longest <= 9 else 2 if longest <= 20 else 1
     figure.set_figheight(figure.get_figheight() + 0.21 * math.ceil(len(labels) / columns))

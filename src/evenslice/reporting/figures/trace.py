@@ -1,7 +1,7 @@
 """What a rehearsed deletion leaves behind, and what it costs."""
 
 from evenslice.reporting.figures.style import PALETTE, PAPER, SOFT, Drawing, panels
-from evenslice.reporting.names import shortened
+from evenslice.reporting.names import labelled
 from evenslice.reporting.numbers import percent
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.trace import aucs
@@ -17,7 +17,7 @@ def trace_against_cost(study: Results) -> Drawing | None:
         auc, colour = left[arm], PALETTE[not study.is_exact(arm)]
         panel.plot([auc.low, auc.high], [at, at], color=colour)
         panel.plot(auc.value, at, "o", color=colour, mfc=colour if study.is_exact(arm) else PAPER)
-    names = [f"{shortened(study, arm)}\ncost {percent(cost)}" for arm, cost in costs.items()]
+    names = [f"{labelled(after, arm)}\ncost {percent(cost)}" for arm, cost in costs.items()]
     panel.set(xlabel="membership AUC after the deletion", ylim=(-0.5, len(names) - 0.5))
     panel.set_yticks(range(len(names)), names)
     listed = "; ".join(f"{a}: {left[a].alone} at a cost of {percent(costs[a])}" for a in left)

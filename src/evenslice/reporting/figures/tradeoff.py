@@ -1,103 +1,103 @@
-"""Error against the time that the whole `forget` command takes."""
+"""Error beside the time that the whole `forget` command takes.
 
+Each arm has a row of its own. In a scatter plot they hide each other, because their times are
+often all but equal.
+"""
+
+import math
+import textwrap
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator
 
 from evenslice.config.methods import rebalances
+from evenslice.evaluation.outcomes import MOVED
 from evenslice.reporting.advice import advise
-from evenslice.reporting.figures.style import (
-    INK,
-    PAPER,
-    PERCENT,
-    SOFT,
-    Drawing,
-    marker_styles,
-    panels,
-)
-from evenslice.reporting.names import shortened
-from evenslice.reporting.numbers import percent, seconds
+from evenslice.reporting.figures.rows import draw_intervals
+from evenslice.reporting.figures.style import COLOURS, PAPER, PERCENT, Drawing, panels
+from evenslice.reporting.names import labelled
+from evenslice.reporting.numbers import Number, seconds
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import count
 
 
 def error_against_time(study: Results) -> Drawing | None:
-    if len(study.arms) < 2:
+    if len(study.arms) < 2 or len(study.diverged) == len(study.arms):
         return None
-    errors, advised = study.worst_errors().mean(), advise(study).arm
-    words = "Error against the time to forget", " The ring marks the advised arm." * bool(advised)
-    return _against_time(study, errors, f"error in {study.worst}", *words, ringed=advised)
+    errors = {arm: Number.of(one.worst_error()) for arm, one in study.outcomes().items()}
+    words = f"error in {study.worst}", "Error and the time to forget", ""
+    return _beside_time(study, errors, *words, advised=advise(study).arm)
 
 
 def like_with_like(study: Results) -> Drawing | None:
     """Every arm corrects for imbalance, so that none looks bad for want of a threshold."""
+    errors, moved = {}, study.outcomes(MOVED)
     corrects = [
         name
         for name, arm in study.arms.items()
         if rebalances(arm["methods"]) or arm["model"]["name"] == "tally"
     ]
-    moved = study.values("moved_balanced_error").mean().drop(corrects).dropna()
-    errors = pd.concat([study.values("balanced_error").mean()[corrects], moved])
-    if len(errors) < 2 or not study.arms_of("sharded", "even"):
+    for arm, outcomes in study.outcomes().items():
+        compared = outcomes if arm in corrects else moved[arm]
+        if compared.is_complete or arm in study.diverged:
+            errors[arm] = Number.of(compared.balanced_error())
+    if len(errors.keys() - study.diverged) < 2 or not study.arms_of("sharded", "even"):
         return None
     caption = (
         " Every arm here corrects for rare classes: by its loss, or, if it is hollow, by a "
         "threshold moved on validation records."
     )
-    return _against_time(study, errors, "balanced error", "Like with like", caption, moved.index)
+    hollow = errors.keys() - corrects
+    return _beside_time(study, errors, "balanced error", "Like with like", caption, hollow)
 
 
-def _against_time(
+def _beside_time(
     study: Results,
-    errors: pd.Series,
+    errors: dict[str, Number],
     measure: str,
     title: str,
     caption: str,
     hollow: Collection[str] = (),
-    ringed: str | None = None,
+    advised: str | None = None,
 ) -> Drawing:
-    errors, styles = errors.sort_values(), marker_styles(study)
-    figure, (panel,) = panels(1, max(2.9, 0.7 + 0.22 * len(errors)))
-    times, top = study.seconds[errors.index], np.clip(1.15 * errors.max(), 0.01, 1.05)
-    heights = _spread(errors.to_numpy() / top, 1 / max(len(errors), 12))
-    for (arm, error), height in zip(errors.items(), heights, strict=True):
-        fill = PAPER if arm in hollow else styles[arm]["color"]
-        panel.plot(times[arm], error, markersize=7, mfc=fill, clip_on=False, **styles[arm])
-        _label(panel, shortened(study, arm), (times[arm], error), height, is_bold=arm == ringed)
-    if ringed:
-        panel.plot(times[ringed], errors[ringed], "o", color=INK, markersize=13, mfc="none")
-    # From zero, so that a second's difference does not look like a gulf.
-    panel.set(xlim=(0, 1.15 * times.max()), ylim=(0, top), ylabel=measure)
-    legend = "\nhollow: with its threshold moved" * bool(len(hollow))
-    panel.set_xlabel(f"seconds to forget {count(study.requests, 'subject')}{legend}")
-    if times.max() > 10 * times.min():
-        panel.set(xlim=(times.min() / 2, times.max() * 2), xscale="log")
-        panel.xaxis.set_minor_formatter(NullFormatter())
-    panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    panel.yaxis.set_major_formatter(PERCENT)
-    panel.grid(True)
-    listed = "; ".join(f"{a}: {percent(errors[a])} in {seconds(times[a])}" for a in errors.index)
-    description = f"The {measure}, lowest first, and the estimated time to forget. {listed}."
-    return Drawing(figure, title, f"Lower left is better.{caption}", description)
-
-
-def _spread(heights: np.ndarray, gap: float) -> np.ndarray:
-    """Ascending heights from 0 to 1, moved until they are at least `gap` apart."""
-    steps = gap * np.arange(len(heights))
-    raised = np.maximum.accumulate(heights - steps)
-    lowered = np.minimum.accumulate((heights - steps)[::-1])[::-1]
-    return np.clip((raised + lowered) / 2, gap / 2, 1 - steps[-1]) + steps
-
-
-def _label(panel: Axes, text: str, point: tuple, height: float, is_bold: bool) -> None:
-    """In a column beside the panel, because the arms' times are often all but equal."""
-    line = {"arrowstyle": "-", "color": SOFT, "linewidth": 0.5, "shrinkB": 5, "relpos": (0, 0.5)}
-    style: Any = {"va": "center", "weight": "bold" if is_bold else "normal", "zorder": 1.8}
-    panel.annotate(
-        text, point, (1.04, height), textcoords=panel.transAxes, arrowprops=line, **style
+    arms = sorted(errors, key=lambda arm: np.nan_to_num(errors[arm].value, nan=math.inf))
+    figure, (left, right) = panels(
+        2, 0.6 + 0.27 * len(arms), across=2, sharey=True, width_ratios=[5, 2]
     )
+    colours = [COLOURS[study.arms[arm]["kind"]] for arm in arms]
+    for at, (arm, colour) in enumerate(zip(arms, colours, strict=True)):
+        draw_intervals(left, np.array([at]), [errors[arm]], colour)
+        fill = PAPER if arm in hollow else colour
+        left.plot(errors[arm].value, at, "o", color=colour, mfc=fill, clip_on=False)
+    names = [labelled(study, arm) + ("\n(advised)" if arm == advised else "") for arm in arms]
+    left.set_yticks(range(len(arms)), names, linespacing=0.9)
+    if advised:
+        left.get_yticklabels()[arms.index(advised)].set_fontweight("bold")
+    highest = max(np.nan_to_num(error.high) for error in errors.values())
+    legend = "\nhollow: threshold moved" if hollow else ""
+    left.set(xlim=(0, 1.05 * max(highest, 0.01)), ylim=(len(arms) - 0.5, -0.5))
+    left.set_xlabel(textwrap.fill(measure, 22) + legend)
+    left.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+    left.xaxis.set_major_formatter(PERCENT)
+    left.grid(True, axis="x")
+    _draw_times(right, [study.seconds[arm] for arm in arms], colours)
+    right.set_xlabel(f"to forget\n{count(study.requests, 'subject')}")
+    listed = "; ".join(
+        f"{arm}: {errors[arm].alone} in {seconds(study.seconds[arm])}"
+        for arm in arms
+        if arm not in study.diverged
+    )
+    description = f"The {measure}, lowest first, and the estimated time to forget. {listed}."
+    return Drawing(figure, title, f"Less is better. Lines are 95% intervals.{caption}", description)
+
+
+def _draw_times(panel: Axes, times: list[float], colours: list[str]) -> None:
+    """From zero, so that a second's difference does not look like a gulf."""
+    panel.barh(range(len(times)), times, 0.7, color=colours, alpha=0.25)
+    for at, time in enumerate(times):
+        panel.text(0.04 * max(times), at, seconds(time), va="center")
+    panel.set(xlim=(0, max(times)), xticks=[])
+    panel.tick_params(left=False)
+    panel.spines["bottom"].set_visible(False)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables import advice, costs, errors, groups, penalty, served, trace
-from evenslice.reporting.tables.table import Table
+from evenslice.reporting.tables.table import TOO_SMALL_NOTE, Table
 from evenslice.reporting.topics import Topic
 
 TABLES = [
@@ -38,4 +38,10 @@ TABLES = [
 
 
 def tables_of(study: Results) -> list[Table]:
-    return [replace(table, topic=topic) for topic, make in TABLES for table in make(study)]
+    return [_finished(study, table, topic) for topic, make in TABLES for table in make(study)]
+
+
+def _finished(study: Results, table: Table, topic: Topic) -> Table:
+    after = study.rehearsed.diverged if study.rehearsed and topic == Topic.REHEARSAL else []
+    note = f"{table.note} {TOO_SMALL_NOTE}" if table.has_small_cells else table.note
+    return replace(table.with_diverged(study.diverged + after), topic=topic, note=note)

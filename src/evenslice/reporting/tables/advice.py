@@ -44,14 +44,16 @@ def evidence(study: Results) -> Iterator[Table]:
     if not study.judged_splits:
         return
     errors = {split: bare(study.worst_errors(split).mean()) for split in study.judged_splits}
+    fit = [arm for arm in study.arms if arm not in study.diverged]
+    places = dict.fromkeys(study.arms, "") | {arm: worst_cell_name(study, arm) for arm in fit}
     columns: list[tuple[str, Any]] = []
     for split, found in errors.items():
         # Without the records on which an arm fails, its error would look too good.
-        blind = [arm for arm in found if split == "validation" and not study.can_validate(arm)]
+        blind = [arm for arm in fit if split == "validation" and not study.can_validate(arm)]
         columns += [(f"error in {study.worst}, {split}", found | dict.fromkeys(blind, ""))]
     columns += [
         (study.cost_name, bare(study.work)),
-        ("where it is worst", {arm: worst_cell_name(study, arm) for arm in study.arms}),
+        ("where it is worst", places),
     ]
     note = (
         "The arm with the least error is advised, unless one that ties with it is quicker by over "

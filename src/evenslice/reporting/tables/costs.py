@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenslice.evaluation.fairness import DIFFERENCES
+from evenslice.evaluation.intervals import Estimate
 from evenslice.reporting.numbers import Number, Unit
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import OVER_REPEATS, Table, bare
+from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare
 from evenslice.reporting.wording import count
 
 BATCHES = (1, 5, 20, 100, 1_000)
@@ -60,36 +61,34 @@ def sharing(study: Results) -> Iterator[Table]:
         yield Table("sharing", "What even shares", note, header, rows)
 
 
+def _measures(study: Results, state: Results, arm: str) -> Iterator[tuple[str, Estimate, Unit]]:
+    """`state` is the study, or the same after its rehearsal."""
+    outcomes = state.outcomes()[arm]
+    for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]:
+        yield from ((f"error: {key}", outcomes.error(scope, key), "percent") for key in keys)
+    yield "balanced error", outcomes.balanced_error(), "percent"
+    yield study.cost_name, Estimate(state.costs()[arm].to_numpy()), "percent"
+    for column, value in study.summary["privileged"].items():
+        for name in DIFFERENCES:
+            difference = outcomes.fairness(name, column, value, str(study.summary["favourable"]))
+            yield f"{name.replace('_', ' ')}: {column}", difference, "plain"
+
+
 def rehearsal(study: Results) -> Iterator[Table]:
     if not (after := study.rehearsed):
         return
-    measures: list[tuple[str, tuple[Any, ...], Unit]] = [
-        (f"error: {key}", ("error", scope, key), "percent")
-        for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]
-        for key in keys
-    ]
-    cost = "deletion_cost" if study.requests == 1 else "batch_cost"
-    measures += [("balanced error", ("balanced_error",), "percent")]
-    measures += [(study.cost_name, (cost,), "percent")]
-    measures += [
-        (f"{name.replace('_', ' ')}: {column}", (name, "group", f"{column}={value}"), "plain")
-        for column, value in study.summary["privileged"].items()
-        for name in DIFFERENCES
-    ]
     rows: list[list[Any]] = []
     for arm, spent in bare(after.values("rehearsal_cost").mean()).items():
         rows.append([arm, "cost of this batch", "", spent, ""])
-        for title, where, unit in measures:
-            old, new = study.values(*where)[arm], after.values(*where)[arm]
-            change = Number.over(new - old, "points" if unit == "percent" else unit)
-            rows.append(
-                [arm, title, *(Number(one.mean(), unit=unit) for one in (old, new)), change]
-            )
+        states = (_measures(study, state, arm) for state in (study, after))
+        for (title, old, unit), (_, new, _) in zip(*states, strict=True):
+            change = Number.of(new - old, "points" if unit == "percent" else unit)
+            rows.append([arm, title, *(Number(one.value, unit=unit) for one in (old, new)), change])
     asked = study.summary["settings"]["rehearsal"]
     requests = asked["requests"] * (asked.get("rounds") or 1)
     note = (
         f"Simulated requests: {requests:,}, drawn by {asked.get('by', 'random')} from "
-        f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {OVER_REPEATS}"
+        f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {WITH_INTERVALS}"
     )
     yield Table(
         "rehearsal", "Rehearsal", note, ["arm", "measure", "before", "after", "change"], rows

@@ -1,70 +1,46 @@
 """Tables of errors."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
+from evenslice.evaluation.intervals import ratio_interval
 from evenslice.reporting.names import numbered
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import OVER_REPEATS, Table, bare, means
+from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare, with_intervals
 from evenslice.reporting.wording import name_of, quoted
 
 
 def headline(study: Results) -> Iterator[Table]:
-    # A class's error has the same interval here as in the table of all classes.
-    resampled = _resampled(study)
-    columns = [
-        (
-            f"error: {key}",
-            means(study.values("error", "size", key))
-            if study.is_synthetic
-            else {arm: resampled["class", key, arm, "error"][0] for arm in study.arms},
-        )
-        for key in study.leading_keys(5 if study.is_synthetic else 3)
-    ]
-    columns.append(("balanced error", means(study.values("balanced_error"))))
+    keys = study.leading_keys(5 if study.is_synthetic else 3)
+    columns = [(f"error: {key}", study.errors(study.scope, key)) for key in keys]
+    columns.append(("balanced error", study.balanced_errors()))
     if study.summary["groups"]:
         heading = f"accuracy in {study.worst}" if study.has_many_classes else "worst-group accuracy"
-        columns.append((heading, means(1 - study.worst_errors())))
+        worst = {arm: one.worst_error().complement() for arm, one in study.outcomes().items()}
+        columns.append((heading, with_intervals(worst)))
     columns.append((study.cost_name, bare(study.costs().mean())))
-    note = OVER_REPEATS
-    if not study.is_synthetic:
-        note += " A class's interval is from resampling its test records instead."
-    yield Table.by_arm("headline", "Test error and deletion cost", note, columns)
+    yield Table.by_arm("headline", "Test error and deletion cost", WITH_INTERVALS, columns)
 
 
 def multiples(study: Results) -> Iterator[Table]:
     if len(study.keys("size")) < 2:
         return
-    largest = study.keys("size")[0]
-    majority = study.values("error", "size", largest)
-    scale = majority.mean().replace(0, np.nan)
+    largest, *others = study.keys("size")
     columns = []
-    for key in study.keys("size")[1:]:
-        errors = study.values("error", "size", key)
-        ratios = errors.mean() / scale
-        # The delta method: a ratio of means varies as these terms do.
-        cells = means(ratios + (errors - ratios * majority) / scale, "multiple")
-        marks = {arm: "*" * bool(errors[arm].mean() > 0.9995) for arm in cells}
-        columns.append((key, {arm: replace(cells[arm], mark=marks[arm]) for arm in cells}))
+    for key in others:
+        cells = {}
+        for arm, outcomes in study.outcomes().items():
+            error = outcomes.error("size", key)
+            multiple = Number.of(ratio_interval(error, outcomes.error("size", largest)), "multiple")
+            cells[arm] = replace(multiple, mark="*") if error.value > 0.9995 else multiple
+        columns.append((key, cells))
     note = (
         f"Mean error over the mean error of {name_of('size', largest)}, with 95% intervals. "
         "* marks 100% error: such a multiple falls only because the majority's error rises."
     )
     yield Table.by_arm("multiples", "Error in multiples of the majority's", note, columns)
-
-
-def _resampled(study: Results) -> dict[tuple[str, str, str, str], tuple[Number, float]]:
-    """By scope, key, arm and metric: the number, and how many records it rests on."""
-    return {
-        (row.scope, row.key, row.arm, row.metric): (
-            Number(row.value, row.low, row.high, spread="ends"),
-            row.n,
-        )
-        for row in study.table("intervals").itertuples()
-    }
 
 
 def by_class(study: Results) -> Iterator[Table]:
@@ -80,18 +56,25 @@ def by_group(study: Results) -> Iterator[Table]:
 
 
 def _by_scope(study: Results, scope: str, remark: str) -> Iterator[Table]:
-    cells, rows = _resampled(study), []
+    rows, positive = [], study.summary["positive"]
     for key in study.keys(scope):
-        recalls = study.values("recall", scope, key).mean()
-        for arm in study.arms:
-            error, records = cells[scope, key, arm, "error"]
-            rows.append([key, arm, round(records), error])
-            if precision := cells.get((scope, key, arm, "precision")):
-                rows[-1] += [round(precision[1]), precision[0], Number(recalls[arm])]
+        records = len(study.test_records.scopes[scope, key])
+        flagged = study.values("precision", scope, key, column="n").mean()
+        for arm, outcomes in study.outcomes().items():
+            error = outcomes.error(scope, key)
+            rows.append([key, arm, records, Number.of(error)])
+            if scope == "class":
+                shares = outcomes.precision(key), error.complement()
+            elif positive:
+                shares = outcomes.precision(positive, scope, key), outcomes.recall(positive, key)
+            else:
+                continue
+            times = Number(math.nan if arm in study.diverged else flagged[arm], unit="count")
+            rows[-1] += [times, *map(Number.of, shares)]
     if rows:
         header = [scope, "arm", "test records", "error", "times predicted", "precision", "recall"]
-        note = "Pooled over the repeats, with 95% intervals from resampling the test records."
-        yield Table(f"by-{scope}", f"Error by {scope}", note + remark, header[: len(rows[0])], rows)
+        note = WITH_INTERVALS + remark
+        yield Table(f"by-{scope}", f"Error by {scope}", note, header[: len(rows[0])], rows)
 
 
 def names(study: Results) -> Iterator[Table]:

@@ -5,10 +5,12 @@ from typing import Any
 
 from evenslice.config.methods import PROTECT, describe
 from evenslice.evaluation.fairness import DIFFERENCES
+from evenslice.evaluation.outcomes import Outcomes
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.published import published
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import OVER_REPEATS, Table, means
+from evenslice.reporting.tables.table import WITH_INTERVALS, Table, with_intervals
+from evenslice.reporting.wording import candidate_name
 
 
 def worst_group(study: Results) -> Iterator[Table]:
@@ -25,15 +27,20 @@ def worst_group(study: Results) -> Iterator[Table]:
     }
     is_published = any(theirs.values())
 
+    has_deviations = is_published or mean == "weighted_accuracy"
+
     def accuracies(title: str, selected_by: str) -> dict[str, Number]:
-        if title == "mean":
-            values = study.values(mean, selected_by=selected_by)
-        elif is_published:  # whose worst group may be of any size
-            values = study.values("worst_group_accuracy", selected_by=selected_by)
-        else:
-            values = 1 - study.worst_errors(selected_by=selected_by)
-        known = values.dropna(axis=1, how="all")
-        return {arm: Number.with_deviation(known[arm].mean(), known[arm].std()) for arm in known}
+        arms = [name for name, arm in study.arms.items() if arm["settings"].get("grid")]
+        arms = list(study.arms) if selected_by == "mean" else arms
+        if has_deviations:  # and a worst group of any size
+            metric = mean if title == "mean" else "worst_group_accuracy"
+            values = study.values(metric, selected_by=selected_by)
+            return {
+                arm: Number.with_deviation(values[arm].mean(), values[arm].std()) for arm in arms
+            }
+        error = Outcomes.error if title == "mean" else Outcomes.worst_error
+        outcomes = study.outcomes(selected_by)
+        return with_intervals({arm: error(outcomes[arm]).complement() for arm in arms})
 
     columns: list[tuple[str, Any]] = []
     blank = dict.fromkeys(study.arms, "")
@@ -45,11 +52,11 @@ def worst_group(study: Results) -> Iterator[Table]:
         if study.has("selection"):
             chosen = accuracies(title, "worst-group")
             columns.append((f"{title}, if chosen by worst group", blank | chosen))
-    note = (
-        "Accuracy, with its standard deviation (sd) over the repeats. A group is a class within a "
-        "value of a group column, or a class where there is none."
-    )
-    if study.has_many_classes and not is_published:
+    note = WITH_INTERVALS
+    if has_deviations:
+        note = "Accuracy, with its standard deviation (sd) over the repeats."
+    note += " A group is a class within a value of a group column, or a class where there is none."
+    if study.has_many_classes and not has_deviations:
         note += " With so many classes, the worst tenth of the groups count together."
     if study.has("selection"):
         note += " Candidates are chosen by mean validation accuracy, which needs no group labels."
@@ -66,30 +73,31 @@ def _published(figure: tuple[float, float]) -> Number:
 def by_cell(study: Results) -> Iterator[Table]:
     if study.summary["groups"]:
         rows = [
-            [label, group, int(cell["n"].iloc[0])]
-            + [Number(value) for value in cell.groupby("arm", sort=False)["accuracy"].mean()]
-            for (label, group), cell in study.table("cells").groupby(["label", "group"])
+            [label, group, len(members)]
+            + [Number.of(one.recall(label, group)) for one in study.outcomes().values()]
+            for (label, group), members in study.test_records.strata.items()
         ]
         empty = study.small_cells("test").query("records == 0")
         rows += [[c.label, c.group, 0, *[""] * len(study.arms)] for c in empty.itertuples()]
         rows.sort(key=lambda row: row[:2])
         header = ["class", "group", "test records", *study.arms]
         title = "Accuracy of each class within each group"
-        yield Table("by-class-and-group", title, "Means over the repeats.", header, rows)
+        yield Table("by-class-and-group", title, WITH_INTERVALS, header, rows)
 
 
 def fairness(study: Results) -> Iterator[Table]:
     rows = []
+    accuracies = {arm: one.error().complement() for arm, one in study.outcomes().items()}
     for column, value in study.summary["privileged"].items():
         key = f"{column}={value}"
-        cells = [means(study.values("accuracy"))]
-        cells += [means(study.values(name, "group", key), "plain") for name in DIFFERENCES]
+        cells = [with_intervals(accuracies)]
+        cells += [with_intervals(study.fairness(name, column), "plain") for name in DIFFERENCES]
         rows += [[key, arm, *(column[arm] for column in cells)] for arm in study.arms]
     if rows:
         header = ["privileged", "arm", "accuracy", *(n.replace("_", " ") for n in DIFFERENCES)]
         note = (
-            "Computed by AIF360, each as unprivileged minus privileged, so 0 is parity. The "
-            f"favourable class is {study.summary['favourable']}. {OVER_REPEATS}"
+            "AIF360's differences, each as unprivileged minus privileged, so 0 is parity. The "
+            f"favourable class is {study.summary['favourable']}. {WITH_INTERVALS}"
         )
         yield Table("fairness", "Fairness", note, header, rows)
 
@@ -99,15 +107,16 @@ def selection(study: Results) -> Iterator[Table]:
         return
     rows = []
     for (arm, number), scores in study.table("selection").groupby(["arm", "candidate"], sort=False):
-        choices = study.arms[arm]["candidates"][number]
-        rows.append([arm, ", ".join(f"{key} {value}" for key, value in choices.items())])
+        rows.append([arm, candidate_name(study.arms[arm], number)])
         for _, by in scores.groupby("selected_by"):
-            rows[-1] += [Number.over(by["score"]), int(by["chosen"].sum())]
+            rows[-1] += [
+                Number(by["score"].mean(skipna=False), missing="diverged"),
+                int(by["chosen"].sum()),
+            ]
     header = ["arm", "candidate", "mean accuracy", "times chosen"]
     header += ["worst-group accuracy", "times it would be chosen"]
-    yield Table(
-        "selection", "Model selection", f"On validation records. {OVER_REPEATS}", header, rows
-    )
+    note = "The scores that chose, on validation records. Means over the repeats."
+    yield Table("selection", "Model selection", note, header, rows)
 
 
 def clusters(study: Results) -> Iterator[Table]:
@@ -117,9 +126,12 @@ def clusters(study: Results) -> Iterator[Table]:
         [arm, round(found["small"].mean()), Number.over(found["small"] / found["records"])]
         + [Number.over(found[name]) for name in ("precision", "recall") if study.summary["groups"]]
         for arm, found in study.table("clusters").groupby("arm", sort=False)
+        if arm not in study.diverged
     ]
+    if not rows:
+        return
     header = ["arm", "records", "share of training", "precision", "recall"][: len(rows[0])]
-    note = OVER_REPEATS
+    note = "On training records. Means over the repeats, with 95% intervals."
     if study.summary["groups"]:
         note += (
             f" Precision and recall are for the records whose {study.summary['groups'][0]} is not "

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenslice.reporting.numbers import Number, Unit
+from evenslice.evaluation.intervals import FEWEST_SUBJECTS, Estimate
+from evenslice.reporting.numbers import TOO_SMALL, Number, Unit
 from evenslice.reporting.topics import Topic
 
-OVER_REPEATS = "Means over the repeats, with 95% Student intervals where there are several."
+WITH_INTERVALS = "Means over the repeats, with 95% intervals that count the test subjects too."
+TOO_SMALL_NOTE = f"{TOO_SMALL} Fewer than {FEWEST_SUBJECTS} test subjects: the interval is rough."
 
 
 @dataclass
@@ -30,6 +32,22 @@ class Table:
 
     def is_text(self, column: int) -> bool:
         return any(isinstance(row[column], str) and row[column] for row in self.rows)
+
+    @property
+    def has_small_cells(self) -> bool:
+        return any(isinstance(one, Number) and one.is_too_small for row in self.rows for one in row)
+
+    def with_diverged(self, arms: list[str]) -> "Table":
+        """Says so wherever one of these arms, in a row or a column of its own, has no number."""
+        names = self.header.index("arm") if "arm" in self.header[:2] else None
+
+        def marked(row: list[Any], at: int) -> Any:
+            arm = self.header[at] if names is None else row[names]
+            is_theirs = isinstance(row[at], Number) and arm in arms
+            return replace(row[at], missing="diverged") if is_theirs else row[at]
+
+        rows = [[marked(row, at) for at in range(len(row))] for row in self.rows]
+        return replace(self, rows=rows)
 
     @property
     def keys(self) -> int:
@@ -52,8 +70,8 @@ class Table:
         ]
 
 
-def means(values: pd.DataFrame, unit: Unit = "percent") -> dict[str, Number]:
-    return {arm: Number.over(values[arm], unit) for arm in values}
+def with_intervals(estimates: dict[str, Estimate], unit: Unit = "percent") -> dict[str, Number]:
+    return {arm: Number.of(estimate, unit) for arm, estimate in estimates.items()}
 
 
 def bare(values: pd.Series, unit: Unit = "percent") -> dict[str, Number]:
