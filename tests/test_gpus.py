@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import weakref
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ with claim_gpu(2):
 # Like the real one, it knows `compute_cap` only from driver 510 on.
 NVIDIA_SMI = """#!/bin/sh
 case "$1" in
+*memory.free*) printf '{free}' ;;
 *compute_cap*) [ {driver} -ge 510 ] && printf '{listed}' ;;
 *) printf '{listed}' | cut -d, -f1-3 ;;
 esac
@@ -47,12 +49,13 @@ A100, T4, GTX = ("A100", 8.0), ("T4", 7.5), ("GTX 1080", 6.1)
 
 @pytest.fixture
 def workstation(monkeypatch, tmp_path):
-    def install(driver, *installed, cuda=(13, 0), named=None):
+    def install(driver, *installed, cuda=(13, 0), named=None, free=()):
         lines = [
             f"GPU-{n}, {name}, {driver}.12, {level}" for n, (name, level) in enumerate(installed)
         ]
+        memory = "\\n".join(f"GPU-{n}, {amount}" for n, amount in enumerate(free))
         script = tmp_path / "nvidia-smi"
-        script.write_text(NVIDIA_SMI.format(driver=driver, listed="\\n".join(lines)))
+        script.write_text(NVIDIA_SMI.format(driver=driver, listed="\\n".join(lines), free=memory))
         script.chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named or "")
@@ -118,6 +121,28 @@ def test_no_job_goes_to_an_old_card_beside_a_new_one(workstation, monkeypatch, t
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with claim_gpu(1) as device:
         assert device == "GPU-1"
+
+
+@pytest.mark.parametrize(
+    ("free", "named", "taken"),
+    [
+        (["310 MiB", "81000 MiB", "9000 MiB"], None, ["GPU-1", "GPU-2", "GPU-1"]),
+        (["310 MiB", "81000 MiB", "9000 MiB"], "0,2", ["2", "2"]),
+        (["310 MiB", "[N/A]", "0 MiB"], None, ["GPU-1", "GPU-1"]),
+        (["310 MiB", "5 MiB", "1500 MiB"], None, ["GPU-2", "GPU-2"]),
+    ],
+)
+def test_a_full_card_is_passed_over(workstation, monkeypatch, tmp_path, free, named, taken):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with ExitStack() as jobs:
+        for expected in taken:
+            workstation(580, A100, A100, A100, named=named, free=free)
+            assert jobs.enter_context(claim_gpu(2)) == expected
+
+
+def test_a_full_card_still_counts_for_the_precision(workstation):
+    workstation(580, T4, A100, free=["0 MiB", "81000 MiB"])
+    assert not hardware.has_bf16("cuda")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that torch cannot use")
@@ -198,8 +223,11 @@ def test_a_large_stage_goes_to_the_device_a_batch_at_a_time(monkeypatch):
             "The GPU ran out of memory. Lower compute.jobs_per_gpu",
         ),
         (
-            "torch.use_deterministic_algorithms(True); "
-            "torch.zeros(1).put_(torch.tensor([0]), torch.ones(1))",
+            # As inside a backbone or an encoder.
+            "from evenslice.learners.neural.library_errors import reported_as\n"
+            "    with reported_as('It fails', 'Check the weights.'):\n"
+            "        torch.use_deterministic_algorithms(True)\n"
+            "        torch.zeros(1).put_(torch.tensor([0]), torch.ones(1))",
             "The model needs put_, whose result varies",
         ),
     ],
@@ -224,6 +252,22 @@ def test_dead_graphs_are_collected_before_a_capture(monkeypatch):
     finally:
         gc.enable()
     assert seen == [None]
+
+
+def test_the_warm_up_for_a_capture_leaves_no_trace_in_the_model(monkeypatch):
+    def warm_up(model, arguments):
+        for _ in range(3):
+            model(*arguments)
+
+    def trained(cuda_graphs):
+        stage = stage_on(torch.device("cpu"))
+        stage.recipe = replace(stage.recipe, setup=Setup(cuda_graphs=cuda_graphs))
+        return {name: one.tolist() for name, one in train_stage(stage).tensors.items()}
+
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", warm_up)
+    plain = trained(cuda_graphs=False)
+    assert any("running_mean" in name for name in plain)
+    assert trained(cuda_graphs=True) == plain
 
 
 @pytest.mark.parametrize(("named", "seen"), [("2, 5", ["2", "5"]), ("", []), ("1,-1,3", ["1"])])
@@ -254,9 +298,12 @@ def test_jobs_spread_evenly_and_a_killed_one_frees_its_place(monkeypatch, tmp_pa
 
 
 @pytest.mark.slow
-def test_the_gpu_check_passes_on_a_cpu_without_the_pipeline_s_libraries():
-    script = "import runpy, sys; sys.modules.update(snakemake=None, pydantic=None, pandas=None); "
-    script += "runpy.run_path('gpu_check.py', run_name='__main__')"
-    command = [sys.executable, "-c", script, "--device", "cpu"]
-    output = subprocess.check_output(command, cwd=ROOT / "benchmarks", text=True)
+def test_the_gpu_check_begins_without_the_pipeline_s_libraries(tmp_path):
+    for library in ("snakemake", "pydantic", "pandas"):
+        (tmp_path / f"{library}.py").write_text("raise ImportError")
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))
+    command = [sys.executable, ROOT / "benchmarks/gpu_check.py", tmp_path / "out"]
+    command += ["--device", "cpu", "--only", "learner"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
+    output = (tmp_path / "out/results.txt").read_text()
     assert "deterministic: yes" in output and "never seen: yes" in output

@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 BF16_CAPABILITY = 8.0
+# The free memory that lets a job start CUDA and train a small model.
+ROOM_MB = 2_048
 # By the CUDA that torch is built for, newest first: the oldest driver that runs it, and the lowest
 # and highest compute capability that torch's wheels have kernels for.
 _BUILDS = [
@@ -40,15 +42,20 @@ def torch_cuda() -> tuple[int, int] | None:
 
 def installed_cards() -> list[Card]:
     """In the order of their PCI buses."""
+    fields = "uuid", "name", "driver_version"
+    return [_card(*cells) for cells in _query(*fields, "compute_cap") or _query(*fields)]
+
+
+def _query(*fields: str) -> list[list[str]]:
+    """A row for each card. There is none if the driver does not know one of the fields."""
     if not shutil.which("nvidia-smi"):
         return []
-    for fields in ("uuid,name,driver_version,compute_cap", "uuid,name,driver_version"):
-        query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
-        answer = subprocess.run(query, capture_output=True, text=True)
-        if answer.returncode == 0:
-            lines = (line.split(", ") for line in answer.stdout.splitlines())
-            return [_card(*cells) for cells in lines if len(cells) == fields.count(",") + 1]
-    return []
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
+    answer = subprocess.run(command, capture_output=True, text=True)
+    if answer.returncode:
+        return []
+    rows = (line.split(", ") for line in answer.stdout.splitlines())
+    return [cells for cells in rows if len(cells) == len(fields)]
 
 
 def _card(uuid: str, name: str, driver: str, capability: str = "") -> Card:
@@ -95,6 +102,22 @@ def usable_gpus() -> dict[str, Card]:
     return {name: card for name, card in visible_gpus().items() if card and not why_unusable(card)}
 
 
-def gpus_for_jobs() -> dict[str, Card | None]:
+def eligible_gpus() -> dict[str, Card | None]:
     """`device: cuda` also tries cards that look unusable: NVIDIA has a compatibility package."""
     return {**usable_gpus()} or visible_gpus()
+
+
+def gpus_for_jobs() -> list[str]:
+    """The eligible ones that have room now, or else the one with the most."""
+    free_mb = {
+        uuid: int(free.removesuffix(" MiB"))
+        for uuid, free in _query("uuid", "memory.free")
+        if free.endswith(" MiB")
+    }
+    # A card is not passed over if the driver does not say how full it is.
+    room = {
+        name: free_mb.get(card.uuid, ROOM_MB) if card else ROOM_MB
+        for name, card in eligible_gpus().items()
+    }
+    enough = min(ROOM_MB, max(room.values(), default=0))
+    return [name for name in room if room[name] >= enough]

@@ -58,7 +58,7 @@ def has_bf16(device: str) -> bool:
     """On every GPU that a job may get. A login node shows none, and bf16 is then assumed."""
     if device == "cpu":
         return cpu_has_bf16()
-    known = filter(None, cards.gpus_for_jobs().values())
+    known = filter(None, cards.eligible_gpus().values())
     return all((card.capability or 0) >= cards.BF16_CAPABILITY for card in known)
 
 

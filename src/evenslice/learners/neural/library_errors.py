@@ -6,15 +6,17 @@ from contextlib import contextmanager
 from evenslice.errors import EvensliceError, is_out_of_memory
 
 CAUSE_LENGTH = 200
+# How torch refuses a kernel whose result varies from run to run.
+NOT_DETERMINISTIC = "does not have a deterministic implementation"
 
 
 @contextmanager
 def reported_as(failure: str, advice: str) -> Iterator[None]:
-    """Turn any error into one line for the user. A lack of memory has its own advice."""
+    """Turn any error into one line for the user, unless it has advice of its own."""
     try:
         yield
     except Exception as error:
-        if is_out_of_memory(error):
+        if is_out_of_memory(error) or NOT_DETERMINISTIC in str(error):
             raise
         cause = " ".join(str(error).split())[:CAUSE_LENGTH] or type(error).__name__
         raise EvensliceError(f"{failure} ({cause}). {advice}") from None

@@ -50,9 +50,8 @@ def train_stage(
     model = cast(Network, networks["model"])
     networks.train()
     if recipe.setup.cuda_graphs:
-        gc.collect()  # an earlier model's graphs, if collected during the capture, would fail it
         with autocast(recipe.setup):
-            torch.cuda.make_graphed_callables(model, (model.prepare(stage.inputs_of(order[0])),))
+            _capture_graphs(model, model.prepare(stage.inputs_of(order[0])))
 
     losses, wrong = [], []
     curve, schedule = torch.empty(recipe.steps, device=device), recipe.optimization.schedule
@@ -73,6 +72,15 @@ def train_stage(
 
     history = History(torch.stack(losses, 1), torch.stack(wrong, 1)) if snapshots else None
     return Outcome(checkpoint.collect(networks, optimizer, methods, recipe.final), history, curve)
+
+
+def _capture_graphs(model: Network, inputs: Tensor) -> None:
+    """torch first runs the model a few times, which must not count in batch-norm statistics."""
+    gc.collect()  # an earlier model's graphs, if collected during the capture, would fail it
+    before = [buffer.clone() for buffer in model.buffers()]
+    torch.cuda.make_graphed_callables(model, (inputs,))
+    for buffer, values in zip(model.buffers(), before, strict=True):
+        buffer.copy_(values)  # in place, because the graphs hold its address
 
 
 def _batch_losses(stage: Stage, model: Network, batch: Batch, methods: list[Method]) -> Tensor:
