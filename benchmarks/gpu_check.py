@@ -297,10 +297,11 @@ def table_ii_config(check, names, **changes):
 def study(check):
     """Ten repeats of 5 x 3 SISA. On MNIST, 22 epochs are about as many samples as the paper's 5."""
     import pandas as pd
+    from loops import BATCH
 
     folder = check.folder("study", table_ii_config(check, ["sisa"], training={"epochs": 22}))
     seconds = seconds_of(folder, "run", "evaluate")
-    samples = pd.read_parquet(folder / "results/s/checkpoints.parquet")["samples"].sum()
+    samples = BATCH * pd.read_parquet(folder / "results/s/checkpoints.parquet")["steps"].sum()
     check.note(f"{seconds * PAPER_SAMPLES / samples:.1f} s for each {PAPER_SAMPLES:,} samples")
 
 

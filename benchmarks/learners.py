@@ -1,15 +1,17 @@
 """Trees and the tally against their peers, on test records.
 
-    python benchmarks/learners.py [tables] [groups] [digits] [photos] [update]
+    python benchmarks/learners.py [tables] [leaves] [groups] [digits] [photos] [update]
 
 Needs adult/, mnist/, BAR/ and the tables of docs/tally.md under $EVENSLICE_DATA. The peer is
 LightGBM with its defaults, on the same training records, cut at the class prior.
 """
 
 import os
+import re
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import lightgbm
 import numpy as np
@@ -26,6 +28,9 @@ from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.moments import balanced_moments
 from evenslice.learners.tally.solving import DEFAULT_PENALTY, solve
 from evenslice.learners.tally.sums import Sums
+from evenslice.learners.trees import fitting, pruning
+from evenslice.learners.trees.scoring import Scorer
+from evenslice.learners.trees.settings import Rebalancing, TreeSettings
 from evenslice.reporting.numbers import Number
 
 # File, label and id.
@@ -91,6 +96,44 @@ def tables():
         means = rows.groupby("table", sort=False)[["peer", *ARMS]].mean()
         means.loc["mean"] = means.mean()
         print(f"\n{metric}\n{means.round(4).to_string()}")
+
+
+def leaves():
+    """The points of balanced error that it costs to remove leaves of under five records."""
+    methods = {"plain": Rebalancing(), "costs": Rebalancing(True), "adjusted": Rebalancing(tau=1)}
+    found = []
+    with workspace():
+        for table, source in sources():
+            for seed in SEEDS:
+                for name, method in methods.items():
+                    row = {"table": table, "method": name}
+                    found.append(row | pruned_and_not(Dataset(**source), seed, method))
+    means = pd.DataFrame(found).groupby(["method", "table"], sort=False).mean()
+    for summary in (
+        means.sort_index(level=0, sort_remaining=False),
+        means.groupby("method").mean(),
+    ):
+        print(summary.round(2).to_string())
+
+
+def pruned_and_not(dataset, seed, method):
+    records, inputs = build_records(read_source(dataset, seed, {}), dataset, seed)
+    index = records.index
+    rows, labels = inputs.load(np.arange(len(index))), index["label"].factorize()[0]
+    train, test = (np.flatnonzero(index["split"] == split) for split in ("train", "test"))
+    given = {"numbers": records.description["layout"]["numbers"], "classes": 2, "seed": seed}
+    given |= {"settings": TreeSettings(), "methods": method}
+    with patch.object(fitting, "stored_form", str):
+        whole = fitting.fit(rows[train], labels[train], 0 * train, train, **given)
+    text = whole["trees"].tobytes().decode()
+    pruned = whole | {"trees": np.frombuffer(pruning.stored_form(text).encode(), np.uint8)}
+    counts = np.array(" ".join(re.findall("leaf_count=(.*)", text)).split(), int)
+    before, after = (
+        100 - 100 * balanced_accuracy_score(labels[test], Scorer(one).logits(rows[test]).argmax(1))
+        for one in (whole, pruned)
+    )
+    small = np.count_nonzero(counts < pruning.FEWEST_RECORDS)
+    return {"leaves": len(counts), "small": small, "before": before, "cost": after - before}
 
 
 def groups():
@@ -169,5 +212,5 @@ def update():
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for name in sys.argv[1:] or ["tables", "groups", "digits", "photos", "update"]:
+        for name in sys.argv[1:] or ["tables", "leaves", "groups", "digits", "photos", "update"]:
             globals()[name]()

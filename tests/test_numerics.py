@@ -2,7 +2,7 @@
 
 numerics.json holds what each version gave. After raising a version, record what it gives with
 `python tests/test_numerics.py`, which never replaces the values of the current versions.
-Weights are compared within a tolerance, because their last bits depend on the processor.
+Neural weights are compared within a tolerance, because their last bits depend on the processor.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from project import SISA, Project
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 
 import evenslice
 from evenslice.datasets.records.selection import load_records
@@ -78,6 +78,13 @@ def weights(project):
         flat = np.arcsinh(np.concatenate(values).astype(float))
         found[arm] = [float(flat @ np.sin(np.arange(len(flat)) * step)) for step in (0.1, 1, 2.3)]
     return found
+
+
+def stored_bytes(project, arm):
+    """A hash of its arrays, which must be the same on any processor."""
+    paths = project.result("checkpoints").query("arm == @arm")["path"]
+    content = b"".join(save(load_file(project.folder / path)) for path in paths)
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def predictions(project, arm):
@@ -147,13 +154,17 @@ def observe(folder):
         "RECORDS SHARDING NEURAL UNLEARNING": {
             arm: list(map(float, values[:6])) for arm, values in unlearned
         },
-        "RECORDS SHARDING TREES": {"table": predictions(tabular, "trees")},
+        "RECORDS SHARDING TREES": {
+            "table": predictions(tabular, "trees"),
+            "bytes": stored_bytes(tabular, "trees"),
+        },
         "RECORDS SHARDING NEURAL TREES TALLY": {
             f"text, {arm}": predictions(written, arm) for arm in [*OTHERS, "mlp"]
         },
         "PIXELS RECORDS SHARDING TALLY": {
             "table": predictions(tabular, "tally"),
             "images": predictions(images, "tally"),
+            "bytes": stored_bytes(tabular, "tally"),
         },
     }
 

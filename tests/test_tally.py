@@ -65,7 +65,7 @@ def summed(layout, inputs, labels, groups=None):
 
 
 def default_head(sums, classes=2):
-    return solve(balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.kind], classes)
+    return solve(balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.kind], classes).head()
 
 
 def error(head, inputs, labels):

@@ -1,3 +1,6 @@
+import re
+
+import lightgbm
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
 from evenslice.learners.trees.fitting import fit
+from evenslice.learners.trees.pruning import stored_form
 from evenslice.learners.trees.scoring import Scorer
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings
 from evenslice.learners.trees.vocabulary import FEWEST_SUBJECTS, fit_vocabulary, number_categories
@@ -97,12 +101,11 @@ def test_adjusting_by_group_takes_away_what_the_group_tells():
         assert probabilities(arrays, HASHES[:2, None])[:, 1] == pytest.approx(wanted, abs=0.02)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_the_bytes_follow_from_the_rows_and_the_seed(threads):
+def test_the_bytes_follow_from_the_rows_and_the_seed_and_not_the_threads():
     rows, labels = table(300)
     first, again, other = (
         save(fitted(rows, labels, numbers=2, classes=3, seed=seed, threads=threads))
-        for seed in (2**62, 2**62, 1)
+        for seed, threads in [(2**62, 1), (2**62, 2), (1, 1)]
     )
     assert first == again != other
 
@@ -122,6 +125,50 @@ def test_the_stored_form_holds_no_extreme_value_rare_category_or_thread_count():
     for secret in (b"987654321", b"123456789", b"thread", np.uint64(rows[0, 2]).tobytes()):
         assert secret not in save(arrays)
     assert len(arrays["vocabulary"]) == len(HASHES)
+
+
+@pytest.mark.parametrize(("classes", "count"), [(2, 3_000), (3, 400)])
+def test_no_leaf_rests_on_fewer_than_five_records_and_the_others_stay(monkeypatch, classes, count):
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.normal(size=(count, 4)), random.choice(HASHES, count)])
+    is_rare = rows[:, 0] + (rows[:, 4] == HASHES[0]) + random.normal(size=count) > 2.7
+    labels = is_rare * random.integers(1, classes, count)
+    given = {"numbers": 4, "classes": classes, "seed": 0, "settings": TreeSettings(rounds=60)}
+    arguments = rows, labels, 0 * labels, np.arange(count)
+    stored = fit(*arguments, methods=Rebalancing(costs=True), **given)
+    monkeypatch.setattr("evenslice.learners.trees.fitting.stored_form", str)
+    whole = fit(*arguments, methods=Rebalancing(costs=True), **given)
+
+    def by_record_and_tree(arrays):
+        """The number of training records in the leaf, and its value."""
+        booster = lightgbm.Booster(model_str=arrays["trees"].tobytes().decode())
+        leaves = booster.predict(number_categories(rows, 4, arrays["vocabulary"]), pred_leaf=True)
+        assert [len(set(tree)) for tree in leaves.T] == [
+            tree["num_leaves"] for tree in booster.dump_model()["tree_info"]
+        ]
+        sizes = [np.bincount(tree)[tree] for tree in leaves.T]
+        values = [
+            np.take([booster.get_leaf_output(number, leaf) for leaf in range(max(tree) + 1)], tree)
+            for number, tree in enumerate(leaves.T)
+        ]
+        return np.array(sizes), np.array(values)
+
+    (sizes, values), (old_sizes, old_values) = map(by_record_and_tree, (stored, whole))
+    assert sizes.min() >= 5 > old_sizes.min()
+    assert ((values == old_values) == (old_sizes >= 5)).all()
+    trees = Scorer(stored)
+    explained = trees.contributions(rows[:50]).sum(2) + trees.baselines()
+    assert explained == pytest.approx(trees.logits(rows[:50]), abs=1e-9)
+    assert not re.search(b"gain|weight|internal_value", stored["trees"].tobytes())
+
+
+def test_a_tree_of_only_small_leaves_adds_nothing():
+    numbers = np.arange(8.0)[:, None]
+    parameters = {"min_data_in_leaf": 1, "min_data_in_bin": 1, "verbosity": -1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(numbers, numbers[:, 0] > 3), 2)
+    assert booster.predict(numbers).any()
+    pruned = lightgbm.Booster(model_str=stored_form(booster.model_to_string()))
+    assert not pruned.predict(numbers).any()
 
 
 @settings(max_examples=30)

@@ -4,6 +4,7 @@ Each class's log score gets a factor and an offset. With two classes that is bet
 which keeps the order of the records.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ LEAST_FACTOR = 1e-3
 MOST_STEPS, MOST_HALVINGS = 100, 30
 # Fitting ends when a step lowers the loss by less than this for each record.
 LEAST_GAIN = 1e-10
+# Beyond about ten decimals, a fit depends on the processor. Rounding gives all the same numbers.
+DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Calibration:
     def apply(self, scores: np.ndarray) -> np.ndarray:
         """From (records, classes) to the same."""
         return softmax(_logs(scores) * self.factors + self.offsets)
+
+    def at_even_scores(self, positive: int) -> float:
+        """That class's probability where two score alike. Rounded down, so a tie reaches it."""
+        probability = self.apply(np.array([[0.5, 0.5]]))[0, positive]
+        return math.floor(probability * 1e9) / 1e9
 
 
 def _logs(scores: np.ndarray) -> np.ndarray:
@@ -49,7 +57,7 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray)
         if is_done or (better := next((one for one in trials if loss(one) < enough), None)) is None:
             break
         values = better
-    return Calibration(*np.split(values, 2))
+    return Calibration(*np.split(np.round(values, DECIMALS) + 0.0, 2))  # -0.0 + 0.0 is 0.0
 
 
 class _Loss:

@@ -18,6 +18,8 @@ def threshold_for(
             f"target: only {truth.sum()} validation records have the rarer class, and setting a "
             f"threshold needs {FEWEST_RECORDS}. Raise the dataset's validation, or remove target."
         )
+    # A risk's last bits depend on the processor, and the threshold's must not.
+    risks = risks.astype(np.float32).astype(np.float64)
     # Each distinct risk, from the highest down, with what flagging from there on would catch.
     levels, level = np.unique(-risks, return_inverse=True)
     caught = np.bincount(level, weights * truth).cumsum()

@@ -2,11 +2,20 @@
 
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from evenslice.learners.interface import Learner
+
+if TYPE_CHECKING:
+    from evenslice.config.arm import Model
 
 
 @cache
 def learner_named(name: str) -> Learner:
     """Each is `LEARNER` in `<name>/learner.py`. Importing that loads no heavy library."""
     return import_module(f"{__name__}.{name}.learner").LEARNER
+
+
+def is_portable(model: "Model") -> bool:
+    """Whether equal stored records give it equal bytes on any processor, with any threads."""
+    return learner_named(model.learner).is_portable and not model.has_cached_features

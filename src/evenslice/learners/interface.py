@@ -165,6 +165,8 @@ class Materials:
     validation: Rows | None = None
     # Using it may save time, but must not change the bytes.
     head_start: HeadStart | None = None
+    # For a portable learner, whose bytes do not depend on them. Others take those of the recipe.
+    threads: int = 1
 
 
 @dataclass
@@ -224,6 +226,8 @@ class Learner(ABC, Generic[R]):
     # Its version's name in store/numerics.py, and the libraries that its bytes depend on.
     numerics: str
     libraries: tuple[str, ...]
+    # Whether equal inputs give equal bytes on any processor, and with any number of threads.
+    is_portable: bool = False
     # The slow import that it needs, if any. Only a learner that needs torch can use a GPU.
     heavy_import: str | None = None
     # What a served model of its kind needs installed, besides what all do.

@@ -15,12 +15,14 @@ EMBEDDINGS = 1
 SHARDING = 1
 # A neural network's weights and scores.
 NEURAL = 2
+# What training with `compute.cuda_graphs` adds to that.
+CUDA_GRAPHS = 1
 # The boosted trees, and the tally's features, sums and head.
-TREES = 2
-TALLY = 3
+TREES = 3
+TALLY = 4
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.
 EVALUATION = 6
 # A served folder: its calibration, its threshold and its layout.
-SERVING = 3
+SERVING = 4

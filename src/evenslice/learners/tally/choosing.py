@@ -1,4 +1,10 @@
-"""Choose the allowance for rare classes, the penalty and the scale on validation records."""
+"""Choose the allowance for rare classes, the penalty and the scale on validation records.
+
+The last bits of these losses depend on the processor. So only choices, and a scale that is rounded
+to a few digits, go into the head.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -33,34 +39,36 @@ def fit_head(
     moments, default = balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.source]
     rows = np.flatnonzero(np.isin(labels, moments.present))
     if len(rows) < FEWEST_VALIDATION_ROWS or len(np.unique(labels[rows])) < 2:
-        return solve(moments, default, classes)
+        return solve(moments, default, classes).head()
 
+    solutions = [solve(moments, default * factor, classes) for factor in PENALTY_FACTORS]
+    products = _products_of_each([one.without_allowances for one in solutions], inputs, rows)
     labels, shares = labels[rows], _balanced_shares(labels[rows], groups[rows])
     allowance = 1.0
     # Many rare classes together can outbid a common one. With two, it is only a threshold.
     if len(moments.present) > 2:
-        heads = [solve(moments, default, classes, one) for one in ALLOWANCES]
+        heads = [solutions[0].head(one) for one in ALLOWANCES]
         # The rare classes, which stand to lose, count in full however few their records.
         equal = shares / np.bincount(labels, shares)[labels] / len(np.unique(labels))
-        allowance = ALLOWANCES[_best_head(heads, moments.present, inputs, rows, labels, equal)[0]]
-    heads = [solve(moments, default * factor, classes, allowance) for factor in PENALTY_FACTORS]
-    best, scale = _best_head(heads, moments.present, inputs, rows, labels, shares)
+        logits = (products[0] + head.biases[:, None] for head in heads)
+        allowance = ALLOWANCES[_best_head(logits, moments.present, labels, equal)[0]]
+    heads = [solution.head(allowance) for solution in solutions]
+    logits = (own + head.biases[:, None] for own, head in zip(products, heads, strict=True))
+    best, scale = _best_head(logits, moments.present, labels, shares)
     return heads[best].scaled(scale)
 
 
 def _best_head(
-    heads: list[Head],
+    logits_of_each: Iterable[np.ndarray],
     present: np.ndarray,
-    inputs: np.ndarray,
-    rows: np.ndarray,
     labels: np.ndarray,
     shares: np.ndarray,
 ) -> tuple[int, float]:
-    """Its index, and the scale that suits it. `labels` and `shares` are those of `rows`."""
+    """Its index, and the scale that suits it. Logits come as (classes, records)."""
     scales, losses = [], []
-    for logits in _logits_of_each(heads, inputs, rows):
-        # As (classes, records): how far each class is ahead of the true one.
-        leads = (logits - logits[labels, np.arange(len(rows))])[present]
+    for logits in logits_of_each:
+        # How far each class is ahead of the true one.
+        leads = (logits - logits[labels, np.arange(len(labels))])[present]
         scales.append(_best_scale(leads, shares))
         losses.append(_softmax_and_losses(scales[-1] * leads)[1])
     best = _clear_winner(np.array(losses), shares)
@@ -76,14 +84,14 @@ def _balanced_shares(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _logits_of_each(heads: list[Head], inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """As (heads, classes, records), encoding each record only once."""
-    weights = np.concatenate([head.weights.T for head in heads], dtype=np.float32)
-    logits = np.empty((len(weights), len(rows)))
+def _products_of_each(heads: list[Head], inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Logits without their biases, as (heads, classes, records). In float64 they are exact."""
+    weights = np.concatenate([head.weights.T for head in heads])
+    products = np.empty((len(weights), len(rows)))
     for chunk in chunks(len(rows), 512):
-        logits[:, chunk] = weights @ heads[0].feature_map.encode(inputs[rows[chunk]]).T
-    logits += np.concatenate([head.biases for head in heads])[:, None]
-    return logits.reshape(len(heads), -1, len(rows))
+        features = heads[0].feature_map.encode(inputs[rows[chunk]])
+        products[:, chunk] = weights @ features.astype(np.float64).T
+    return products.reshape(len(heads), -1, len(rows))
 
 
 def _softmax_and_losses(leads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +113,7 @@ def _best_scale(leads: np.ndarray, shares: np.ndarray) -> float:
         last, scale = scale, np.clip(wanted, scale / 2, min(2 * scale, most))
         if abs(scale - last) < 0.01 * last:
             break
-    return float(scale)
+    return float(f"{scale:.4g}")
 
 
 def _clear_winner(losses: np.ndarray, shares: np.ndarray) -> int:
@@ -113,4 +121,4 @@ def _clear_winner(losses: np.ndarray, shares: np.ndarray) -> int:
     differences = losses - losses[0]
     means = differences @ shares
     errors = np.sqrt((differences - means[:, None]) ** 2 @ shares**2)
-    return int(np.argmin(means + 2 * errors))
+    return int(np.argmin(np.round(means + 2 * errors, 9)))

@@ -1,6 +1,6 @@
-"""The model that scores records. It needs neither the sums nor SciPy."""
+"""The model that scores records. It does not need the sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,7 +29,8 @@ class Head:
 
     def scaled(self, factor: float) -> Self:
         weights = np.rint(self.weights * (factor / WEIGHT_STEP)) * WEIGHT_STEP
-        return type(self)(self.feature_map, weights, self.biases * factor, self.penalty)
+        # Adding 0.0 turns -0.0 into 0.0. A zero's sign depends on the order of a sum.
+        return replace(self, weights=weights + 0.0, biases=self.biases * factor + 0.0)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         own = {"weights": self.weights, "biases": self.biases, "penalty": np.array([self.penalty])}

@@ -52,7 +52,8 @@ class Recipe:
 
 
 class Tally(Learner[Recipe]):
-    numerics, libraries, heavy_import = "TALLY", ("numpy", "scipy"), "scipy"
+    numerics, libraries = "TALLY", ()
+    is_portable = True
 
     def recipe(self, order: Order) -> Recipe:
         recipe = Recipe(order.layout, order.classes, order.setup, order.seed, order.model.frozen)
@@ -72,11 +73,9 @@ class Tally(Learner[Recipe]):
         return estimate(recipe.unfitted_map().width, len(recipe.classes), strata or [rows])
 
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:
-        import scipy.linalg  # noqa: F401  (threadpoolctl limits only the libraries that are loaded)
         from threadpoolctl import threadpool_limits
 
-        # The bits of a Cholesky factor depend on the number of threads.
-        with threadpool_limits(recipe.setup.threads):
+        with threadpool_limits(materials.threads):
             return self._fit(recipe, materials, key)
 
     def _fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenslice.errors import EvensliceError
+from evenslice.learners.tally.algebra import product, total
 from evenslice.learners.tally.feature_map import FeatureMap
 from evenslice.learners.tally.sums import UNSHARED, Sums, lower_triangle, matrix_name
 
@@ -40,18 +41,19 @@ def balanced_moments(sums: Sums) -> Moments:
     sizes = np.array([terms[0] for terms in strata], np.float64)
     share_of_class = say(sizes) / np.bincount(owner, say(sizes))[owner]
     counts = 1 / np.bincount(owner, share_of_class**2 / sizes)
-    class_shares = say(counts) / say(counts).sum()
+    class_shares = say(counts) / total(say(counts))
 
     means = np.zeros((len(present), width))
     for terms, number, weight in zip(strata, owner, share_of_class / sizes, strict=True):
         means[number] += weight * terms[1:]
     second = _second_moments(sums, sizes, class_shares[owner] * (share_of_class / sizes))
 
-    varying = np.flatnonzero(second.diagonal() - (class_shares @ means) ** 2 > 1e-7)
+    overall_mean = total(class_shares[:, None] * means)
+    varying = np.flatnonzero(second.diagonal() - overall_mean**2 > 1e-7)
     means = means[:, varying]
     covariance = second.take(varying, 0).take(varying, 1)
-    covariance -= (means.T * class_shares) @ means
-    centre = means.mean(0)
+    covariance -= product(means.T * class_shares, means)
+    centre = total(means) / len(means)
     return Moments(
         sums.feature_map, present, varying, centre, (means - centre).T, covariance, counts
     )
@@ -68,11 +70,11 @@ def _second_moments(sums: Sums, sizes: np.ndarray, weights: np.ndarray) -> np.nd
     products = np.zeros(len(sums.products[names[0]]))
     for name, matrix in sums.products.items():
         own = names == name
-        given[own] = weight = np.average(weights[own], weights=sizes[own])
+        given[own] = weight = total(weights[own] * sizes[own]) / total(sizes[own])
         products += weight * matrix
     second = np.zeros((width, width))
     second[lower_triangle(width)] = products
     if any(one.band != UNSHARED for one in sums.strata.values()):
         totals = np.array([one.terms[1:] for one in sums.strata.values()], np.float64)
-        second += (totals.T * ((weights - given) / sizes)) @ totals
+        second += product(totals.T * ((weights - given) / sizes), totals)
     return second

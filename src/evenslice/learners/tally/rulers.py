@@ -4,6 +4,8 @@ They are all that the features take from the data, and if a deletion moves one, 
 summed again. A ruler is two values that can move, where rounded quantiles would be sixteen.
 """
 
+import math
+
 import numpy as np
 
 FEWEST_SUBJECTS = 10
@@ -38,4 +40,6 @@ def _middle(values: np.ndarray) -> float:
 
 
 def _power_of_two(value: float) -> float:
-    return 2.0 ** round(np.log2(max(value, 1e-100)))
+    """The nearest by ratio. A logarithm could round either way at the square root of two."""
+    fraction, exponent = math.frexp(max(value, 1e-100))
+    return math.ldexp(1 if fraction >= math.sqrt(0.5) else 0.5, exponent)

@@ -1,18 +1,20 @@
 """Fit one shard's trees, and keep only what scoring needs."""
 
-import re
-
 import numpy as np
 
 from evenslice.config.tree_params import Params
 from evenslice.errors import EvensliceError
 from evenslice.learners.interface import Layout
 from evenslice.learners.tally.rulers import fit_rulers
+from evenslice.learners.trees.pruning import stored_form
 from evenslice.learners.trees.rebalancing import class_costs, logit_offsets
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings, TunedSettings
 from evenslice.learners.trees.texts import with_texts
 from evenslice.learners.trees.vocabulary import fit_vocabulary, number_categories
 from evenslice.store.keys import seed_of
+
+# Logarithms differ in their last bits between processors, so those that start a fit are rounded.
+LOGIT_DECIMALS = 6
 
 
 def fit(
@@ -39,6 +41,7 @@ def fit(
     costs = class_costs(counts) if methods.costs else np.ones(len(counts))
     # The best constant logits under this loss. The trees add to them.
     base = np.log(costs * counts / (costs @ counts)) - methods.tau * np.log(counts / len(rows))
+    base = _rounded(base)
     vocabulary, text = np.empty(0, np.uint64), ""
     if len(present) > 1:
         import lightgbm
@@ -47,8 +50,9 @@ def fit(
         vocabulary = fit_vocabulary(rows[:, numbers:columns], subjects)
         coded = number_categories(rows[:, :columns], numbers, vocabulary)
         coded = with_texts(coded, rows, texts) if texts else coded
-        start = base + logit_offsets(labels, groups, methods)
-        parameters = _parameters(settings, len(present), seed, threads)
+        start = base + _rounded(logit_offsets(labels, groups, methods))
+        parameters = _parameters(settings, len(present), seed)
+        parameters |= _summing(parameters, threads, is_sparse=not isinstance(coded, np.ndarray))
         dataset = lightgbm.Dataset(
             coded,
             labels,
@@ -68,7 +72,7 @@ def fit(
                 f"model.params: LightGBM cannot fit {len(rows):,} records with {settings.params}. "
                 f"Change them, or use fewer shards. It says: {str(error).strip()}"
             ) from None
-        text = _only_the_trees(booster.model_to_string(), coded.shape[1])
+        text = stored_form(booster.model_to_string())
     return {
         "trees": np.frombuffer(text.encode(), np.uint8).copy(),
         "vocabulary": vocabulary,
@@ -80,6 +84,10 @@ def fit(
     }
 
 
+def _rounded(logits: np.ndarray) -> np.ndarray:
+    return np.round(logits, LOGIT_DECIMALS) + 0.0  # -0.0 + 0.0 is 0.0
+
+
 def _typical(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     """What stands in for a missing number where training had none, as LightGBM would take 0.
 
@@ -88,7 +96,7 @@ def _typical(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(numbers).any(0), np.nan, fit_rulers(numbers, subjects)[:, 0])
 
 
-def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -> Params:
+def _parameters(settings: TreeSettings, classes: int, seed: int) -> Params:
     loss: Params = {"objective": "binary"}
     if classes > 2:
         loss = {"objective": "multiclass", "num_class": classes}
@@ -108,16 +116,17 @@ def _parameters(settings: TreeSettings, classes: int, seed: int, threads: int) -
         **(settings.params if isinstance(settings, TunedSettings) else {}),
         "boost_from_average": False,
         "seed": seed_of(seed, "trees") % 2**31,
-        "num_threads": threads,
         "deterministic": True,
-        # Otherwise LightGBM times two ways of summing, and takes the faster.
-        "force_row_wise": True,
         "verbosity": -1,
     }
 
 
-def _only_the_trees(text: str, columns: int) -> str:
-    """Drop each column's least and greatest value, and the parameters, which name the threads."""
-    trees = text[: text.index("end of trees")] + "end of trees\n"
-    blank = "feature_infos=" + " ".join(["none"] * columns)
-    return re.sub(r"(?m)^feature_infos=.*$", blank, trees, count=1)
+def _summing(parameters: Params, threads: int, is_sparse: bool) -> Params:
+    """An order of adding up that does not depend on the number of threads.
+
+    Threads that share out the columns leave each column's sums in the order of the rows. For sparse
+    columns, and to draw the sample for GOSS, LightGBM would share out the rows.
+    """
+    if is_sparse or parameters.get("data_sample_strategy") == "goss":
+        return {"force_row_wise": True, "num_threads": 1}
+    return {"force_col_wise": True, "is_enable_sparse": False, "num_threads": threads}

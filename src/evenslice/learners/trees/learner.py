@@ -42,7 +42,8 @@ class Recipe:
 
 
 class Trees(Learner[Recipe]):
-    numerics, libraries, heavy_import = "TREES", ("lightgbm", "numpy"), "lightgbm"
+    numerics, libraries, heavy_import = "TREES", ("lightgbm",), "lightgbm"
+    is_portable = True
     scores_with = ("lightgbm",)
 
     def recipe(self, order: Order) -> Recipe:
@@ -90,7 +91,7 @@ class Trees(Learner[Recipe]):
                 tau=adjustment.get("tau", 0.0),
                 by_group=adjustment.get("by_group", False),
             ),
-            threads=recipe.setup.threads,
+            threads=materials.threads,
             texts=recipe.layout if recipe.layout.texts else None,
         )
         return Fitted(checkpoints.serialize(arrays, recipe, key), cpu_with_kernels())
