@@ -242,11 +242,7 @@ NUMBERS = range(60)
 UUID = "00000000-0000-0000-0000-000000000000"
 # The ids, and the first of them as it is spelt now and as the released version spelt it.
 IDS = [
-    (
-        [1234567890123450000 + 10_000 * n for n in NUMBERS],
-        "1234567890123450000",
-        "1234567890123450112",
-    ),
+    ([123456789012345 + n for n in NUMBERS], "123456789012345", "123456789012345"),
     (pa.array([12345678901.0 + n for n in NUMBERS]), "12345678901", "1.2345678901e+10"),
     (pa.array([Decimal(f"{417 + n}.00") for n in NUMBERS]), "417", "417.00"),
     (pa.array(map(Decimal, NUMBERS), pa.decimal128(38, 10)), "0", "0E-10"),

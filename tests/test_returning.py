@@ -1,16 +1,13 @@
 """A forgotten person does not come back."""
 
-import uuid
 from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from project import patients
 
-from evenslice.datasets.ids.spelling import plain_id, respellings
+from evenslice.datasets.ids.spelling import plain_id
 from evenslice.datasets.records.storage import Stored
 
 slow = pytest.mark.slow
@@ -19,31 +16,6 @@ slow = pytest.mark.slow
 def stored_ids(dataset="patients"):
     readings = Path(f"artifacts/{dataset}/records").glob("*.arrow")
     return {entry for path in readings for entry in Stored.open(str(path))["id"]}
-
-
-@given(st.integers(0, 10**12))
-def test_a_number_is_recognised_however_it_is_written(number):
-    forms = [f"00{number}", f"{number}.0", f"{number},00", f"{number:.14e}", f"b'{number}'"]
-    assert {plain_id(form) for form in forms} == {str(number)}
-    assert respellings([*forms, str(number + 1), f"{number}.5"], [str(number)]).keys() == {*forms}
-
-
-@given(st.lists(st.text("001e.,-+aAb'{} \u212a\u0660", max_size=5), max_size=60))
-def test_no_respelling_is_ruled_out_early(ids):
-    ids = [entry for entry in ids if entry]
-    listed, plain = ids[::2], set(map(plain_id, ids[::2]))
-    alike = {entry for entry in ids if plain_id(entry) in plain} - set(listed)
-    assert respellings(ids, listed).keys() == alike
-
-
-def test_other_respellings():
-    one = uuid.UUID(int=2**100 + 5)
-    pairs = {
-        "p-7": "P-007",
-        str(one).upper(): str(one.bytes),
-        "1.2345678901234568e+18": "1234567890123456789",
-    }
-    assert respellings([*pairs, "p-70", "1234567890123456790"], pairs.values()) == pairs
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_the_user_can_edit_the_schema():
         ({}, ("type: number", "type: float"), "columns.age.type: Input should be"),
         ({}, ("role: label", "rol: label"), 'Did you mean "role"'),
         ({}, ("columns:", "columns: ["), "not a valid schema"),
-        ({}, ("format_version: 1", "format_version: 2"), "newer evenslice"),
+        ({}, ("format_version: 2", "format_version: 3"), "newer evenslice"),
     ],
 )
 def test_a_schema_that_does_not_fit_says_how_to_go_on(settings, edit, message):

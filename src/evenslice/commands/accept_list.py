@@ -12,7 +12,7 @@ from evenslice.runner.admission import take_folder
 
 
 def accept_list(configfile: str, name: str) -> int:
-    """Each call overrules one check: the first that would hold an export back."""
+    """Each call overrules one check: the first that holds back an export or a request."""
     settings = load_settings([configfile])
     history = take_folder(settings.datasets)
     if name not in history.datasets:
@@ -20,18 +20,18 @@ def accept_list(configfile: str, name: str) -> int:
     declared = history.datasets[name]
     if dataset := settings.datasets.get(name):
         declared = intake.declaration(name, dataset)
-    own, listed = history.barred(name, only_own=True), set(intake.listed_ids(declared))
-    kept = listed if declared.column == history.datasets[name].column else set()
-    if lost := [entry for entry in own if entry not in kept]:
+    own, listed = history.barred(name, only_own=True), intake.listed_ids(declared)
+    kept = listed if declared.column == history.datasets[name].column else []
+    if lost := intake.lacking(own, kept):
         outcome = _withdraw(history, name, lost, settings.datasets)
     elif others := lookalikes.predecessors(history, name):
         history.record(ToldApart(dataset=name, datasets=others))
         outcome = f"{name} is now taken to be about other people than {listing(others)}."
-    elif dataset and (twins := _twins(history, name, dataset, settings.seed)):
-        history.record(ToldApart(dataset=name, ids=twins))
-        outcome = (
-            f"These ids are now taken to name other people than the listed ones: {listing(twins)}."
-        )
+    elif pairs := _lookalikes(history, name, dataset, settings.seed):
+        ids, like = map(list, zip(*pairs, strict=True))
+        history.record(ToldApart(dataset=name, ids=ids, listed=like))
+        named = listing(dict.fromkeys(ids))
+        outcome = f"These ids are now taken to name other people than the listed ones: {named}."
     else:
         outcome = "Ids no longer barred: 0."
     if history.failure:
@@ -48,10 +48,15 @@ def _withdraw(history: History, name: str, lost: list[str], datasets: dict[str, 
     return f"Ids no longer barred: {len(set(lost) - set(history.barred(name))):,}."
 
 
-def _twins(history: History, name: str, dataset: Dataset, seed: int) -> list[str]:
-    if not history.barred(name):
-        return []
-    parts = names_in(dataset, seed, stored_schema(name, dataset))
-    return [
-        entry for rows in parts for entry in lookalikes.twins_in(history, name, rows["subject"])
-    ]
+def _lookalikes(
+    history: History, name: str, dataset: Dataset | None, seed: int
+) -> list[tuple[str, str]]:
+    """The stored ones, which keep a request open, or else those that hold an export back."""
+    barred = history.barred(name)
+    found = lookalikes.stored(history, name, barred)
+    unlisted = set(intake.lacking([one.stored_id for one in found], barred))
+    pairs = [(one.stored_id, one.id) for one in found if one.stored_id in unlisted]
+    if barred and dataset and not pairs:
+        for rows in names_in(dataset, seed, stored_schema(name, dataset)):
+            pairs += lookalikes.in_source(history, name, rows["subject"])
+    return list(dict.fromkeys(pairs))

@@ -51,6 +51,8 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     reply.answer = told = Confirmation.model_validate(found, from_attributes=True)
     show_doubts(found)
     why = _NO_ERASURE.get(found.state) or (found.verification_failed and "a verification failed")
+    if found.lookalikes and found.requested:
+        why = f'"{found.lookalikes[0].stored_id}" is still stored, and may be the same person'
     if why := "the record has faults" if found.faults else why:
         raise EvensliceError(
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
@@ -74,7 +76,7 @@ def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator
     yield f"Verified by training afresh: {found.verified or 'not yet'}"
     yield "No file that evenslice keeps of them holds this id's records, or was trained on any."
     yield from (f"Model in service: {one.name}, version {one.version}" for one in found.served)
-    if found.id not in history.barred(found.dataset):
+    if history.spellings(found.id).isdisjoint(history.barred(found.dataset)):
         yield "The records left the source. The id is not barred from later exports."
     yield from (
         f"Not covered: the dataset {one.dataset}, which holds a like id." for one in found.elsewhere

@@ -7,11 +7,13 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import builtin_files
-from evenslice.datasets.ids.spelling import respellings
+from evenslice.datasets.ids.arrays import named_by
+from evenslice.datasets.ids.normal import is_rounded, rounded_id
+from evenslice.datasets.ids.spelling import lookalike_pairs
 from evenslice.datasets.reading import names_in
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import lookalikes, survivors
+from evenslice.forgetting import intake, survivors
 from evenslice.journal.history import History
 
 
@@ -23,15 +25,17 @@ def check_known(
     allow_unknown: bool,
 ) -> None:
     people, dataset = history.people(name), datasets.get(name)
-    asked = (e for e in ids if any(r.asked.dataset in people for r in history.by_id.get(e, [])))
+    asked = (e for e in ids if any(r.asked.dataset in people for r in history.naming(e)))
     unknown = set(ids) - set(asked)
+    for entry in sorted(filter(is_rounded, unknown)):
+        raise rounded_id("Nothing was changed", entry)
     for reading in (
         (one for other in people for one in survivors.readings(other)) if unknown else ()
     ):
         unknown -= set(reading.holds(list(unknown)))
     own = survivors.readings(name)[:1] if unknown else []
     for reading in own:
-        if reading.holds(list(unknown), "id_hash"):
+        if reading.holds(list(unknown), "id"):
             _refuse_record_ids(name, unknown, reading.index.frame(["id", "subject"]))
     if not unknown or (allow_unknown and (own or not (dataset and dataset.subject))):
         return
@@ -48,7 +52,7 @@ def check_known(
             f"No stored file holds {listing(sorted(unknown))}, and the source cannot be read: "
             f"{error} Nothing was changed. Add --allow-unknown to bar the id all the same."
         ) from None
-    unknown -= set(rows["subject"][rows["subject"].isin(unknown)])
+    unknown = set(intake.lacking(unknown, list(rows["subject"])))
     _refuse_record_ids(name, unknown, rows)
     if allow_unknown:
         return
@@ -56,7 +60,7 @@ def check_known(
         with suppress(EvensliceError):
             if unknown and (theirs := datasets.get(other) or _last_settings(other)):
                 subjects = _rows_like(unknown, other, theirs)["subject"]
-                unknown -= set(subjects[subjects.isin(unknown)])
+                unknown = set(intake.lacking(unknown, list(subjects)))
     if unknown:
         raise _no_such_ids(name, sorted(unknown), rows["subject"], len(ids))
 
@@ -65,8 +69,8 @@ def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
     """The source's rows that one of these ids names, or may have been meant to."""
     typed, found = [*ids, *(entry.partition("/")[2] for entry in ids)], []
     for rows in names_in(dataset, 0, stored_schema(name, dataset)):
-        subjects = lookalikes.near(rows["subject"], typed)
-        found.append(rows[rows["subject"].isin(subjects) | rows["id"].isin(ids)])
+        subjects = [*typed, *(one for one, _ in lookalike_pairs(rows["subject"], typed))]
+        found.append(rows[named_by(rows["subject"], subjects) | named_by(rows["id"], ids)])
     return pd.concat(found or [pd.DataFrame(columns=["id", "subject"], dtype="str")])
 
 
@@ -77,7 +81,7 @@ def _last_settings(name: str) -> Dataset | None:
 
 
 def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame) -> None:
-    if len(named := rows[rows["id"].isin(unknown)]):
+    if len(named := rows[named_by(rows["id"], unknown)]):
         record = named.iloc[0]
         raise EvensliceError(
             f'"{record["id"]}" is a record of the subject "{record["subject"]}". {name} forgets '
@@ -89,7 +93,8 @@ def _no_such_ids(name: str, unknown: list[str], subjects: pd.Series, given: int)
     typed = unknown[0]
     # An image's id is its path without the folder that holds them all.
     shortened = typed.partition("/")[2]
-    if near := [*respellings(subjects, [typed]), *subjects[subjects == shortened]]:
+    alike = [entry for entry, _ in lookalike_pairs(subjects, [typed])]
+    if near := [*alike, *subjects[subjects == shortened]]:
         way = f'Did you mean "{near[0]}"?'
         return EvensliceError(f'{name} has no "{typed}". {way} Nothing was changed.')
     way = (

@@ -52,6 +52,8 @@ def one_id(entry: str) -> str:
 
 def show_doubts(found: Status) -> None:
     lines = [f"Warning: {one.message}" for one in found.elsewhere]
+    if not isinstance(found, IdStatus) or found.state == "open":
+        lines += at_most(f"Warning: {one.message}" for one in found.lookalikes)
     lines += at_most(f"Fault in the record: {fault}" for fault in found.faults)
     if found.faults:
         lines += ["Put that right if you can. `evenslice accept-journal` enters what remains."]
@@ -97,6 +99,8 @@ def _of_id(found: IdStatus) -> Iterator[str]:
         yield "The request was withdrawn, so the records may be in use."
     elif found.state == "barred" or not (found.requested or found.stored):
         yield "No record matched this id. If you expected one, check its spelling."
+    if found.lookalikes and found.state != "open":
+        yield f"Stored ids that look like it: {listing(one.stored_id for one in found.lookalikes)}."
     if found.requested:
         yield f"  requested  {found.requested}" + f" ({found.reference})" * bool(found.reference)
     if found.receipt:
@@ -111,6 +115,8 @@ def _of_the_disk(found: Status) -> Iterator[str]:
     if found.leftovers:
         yield f"These files may hold a forgotten record: {listing(found.leftovers, 3)}."
     is_open = found.state == "open" if isinstance(found, IdStatus) else getattr(found, "open", None)
+    if found.lookalikes:
+        is_open = False  # no run can finish it before the user has decided
     if is_open or found.leftovers or any(model.holds_forgotten for model in found.served):
         yield "`evenslice run` finishes what is open."
     yield from at_most(f"Accepted fault in the record: {one}" for one in found.accepted_faults)

@@ -60,6 +60,8 @@ class Dataset(Section):
     """The column that names a record's owner. A subject's records stay and go together."""
     people: Text | None = None
     """Datasets with the same value name the same people by the same ids. The default: its name."""
+    distinct_ids: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """`true` if ids that differ only in letter case or leading zeros name different people."""
     groups: list[Text] = []
     """Columns to report on. They can be features too."""
     bins: dict[Text, list[float]] = {}

@@ -16,11 +16,13 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import Values
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.spelling import spell_all
+from evenslice.datasets.ids.arrays import listed_rows
 from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.sources.listing import parts_of
 from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.id_columns import id_column
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files
@@ -75,8 +77,8 @@ def _table_without(
     kept = np.ones(len(cells), bool)
     if forgotten and dataset.has_ids:
         listed = dataset.subject or dataset.id or dataset.path_column
-        for spelt in (cells[listed].series(), cells.former_ids(listed)):
-            kept &= True if spelt is None else ~spelt.isin(list(forgotten)).to_numpy()
+        subjects = id_column(cells, listed, schema).series()
+        kept = ~listed_rows(subjects, cells.former_ids(listed), forgotten)
     return pa.table(columns).filter(kept)
 
 

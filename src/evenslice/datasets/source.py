@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from evenslice.datasets.ids.arrays import listed_rows
 from evenslice.datasets.tables.notation import ENCODING
 from evenslice.errors import EvensliceError
-from evenslice.store.hashing import hash_rows, texts_among
+from evenslice.store.hashing import hash_rows
 
 if TYPE_CHECKING:
     from evenslice.datasets.tables.cells import Cells
@@ -118,11 +119,9 @@ class Source:
 
     def listed(self, ids: Collection[str]) -> np.ndarray:
         """The mask of the rows that a deletion list with these ids removes."""
-        mask = np.zeros(len(self.rows), bool)
-        for subjects in (self.rows["subject"], self.former_subjects):
-            if subjects is not None and len(ids):
-                mask |= texts_among(subjects, pd.Series(list(ids), dtype="str"))
-        return mask
+        if not ids:
+            return np.zeros(len(self.rows), bool)
+        return listed_rows(self.rows["subject"], self.former_subjects, ids)
 
     def surviving(self, forgotten: Collection[str]) -> np.ndarray:
         """The mask of the rows to store."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import no_records
+from evenslice.datasets.ids.spelling import are_simple
 from evenslice.datasets.records import checks, storage
 from evenslice.datasets.records.pieces import Piece, joined
 from evenslice.datasets.records.sampling import Quota, Sampler, Strata
@@ -47,6 +48,8 @@ class Candidate:
         fingerprint: str | None,
     ) -> None:
         """Without a fingerprint, the export's is that of its parts."""
+        if earlier and not earlier.said.normal_ids:
+            earlier = None
         self.reader, self.earlier, self.fingerprint = reader, earlier, fingerprint
         self.strata = Strata(quota, reader.dataset, reader.seed) if quota else None
         self.parts: list[PartFacts] = []
@@ -78,6 +81,7 @@ class Candidate:
     def _noted(self, found: Findings, piece: Piece | None) -> Iterator[Piece]:
         self.form, self.near = found.form or self.form, self.near.union(found.near)
         self.remarks |= dict.fromkeys(found.remarks)
+        found.part.has_simple_subjects = not piece or are_simple(piece.rows["subject"])
         self.parts.append(found.part)
         if piece:
             yield Piece(piece.rows.assign(part=np.uint16(len(self.parts) - 1)), piece.load)
@@ -117,7 +121,8 @@ class Candidate:
         index = paths.artifact("indexes", reader.name, key_of(uuid.uuid4().hex))
         if self.strata:
             sampler = Sampler(self.strata)
-            storage.write_batches(index, sampler.schema, self._left_out(sampler, fresh), {})
+            batches = self._left_out(sampler, fresh)
+            storage.write_batches(index, sampler.schema, batches, {"normal_ids": True})
             pieces, left_out = sampler.pieces, dict(+sampler.left_out)
         else:
             pieces = [*fresh, *self._taken_over()]
@@ -164,6 +169,7 @@ class Candidate:
             table_schema=schema,
             parts=self.parts,
             left_out=left_out,
+            normal_ids=True,
         )
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
+from evenslice.datasets.ids.arrays import id_keys
 from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import many_among
@@ -31,7 +33,13 @@ class Change:
 
     def lost(self, column: str) -> np.ndarray:
         """The positions of the old rows whose hash in this column the new export lacks."""
-        return _lacking(column, self.last, self.old_rows, self.new, self.new_rows)
+        lost = _lacking(column, self.last, self.old_rows, self.new, self.new_rows)
+        if column == "id_hash" and len(lost) and self.last.said.basis != self.new.said.basis:
+            # Another release or schema may have stored the same ids in another spelling.
+            old = id_keys(self.last.index.table["id"].take(lost))
+            is_there = pc.is_in(old, id_keys(self.new.index.table["id"]).cast(old.type))
+            return np.asarray(lost[~np.asarray(is_there)])
+        return lost
 
     def gained(self, column: str) -> np.ndarray:
         return _lacking(column, self.new, self.new_rows, self.last, self.old_rows)

@@ -1,13 +1,14 @@
 """Enters the config's datasets, and the new ids on their deletion lists, in the journal."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
+from evenslice.datasets.ids.normal import id_key, is_rounded, rounded_id
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import upgrade
+from evenslice.forgetting import lookalikes, upgrade
 from evenslice.forgetting.reading import Reading
 from evenslice.journal.events import Declared, Found, IdColumn, Requested
 from evenslice.journal.history import History
@@ -20,6 +21,7 @@ def declaration(name: str, dataset: Dataset) -> Declared:
         column=id_column(dataset),
         label=dataset.label,
         people=dataset.people,
+        distinct_ids=dataset.distinct_ids,
         deletions=dataset.list_for(name),
     )
 
@@ -31,6 +33,15 @@ def id_column(dataset: Dataset) -> IdColumn:
 
 def listed_ids(declared: Declared) -> list[str]:
     return lists.read_ids(declared.deletions, declared.column.name)
+
+
+def lacking(ids: Collection[str], others: Collection[str]) -> list[str]:
+    """Those of the ids that are not among the others in any spelling."""
+    written = set(others)
+    if not (rest := [entry for entry in ids if entry not in written]):
+        return []
+    keys = set(map(id_key, others))
+    return [entry for entry in rest if id_key(entry) not in keys]
 
 
 def open_history(datasets: Mapping[str, Dataset], writes: bool = False) -> History:
@@ -58,8 +69,8 @@ def declare(history: History, datasets: Mapping[str, Dataset]) -> None:
 def note_lists(history: History) -> None:
     for name, declared in history.datasets.items():
         with suppress(EvensliceError):
-            known = set(history.barred(name, only_own=True))
-            new = [entry for entry in listed_ids(declared) if entry not in known]
+            new = lacking(listed_ids(declared), history.barred(name, only_own=True))
+            new = [entry for entry in new if not is_rounded(entry)]
             if new and declared.column.has_ids:
                 history.record(Requested(dataset=name, ids=new))
 
@@ -68,19 +79,23 @@ def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> Non
     """Notes which barred ids these datasets' stored records hold.
 
     One whose request is finished gets a new one: its records came from a backup, or are newly known
-    to be theirs.
+    to be theirs. So does one that an older release finished although a look-alike was stored.
     """
     for dataset, stored in readings.items():
         barred = history.barred(dataset)
-        if not (found := {entry for one in stored for entry in one.holds(barred)}):
+        found = {entry for one in stored for entry in one.holds(barred)}
+        older = [one for one in stored if not one.said.normal_ids]
+        doubted = {one.id for one in lookalikes.in_readings(history, dataset, older, barred)}
+        if not (found or doubted):
             continue
         unfinished = (r for r in history.reaching(dataset) if not r.completed and r.is_listed)
-        returned = found - {entry for one in unfinished for entry in one.ids}
+        returned = (found | doubted) - {entry for one in unfinished for entry in one.ids}
         for name in sorted(history.people(dataset)) if returned else ():
             if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
                 history.record(Requested(dataset=name, ids=ids))
                 returned -= set(ids)
-        history.record(Found(dataset=dataset, ids=sorted(found)))
+        if found:
+            history.record(Found(dataset=dataset, ids=sorted(found)))
 
 
 def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:
@@ -90,7 +105,7 @@ def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, 
         known = set(history.barred(name, only_own=True))
         if rest := [one for one in ids if one not in known or _is_new(history, name, one, ticket)]:
             history.record(Requested(dataset=name, ids=rest, reference=ticket, later=later))
-    return len(set(ids) - known)
+    return len(lacking(ids, known))
 
 
 def _is_new(history: History, name: str, entry: str, ticket: str | None) -> bool:
@@ -119,8 +134,10 @@ def check_column(history: History, name: str, dataset: Dataset) -> None:
 def check_list(history: History, name: str, dataset: Dataset) -> None:
     """Raises if the list, or the ids' column, no longer agrees with the journal."""
     check_column(history, name, dataset)
-    listed = set(listed_ids(history.datasets[name]))
-    if lost := [one for one in history.barred(name, only_own=True) if one not in listed]:
+    listed, own = listed_ids(history.datasets[name]), history.barred(name, only_own=True)
+    for entry in filter(is_rounded, lacking(listed, own)):
+        raise rounded_id(dataset.list_for(name), entry)
+    if lost := lacking(own, listed):
         raise EvensliceError(
             f"The deletion list {dataset.list_for(name)} lacks {listing(lost)}, forgotten earlier. "
             f"They stay forgotten. Restore the list; the journal has every id. To let the records "

@@ -1,18 +1,44 @@
-"""Where a forgotten person may live on: under an id spelt another way, or in another dataset."""
+"""Where a forgotten person may live on: under an id that looks like theirs, or in another dataset.
 
-from collections.abc import Iterator, Sequence
+`0417` and `417` may be one person or two. While one is stored, a request for the other stays open,
+until the user lists it too or says that it is somebody else.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 from pydantic import BaseModel
 
-from evenslice.datasets.ids.spelling import respellings
+from evenslice.datasets.ids.arrays import named_by
+from evenslice.datasets.ids.normal import id_key
+from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import survivors
 from evenslice.forgetting.reading import Reading
-from evenslice.journal.events import ToldApart
-from evenslice.journal.history import History
+from evenslice.journal.history import History, Request
 from evenslice.store import artifacts
 from evenslice.store.hashing import texts_among
+
+# Looking up all spellings of one id takes about as long as searching this many rows.
+ROWS_SEARCHED_IN_A_LOOKUP = 500
+
+
+class Lookalike(BaseModel):
+    """A requested id, and a stored one that may name the same person."""
+
+    id: str
+    stored_id: str
+    dataset: str
+
+    @property
+    def message(self) -> str:
+        return (
+            f'{self.dataset} still holds "{self.stored_id}", which looks like "{self.id}", so that '
+            f'request stays open. If it is the same person, forget "{self.stored_id}" too. If not, '
+            f"run `evenslice accept-list {self.dataset}`, or set datasets.{self.dataset}."
+            "distinct_ids to true if such ids are always different people."
+        )
 
 
 class Elsewhere(BaseModel):
@@ -23,7 +49,89 @@ class Elsewhere(BaseModel):
     message: str
 
 
-def _undecided(history: History, name: str, other: str) -> bool:
+def undecided(
+    history: History, name: str, pairs: Collection[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Each pair is an id of this dataset and a listed one. Leaves out those told apart."""
+    if not pairs or _has_distinct_ids(history, name):
+        return []
+    apart: dict[str, set[str]] = defaultdict(set)
+    for told in (one for dataset in history.people(name) for one in history.told_apart[dataset]):
+        for entry, listed in zip(told.ids, told.listed, strict=False):
+            apart[id_key(entry)].add(id_key(listed))
+    return [(one, listed) for one, listed in pairs if id_key(listed) not in apart[id_key(one)]]
+
+
+def _has_distinct_ids(history: History, name: str) -> bool:
+    return name in history.datasets and history.datasets[name].distinct_ids
+
+
+def in_readings(
+    history: History, name: str, readings: list[Reading], ids: Sequence[str]
+) -> list[Lookalike]:
+    if not ids or _has_distinct_ids(history, name):
+        return []
+    pairs = {pair for reading in readings for pair in _pairs_in(reading, ids)}
+    return [
+        Lookalike(id=listed, stored_id=entry, dataset=name)
+        for entry, listed in undecided(history, name, sorted(pairs))
+    ]
+
+
+def _pairs_in(reading: Reading, ids: Sequence[str]) -> list[tuple[str, str]]:
+    said = reading.said
+    is_simple = said.normal_ids and all(part.has_simple_subjects for part in said.parts)
+    if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(reading.index):
+        return lookalike_pairs(reading.holds(simple_spellings(ids)), ids)
+    # Only older releases took a long id from a column of floats, and marked its part so.
+    from_floats = not said.normal_ids and any(part.is_partial for part in said.parts)
+    return lookalike_pairs(reading.index.table["subject"], ids, from_floats)
+
+
+def stored(history: History, name: str, ids: Sequence[str]) -> list[Lookalike]:
+    """The look-alikes of these ids in all datasets of this one's people."""
+    return [
+        lookalike
+        for dataset in sorted(history.people(name) if ids else ())
+        for lookalike in in_readings(history, dataset, survivors.readings(dataset), ids)
+    ]
+
+
+def being_erased(
+    history: History, name: str, ids: Sequence[str], requests: Collection[Request]
+) -> set[str]:
+    """Those of the ids that have a look-alike in one of these requests.
+
+    Its records may be gone from the stored files, and still be in a served model.
+    """
+    reaching = set(history.reaching(name))
+    others = [entry for one in requests if one in reaching and one.is_listed for entry in one.ids]
+    pairs = lookalike_pairs(others, ids) if others else []
+    return {listed for _, listed in undecided(history, name, pairs)}
+
+
+def beyond_doubt(history: History, finished: list[Request]) -> list[Request]:
+    """Of the requests whose own records are all gone: those that no look-alike keeps open."""
+    unfinished, doubted = set(history.open_requests()).difference(finished), set()
+    for name in {one.asked.dataset for one in finished if one.is_listed}:
+        own = [one for one in finished if one.is_listed and one.asked.dataset == name]
+        ids = [entry for one in own for entry in one.ids]
+        in_doubt = {one.id for one in stored(history, name, ids)}
+        in_doubt |= being_erased(history, name, ids, unfinished)
+        doubted |= {one for one in own if not in_doubt.isdisjoint(one.ids)}
+    return [one for one in finished if one not in doubted]
+
+
+def of_open_requests(history: History) -> list[Lookalike]:
+    """What the user has to decide before these can be completed."""
+    ids: dict[str, list[str]] = defaultdict(list)
+    for request in history.open_requests():
+        if request.is_listed and request.erased:
+            ids[request.asked.dataset] += request.ids
+    return [one for name in sorted(ids) for one in stored(history, name, ids[name])]
+
+
+def _may_be_the_same_people(history: History, name: str, other: str) -> bool:
     """Whether nothing says if the two datasets name the same people."""
     pair = {name: other, other: name}
     is_told = any(pair[one] in told.datasets for one in pair for told in history.told_apart[one])
@@ -31,27 +139,19 @@ def _undecided(history: History, name: str, other: str) -> bool:
     return not (is_told or is_said or other in history.people(name))
 
 
-def _other_people(history: History, name: str) -> set[str]:
-    told = (one for dataset in history.people(name) for one in history.told_apart[dataset])
-    return {entry for one in told for entry in one.ids}
-
-
 def elsewhere(history: History, name: str, ids: Sequence[str]) -> Iterator[Elsewhere]:
-    for other in set(artifacts.datasets()) - {name} if ids else ():
-        is_undecided = _undecided(history, name, other)
-        if not (is_undecided or other in history.people(name)):
+    for other in sorted(set(artifacts.datasets()) - {name}) if ids else ():
+        if not _may_be_the_same_people(history, name, other):
             continue
         for reading in survivors.readings(other)[:1]:
-            held = {*reading.holds(ids), *reading.holds(ids, "id_hash")} if is_undecided else set()
-            held |= respellings(reading.index.frame(["subject"])["subject"], ids).keys()
-            if found := sorted(held - _other_people(history, other)):
-                way = (
-                    "If these are the same people, forget them there too, or give both datasets "
-                    "the same `people`; if not, give each its own."
-                    if is_undecided
-                    else "If these are the same people, forget them in that spelling too."
+            held = {*reading.holds(ids), *reading.holds(ids, "id")}
+            held |= {one.stored_id for one in in_readings(history, other, [reading], ids)}
+            if found := sorted(held):
+                message = (
+                    f'The dataset "{other}" still holds {listing(found)}. If these are the same '
+                    "people, forget them there too, or give both datasets the same `people`; if "
+                    "not, give each its own."
                 )
-                message = f'The dataset "{other}" still holds {listing(found)}. {way}'
                 yield Elsewhere(dataset=other, ids=found, message=message)
 
 
@@ -62,15 +162,17 @@ def predecessors(history: History, name: str) -> list[str]:
         other
         for other, one in history.datasets.items()
         if own.label and name not in history.last_export and history.barred(other, only_own=True)
-        if (one.column, one.label) == (own.column, own.label) and _undecided(history, name, other)
+        if (one.column, one.label) == (own.column, own.label)
+        if _may_be_the_same_people(history, name, other)
     ]
 
 
-def twins_in(history: History, name: str, subjects: pd.Series) -> dict[str, str]:
-    """The ids that look like a barred one, and are not known to be somebody else's."""
-    barred, known = history.barred(name), _other_people(history, name)
-    twins = respellings(subjects, barred) if barred else {}
-    return {entry: listed for entry, listed in twins.items() if entry not in known}
+def in_source(history: History, name: str, subjects: pd.Series) -> list[tuple[str, str]]:
+    """The subjects that would be stored although they look like a barred id, each with that id."""
+    barred = history.barred(name)
+    pairs = undecided(history, name, lookalike_pairs(subjects, barred))
+    keys = set(map(id_key, barred)) if pairs else set()
+    return [(entry, listed) for entry, listed in pairs if id_key(entry) not in keys]
 
 
 def watched(history: History, name: str) -> list[str]:
@@ -80,14 +182,16 @@ def watched(history: History, name: str) -> list[str]:
 
 
 def near(subjects: pd.Series, ids: Sequence[str]) -> list[str]:
-    """The subjects that are one of these ids, or look like one."""
+    """Those of the ids that name one of the subjects, and the subjects that look like an id."""
     if not ids:
         return []
-    is_one = texts_among(subjects, pd.Series(ids, dtype="str"))
-    return sorted({*subjects[is_one], *respellings(subjects, ids)})
+    is_named = named_by(subjects, ids) | texts_among(subjects, pd.Series(ids, dtype="str"))
+    keys = set(map(id_key, subjects[is_named]))
+    present = [entry for entry in ids if id_key(entry) in keys] if keys else []
+    return sorted({*present, *(subject for subject, _ in lookalike_pairs(subjects, ids))})
 
 
-def check_export(history: History, name: str, subjects: pd.Series, stored: list[Reading]) -> None:
+def check_export(history: History, name: str, subjects: pd.Series, earlier: list[Reading]) -> None:
     """Refuse an export whose subjects may include a forgotten one that the list would miss."""
     for other in predecessors(history, name):
         if held := set(near(subjects, history.barred(other))) - set(history.barred(name)):
@@ -97,19 +201,18 @@ def check_export(history: History, name: str, subjects: pd.Series, stored: list[
                 f"people to {history.datasets[other].people or other}. If they are other people, "
                 f"run `evenslice accept-list {name}`."
             )
-    if not (twins := twins_in(history, name, subjects)):
+    if not (pairs := in_source(history, name, subjects)):
         return
-    # A lookalike is somebody else if it was stored all along, or if a first reading has both.
-    apart = {entry for reading in stored for entry in reading.holds(list(twins))}
-    if name not in history.last_export:
-        present = set(subjects[subjects.isin(twins.values())])
-        apart |= {entry for entry in twins if twins[entry] in present}
-    if returned := [entry for entry in twins if entry not in apart]:
+    # One that is stored already is no reason to refuse the export: it keeps the request open.
+    known = {entry for one in earlier for entry in one.holds([entry for entry, _ in pairs])}
+    if name not in history.last_export:  # nor is one that a first export has beside the listed id
+        waiting = {entry for one in history.open_requests() for entry in one.ids} & set(subjects)
+        known |= {entry for entry, listed in pairs if listed in waiting}
+    if returned := {entry: listed for entry, listed in pairs if entry not in known}:
         declared = history.datasets[name]
         raise EvensliceError(
             f"{declared.source} now holds {listing(returned)}, which may be the forgotten "
-            f"{listing(twins[entry] for entry in returned)} written another way. If so, export "
-            f"the ids as before, or add the new spelling to {declared.deletions}. If these are "
-            f"other people, run `evenslice accept-list {name}`."
+            f"{listing(returned.values())} written another way. If so, export the ids as before, "
+            f"or add the new spelling to {declared.deletions}. If these are other people, run "
+            f"`evenslice accept-list {name}`, or set datasets.{name}.distinct_ids to true."
         )
-    history.record(ToldApart(dataset=name, ids=list(twins)))

@@ -3,16 +3,20 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from itertools import chain
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
 from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.ids.arrays import id_keys
+from evenslice.datasets.ids.normal import id_key, stored_spellings
 from evenslice.datasets.records.sampling import Quota, Strata, represented
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.schema import Schema
@@ -29,6 +33,8 @@ class PartFacts(BaseModel):
     counts: dict[str, int] = {}
     # Whether it has ids that are not stored: of rows with no label, or in another spelling.
     is_partial: bool = False
+    # See `spelling.are_simple`.
+    has_simple_subjects: bool = False
 
 
 class Provenance(BaseModel):
@@ -50,6 +56,8 @@ class Provenance(BaseModel):
     parts: list[PartFacts] = []
     # For a sample: how many rows of each stratum are only in its index.
     left_out: dict[int, int] = {}
+    # False for records of format 3, whose ids are spelt as their source spelt them.
+    normal_ids: bool = False
 
 
 def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
@@ -69,7 +77,9 @@ def subject_sum(index: Stored | None) -> int:
 def may_hold(path: str, ids: Collection[str]) -> bool:
     """Of any file of rows: records, an index or a piece, whether or not it is sealed yet."""
     with suppress(files.DamagedFile), files.reading(path):
-        return bool(among_chunks(_subjects_in(Stored.open(path).table), hash_ids(ids)).any())
+        stored = Stored.open(path)
+        wanted = np.concatenate([hash_ids(ids), _Respelt(stored, "subject").hashes(ids)[1]])
+        return bool(among_chunks(_subjects_in(stored.table), wanted).any())
     return True
 
 
@@ -87,7 +97,37 @@ def with_subjects(index: pa.Table) -> pa.Table:
 
 
 def hash_ids(ids: Collection[str]) -> np.ndarray:
-    return hash_texts(pd.Series(list(ids), dtype="str"))
+    """The hashes under which rows of these ids are stored, if their ids are normal."""
+    return _normal_hashes(tuple(ids))[1]
+
+
+@lru_cache(4)
+def _normal_hashes(ids: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Positions among the ids, and a hash for each. A UUID has more than one."""
+    spellings = list(map(stored_spellings, ids))
+    positions = np.repeat(np.arange(len(ids)), list(map(len, spellings)))
+    return positions, hash_texts(pd.Series(list(chain(*spellings)), dtype="str"))
+
+
+class _Respelt:
+    """The rows of an older file whose id, or subject, is not in its normal spelling."""
+
+    def __init__(self, rows: Stored, role: str) -> None:
+        self.keys, self.stored_hashes = pd.Series(dtype="str"), np.empty(0, np.uint64)
+        if not rows.description.get("normal_ids"):
+            table = with_subjects(rows.table)
+            keys = id_keys(table[role])
+            differs = pc.not_equal(keys, table[role])
+            self.keys = pd.Series(keys.filter(differs), dtype="str")
+            self.stored_hashes = np.asarray(table[f"{role}_hash"].filter(differs).to_numpy())
+
+    def hashes(self, ids: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
+        """As `_normal_hashes`, for these rows."""
+        if self.keys.empty:
+            return np.empty(0, np.intp), self.stored_hashes
+        wanted = pd.DataFrame({"key": pd.Series(map(id_key, ids), dtype="str")}).reset_index()
+        pairs = wanted.merge(pd.DataFrame({"key": self.keys, "hash": self.stored_hashes}))
+        return pairs["index"].to_numpy(), pairs["hash"].to_numpy()
 
 
 @dataclass
@@ -126,11 +166,30 @@ class Reading:
     def values(self, column: str, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.index.table[column].filter(rows).to_numpy())
 
-    def holds(self, ids: Sequence[str], column: str = "subject_hash") -> list[str]:
-        if not len(hashes := hash_ids(ids)):
+    @cached_property
+    def _respelt_subjects(self) -> _Respelt:
+        return _Respelt(self.index, "subject")
+
+    def _hashes(self, ids: Sequence[str], role: str = "subject") -> tuple[np.ndarray, np.ndarray]:
+        """Positions among the ids, and every hash that each may have here."""
+        found = [_normal_hashes(tuple(ids))]
+        if ids:
+            respelt = self._respelt_subjects if role == "subject" else _Respelt(self.index, role)
+            found.append(respelt.hashes(ids))
+        positions, hashes = map(np.concatenate, zip(*found, strict=True))
+        return positions, hashes
+
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """The mask of these subjects' rows, however either is spelt."""
+        return self.where("subject_hash", self._hashes(ids)[1])
+
+    def holds(self, ids: Sequence[str], role: Literal["id", "subject"] = "subject") -> list[str]:
+        """Those of the ids that have a row here, however either is spelt."""
+        if not ids:
             return []
-        own = self.values(column, self.where(column, hashes))
-        return [ids[at] for at in np.flatnonzero(np.isin(hashes, own)).tolist()]
+        positions, hashes = self._hashes(ids, role)
+        own = self.values(f"{role}_hash", self.where(f"{role}_hash", hashes))
+        return [ids[at] for at in np.unique(positions[np.isin(hashes, own)]).tolist()]
 
     def outside_the_parts_of(self, other: "Reading") -> np.ndarray:
         """The rows that the other may lack, or have changed."""
@@ -167,7 +226,7 @@ class Reading:
         if not (self.rest and quota):
             return not self.rest
         rows = self.sample()
-        rows = rows[~among(rows["subject_hash"].to_numpy(), hash_ids(barred))]
+        rows = rows[~among(rows["subject_hash"].to_numpy(), self._hashes(barred)[1])]
         return self._strata(quota).are_covered(rows, self.said.left_out)
 
     def holds_more_than(self, quota: Quota | None) -> bool:

@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from evenslice.evaluation.served import Night
-from evenslice.forgetting import survivors, upgrade
+from evenslice.forgetting import intake, lookalikes, survivors, upgrade
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.garbage import find_garbage
-from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
+from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
 from evenslice.forgetting.reading import may_hold
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
@@ -59,6 +59,8 @@ class Status(BaseModel):
     served: list[ServedStatus]
     # Files that may hold a record whose erasure is done, as after restoring a backup.
     leftovers: list[str]
+    # Stored ids that look like a requested one, which keep its request open.
+    lookalikes: list[Lookalike]
     elsewhere: list[Elsewhere]
     # When a model in service, or a study's results, last failed `verify`, unless it passed since.
     verification_failed: str | None
@@ -140,7 +142,8 @@ def _status(history: History, name: str, ids: list[str], requests: list[Request]
         datasets=sorted(people),
         served=served_status(history, name, requests),
         leftovers=list(dict.fromkeys(leftovers)),
-        elsewhere=list(elsewhere(history, name, ids)),
+        lookalikes=lookalikes.stored(history, name, ids),
+        elsewhere=list(lookalikes.elsewhere(history, name, ids)),
         verification_failed=_failed(history, name),
         faults=faults(history),
         accepted_faults=history.chain.accepted_faults,
@@ -171,7 +174,17 @@ def _failed(history: History, name: str) -> str | None:
     return max((one.time for one in standing if is_there(one)), default=None)
 
 
+def _reopen_what_an_older_release_missed(history: History, name: str) -> None:
+    """As the next run will, for people whom it erased under one spelling and kept under another."""
+    older = {
+        dataset: [one for one in survivors.readings(dataset) if not one.said.normal_ids]
+        for dataset in history.people(name)
+    }
+    intake.note_matches(history, older)
+
+
 def dataset_status(history: History, name: str) -> DatasetStatus:
+    _reopen_what_an_older_release_missed(history, name)
     people, barred = history.people(name), history.barred(name)
     requests = [one for one in history.requests.values() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
@@ -209,9 +222,10 @@ def _as_open(request: Request) -> OpenRequest:
 
 def id_status(history: History, name: str, entry: str) -> IdStatus:
     """It goes by the latest request that names this id, and a listed one before any other."""
-    people = history.people(name)
-    named = [one for one in history.by_id.get(entry, []) if one.asked.dataset in people]
-    standing = [one for one in named if entry in one.ids or not one.is_listed]
+    _reopen_what_an_older_release_missed(history, name)
+    people, spellings = history.people(name), history.spellings(entry)
+    named = [one for one in history.naming(entry) if one.asked.dataset in people]
+    standing = [one for one in named if one.ids.keys() & spellings or not one.is_listed]
     requests = [one for one in standing if one.is_listed] or standing
     readings = {dataset: survivors.readings(dataset) for dataset in people}
     stored_in = {
@@ -219,10 +233,10 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         for dataset in people
         for one in readings[dataset]
         if one.holds([entry])
-        or (not any(r.is_listed for r in requests) and one.holds([entry], "id_hash"))
+        or (not any(r.is_listed for r in requests) and one.holds([entry], "id"))
     }
     # The first request that erased it is enough: a second ticket finds nothing more.
-    first = [one for one in requests if one.had(entry)][-1:] or requests[:1]
+    first = [one for one in requests if one.had(spellings)][-1:] or requests[:1]
     common = _status(history, name, [entry], first)
     status = IdStatus(**dict(common), id=entry, state="not requested", stored=bool(stored_in))
     if not (last := next(reversed(requests or named), None)):
@@ -236,16 +250,19 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         or not all(readings[one] for one in people & history.last_export.keys())
     )
     is_held = status.leftovers or any(model.holds_forgotten for model in status.served)
+    is_in_doubt = status.lookalikes or lookalikes.being_erased(
+        history, name, [entry], history.open_requests()
+    )
     if not requests or (named[-1] not in standing and not last.is_listed):
         status.state = "withdrawn"
-    elif not last.completed or is_held or (last.is_listed and stored_in):
+    elif not last.completed or is_held or (last.is_listed and (stored_in or is_in_doubt)):
         status.state = "open"
-    elif is_unsure and not stored_in & last.readers:
+    elif (is_unsure or is_in_doubt) and not stored_in & last.readers:
         status.state = "partly erased"
     elif stored_in:
         status.state = "returned"
     else:
-        erasure = receipts.erasure_of(history, entry, last)
+        erasure = receipts.erasure_of(history, spellings, last)
         status.erased = _last_held(history, erasure) if erasure else None
         status.receipt, status.verified = receipts.path_of(last), _verified(history, status, last)
         status.state = "barred" if not erasure else "verified" if status.verified else "erased"

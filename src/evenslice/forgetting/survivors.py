@@ -12,7 +12,7 @@ import numpy as np
 from evenslice.datasets.records.sampling import stratum_sizes
 from evenslice.datasets.records.selection import Records, load_records, records_in
 from evenslice.datasets.records.storage import Stored
-from evenslice.forgetting.reading import Reading, barred_mark, hash_ids, records_name, subject_sum
+from evenslice.forgetting.reading import Reading, barred_mark, records_name, subject_sum
 from evenslice.journal.history import History
 from evenslice.store import artifacts, files, paths, seals
 
@@ -26,7 +26,7 @@ class Survivors:
 
     @cached_property
     def stays(self) -> np.ndarray:
-        return ~self.reading.where("subject_hash", hash_ids(self.barred))
+        return ~self.reading.rows_of(self.barred)
 
     @cached_property
     def path(self) -> str:
@@ -68,8 +68,8 @@ class Survivors:
         if seals.is_intact(self.path, thorough=False):
             return
         stored, (own, others) = self._described(), self._masks
-        if self.reading.rest and others.any():
-            self.reading.rest.copy_to(paths.beside("indexes", self.path), others, {})
+        if (rest := self.reading.rest) and others.any():
+            rest.copy_to(paths.beside("indexes", self.path), others, rest.description)
         stored.copy_to(self.path, own, stored.description)
         Reading.open(self.path).seal()
 

@@ -9,7 +9,7 @@ Result = Literal["verified", "failed", "not comparable"]
 
 
 class Line(BaseModel):
-    format_version: Literal[3] = 3
+    format_version: Literal[3, 4] = 4
     line: int = 0
     time: str = ""
     # The SHA-256 of the line before.
@@ -38,6 +38,8 @@ class Declared(Line):
     column: IdColumn
     label: str | None = None
     people: str | None = None
+    # Whether the config says that ids which only look alike name different people.
+    distinct_ids: bool = False
     deletions: str
 
 
@@ -70,6 +72,9 @@ class ToldApart(Line):
     event: Literal["told apart"] = "told apart"
     dataset: str
     ids: list[str] = []
+    # For each of them, the listed id that it looks like. Format 3 has none. It also wrote such
+    # lines without asking the user, so its `ids` settle nothing.
+    listed: list[str] = []
     datasets: list[str] = []
 
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from filelock import FileLock
 
+from evenslice.datasets.ids.normal import id_key
 from evenslice.journal import events
 from evenslice.journal.aliases import Aliases
 from evenslice.journal.chain import Chain
@@ -45,9 +46,9 @@ class Request:
     def stands(self) -> bool:
         return bool(self.ids) or not self.is_listed
 
-    def had(self, entry: str) -> bool:
-        """Whether it found a record, or a subject, of this id."""
-        return entry in self.found or entry in self.subjects
+    def had(self, spellings: set[str]) -> bool:
+        """Whether it found a record, or a subject, of the id that has these spellings."""
+        return bool(spellings & self.found or spellings & self.subjects)
 
 
 class History:
@@ -63,6 +64,8 @@ class History:
         # By line.
         self.requests: dict[int, Request] = {}
         self.by_id: dict[str, list[Request]] = defaultdict(list)
+        # By an id's key: the other spellings that requests have for it.
+        self._respelt: dict[str, set[str]] = defaultdict(set)
         # By dataset: the line.
         self.last_completed: dict[str, int] = defaultdict(int)
         self.served: list[events.Served] = []
@@ -192,6 +195,8 @@ class History:
         self._numbers[name] = max(self._numbers[name], event.number)
         for entry in {*event.ids, *event.subjects}:
             self.by_id[entry].append(request)
+            if (key := id_key(entry)) != entry:
+                self._respelt[key].add(entry)
         if not request.is_listed:
             request.found = set(event.ids)
             request.readers |= {
@@ -207,6 +212,16 @@ class History:
             for request in self.by_id.get(entry, []):
                 if request.is_listed and request.asked.dataset in datasets and entry in request.ids:
                     yield entry, request
+
+    def spellings(self, entry: str) -> set[str]:
+        """Those under which requests may name this id. Format 3 has ids as they were typed."""
+        key = id_key(entry)
+        return {entry, key, *self._respelt.get(key, ())}
+
+    def naming(self, entry: str) -> list[Request]:
+        """The requests that name this id in any spelling, the oldest first."""
+        found = {one for spelling in self.spellings(entry) for one in self.by_id.get(spelling, ())}
+        return sorted(found, key=lambda one: one.asked.line)
 
     def people(self, dataset: str) -> set[str]:
         """The datasets that name the same people by the same ids, this one included.

@@ -48,15 +48,16 @@ def path_of(request: Request) -> str:
     return f"{paths.RECEIPTS}/{asked.dataset}/{time}-{asked.number:04d}.json"
 
 
-def erasure_of(history: History, entry: str, request: Request) -> Request | None:
+def erasure_of(history: History, spellings: set[str], request: Request) -> Request | None:
     """The request under which this id's records went: this one, or else an earlier one."""
     assert request.completed
-    for one in reversed(history.by_id[entry]):
+    naming = {one for entry in spellings for one in history.by_id.get(entry, ())}
+    for one in sorted(naming, key=lambda one: -one.asked.line):
         is_before = one.completed and one.completed.line < request.completed.line
         if one is request or (is_before and one.asked.dataset in request.completed.datasets):
             # A record that left the source says nothing of a subject with the same id.
             is_of_subjects = not (one.is_listed or one is request)
-            if entry in one.subjects if is_of_subjects else one.had(entry):
+            if spellings & one.subjects if is_of_subjects else one.had(spellings):
                 return one
     return None
 
@@ -67,14 +68,23 @@ def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
     return [
         entry
         for entry in ids
-        if not any(one.asked.dataset in people and one.had(entry) for one in history.by_id[entry])
+        if not any(
+            one.asked.dataset in people and one.had(history.spellings(entry))
+            for one in history.naming(entry)
+        )
     ]
 
 
 def receipt_of(history: History, request: Request) -> Receipt:
     assert request.completed
     asked, completed, ids = request.asked, request.completed, request.completed_ids
-    unfound = {one: erasure_of(history, one, request) for one in ids if one not in request.found}
+    # A receipt of format 3 knew each id by one spelling, and must stay as it was issued.
+    is_old = completed.format_version == 3
+    unfound = {
+        one: erasure_of(history, {one} if is_old else history.spellings(one), request)
+        for one in ids
+        if one not in request.found
+    }
     earlier = {entry: path_of(erasure) for entry, erasure in unfound.items() if erasure}
     is_erasure = len(unfound) < len(ids) or not request.is_listed
     return Receipt(

@@ -6,7 +6,7 @@ the part's artifacts. tests/test_numerics.py fails if a result changes and its n
 """
 
 # From a source's cells to records: ids, splits, column types and encodings.
-RECORDS = 4
+RECORDS = 5
 # From an image file to pixels.
 PIXELS = 2
 # From a text to a sentence encoder's vector.

@@ -1,1 +1,1 @@
-"""Ids as people write them: deletion lists, exported requests, and other spellings."""
+"""Ids as people write them: their normal spelling, their look-alikes, lists and requests."""

@@ -9,7 +9,8 @@ from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import tidy
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.formats.text import read_utf8
-from evenslice.datasets.ids import lists
+from evenslice.datasets.ids import arrays, lists
+from evenslice.datasets.ids.normal import rounded_id
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError
 
@@ -37,10 +38,18 @@ def _only_column(path: Path, settings: Dataset, heading: str) -> list[str] | Non
         return None if lists.is_table(lines, heading) else list(map(lists.unquoted, lines))
     with suppress(Misread, ValueError):  # several sheets, or a column of lists
         grid = read_grid(path, settings.model_copy(update={"header": False}), [heading])
-        columns = [spell_all(values).to_pylist() for values in grid.columns.values()]
-        if len(filled := list(filter(any, columns))) == 1:
-            return filled[0]
+        filled = [name for name, cells in grid.columns.items() if any(spell_all(cells).to_pylist())]
+        if len(filled) == 1:
+            return _cells(grid, filled[0])
     return None
+
+
+def _cells(grid: Grid, name: str) -> list[str]:
+    texts = spell_all(values := arrays.with_uuids_as_text(grid.columns[name]))
+    if (is_rounded := arrays.rounded(values, texts)).any():
+        row = int(is_rounded.argmax())
+        raise rounded_id(f"{grid.where} {grid.lines[row]}", texts[row].as_py())
+    return list(texts.to_pylist())
 
 
 def _without_title(cells: list[str], heading: str) -> list[str]:
@@ -57,7 +66,7 @@ def _under(grid: Grid, heading: str) -> list[str]:
     named = [name for name in grid.columns if lists.bare_name(name) == lists.bare_name(heading)]
     if len(named) != 1:
         raise Misread(f'The file has {len(named)} columns like "{heading}".', "", "")
-    ids = list(map(tidy, spell_all(grid.columns[named[0]]).to_pylist()))
+    ids = list(map(tidy, _cells(grid, named[0])))
     if "" in ids:
         raise EvensliceError(
             f'{grid.where} {grid.lines[ids.index("")]}: "{named[0]}" is empty. Fill it in, or '

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from evenslice.datasets.formats.names import caseless, tidy
+from evenslice.datasets.ids.normal import normal_id
 from evenslice.datasets.images.listing import SUFFIXES
 from evenslice.errors import EvensliceError
 from evenslice.store import files
@@ -46,7 +47,8 @@ def read_request(path: str | Path, column: str | None) -> list[str]:
 
 
 def tidy_ids(ids: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(tidy, ids))))
+    """In their normal spelling, each once."""
+    return list(dict.fromkeys(normal_id(entry) for entry in map(tidy, ids) if entry))
 
 
 def add_ids(path: str | Path, ids: list[str]) -> None:

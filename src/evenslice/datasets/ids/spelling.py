@@ -1,64 +1,108 @@
-"""Tells when two ids may be one, written two ways."""
+"""Ids that only look alike. They may name one person or two, and only the user can say which."""
 
 import re
+import string
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from evenslice.store.hashing import texts_among
+from evenslice.datasets.ids import normal
+from evenslice.datasets.ids.arrays import matches
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?")
 _BYTES = re.compile(r"""b(['"])(.*)\1""", re.DOTALL)
-_UUID = re.compile(r"\{?([0-9a-f]{4}-?){8}\}?")
-# A float keeps only about this many digits of a whole number.
-_FLOAT_DIGITS = 15
-# `plain_id` changes only the case, zeros and hyphens of an id, unless its lower case matches this.
-_INTRICATE = r"""[^!-~]|['"{}]|^[-+.,e\d]*[-+.,e][-+.,e\d]*$"""
+# `plain_id` changes only the case and the zeros of an id, unless its lower case matches this.
+_INTRICATE = (
+    r"""[^!-~]|['"{}]|^[-+.,e\d]*[-+.,e][-+.,e\d]*$|^(urn:uuid:|0x|\\x)[0-9a-f-]{32}"""
+    r"|^([0-9a-f]{4}-?){8}$"
+)
+_SHEET_DIGITS = 15
+_NORMAL_UUID = f"{normal.NORMAL_UUID}|{normal.BARE_UUID}"
+_MOST_DIGITS = 20
+_SIMPLE = rf"(?:[a-z_/:#-]*|[A-Z_/:#-]*)[0-9]{{0,{_MOST_DIGITS}}}|{_NORMAL_UUID}"
 
 
 def plain_id(text: str) -> str:
-    """The same for `0417`, `417`, `417.0`, `4.17e2` and `b'417'`, and for `P-07` and `p-7`."""
+    """The same for `0417`, `417`, `417.0`, `'417` and `b'417'`, and for `P-07` and `p-7`."""
     if quoted := _BYTES.fullmatch(text):
         with suppress(UnicodeError):
             raw = quoted[2].encode("latin-1").decode("unicode_escape").encode("latin-1")
             is_text = raw.isascii() and raw.decode().isprintable()
             text = raw.decode() if is_text else raw.hex()
     text = normalize("NFKC", text).casefold().strip().removeprefix("'")
-    if _UUID.fullmatch(text):
-        return re.sub("[-{}]", "", text)
+    if len(text) >= 32 and re.fullmatch(normal.ANY_UUID, text):
+        return normal.id_key(text)
     if _NUMBER.fullmatch(text):
         digits = f"{Decimal(text.replace(',', '.')):f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return re.sub(r"(?<!\d)0+(?=\d)", "", text)
 
 
-def respellings(ids: pd.Series | list[str], listed: Collection[str]) -> dict[str, str]:
-    """Map each unlisted id that looks like a listed one to that listed id."""
-    by_plain = {plain_id(entry): entry for entry in listed}
-    long = {float(p): e for p, e in by_plain.items() if p.isdecimal() and len(p) > _FLOAT_DIGITS}
-    found = {}
-    for entry in set(_suspects(pd.Series(ids, dtype="str"), by_plain, bool(long))).difference(
-        listed
-    ):
-        plain = plain_id(entry)
-        if plain in by_plain:
-            found[entry] = by_plain[plain]
-        elif long and plain.isdecimal() and plain != entry and float(plain) in long:
-            found[entry] = long[float(plain)]
-    return dict(sorted(found.items()))
+def lookalike_pairs(
+    ids: pd.Series | pa.ChunkedArray | list[str], listed: Collection[str], from_floats: bool = False
+) -> list[tuple[str, str]]:
+    """Each of the `ids` with each listed one that it looks like, without being the same id.
+
+    With `from_floats`, a long number among the `ids` may have been rounded though it does not
+    show it.
+    """
+    by_plain, by_rounded = defaultdict(list), defaultdict(list)
+    for entry in listed:
+        by_plain[plain := plain_id(entry)].append(entry)
+        for rounded in _rounded_forms(plain):
+            by_rounded[rounded].append(entry)
+    pairs = set()
+    for entry in _suspects(ids, {*by_plain, *by_rounded}):
+        others = by_plain.get(plain := plain_id(entry), [])
+        if normal.is_rounded(entry) or (from_floats and len(plain) > _SHEET_DIGITS):
+            others = others + by_rounded.get(plain, [])
+        key = normal.id_key(entry)
+        pairs |= {(entry, other) for other in others if normal.id_key(other) != key}
+    return sorted(pairs)
 
 
-def _suspects(ids: pd.Series, plain: Collection[str], is_any_long: bool) -> pd.Series:
-    """Rule out nearly all of millions of ids at once, without `plain_id`."""
+def are_simple(ids: pd.Series) -> bool:
+    """Whether each is a UUID, or letters of one case and then a number, as in `P-0417`."""
+    return bool(matches(pa.chunked_array(ids, pa.large_string()), _SIMPLE).all())
 
-    def skeletons(texts: pd.Series) -> pd.Series:
-        return texts.str.replace("0", "").str.replace("-", "")
 
-    lower = ids.str.lower()
-    is_alike = texts_among(skeletons(lower), skeletons(pd.Series(list(plain), dtype="str")))
-    # A long number may be a listed one that was rounded, and then padded with zeros.
-    is_padded = is_any_long and ids.str.startswith("0")
-    return ids[is_alike | is_padded | lower.str.contains(_INTRICATE) | ~ids.str.isascii()]
+def simple_spellings(listed: Collection[str]) -> list[str]:
+    """Every simple id that looks like one of these. Looking them up is quicker than a search."""
+    found: list[str] = []
+    for plain in map(plain_id, listed):
+        letters = plain.rstrip(string.digits)
+        number = plain.removeprefix(letters)
+        padded = [number.zfill(n) for n in range(len(number), _MOST_DIGITS + 1)] if number else [""]
+        found += [plain, *(case + one for case in (letters, letters.upper()) for one in padded)]
+    return list(dict.fromkeys(found))
+
+
+def _rounded_forms(plain: str) -> set[str]:
+    """What a float, and a spreadsheet, make of a long number."""
+    if not (normal.SHORTENED_FROM <= len(plain) < 300 and plain.isascii() and plain.isdecimal()):
+        return set()
+    number = float(plain)
+    forms = [repr(number), f"{number:.0f}", f"{number:.14e}", f"{number:.5e}"]
+    return {*map(plain_id, forms), plain[:_SHEET_DIGITS].ljust(len(plain), "0")}
+
+
+def _suspects(ids: pd.Series | pa.ChunkedArray | list[str], plain: Collection[str]) -> set[str]:
+    """Rules out nearly all of millions of ids at once, without `plain_id`."""
+    if not plain:
+        return set()
+    texts = ids if isinstance(ids, pa.ChunkedArray) else pa.array(ids, pa.large_string())
+    # A UUID is found with its hyphens and without.
+    wanted = {one.replace("0", "") for text in plain for one in (text, text.replace("-", ""))}
+    lower = pc.ascii_lower(texts)
+    is_suspect = pc.is_in(pc.replace_substring(lower, "0", ""), pa.array(wanted, texts.type))
+    is_intricate = np.asarray(pc.match_substring_regex(lower, _INTRICATE), bool)
+    if is_intricate.any():
+        is_intricate = is_intricate & ~matches(lower, _NORMAL_UUID)
+    return set(texts.filter(np.asarray(is_suspect) | is_intricate).to_pylist())

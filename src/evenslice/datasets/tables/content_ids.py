@@ -27,12 +27,18 @@ def identifying_columns(cells: Cells, settings: Dataset, schema: Schema | None) 
     return sorted(features - set(map(spelling, settings.ignore)) | set(map(spelling, roles)))
 
 
-def content_ids(cells: Cells, names: list[str]) -> tuple[Column, Column]:
-    """Ids and subjects. Identical rows are one subject."""
+def content_ids(cells: Cells, names: list[str], subject: Column | None) -> tuple[Column, Column]:
+    """Ids and subjects. Identical rows are one subject.
+
+    `subject` stands in for that column, so that a row's id does not depend on how it was spelt.
+    """
     hashes = np.zeros(len(cells), np.uint64)
     for name in progress.tracked("Hashing rows", names):
+        column = cells[name]
+        if subject is not None and subject.name == column.name:
+            column = subject
         with suppress(Unreadable):
-            hashes += cells[name].spread(mix(_value_hashes(cells[name]), caseless(name)))
+            hashes += column.spread(mix(_value_hashes(column), caseless(name)))
     digits = pa.py_buffer(hashes.astype(">u8").tobytes().hex().encode())
     subjects = pa.Array.from_buffers(pa.binary(16), len(hashes), [None, digits]).cast(pa.string())
     copies = pa.array(pd.Series(hashes).groupby(hashes, sort=False).cumcount()).cast(pa.string())

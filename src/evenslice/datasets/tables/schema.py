@@ -7,7 +7,7 @@ import io
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, ValidationError
 
@@ -18,7 +18,7 @@ from evenslice.errors import EvensliceError
 from evenslice.store import files
 
 FOLDER = "schemas"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ROLES = ("label", "id", "subject", "split")
 BY_CONFIG = "the config says so"
 _HEADING = """\
@@ -37,6 +37,8 @@ class ColumnSchema(Section):
     date_format: DateFormat | None = None
     # For codes with leading zeros: a shorter one has lost them.
     code_length: int | None = Field(None, ge=1)
+    # For an id or a subject: 32 hexadecimal digits are a UUID, and are stored with its hyphens.
+    id_kind: Literal["uuid"] | None = Field(None, exclude_if=lambda kind: kind is None)
 
 
 class Schema(Section):
@@ -89,7 +91,7 @@ class Schema(Section):
         for name, column in columns.items():
             if column.role in ROLES:
                 continue
-            kind, update = types.get(name, column.type), dict[str, Any]()
+            kind, update = types.get(name, column.type), dict[str, str | None]()
             if name in ignore or (listed is not None and name not in listed):
                 update = {"role": "ignored", "because": column.because or BY_CONFIG}
             elif listed is not None or name in types or column.because == BY_CONFIG:
@@ -99,8 +101,9 @@ class Schema(Section):
                 update["date_format"] = dataset.date_format
             update |= {"type": kind, "unit": units.get(name, column.unit)}
             columns[name] = column.model_copy(update=update)
-        keys = ["missing"] * ("missing" in given)
-        keys += ["decimal", "thousands"] * bool(given & {"decimal", "thousands"})
+        keys = given & {"missing"}
+        if given & {"decimal", "thousands"}:
+            keys |= {"decimal", "thousands"}
         return self.model_copy(update={"columns": columns} | {k: getattr(dataset, k) for k in keys})
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +28,7 @@ from evenslice.datasets.tables.features import (
     mask_of,
     table_inputs,
 )
+from evenslice.datasets.tables.id_columns import id_column, with_id_kinds
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.schema import ROLES, Schema
 from evenslice.errors import EvensliceError, listing, suggestion
@@ -53,12 +53,13 @@ def table_source(
     ids_from = None if settings.id else identifying_columns(cells, settings, schema)
 
     def inputs(kept: pd.DataFrame) -> Inputs:
-        used = schema or infer_schema(cells, mask_of(cells, _inferred_from(kept)), settings)
-        used = schema or used.model_copy(update={"ids_from": ids_from})
+        if not (used := schema):
+            used = infer_schema(cells, mask_of(cells, _inferred_from(kept)), settings)
+            used = with_id_kinds(used, kept).model_copy(update={"ids_from": ids_from})
         found = table_inputs(cells, kept, settings, used)
         return replace(found, columns=extra_columns(cells, kept, settings, used, extras))
 
-    return source_of_rows(cells, settings, settings.id or ids_from or [], inputs)
+    return source_of_rows(cells, settings, settings.id or ids_from or [], inputs, schema)
 
 
 def _inferred_from(kept: pd.DataFrame) -> pd.DataFrame:
@@ -159,14 +160,21 @@ def _check_columns(
 
 
 def source_of_rows(
-    cells: Cells, settings: Dataset, named_by: str | list[str], inputs: Callable[..., Inputs]
+    cells: Cells,
+    settings: Dataset,
+    named_by: str | list[str],
+    inputs: Callable[..., Inputs],
+    schema: Schema | None = None,
 ) -> Source:
     """`named_by` is the id column, or else the columns whose values make an id."""
-    ids, subjects = (
-        (cells[named_by],) * 2 if isinstance(named_by, str) else content_ids(cells, named_by)
-    )
-    subjects = cells[settings.subject] if settings.subject else subjects
-    rows: dict[str, Any] = {"id": ids.series(), "id_hash": ids.spread(hash_strings(ids.texts))}
+    owners = id_column(cells, settings.subject, schema) if settings.subject else None
+    if isinstance(named_by, str):
+        ids = subjects = id_column(cells, named_by, schema)
+    else:
+        ids, subjects = content_ids(cells, named_by, owners)
+    if owners is not None:
+        subjects = owners
+    rows = {"id": ids.series(), "id_hash": ids.spread(hash_strings(ids.texts))}
     is_one = subjects is ids
     rows |= {
         "subject": rows["id"] if is_one else subjects.series(),
