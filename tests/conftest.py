@@ -4,6 +4,7 @@ import sys
 from copy import deepcopy
 from pathlib import Path
 
+import bucket
 import pytest
 from hypothesis import HealthCheck, settings
 from project import Project, patients
@@ -13,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+bucket.keep_off_the_clouds()
 
 
 @pytest.fixture(autouse=True)

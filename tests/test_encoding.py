@@ -160,7 +160,7 @@ def test_a_data_frame_of_any_types_gives_the_inputs_of_its_file(trained):
 
 def test_errors_speak_of_the_file_to_predict(trained):
     with pytest.raises(EvensliceError) as raised:
-        trained.changed(age="old", seen="31/12/2025")
+        trained.changed(age="old", seen="01/12/2025")
     age, seen = str(raised.value).splitlines()
     assert age.startswith("new.csv, line 2") and age.endswith("like 1234.5, or leave it empty.")
     assert seen.endswith("Write it like 2025-12-31, or leave it empty.")

@@ -25,8 +25,8 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets import progress
 from evenslice.datasets.clean_copy import copy_without
-from evenslice.datasets.formats import delimited
 from evenslice.datasets.formats import text as text_files
+from evenslice.datasets.formats.files import read_file
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.tables import columns
@@ -81,7 +81,7 @@ def test_any_block_size_gives_the_cells_and_lines_of_the_csv_module(lines, end, 
         patch.setattr(text_files, "BLOCK_LENGTH", block)
         try:
             dataset = Dataset(table="t.csv", label="y", delimiter=",")
-            grid = delimited.read_delimited(Path("t.csv"), dataset, ["y"])
+            grid = read_file(Path("t.csv"), dataset, ["y"])
         except EvensliceError as error:
             # A stray quote may come to light only on a later line.
             assert f"line {by_the_csv_module(text)}:" in str(error) or 'r,"s' in text
@@ -141,8 +141,9 @@ def test_a_packed_or_oddly_exported_table_gives_the_same_records(name):
 
 REFUSED = {
     "is a .dta file": ("t.dta", lambda: b"<stata_dta>\0"),
-    "is a .json file": ("t.json.gz", lambda: gzip.compress(b"{}")),
-    "end its name in .xlsx, .parquet": ("t.csv", lambda: patients().to_parquet()),
+    "is a .xml file": ("t.xml.gz", lambda: gzip.compress(b"<rows/>")),
+    "Export it as JSON Lines": ("t.json", lambda: patients().to_json(orient="records").encode()),
+    "end its name in .xlsx, .gz": ("t.csv", lambda: gzip.compress(TEXT.encode())),
     "holds 2 files": ("t.zip", lambda: zipped("a.csv", "b.csv")),
     "not packed as its name says": ("t.csv.gz", TEXT.encode),
     "line 3: a quoted field is not closed": (

@@ -1,15 +1,18 @@
 """The same rows give the same records from any source, and a broken source is held back."""
 
+import gzip
 import json
 import os
 import re
 import select
 import shutil
 import socket
+import sqlite3
 import struct
 import threading
 import uuid
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -27,13 +30,19 @@ from warehouse import (
     write_sqlite,
 )
 
+from evenslice.commands.init import init
 from evenslice.config.dataset import Dataset
+from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.formats.files import read_file
+from evenslice.datasets.formats.spelling import spell_all
+from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources import digests, files, queries
 from evenslice.datasets.tables import in_parts, table
 from evenslice.errors import EvensliceError
 from evenslice.exports.part_reader import PartReader
+from evenslice.store import locations
+from evenslice.store.locations import locate
 
 slow = pytest.mark.slow
 TABLE = patients(90).assign(ward=["north wing", "a/b=c", None] * 30)
@@ -73,6 +82,34 @@ def as_spark(rows, _):
     return {"table": "parts"}
 
 
+def under_any_name(rows, _):
+    Path("parts").mkdir()
+    names = ["20250301_00042_0f0e-1111", "b.parq", "c.pq", "000000_0.snappy", "e.data"]
+    for number, name in enumerate(names):
+        rows[number::5].to_parquet(f"parts/{name}", index=False)
+    return {"table": "parts"}
+
+
+def as_redshift(rows, _):
+    Path("parts").mkdir()
+    for number, name in enumerate(["0000_part_00.gz", "0001_part_00", "rest.txt"]):
+        rows[number::3].to_csv(f"parts/{name}", sep="|", index=False, na_rep=r"\N")
+    Path("parts/0002_part_00.gz").write_bytes(gzip.compress(b""))
+    Path("parts/visits_2025_manifest").write_text('{"entries": [{"url": "0000_part_00.gz"}]}')
+    return {"table": "parts"}
+
+
+def as_json_lines(rows, _):
+    """Spark leaves out what is null, so the last part has no ward at all."""
+    Path("parts").mkdir()
+    for number, name in enumerate(["000000000000.json", "b.jsonl.gz", "c.ndjson"]):
+        records = [row.dropna().to_dict() for _, row in rows[number::3].iterrows()]
+        text = "".join(json.dumps(record) + "\n" for record in records).encode()
+        Path("parts", name).write_bytes(gzip.compress(text) if ".gz" in name else text)
+    Path("parts/schema.json").write_text('{\n "id": "text",\n "stroke": "text"\n}')
+    return {"table": "parts"}
+
+
 def as_delta(rows, _=None, **options):
     from deltalake import write_deltalake
 
@@ -84,7 +121,7 @@ def as_delta(rows, _=None, **options):
 def in_row_groups(rows, monkeypatch):
     monkeypatch.setattr(files, "PART_ROWS", 20)
     rows.to_parquet("large.parquet", row_group_size=15)
-    assert len(files.row_groups(Path("large.parquet"))) > 2
+    assert len(files.row_groups(locate("large.parquet"))) > 2
     return {"table": "large.parquet"}
 
 
@@ -100,6 +137,9 @@ def in_batches(rows, monkeypatch):
         by_duckdb("format csv, partition_by (stroke, ward)"),
         by_pandas,
         as_spark,
+        under_any_name,
+        as_redshift,
+        as_json_lines,
         as_delta,
         in_row_groups,
         in_batches,
@@ -173,8 +213,8 @@ def test_a_file_whose_status_is_unchanged_is_not_hashed_again(project, monkeypat
     settings, known = Dataset(**write_parts(TABLE) | ROLES), digests.Digests()
     first = fingerprint(settings, digests=known)
     known.save()
-    hashed, digest = [], digests.file_digest
-    monkeypatch.setattr(digests, "file_digest", lambda *a: hashed.append(a[0]) or digest(*a))
+    hashed, digest = [], locations.file_digest
+    monkeypatch.setattr(locations, "file_digest", lambda *a: hashed.append(str(a[0])) or digest(*a))
     assert fingerprint(settings) == first and not hashed
     TABLE[:5].to_parquet("parts/part-0.parquet")
     assert fingerprint(settings) != first and hashed == ["parts/part-0.parquet"]
@@ -212,6 +252,16 @@ def still_in_progress():
             lambda: write_parts(patients(99)[90:].assign(age="old"), 1, first=3),
             'part-3.parquet, row 1: column "age" holds numbers',
         ),
+        (cut_short("parts/0003_part_00", pd.DataFrame.to_parquet), "_00 .* half written"),
+        (cut_short("parts/0003_part_00", pd.DataFrame.to_csv), "_00 .* half written"),
+        (
+            lambda: Path("parts/new.jsonl").write_text('{"id": 1}\n{"id":'),
+            "line 2: .* half written",
+        ),
+        (lambda: Path("parts/000003_0").write_bytes(b"ORC\x11"), "is a .orc file"),
+        (lambda: Path("parts/new.avro").write_bytes(b"Obj\1"), "new.avro is a .avro file"),
+        (lambda: Path("parts/new.csv.zst").write_bytes(b"("), "new.csv.zst is a .zst file"),
+        (lambda: Path("parts/new.csv").symlink_to("gone.csv"), "new.csv is a broken link"),
         (Path("parts/part-1.parquet").unlink, "30 of 90 records have vanished"),
     ],
 )
@@ -220,6 +270,104 @@ def test_a_broken_folder_is_refused_with_the_cause(project, damage, cause):
     damage()
     with pytest.raises(EvensliceError, match=cause):
         accept()
+
+
+def test_a_file_that_is_not_read_is_named(project, capsys):
+    read(project, write_parts(TABLE))
+    TABLE.to_excel("parts/more.xlsx")
+    named = 'In parts, these files are not read: "more.xlsx"'
+    remarks = []
+    accept(remarks=remarks)
+    assert any(named in remark for remark in remarks)
+    init("other.yaml", "parts", None, None, {"label": "stroke"})
+    assert named in capsys.readouterr().out
+
+
+def test_json_keeps_every_digit_whatever_lies_beside_it(project):
+    cells = [1234567890540458041, 1.5, 10**25, "007", None, True]
+    Path("t.jsonl").write_text("".join(json.dumps({"x": cell}) + "\r\n\r\n" for cell in cells))
+    grid = read_file(Path("t.jsonl"), Dataset(table="t.jsonl", label="x"), ["x"])
+    assert grid.columns["x"] == cells and grid.lines.tolist() == [1, 3, 5, 7, 9, 11]
+
+
+def test_a_warehouses_null_mark_is_no_class(project):
+    rows = TABLE.assign(stroke=TABLE["stroke"].mask(TABLE.index % 10 == 0, r"\N"))
+    reading = read(project, write_parts(rows, suffix="csv"))
+    assert len(reading.index) == 81 and set(reading.label_sizes.index) == {"yes", "no"}
+
+
+@pytest.mark.parametrize(
+    "named", ["lake", "lake/t", "lake/t/data", "lake/t/data/part-0.parquet", "links"]
+)
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("_delta_log/00000000000000000000.json", "a Delta table.* Name .*lake/t itself"),
+        ("metadata/00003-0f0e.metadata.json", "an Iceberg table.* Export its current rows"),
+        (".hoodie/hoodie.properties", "a Hudi table.* Export its current rows"),
+    ],
+)
+def test_a_table_formats_files_are_never_read_as_plain_ones(project, log, cause, named):
+    write_parts(TABLE, 1, "lake/t/data")
+    Path("links").mkdir()
+    Path("links/data").symlink_to("../lake/t/data")
+    Path("lake/t", log).parent.mkdir()
+    Path("lake/t", log).write_text("{}")
+    if (named, log[:6]) == ("lake/t", "_delta"):
+        cause = "The log of lake/t cannot be read"
+    with pytest.raises(EvensliceError, match=cause):
+        read(project, {"table": named})
+
+
+@pytest.mark.parametrize("partition", ["dt=2026-12-0{}", "year=202{}", "taken=2026-12-0{}"])
+def test_init_leaves_out_a_partition_that_dates_the_export(project, capsys, partition):
+    for number, ward in enumerate(["north", "south"], 1):
+        rows = TABLE[number - 1 :: 2].drop(columns="ward")
+        write_parts(rows, 1, f"parts/{partition.format(number)}/ward={ward}")
+    name = partition.partition("=")[0]
+    init("config.yaml", "parts", None, None, {"label": "stroke"})
+    assert f'"{name}" comes from the names of the folders' in capsys.readouterr().out
+    dataset = load_settings().datasets["parts"]
+    assert dataset.ignore == [name] and {"ward", "seen"} <= set(dataset.features)
+    remarks = inferred(Dataset(table="parts", **ROLES), 0, {}, ()).remarks
+    assert any(f'"{name}" comes from the names of the folders' in one for one in remarks)
+
+
+@slow
+def test_a_delta_table_is_read_at_a_version_with_its_names_tidied(project):
+    from deltalake import DeltaTable, write_deltalake
+
+    shuffled = TABLE.rename(columns={"age": "age "}).sample(frac=1, random_state=0)
+    write_deltalake("delta", pa.Table.from_pandas(shuffled))
+    DeltaTable("delta").delete("id >= 'r0080'")
+    expected = from_one_file(project)
+    reading = read(project, {"table": "delta"}, version=0)
+    assert contents(reading) == expected and set(reading.said.table_schema.columns) == set(TABLE)
+    with pytest.raises(EvensliceError, match="Check that it has version 7"):
+        read(project, {"table": "delta"}, version=7)
+    assert len(read(project, {"table": "delta"}).index) == 80
+    assert len(project.journal("requested")[-1]["ids"]) == 10
+
+
+def test_only_a_delta_table_has_a_version(project):
+    with pytest.raises(EvensliceError, match="version: parts is no Delta table"):
+        read(project, write_parts(TABLE), version=0)
+
+
+def test_an_empty_text_in_sqlite_changes_no_other_cell(project, monkeypatch):
+    rows = TABLE.assign(weight=(TABLE["weight"] / 7).mask(TABLE.index == 3))
+    expected, source = from_one_file(project, rows), in_batches(rows, monkeypatch)
+    source["query"] += " -- all of them"
+    with closing(sqlite3.connect("w h.db", isolation_level=None)) as database:
+        database.execute("update patients set weight = '' where weight is null")
+        assert contents(read(project, source)) == expected
+        in_small_parts = fingerprint(Dataset(**source | ROLES))
+        monkeypatch.setattr(queries, "PART_ROWS", 1_000)
+        assert fingerprint(Dataset(**source | ROLES)) == in_small_parts
+        database.execute("delete from patients where weight = ''")
+    accept()
+    request = project.journal("requested")[-1]
+    assert (request["ids"], request["edited"]) == (["r0003"], 0)
 
 
 def commit(*actions):
@@ -332,6 +480,44 @@ def test_postgresql_types_are_read_as_a_file_would_write_them(project, postgres)
     query = f"select {columns} from {postgres}"
     reading = read(project, {"query": query, "database": "WAREHOUSE"})
     assert all(str(uuid.UUID(entry)) == entry for entry in reading.stored["id"])
+
+
+@slow
+def test_postgresql_values_arrive_as_a_person_would_type_them(project, postgres):
+    spellings = {
+        "417::numeric(12,2)": "417",
+        "4100.50::numeric(12,3)": "4100.5",
+        "1000::numeric": "1000",
+        "0::numeric(5,2)": "0",
+        "1234567890123456789012345.000000000000000000001": None,
+        "9007199254740993": None,
+        "0.1::real": "0.1",
+        "12.5::money": "12.5",
+        "4000000000::oid": "4000000000",
+        "7::information_schema.cardinal_number": "7",
+        "'10.0.0.1'::inet": "10.0.0.1",
+        "null::inet": "",
+        "'08:00:2b:01:02:03'::macaddr": "08:00:2b:01:02:03",
+        "'12:30:00+02'::timetz": "12:30:00+02",
+        "'12:30'::time": "12:30:00",
+        "int4range(1, 5)": "[1,5)",
+        "B'101'": "101",
+        "point(1, 2)": "(1,2)",
+        "'36 hours'::interval": "1.5",
+        "'infinity'::date": "9999-12-31",
+        "'-infinity'::date": "0001-01-01",
+        "'infinity'::timestamp": "9999-12-31",
+        "'-infinity'::timestamptz": "0001-01-01",
+        "'2025-01-31 13:00+01'::timestamptz": "2025-01-31 12:00:00",
+        "null::date": "",
+        "'a; -- b'": "a; -- b",
+    }
+    columns = ", ".join(f'{value} as "{n}%"' for n, value in enumerate(spellings))
+    for end in ["", " -- that's all", "; /* done */ -- really\n"]:
+        settings = Dataset(query=f"select {columns}{end}", database="WAREHOUSE", label="y")
+        (part,) = queries.query_parts(settings)
+        found = [spell_all(values)[0].as_py() for values in part.read([]).columns.values()]
+        assert found == [value if text is None else text for value, text in spellings.items()]
 
 
 @slow

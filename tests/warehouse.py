@@ -46,7 +46,7 @@ def serving_a_sample(project, source, arm=None, dataset=None, **serve):
     return project.serve("sampled", **serve)
 
 
-def accept(names=("s",), allowed=()):
+def accept(names=("s",), allowed=(), remarks=None):
     """What reading and accepting the config's source stores, and the order that it followed."""
     settings = load_settings()
     history = intake.open_history(settings.datasets, writes=True)
@@ -56,7 +56,9 @@ def accept(names=("s",), allowed=()):
         reader = PartReader(history, survey, "patients")
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
-        path = acceptance.read_export(reader, order, allowed)[0]
+        path, said = acceptance.read_export(reader, order, allowed)
+        if remarks is not None:
+            remarks += said
     elif not (path := order.outcome.records):
         raise EvensliceError(order.outcome.refusal)
     stored = survivors.readings("patients")

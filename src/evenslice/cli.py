@@ -34,6 +34,7 @@ _DATASET_OPTIONS: dict[str, dict[str, Any]] = {
     "--ignore": {"action": "append", "help": "a column that the model must not see; repeatable"},
     "--split": {"help": "a column that says train, validation or test"},
     "--test-file": {"help": "a second table or folder, of test records"},
+    "--version": {"type": int, "help": "the version of a Delta table (default: the latest)"},
     "--sheet": {"help": "the Excel sheet"},
     "--no-header": {"dest": "header", "action": "store_false", "help": "columns are column_1, ..."},
     "--delimiter": {"help": "the character between fields"},
@@ -88,7 +89,7 @@ def create_parser() -> argparse.ArgumentParser:
     add = command("init", "write a config for a table, a folder of images or a preset")
     presets = "quick, even, approximate, open-questions, paper, paper-cpu, mnist-resnet, tab"
     add("--preset", help=f"{presets} or tab-cpu")
-    add("source", nargs="?", help="a table's file or folder, a query, or a folder of images")
+    add("source", nargs="?", help="a table's path or URL, a query, or a folder of images")
     add("--database", default=argparse.SUPPRESS, metavar="VARIABLE", help=_DATABASE)
     add("--model", help="trees, tally, mlp, cnn, resnet18, timm/NAME or module:function")
     for option, details in _DATASET_OPTIONS.items():
@@ -106,7 +107,7 @@ def create_parser() -> argparse.ArgumentParser:
     add("--database", metavar="VARIABLE", help=_DATABASE)
     add("--arm")
     add("--repeat", type=int, default=0)
-    add("--output", required=True, help="a .csv or .parquet file")
+    add("--output", required=True, help="the path or URL of a .csv or .parquet file")
     add("--sheet", help="the Excel sheet")
     add("--encoding", help="default: that of the training file")
     add("--trust-code", action="store_true", help="run the code that a served model carries")
@@ -252,10 +253,11 @@ def _predict(given: argparse.Namespace, config: str) -> int:
     from evenslice.commands.predict_served import OpenRequestWarning
     from evenslice.datasets.tables.seen import DataWarning
     from evenslice.reporting.names import printable
-    from evenslice.store import files, privacy
+    from evenslice.store import privacy
+    from evenslice.store.locations import locate
     from evenslice.store.spreadsheets import to_csv
 
-    check_output(Path(given.output))
+    check_output(output := locate(given.output))
     keys = {
         key: getattr(given, key)
         for key in ("arm", "repeat", "sheet", "encoding", "trust_code", "database")
@@ -266,8 +268,7 @@ def _predict(given: argparse.Namespace, config: str) -> int:
         predictions = predict(given.study, given.source, configfile=config, **keys)
     for warning in caught:
         print(f"Warning: {printable(str(warning.message))}", file=sys.stderr)
-    is_parquet = given.output.lower().endswith(".parquet")
     privacy.restrict_new_files(privacy.mask_for([given.source]))
-    files.write_bytes(given.output, predictions.to_parquet() if is_parquet else to_csv(predictions))
+    output.write(predictions.to_parquet() if output.suffix == ".parquet" else to_csv(predictions))
     print(f"Wrote {len(predictions):,} predictions to {given.output}.")
     return 0

@@ -1,6 +1,6 @@
 """`evenslice init`: look at the user's data, and write a config that suits it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ from evenslice.datasets.guessing.proposal import Proposal, propose
 from evenslice.datasets.images.folders import check_layout
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.records.building import build_records
-from evenslice.datasets.sources.delta import is_delta
 from evenslice.datasets.sources.files import holds_parts
+from evenslice.datasets.sources.table_formats import DELTA
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.reporting.names import printable
 from evenslice.runner import PIPELINE
 from evenslice.store import files
+from evenslice.store.locations import is_url, locate
 
 
 def presets() -> dict[str, Path]:
@@ -66,9 +67,9 @@ def init(
 def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
     """The config, and the lines to print."""
     is_query = "database" in options
-    if not (is_query or Path(source).exists()):
+    if not (is_query or is_url(source) or Path(source).exists()):
         raise EvensliceError(f"{source} does not exist.")
-    if not is_query and Path(source).is_dir() and not _holds_a_table(Path(source)):
+    if not (is_query or is_url(source)) and _is_folder_of_images(Path(source), options):
         proposal = Proposal({"images": source} | options)
     elif "label" not in options:
         raise EvensliceError("Name the column that holds the class, with --label.")
@@ -99,12 +100,14 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     if settings.images and not model:
         lines.append(f"The model is a head on {FROZEN_BACKBONE}, which the first run downloads.")
     name = options["database"].lower().removesuffix("_url") if is_query else None
-    stem = name or unpacked_name(Path(source).resolve()).stem
+    stem = name or unpacked_name(locate(source).absolute()).stem
     return config_text(stem, proposal, model, records), lines
 
 
-def _holds_a_table(folder: Path) -> bool:
-    return is_delta(folder) or (holds_parts(folder) and not list_images(folder)[0])
+def _is_folder_of_images(path: Path, options: Collection[str]) -> bool:
+    if not path.is_dir() or DELTA.is_at(locate(path)):
+        return False
+    return bool(list_images(path)[0]) or ("label" not in options and not holds_parts(locate(path)))
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from evenslice.learners.text.encoder_files import find_encoder, read_files
 from evenslice.store import paths, tables
 from evenslice.store.hashing import texts_among
 from evenslice.store.keys import file_digest
+from evenslice.store.locations import Location, is_url, locate
 
 
 def predict(
@@ -46,14 +47,16 @@ def predict(
 ) -> pd.DataFrame:
     """Predict a table, a data frame or a folder of images, with a model of the working folder.
 
-    Without `arm`, `study` is the name of a served model. With `database`, the name of an
-    environment variable that holds a URL, `source` is a query.
+    Without `arm`, `study` is the name of a served model. A table may be in a bucket. With
+    `database`, the name of an environment variable that holds a URL, `source` is a query.
     Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
     optional, and is read only to find the deletion list. Raises `EvensliceError`.
     """
-    records: Any = Path(source) if isinstance(source, str | os.PathLike) else source
+    records: Any = source
     if database:
         records = validate_dataset({"query": source, "database": database, "label": "none"})
+    elif isinstance(source, str | os.PathLike):
+        records = locate(str(source)) if is_url(str(source)) else Path(source)
     if isinstance(records, dict | list):
         raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
     if configfile != DEFAULT and not Path(configfile).exists():
@@ -103,19 +106,23 @@ def open_voters(study: str, arm: str, repeat: int, configfile: str) -> tuple[Sum
     return summary, voters
 
 
-def check_output(path: Path) -> None:
+def check_output(output: Path | Location) -> None:
     """Only earlier predictions may be overwritten, so a slip of the hand costs no data."""
-    if path.suffix.lower() not in {".csv", ".parquet"}:
+    path = locate(output)
+    if path.suffix not in {".csv", ".parquet"}:
         raise EvensliceError(f"--output: {path} must end in .csv or .parquet.")
-    if not path.exists():
+    if path.is_folder():
+        raise EvensliceError(f"--output: {path} is a folder. Name a file.")
+    if not path.size:
         return
-    is_csv = path.suffix.lower() == ".csv"
-    try:
-        names = list(pd.read_csv(path, nrows=0)) if is_csv else pq.read_schema(path).names
-    except ValueError:
-        names = []
+    with path.open_for_ranges() as file:
+        try:
+            is_csv = path.suffix == ".csv"
+            names = list(pd.read_csv(file, nrows=0)) if is_csv else pq.read_schema(file).names
+        except ValueError:
+            names = []
     ours = names[:2] == ["id", "predicted"] and all(n.startswith("probability_") for n in names[2:])
-    if path.stat().st_size and not ours:
+    if not ours:
         raise EvensliceError(f"--output: {path} holds other data. Name another file, or remove it.")
 
 

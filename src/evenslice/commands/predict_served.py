@@ -15,6 +15,7 @@ from evenslice.forgetting.intake import open_history
 from evenslice.serving.folder import all_in_service, in_service
 from evenslice.serving.model import load_in_working_folder
 from evenslice.store import paths
+from evenslice.store.locations import Location
 
 
 class OpenRequestWarning(UserWarning):
@@ -23,7 +24,7 @@ class OpenRequestWarning(UserWarning):
 
 def predict_served(
     name: str,
-    source: Path | pd.DataFrame | Dataset,
+    source: Path | Location | pd.DataFrame | Dataset,
     configfile: str,
     reading: dict[str, str | None],
     trust_code: bool,

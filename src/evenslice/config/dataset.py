@@ -10,8 +10,9 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from evenslice.config.base import MOST_IMAGE_SIZE, Section, Text, WrongKey
 from evenslice.config.builtins import BUILTINS, Builtin
-from evenslice.errors import suggestion
+from evenslice.errors import EvensliceError, suggestion
 from evenslice.store.keys import key_of
+from evenslice.store.locations import is_url, locate
 
 
 def _usable_format(form: str) -> str:
@@ -25,16 +26,17 @@ def _usable_format(form: str) -> str:
 ColumnType = Literal["number", "category", "date", "text"]
 DateFormat = Annotated[str, AfterValidator(_usable_format)]
 Unit = Annotated[Text, Field(pattern=r"^[^\d\\]+$")]
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?", r"\N", r"\\N"]
 PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", *PACKED_SUFFIXES}
+TABLE_SUFFIXES |= {".parq", ".pq", ".jsonl", ".ndjson"}
 
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
 _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
 _FILE_KEYS |= {"quotes", "bins", "units", "smallest_class"}
 _TEXT_KEYS = {"sheet", "header", "delimiter", "quotes", "encoding"}
 _ONLY_FOR = {
-    "table": _FILE_KEYS | {"features", "types", "text_bytes", "test_file"},
+    "table": _FILE_KEYS | {"features", "types", "text_bytes", "test_file", "version"},
     "query": _FILE_KEYS - _TEXT_KEYS | {"features", "types", "text_bytes", "database"},
     "images": _FILE_KEYS | {"path_column", "image_folder", "test_file", "image_size", "channels"},
     "name": {"image_size", "checksums", "mirror", "digits", "bias"},
@@ -45,7 +47,9 @@ class Dataset(Section):
     name: str | None = None
     """A built-in dataset. Give exactly one of `name`, `table`, `query` and `images`."""
     table: str | None = None
-    """A CSV, TSV, Excel or Parquet file, a folder of CSV or Parquet parts, or a Delta table."""
+    """A file, a folder of parts or a Delta table: a path, or a URL such as `s3://lake/visits`."""
+    version: int | None = Field(None, ge=0)
+    """The version of a Delta table to read. The default is the latest."""
     query: str | None = None
     """A `select` on PostgreSQL or SQLite."""
     database: str | None = None
@@ -79,7 +83,7 @@ class Dataset(Section):
     split: Text | None = None
     """A column that says `train`, `validation` or `test`."""
     test_file: str | None = None
-    """A second table or folder that holds the test records."""
+    """A second table or folder that holds the test records. For a `table`, it may be a URL."""
     test: float = Field(0.2, gt=0, lt=1)
     """The share of subjects held out for testing, where the data names none."""
     validation: float = Field(0.1, ge=0, lt=1)
@@ -138,6 +142,14 @@ class Dataset(Section):
             return BUILTINS[name].dataset | given
         return given
 
+    @field_validator("table", "test_file", "images")
+    @classmethod
+    def _known_url(cls, name: str | None) -> str | None:
+        try:
+            return str(locate(name)) if name and is_url(name) else name
+        except EvensliceError as error:
+            raise ValueError(str(error)) from None
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
@@ -161,6 +173,9 @@ class Dataset(Section):
             foreign.add("image_size")
         for key in sorted(foreign & self.model_fields_set):
             raise WrongKey(key, f"does not apply to {self.source}. Remove it.")
+        for key in ("images", "test_file"):
+            if self.images and is_url(getattr(self, key) or ""):
+                raise WrongKey(key, "images are read only from a disk. Copy or mount the bucket.")
         return self
 
     @model_validator(mode="after")

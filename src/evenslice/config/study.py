@@ -190,7 +190,7 @@ class Study(Section):
         _check_learner(arm, model, dataset, candidates[0].methods)
         for candidate in candidates:
             try:
-                check_together(candidate.model.params)
+                check_together(candidate.model.params, [one.model.params for one in candidates])
             except WrongKey as error:
                 where = "model.params" if error.key in model.params else "grid"
                 raise WrongKey(f"{where}.{error.key}", str(error)) from None

@@ -4,6 +4,7 @@ The names are listed here because importing LightGBM would slow every job. A nam
 listed is refused, so a new release of LightGBM opens nothing. Names between bars are aliases.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -192,14 +193,26 @@ def check_params(given: dict[Any, Any]) -> Params:
     return params
 
 
-def check_together(params: Params) -> None:
-    """Refuse what LightGBM would ignore, or would reject only once it trains."""
+def check_together(params: Params, grid: Sequence[Params]) -> None:
+    """Refuse what LightGBM would ignore, or would reject only once it trains.
+
+    `grid` has the settings of all of the arm's candidates. A setting must matter to one of them.
+    """
     for name in params:
-        if name in _NEEDS and (needed := _NEEDS[name])[0] not in params:
-            raise WrongKey(name, f"does nothing alone. Add {needed[0]}: {needed[1]}.")
+        if name in _NEEDS:
+            _check_is_used(name, grid)
     if params.get("data_sample_strategy") != "goss":
         return
     if params.get("bagging_freq") and params.get("bagging_fraction", 1) != 1:
         raise WrongKey("bagging_fraction", "does not combine with goss. Keep one.")
     if float(params.get("top_rate", 0.2)) + float(params.get("other_rate", 0.1)) > 1:
         raise WrongKey("top_rate", "adds up to more than 1 with other_rate. Lower one of them.")
+
+
+def _check_is_used(name: str, grid: Sequence[Params]) -> None:
+    other, needed = _NEEDS[name]
+    if not (given := [params[other] for params in grid if other in params]):
+        raise WrongKey(name, f"does nothing alone. Add {other}: {needed}.")
+    # A choice must be the one named, and any frequency but 0 will do.
+    if not (needed in given if isinstance(needed, str) else any(given)):
+        raise WrongKey(name, f"does nothing with {other}: {given[0]}. Set {other}: {needed}.")

@@ -24,25 +24,24 @@ from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.id_columns import id_column
 from evenslice.datasets.tables.notation import Notation
+from evenslice.datasets.tables.own_notation import convert_part
 from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files
 
 _ABSOLUTE_PATHS = "evenslice: path"
+_OF_ORIGINAL = {"deletions", "query", "database", "version"}
 
 
 def copy_without(
     dataset: Dataset, forgotten: Collection[str], folder: Path, schema: Schema | None = None
 ) -> dict[str, Any]:
     """Returns the settings that read the copy as `dataset` reads the original."""
-    settings = {key: value for key, value in dataset.given().items() if key != "deletions"}
+    settings = {key: value for key, value in dataset.given().items() if key not in _OF_ORIGINAL}
     if dataset.builtin:
         # A built-in's ids are row positions, so removing a row would rename others. Use a list.
         files.write_bytes(folder / "list.txt", "".join(f"{i}\n" for i in forgotten).encode())
         return settings | {"deletions": str(folder / "list.txt")}
     if dataset.has_columns:
-        settings = {
-            key: value for key, value in settings.items() if key not in {"query", "database"}
-        }
         for number, part in enumerate(parts_of(dataset)):
             key = "test_file" if part.is_test else "images" if dataset.images else "table"
             # A folder of images would be taken for one of classes.
@@ -64,6 +63,8 @@ def _table_without(
 ) -> pa.Table:
     if not len((grid := part.read([str(dataset.label)])).lines):
         return pa.table({})
+    if schema:
+        convert_part(grid, schema)
     features = Names(schema.types if schema else ())
     columns = {
         name: _of_one_type(values, (schema if schema and features.find(name) else dataset).decimal)
@@ -83,10 +84,10 @@ def _table_without(
 
 
 def _of_one_type(values: Values, decimal: str) -> pa.ChunkedArray:
-    """A spreadsheet's column of mixed types is copied as the text that it stands for."""
+    """A column of mixed types is copied as the text that it stands for."""
     if not isinstance(values, list):
         return values
-    if all(type(value) is float or value == "" for value in values):
+    if all(type(value) is float or value in ("", None) for value in values):
         return pa.chunked_array([[None if value == "" else value for value in values]], "float64")
     return spell_all(values, decimal)
 

@@ -8,7 +8,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import builtin_files
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.sources.digests import Digests
-from evenslice.datasets.sources.listing import parts_of
+from evenslice.datasets.sources.listing import is_listed, parts_of
 from evenslice.datasets.sources.part import joint_fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.store.keys import key_of
@@ -17,11 +17,11 @@ from evenslice.store.keys import key_of
 def fingerprint(settings: Dataset, download: bool = False, digests: Digests | None = None) -> str:
     """A query is run for it."""
     digests = digests or Digests()
-    named = [Path(name) for name in (settings.source, settings.test_file) if name]
-    if settings.query or (settings.table and any(path.is_dir() for path in named)):
+    names = [name for name in (settings.source, settings.test_file) if name]
+    if settings.query or (settings.table and any(map(is_listed, names))):
         return joint_fingerprint(part.fingerprint for part in parts_of(settings, digests))
     parts: list[object] = []
-    for root in builtin_files(settings, download) if settings.builtin else named:
+    for root in builtin_files(settings, download) if settings.builtin else map(Path, names):
         if not root.exists() and not settings.builtin:
             raise EvensliceError(
                 f"{root} does not exist. Paths are relative to the working folder."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import data_folder
+from evenslice.datasets.guessing.roles import export_dates
 from evenslice.datasets.images.reading import read_images
 from evenslice.datasets.records.building import build_rows
 from evenslice.datasets.source import Inputs, Source
@@ -54,4 +55,11 @@ def inferred(settings: Dataset, seed: int, extras: Extras, forgotten: Collection
         source = lowest_hashed_rows(settings, extras, forgotten)
     else:
         source = read_source(settings, seed, extras)
-    return build_rows(source, settings, seed, forgotten)[1]
+    inputs = build_rows(source, settings, seed, forgotten)[1]
+    if source.table is not None and inputs.schema and not settings.features:
+        inputs.remarks += [
+            f'"{name}" comes from the names of the folders, and is a feature. If it only dates the '
+            "export, add it to ignore."
+            for name in export_dates(source.table, inputs.schema)
+        ]
+    return inputs

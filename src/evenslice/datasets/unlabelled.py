@@ -1,5 +1,6 @@
 """New records to predict, read and encoded as a study's training records were."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from evenslice.config.dataset import TABLE_SUFFIXES, Dataset
 from evenslice.datasets.builtin.scenes import FRAMINGS
 from evenslice.datasets.formats.files import read_grid
 from evenslice.datasets.formats.frames import frame_grid
-from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.grid import Grid, OwnNotation, with_omitted_columns
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path
 from evenslice.datasets.images.pixels import WHOLE, check_images, decode_all
@@ -20,8 +21,10 @@ from evenslice.datasets.source import Encoding
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.encoding import encode, encoders_of
 from evenslice.datasets.tables.notation import ENCODING, Notation
-from evenslice.datasets.tables.seen import ColumnCheck, Seen, warn_of_empty_rows
+from evenslice.datasets.tables.own_notation import convert
+from evenslice.datasets.tables.seen import ColumnCheck, DataWarning, Seen, warn_of_empty_rows
 from evenslice.errors import EvensliceError, listing
+from evenslice.store.locations import Location, locate
 
 ROWS_AT_ONCE = 50_000
 IMAGES_AT_ONCE = 256
@@ -32,14 +35,17 @@ Unlabelled = tuple[list[str], Iterator[np.ndarray]]
 def read_unlabelled(
     source: Path | Any, settings: Dataset, description: Encoding, seen: Seen | None = None
 ) -> Unlabelled:
-    """From a path, a data frame or a query's settings: each record's id, and inputs in batches.
+    """Each record's id, and the inputs in batches.
 
+    `source` is a path, a place in a bucket, a data frame or a query's settings.
     Warns of values unlike those `seen`.
     """
     if description["layout"]["kind"] == "table":
         cells = _cells(source, settings, list(description["types"]), description)
         batches = encode_table(_name(source), cells, settings, description, seen or {})
         return _ids(cells, settings) or list(map(str, range(len(cells)))), batches
+    if isinstance(source, Location):
+        raise EvensliceError(f"{source}: images are read only from a disk. Copy or mount it.")
     if not isinstance(source, Path) or source.suffix.lower() in TABLE_SUFFIXES:
         cells = _cells(source, settings, [settings.path_column], description)
         named = cells[settings.path_column].series().tolist()
@@ -87,7 +93,7 @@ def encode_table(
 def _name(source: Path | Any) -> str:
     if isinstance(source, Dataset):
         return source.source
-    return str(source) if isinstance(source, Path) else FRAME
+    return str(source) if isinstance(source, Path | Location) else FRAME
 
 
 def _ids(cells: Cells, settings: Dataset) -> list[str]:
@@ -98,7 +104,7 @@ def _cells(
     source: Path | Any, settings: Dataset, needed: list[str], description: Encoding
 ) -> Cells:
     name = _name(source)
-    if not isinstance(source, Path | Dataset):
+    if not isinstance(source, Path | Location | Dataset):
         return needed_cells(name, [frame_grid(name, source)], settings, needed)
     try:
         grids = _grids(source, settings, needed, description.get("encoding") != ENCODING)
@@ -108,16 +114,31 @@ def _cells(
         width = notation["width"] if (notation := description.get("notation")) else 0
         names = _names_by_position(name, len(grid.columns), settings, [*needed, f"column_{width}"])
         grid.columns = dict(zip(names, grid.columns.values(), strict=True))
+    if description["layout"]["kind"] == "table" and description.get("encoding") == ENCODING:
+        expected = {one.name: (one.kind, one.notation) for one in encoders_of(description)}
+        for grid in grids:
+            convert(grid, expected, set(expected), OwnNotation())
     return needed_cells(name, grids, settings, needed)
 
 
-def _grids(source: Path | Dataset, settings: Dataset, needed: list[str], raw: bool) -> list[Grid]:
-    if isinstance(source, Path) and not source.is_dir():
+def _grids(
+    source: Path | Location | Dataset, settings: Dataset, needed: list[str], raw: bool
+) -> list[Grid]:
+    if not isinstance(source, Dataset) and not locate(source).is_folder():
         return [read_grid(source, settings, needed, raw_times=raw)]
     from evenslice.datasets.sources.listing import parts_at, parts_of
 
-    parts = parts_at(source, settings) if isinstance(source, Path) else parts_of(source)
-    return [grid for part in parts if len((grid := part.read(needed)).lines)]
+    grids = []
+    for part in (
+        parts_of(source)
+        if isinstance(source, Dataset)
+        else parts_at(locate(source), settings, needed)
+    ):
+        if part.remark:
+            warnings.warn(part.remark, DataWarning, stacklevel=2)
+        if len((grid := part.read(needed)).lines):
+            grids.append(grid)
+    return with_omitted_columns(grids)
 
 
 def needed_cells(name: str, grids: list[Grid], settings: Dataset, needed: list[str]) -> Cells:

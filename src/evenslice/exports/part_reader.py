@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -15,6 +14,7 @@ from evenslice.datasets.source import Encoding, Source
 from evenslice.datasets.sources.listing import parts_of
 from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.datasets.tables.in_parts import read_part
+from evenslice.datasets.tables.own_notation import remember
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table
 from evenslice.forgetting import lookalikes, survivors
@@ -32,7 +32,7 @@ class Form(BaseModel):
     notes: list[str]
     table_schema: Schema | None
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, object]:
         stored = self.model_dump(mode="json")
         return stored | {key: stored["encoding"][key] for key in ("layout", "dtype")}
 
@@ -57,14 +57,17 @@ class PartReader:
 
     def whole(self, expected: str | None) -> tuple[Findings, Piece | None]:
         """For a source that is not read in parts."""
+        parts = list(parts_of(self.dataset)) if self.dataset.is_own_table else []
         if self.dataset.query:
-            parts = list(parts_of(self.dataset))
-            source = read_table(self.dataset, self.extras, self.schema, parts)
             expected = joint_fingerprint(part.fingerprint for part in parts)
+        if parts:
+            source = read_table(self.dataset, self.extras, self.schema, parts)
         else:
             source = read_source(self.dataset, self.seed, self.extras, self.schema)
         facts = PartFacts(name=self.dataset.source, fingerprint=str(expected))
-        return self._built(source, facts, is_part=False)
+        found, piece = self._built(source, facts, is_part=False)
+        found.remarks = [*found.remarks, *(part.remark for part in parts if part.remark)]
+        return found, piece
 
     def piece_of(self, part: Part) -> tuple[Findings, Piece | None]:
         if seals.is_intact(path := self._path_of(part), thorough=False):
@@ -72,8 +75,9 @@ class PartReader:
             return Findings(**stored.description["findings"]), Piece.of(stored)
         assert self.schema
         facts = PartFacts(name=part.file or part.name, fingerprint=part.fingerprint)
-        source = read_part(part, self.dataset, self.extras, self.schema)
-        return self._built(source, facts, is_part=True) if source else (Findings(part=facts), None)
+        if source := read_part(part, self.dataset, self.extras, self.schema):
+            return self._built(source, facts, is_part=True)
+        return Findings(part=facts, remarks=[part.remark] if part.remark else []), None
 
     def store(self, part: Part) -> None:
         """No plan names the file, so it goes as soon as the export is accepted or held back."""
@@ -110,6 +114,8 @@ class PartReader:
         if is_part and not rows.any():
             return found, None
         rows, inputs = build_rows(source, self.dataset, self.seed, self.barred, is_part)
+        for grid in source.table.grids if source.table is not None and self.schema else ():
+            remember(grid)
         found.form = Form(
             encoding=inputs.described(), notes=inputs.notes, table_schema=inputs.schema
         )

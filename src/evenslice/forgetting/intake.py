@@ -12,12 +12,14 @@ from evenslice.forgetting import lookalikes, upgrade
 from evenslice.forgetting.reading import Reading
 from evenslice.journal.events import Declared, Found, IdColumn, Requested
 from evenslice.journal.history import History
+from evenslice.store.locations import is_url
 
 
 def declaration(name: str, dataset: Dataset) -> Declared:
+    is_named = dataset.name or is_url(dataset.source)
     return Declared(
         dataset=name,
-        source=dataset.name or os.path.relpath(dataset.source),
+        source=dataset.source if is_named else os.path.relpath(dataset.source),
         column=id_column(dataset),
         label=dataset.label,
         people=dataset.people,

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +16,18 @@ from evenslice.datasets.formats.grid import HEADER_WITHIN, Grid, without_filler
 from evenslice.datasets.formats.header import completed, find_start, first_row, without_padding
 from evenslice.datasets.formats.names import column_names
 from evenslice.datasets.formats.quoting import as_usual
-from evenslice.datasets.formats.text import line_at, read_utf8
+from evenslice.datasets.formats.text import line_at
 from evenslice.errors import EvensliceError
+from evenslice.store.locations import Location
 
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _UNCLOSED = re.compile(rb'(?<![^\r\n])(?:[^"\r\n]*+"[^"\r\n]*+")*+[^"\r\n]*+"')
 
 
-def read_delimited(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
-    content: bytes | bytearray = read_utf8(path, settings.encoding)
+def read_delimited(
+    path: Location, content: bytes | bytearray, settings: Dataset, holds: Sequence[str]
+) -> Grid:
+    """`content` is the file's text, as UTF-8."""
     if settings.delimiter and not settings.delimiter.isascii():  # Arrow takes a single byte
         content = content.replace(settings.delimiter.encode(), b"\x1f")
         settings = settings.model_copy(update={"delimiter": "\x1f"})
@@ -57,7 +59,12 @@ def _top(content: bytes | bytearray) -> list[bytes]:
 
 
 def _parse(
-    path: Path, content: bytes | bytearray, offset: int, delimiter: str, names: list[str], top: int
+    path: Location,
+    content: bytes | bytearray,
+    offset: int,
+    delimiter: str,
+    names: list[str],
+    top: int,
 ) -> tuple[pa.Table, list[int]]:
     """The rows as text, and the positions of the empty ones that have too few or many fields."""
     skipped: list[int] = []
@@ -91,7 +98,7 @@ def _parse(
 
 
 def _ragged(
-    path: Path, content: bytes | bytearray, offset: int, row: pyarrow.csv.InvalidRow, top: int
+    path: Location, content: bytes | bytearray, offset: int, row: pyarrow.csv.InvalidRow, top: int
 ) -> EvensliceError:
     text = row.text.encode().splitlines()[0]
     # Arrow counts rows, which are not lines where a cell has several.
@@ -114,7 +121,7 @@ def _has_line_break(column: pa.ChunkedArray) -> bool:
 
 
 def _check_quotes(
-    path: Path, content: bytes | bytearray, cells: list[str], lines: np.ndarray
+    path: Location, content: bytes | bytearray, cells: list[str], lines: np.ndarray
 ) -> None:
     """Arrow lets a stray quote swallow rows. A true cell of several lines is there in quotes."""
     position = 0
@@ -124,7 +131,7 @@ def _check_quotes(
             raise _badly_quoted(path, line)
 
 
-def _badly_quoted(path: Path, line: int) -> EvensliceError:
+def _badly_quoted(path: Location, line: int) -> EvensliceError:
     return EvensliceError(
         f"{path}, line {line}: a quoted field is not closed properly. "
         'Put the field in quotes and double each " inside it. If the file quotes no field, set '

@@ -5,8 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
@@ -20,6 +19,7 @@ from evenslice.datasets.formats.names import column_names
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.store.locations import Location
 
 ERRORS = "Cells with an Excel error, such as #DIV/0!, which are read as missing"
 MERGED = "Cells that are merged into another, which are read as missing"
@@ -42,9 +42,9 @@ class _Sheet:
     start: int
 
 
-def read_excel(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
+def read_excel(path: Location, opened: BinaryIO, settings: Dataset, holds: Sequence[str]) -> Grid:
     try:
-        sheet = _sheet_with_records(path, settings, holds)
+        sheet = _sheet_with_records(path, opened, settings, holds)
         rows = sheet.content.to_python(skip_empty_area=False)[sheet.start :]
     except _DAMAGE as error:
         raise EvensliceError(
@@ -71,17 +71,20 @@ def read_excel(path: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
     return found
 
 
-def _sheet_with_records(path: Path, settings: Dataset, holds: Sequence[str]) -> _Sheet:
-    is_xlsx = path.suffix.lower() != ".xls"
+def _sheet_with_records(
+    path: Location, opened: BinaryIO, settings: Dataset, holds: Sequence[str]
+) -> _Sheet:
+    is_xlsx = path.suffix != ".xls"
     if is_xlsx:
-        xlsx.check_unpacked_size(path)
-    book = CalamineWorkbook.from_path(path)
+        xlsx.check_unpacked_size(path, opened)
+    opened.seek(0)
+    book = CalamineWorkbook.from_filelike(opened)
     if settings.sheet and settings.sheet not in book.sheet_names:
         hint = suggestion(settings.sheet, book.sheet_names)
         raise EvensliceError(f'{path} has no sheet "{settings.sheet}". {hint}')
     fitting, tops = {}, []
     for name in [settings.sheet] if settings.sheet else book.sheet_names:
-        errors = xlsx.scan_sheet(path, name) if is_xlsx else []
+        errors = xlsx.scan_sheet(path, opened, name) if is_xlsx else []
         content = book.get_sheet_by_name(name)
         rows = content.to_python(skip_empty_area=False, nrows=grid.HEADER_WITHIN)
         tops.append([_texts(row) for row in rows])

@@ -1,21 +1,37 @@
-"""Reads a table with the reader that its file's name calls for."""
+"""Reads a table with the reader that its file's first bytes, or else its name, call for."""
 
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from evenslice.config.dataset import PACKED_SUFFIXES, Dataset
 from evenslice.datasets.formats.delimited import read_delimited
-from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.grid import Grid, is_header
+from evenslice.datasets.formats.json_lines import keys_in, read_json_lines
 from evenslice.datasets.formats.parquet import read_parquet
+from evenslice.datasets.formats.text import read_utf8, unpacked_start
 from evenslice.errors import EvensliceError
+from evenslice.store.locations import Location, locate
 
 EXCEL_SUFFIXES = {".xlsx", ".xlsm", ".xls"}
-# Any other name is taken for delimited text, such as german.data.
-_OTHER_FORMATS = {".json", ".jsonl", ".ndjson", ".xml", ".html", ".arff", ".ods", ".xlsb", ".dta"}
-_OTHER_FORMATS |= {".sav", ".sas7bdat", ".rds", ".rdata", ".pkl", ".feather", ".tar", ".zst"}
+_PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
+_JSON_LINES_SUFFIXES = {".jsonl", ".ndjson"}
+_PART_SUFFIXES = {".csv", ".tsv", *_PARQUET_SUFFIXES, *_JSON_LINES_SUFFIXES}
+# Files that surely hold records, in a format or a packing that is not read.
+_OTHER_PARTS = {".orc", ".avro", ".arrow", ".feather", ".zst", ".snappy", ".lz4", ".deflate"}
+# Any other name is taken for text, such as german.data.
+_OTHER_FORMATS = {".xml", ".html", ".arff", ".ods", ".xlsb", ".dta", ".sav", ".sas7bdat", ".rds"}
+_OTHER_FORMATS |= {".rdata", ".pkl", ".tar", *_OTHER_PARTS}
+# Parquet's mark is followed by a byte of its binary header, so a column PAR1 is not taken for it.
+_PARQUET_START = re.compile(rb"PAR1[\x00-\x08\x10-\x1f(]")
+_OTHER_STARTS = {".avro": re.compile(rb"Obj\x01"), ".orc": re.compile(rb"ORC[^ -~\t\r\n]")}
+_LOOKED_AT = 1 << 16
 
 
-def read_grid(path: Path, settings: Dataset, holds: Sequence[str], raw_times: bool = False) -> Grid:
+def read_grid(
+    path: Path | Location, settings: Dataset, holds: Sequence[str], raw_times: bool = False
+) -> Grid:
     """The header is the first row that has one of the names `holds`."""
     grid = read_file(path, settings, holds, raw_times)
     if len(grid.lines) == 0:
@@ -27,24 +43,79 @@ def no_records(source: object) -> EvensliceError:
     return EvensliceError(f"{source} holds no records. Export it again with its rows.")
 
 
-def read_file(path: Path, settings: Dataset, holds: Sequence[str], raw_times: bool = False) -> Grid:
-    """As `read_grid`, but it may have no rows."""
-    if not path.is_file():
-        raise EvensliceError(f"{path} is not a file. Paths are relative to the working folder.")
-    if path.suffix.lower() == ".parquet":
-        return read_parquet(path, raw_times)
-    if path.suffix.lower() in EXCEL_SUFFIXES:
-        from evenslice.datasets.formats.excel import read_excel  # which a served model can lack
+def read_file(
+    path: Path | Location,
+    settings: Dataset,
+    holds: Sequence[str],
+    raw_times: bool = False,
+    is_part: bool = False,
+) -> Grid:
+    """As `read_grid`, but it may have no rows. A folder's part may even be empty."""
+    file = locate(path)
+    if not file.status():
+        raise EvensliceError(f"{file} is not a file.") if file.is_folder() else file.missing()
+    with file.open() as opened:
+        start = opened.read(8)
+        opened.seek(0)
+        if _PARQUET_START.match(start) or file.suffix in _PARQUET_SUFFIXES:
+            return read_parquet(file, raw_times, content=opened.read())
+        if file.suffix in EXCEL_SUFFIXES:
+            from evenslice.datasets.formats.excel import read_excel  # which a served model can lack
 
-        return read_excel(path, settings, holds)
-    if (suffix := unpacked_name(path).suffix.lower()) in _OTHER_FORMATS:
-        raise EvensliceError(f"{path} is a {suffix} file. Export it as CSV, Excel or Parquet.")
-    return read_delimited(path, settings, holds)
+            return read_excel(file, opened, settings, holds)
+        by_start = (suffix for suffix, mark in _OTHER_STARTS.items() if mark.match(start))
+        if (suffix := next(by_start, _unpacked_suffix(file))) in _OTHER_FORMATS:
+            raise EvensliceError(
+                f"{file} is a {suffix} file. Export it as CSV, Excel, JSON Lines or Parquet."
+            )
+        return _read_text(file, opened, settings, holds, is_part)
+
+
+def _read_text(
+    file: Location, opened: BinaryIO, settings: Dataset, holds: Sequence[str], is_part: bool
+) -> Grid:
+    content = read_utf8(file, settings.encoding, opened)
+    if is_part and (not content or content.isspace()):
+        return Grid.empty(str(file))
+    is_named_json = _unpacked_suffix(file) in {".json", *_JSON_LINES_SUFFIXES}
+    if is_named_json or re.match(rb'\s*\{\s*"[^"\n]*"\s*:', content):
+        return read_json_lines(file, content)
+    # A line that was cut in its last field would still parse. A packed file has a checksum.
+    if is_part and file.suffix not in PACKED_SUFFIXES and not content.endswith((b"\n", b"\r")):
+        raise EvensliceError(
+            f"{file} does not end in a line break, so it may be half written. Wait until the "
+            "export has finished, or export it again. If it is whole, end its last line."
+        )
+    return read_delimited(file, content, settings, holds)
+
+
+def is_named_like_a_part(file: Location) -> bool:
+    """Athena, Hive and Redshift number their parts, and give them no suffix."""
+    if suffix := _unpacked_suffix(file):
+        return suffix in _PART_SUFFIXES | _OTHER_PARTS
+    return bool(re.search(r"\d", file.name)) and not file.name.endswith("manifest")
+
+
+def holds_records(file: Location, holds: Sequence[str]) -> bool:
+    """Whether it is Parquet, or is text whose first lines name one of these columns."""
+    with file.open_for_ranges() as opened:
+        start = opened.read(_LOOKED_AT)
+    if _PARQUET_START.match(start):
+        return True
+    lines = unpacked_start(file, start).splitlines() or [""]
+    header = [name.strip('" ') for name in re.split(r"[,;|\t]", lines[0])]
+    return any(len(row) > 1 and is_header(row, holds) for row in [header, *map(keys_in, lines)])
 
 
 def is_text(path: Path) -> bool:
-    return path.suffix.lower() not in {".parquet", *EXCEL_SUFFIXES}
+    """Whether its lines are plain cells."""
+    return path.suffix.lower() not in {*_PARQUET_SUFFIXES, *_JSON_LINES_SUFFIXES, *EXCEL_SUFFIXES}
 
 
-def unpacked_name(path: Path) -> Path:
-    return Path(path.stem if path.suffix.lower() in PACKED_SUFFIXES else path.name)
+def unpacked_name(file: Location) -> PurePosixPath:
+    name = PurePosixPath(file.name)
+    return PurePosixPath(name.stem) if file.suffix in PACKED_SUFFIXES else name
+
+
+def _unpacked_suffix(file: Location) -> str:
+    return unpacked_name(file).suffix.lower()

@@ -11,6 +11,8 @@ from evenslice.datasets.formats.grid import Grid, Values
 from evenslice.datasets.formats.names import column_names
 from evenslice.errors import EvensliceError
 
+# The column in which pandas saves an index that has no name.
+UNNAMED_INDEX = "__index_level_0__"
 _VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
@@ -33,7 +35,7 @@ def frame_grid(source: str, frame: Any, start: int = 0, total: int | None = None
             ) from None
         header, columns = frame.column_names, list(map(_decoded, frame.columns))
     by_name = dict(zip(column_names(source, list(map(str, header))), columns, strict=True))
-    by_name.pop("__index_level_0__", None)
+    by_name.pop(UNNAMED_INDEX, None)
     return Grid(by_name, f"{source}, row", start + np.arange(1, len(frame) + 1))
 
 

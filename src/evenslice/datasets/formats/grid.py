@@ -1,9 +1,9 @@
 """What every format is read into, and the rules on headers and empty rows that they share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import compress
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.config.base import MOST_COLUMNS
-from evenslice.datasets.formats.names import caseless, tidy
+from evenslice.datasets.formats.names import Names, caseless, tidy
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.store.locations import Location
 
 HEADER_WITHIN = 100
 # A column as its file holds it. In a list, each cell can have its own type.
@@ -22,6 +23,15 @@ Values: TypeAlias = pa.ChunkedArray | list[Any]
 
 class SheetValues(list[Any]):
     """A spreadsheet's column, in which every number is a float."""
+
+
+@dataclass(frozen=True)
+class OwnNotation:
+    """How a file writes its numbers and dates, where the schema says otherwise."""
+
+    # The decimal and the thousands mark.
+    marks: tuple[str, str | None] | None = None
+    date_formats: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -34,10 +44,47 @@ class Grid:
     blanked: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
     # Whether it comes from the dataset's `test_file`.
     is_test: bool = False
+    # The columns that come from the names of its folders, or from a Delta table's log.
+    partition_columns: tuple[str, ...] = ()
+    # JSON may leave out a key whose value is null, so a column that it lacks is an empty one.
+    omits_empty_columns: bool = False
+    own_notation: OwnNotation = field(default_factory=OwnNotation)
+
+    @classmethod
+    def empty(cls, where: str) -> "Grid":
+        return cls({}, where, np.empty(0, int))
 
     def only(self, kept: np.ndarray) -> "Grid":
         columns = {name: filtered(values, kept) for name, values in self.columns.items()}
-        return Grid(columns, self.where, self.lines[kept], is_test=self.is_test)
+        return replace(self, columns=columns, lines=self.lines[kept], blanked={})
+
+
+def with_constants(grid: Grid, constants: Mapping[str, str | None]) -> Grid:
+    """Adds each of these columns that it lacks."""
+    present = Names(grid.columns)
+    for name, value in constants.items():
+        if not present.find(name):
+            cells = pa.repeat(pa.scalar(value, pa.string()), len(grid.lines))
+            grid.columns[name] = pa.chunked_array([cells])
+    return grid
+
+
+def with_omitted_columns(grids: list[Grid], names: Iterable[str] = ()) -> list[Grid]:
+    """Gives each that omits its empty columns those of the others, and these."""
+    if sparse := [grid for grid in grids if grid.omits_empty_columns]:
+        empty = dict.fromkeys([*names, *(name for grid in grids for name in grid.columns)])
+        for grid in sparse:
+            with_constants(grid, empty)
+    return grids
+
+
+def column_of(cells: Sequence[object]) -> Values:
+    """An Arrow array if they have one type. Otherwise a list, so that no cell is converted."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) < 2 and kinds <= {str, int, float, bool, bytes}:
+        with suppress(OverflowError, UnicodeError):
+            return pa.chunked_array([pa.array(cells, None if kinds else pa.string())])
+    return list(cells)
 
 
 def filtered(values: Values, kept: np.ndarray) -> Values:
@@ -53,7 +100,7 @@ def is_header(row: list[str], holds: Sequence[str]) -> bool:
     return is_wide and not set(names).isdisjoint(map(caseless, holds))
 
 
-def no_header(path: Path, rows: list[list[str]], holds: Sequence[str]) -> EvensliceError:
+def no_header(path: Location, rows: list[list[str]], holds: Sequence[str]) -> EvensliceError:
     fullest = max(rows, key=lambda row: sum(map(bool, row)), default=[])
     names = [tidy(name)[:60] for name in fullest[:MOST_COLUMNS]]
     if not (any(names) and holds):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
@@ -12,6 +11,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import is_header, no_header
 from evenslice.datasets.formats.names import caseless
 from evenslice.errors import EvensliceError
+from evenslice.store.locations import Location
 
 # The less likely that a character stands inside a cell, the earlier it comes.
 DELIMITERS = "\t;|, "
@@ -49,7 +49,7 @@ def first_row(lines: Sequence[bytes], delimiter: str) -> tuple[list[str], int]:
 
 
 def find_start(
-    path: Path, top: list[bytes], settings: Dataset, holds: Sequence[str]
+    path: Location, top: list[bytes], settings: Dataset, holds: Sequence[str]
 ) -> tuple[int, str]:
     """The number of lines before the first row, and the delimiter."""
     usual = settings.delimiter or _usual_delimiter(top)

@@ -1,7 +1,5 @@
 """Parquet files."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,16 +7,27 @@ import pyarrow.parquet as pq
 from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.formats.grid import Grid
 from evenslice.errors import EvensliceError
+from evenslice.store.locations import Location
 
 # An interval holds months, days and milliseconds. A month counts as 30 days, as it does in SQL.
 _MILLISECONDS = np.array([30 * 86_400_000, 86_400_000, 1])
 
 
-def read_parquet(path: Path, raw_times: bool = False, groups: range | None = None) -> Grid:
-    """With `raw_times`, INT96 dates wrap around after 2262 and intervals stay bytes."""
+def read_parquet(
+    path: Location,
+    raw_times: bool = False,
+    groups: range | None = None,
+    content: bytes | None = None,
+) -> Grid:
+    """`content` is all of the file, if that is at hand.
+
+    With `raw_times`, INT96 dates wrap around after 2262 and intervals stay bytes.
+    """
     try:
-        file = pq.ParquetFile(path, coerce_int96_timestamp_unit=None if raw_times else "us")
-        table = file.read_row_groups(groups) if groups else file.read()
+        with path.open_for_ranges() if content is None else pa.BufferReader(content) as source:
+            unit = None if raw_times else "us"
+            file = pq.ParquetFile(source, coerce_int96_timestamp_unit=unit, pre_buffer=True)
+            table = file.read_row_groups(groups) if groups else file.read()
     except (pa.ArrowException, OSError) as error:
         raise EvensliceError(
             f"{path} is not a Parquet file, or is half written ({error}). Save it again."

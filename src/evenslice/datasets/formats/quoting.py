@@ -4,9 +4,9 @@ Each field is judged by itself, so that no row's value depends on another row.
 """
 
 import re
-from pathlib import Path
 
 from evenslice.config.dataset import Dataset
+from evenslice.store.locations import Location
 
 # By default, Spark puts a backslash before a quote or a backslash in a quoted field.
 _SPARK_NAME = re.compile(r"part-\d+-.+[-.]c\d{3}\.")
@@ -16,7 +16,7 @@ _DOUBLED = rb'"(?:[^"]++|"")*+"'
 Content = bytes | bytearray
 
 
-def as_usual(path: Path, content: Content, settings: Dataset, delimiter: str) -> Content:
+def as_usual(path: Location, content: Content, settings: Dataset, delimiter: str) -> Content:
     inside = rb"[^\r\n%b]" % re.escape(delimiter.encode())
     if not settings.quotes:
         return re.sub(rb'(?<!%b)(?=%b*?")%b++' % ((inside,) * 3), _quoted, content)

@@ -7,6 +7,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,16 +15,26 @@ from evenslice.config.base import MOST_LINE_LENGTH
 from evenslice.datasets import progress
 from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing
+from evenslice.store.locations import Location, locate
 
 BLOCK_LENGTH = 1 << 16
 REPORTED_EVERY = 4 << 20
+_DAMAGE = EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 
 
-def read_utf8(path: Path, encoding: str) -> bytearray:
+def read_utf8(name: Path | Location, encoding: str, opened: IO[bytes] | None = None) -> bytearray:
     """Without byte order marks, which joined exports have in their middle too."""
-    content, unpack = bytearray(), _UNPACKERS.get(path.suffix.lower(), lambda file: file)
+    path, content = locate(name), bytearray()
     try:
-        with path.open("rb") as file, io.TextIOWrapper(unpack(file), encoding, newline="") as text:
+        with (
+            opened or path.open() as file,
+            io.TextIOWrapper(_unpacked(path, file), encoding, newline="") as text,
+        ):
             while block := text.read(BLOCK_LENGTH):
                 begun = len(block) - 1 - max(block.rfind("\n"), block.rfind("\r"))
                 rest = text.readline(MOST_LINE_LENGTH + 1 - begun)
@@ -36,11 +47,11 @@ def read_utf8(path: Path, encoding: str) -> bytearray:
                         f"is {MOST_LINE_LENGTH:,} characters. Check that the file is a table."
                     )
                 if len(content) // REPORTED_EVERY > start // REPORTED_EVERY:
-                    progress.report(f"Reading {path.name}", file.tell() / path.stat().st_size)
+                    progress.report(f"Reading {path.name}", file.tell() / path.size)
     except UnicodeError:
         usual = (
             'Excel on Windows saves CSV as cp1252, and "Unicode text" as utf-16. If it is an '
-            "Excel, Parquet or packed file, end its name in .xlsx, .parquet, .gz or .zip."
+            "Excel or a packed file, end its name in .xlsx, .gz or .zip."
         )
         raise Misread(
             f"{path} is not {encoding} text.",
@@ -49,7 +60,7 @@ def read_utf8(path: Path, encoding: str) -> bytearray:
         ) from None
     except PermissionError:
         raise
-    except (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as why:
+    except _DAMAGE as why:
         raise EvensliceError(
             f"{path} is damaged, cut short, or not packed as its name says ({why}). "
             "Copy it again, or unpack it."
@@ -58,12 +69,19 @@ def read_utf8(path: Path, encoding: str) -> bytearray:
     return content
 
 
+def unpacked_start(path: Location, start: bytes) -> str:
+    """As much of the text as these first bytes of a file give."""
+    with suppress(*_DAMAGE, EvensliceError):
+        return str(_unpacked(path, io.BytesIO(start)).read1(BLOCK_LENGTH), "utf-8-sig", "replace")
+    return ""
+
+
 def line_at(content: bytes | bytearray, position: int) -> int:
     feeds, returns, both = (content.count(end, 0, position) for end in (b"\n", b"\r", b"\r\n"))
     return 1 + feeds + returns - both
 
 
-def _refuse_nul(path: Path, content: bytearray, start: int) -> None:
+def _refuse_nul(path: Location, content: bytearray, start: int) -> None:
     """A few NUL characters mean damage. Many mean UTF-16, or a file that is not text."""
     if (first := content.find(0, start)) < 0:
         return
@@ -73,18 +91,12 @@ def _refuse_nul(path: Path, content: bytearray, start: int) -> None:
     raise EvensliceError(f"{path}, line {line}: it holds a NUL character. Remove that.")
 
 
-def _only_member(file: IO[bytes]) -> IO[bytes]:
+def _unpacked(path: Location, file: IO[bytes]) -> Any:
+    if path.suffix != ".zip":
+        return _UNPACKERS[path.suffix](file) if path.suffix in _UNPACKERS else file
     archive = zipfile.ZipFile(file)
     names = [n for n in archive.namelist() if n[-1:] != "/" and not Path(n).name.startswith(".")]
     if len(names) != 1:
         held = f"{len(names):,} files, {listing(names)}" if names else "no file"
-        raise EvensliceError(f"{file.name} holds {held}. Unpack it, and name one table or folder.")
+        raise EvensliceError(f"{path} holds {held}. Unpack it, and name one table or folder.")
     return archive.open(names[0])
-
-
-_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-}

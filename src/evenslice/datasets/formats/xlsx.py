@@ -2,17 +2,18 @@
 
 import zipfile
 from functools import lru_cache
-from pathlib import Path
 from string import digits
+from typing import BinaryIO
 from xml.etree import ElementTree
 from xml.parsers import expat
 
 from evenslice.config.base import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 from evenslice.errors import EvensliceError
+from evenslice.store.locations import Location
 
 
-def check_unpacked_size(path: Path) -> None:
-    with zipfile.ZipFile(path) as book:
+def check_unpacked_size(path: Location, opened: BinaryIO) -> None:
+    with zipfile.ZipFile(opened) as book:
         size = sum(part.file_size for part in book.infolist())
     if size > MOST_WORKBOOK_BYTES:
         raise EvensliceError(
@@ -21,13 +22,13 @@ def check_unpacked_size(path: Path) -> None:
         )
 
 
-def scan_sheet(path: Path, sheet: str) -> list[tuple[int, int]]:
+def scan_sheet(path: Location, opened: BinaryIO, sheet: str) -> list[tuple[int, int]]:
     """Refuse a sheet that is too large, and return the (row, column) of its errors, from 0."""
     errors: list[tuple[int, int]] = []
     cell: dict[str, str] = {}
     last_row, last_column = 0, "A"
 
-    def opened(tag: str, attributes: dict[str, str]) -> None:
+    def started(tag: str, attributes: dict[str, str]) -> None:
         nonlocal cell, last_row, last_column
         tag = tag.rpartition(":")[2]
         if tag == "c":
@@ -46,8 +47,8 @@ def scan_sheet(path: Path, sheet: str) -> list[tuple[int, int]]:
                 errors.append((row - 1, _width(column) - 1))
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler = opened
-    with zipfile.ZipFile(path) as book, book.open(_part_of(book, sheet)) as file:
+    parser.StartElementHandler = started
+    with zipfile.ZipFile(opened) as book, book.open(_part_of(book, sheet)) as file:
         parser.ParseFile(file)
     return errors
 

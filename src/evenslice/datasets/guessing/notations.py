@@ -37,9 +37,12 @@ def guess_unit(column: Column) -> str | None:
     return None
 
 
-def guess_marks(columns: list[Column]) -> tuple[str, str | None] | None:
-    """The decimal and thousands marks under which most of these number columns can be read."""
-    if sum(c.spread(np.isnan(c.plain_numbers) & ~c.missing).sum() for c in columns) < 2:
+def guess_marks(columns: list[Column], fewest: int = 2) -> tuple[str, str | None] | None:
+    """The decimal and thousands marks under which most of these number columns can be read.
+
+    Fewer odd cells than `fewest` may be typos.
+    """
+    if sum(c.spread(np.isnan(c.plain_numbers) & ~c.missing).sum() for c in columns) < fewest:
         return None
     marked = [column for column in columns if not matches(column.present, r"[-+]?\d*").all()]
     readings = {
@@ -66,18 +69,42 @@ def _is_in_cents(amounts: np.ndarray) -> bool:
 
 def guess_date_formats(columns: list[Column]) -> dict[str, str]:
     """By column. One that could be read in two ways is read as the table's other dates are."""
-    fitting = {}
-    for column in columns:
-        unread = column.texts.filter(np.isnan(column.dates) & ~column.missing)[:50]
-        forms = sorted({form for text in unread.to_pylist() for form in _formats_like(text)})
-        readings = {form: _read([column], "date", date_format=form) for form in forms}
-        fitting[column.name] = {form: reading for form, reading in readings.items() if reading}
+    fitting = {column.name: _fitting_formats(column) for column in columns}
     found = {name: form for name, forms in fitting.items() if (form := _only_best(forms, 0))}
     orders = {form[:5].lower() for form in found.values()}
     for name, readings in fitting.items():
         if len(alike := [form for form in readings if form[:5].lower() in orders]) == 1:
             found.setdefault(name, alike[0])
     return found
+
+
+def _fitting_formats(column: Column) -> dict[str, dict[str, np.ndarray]]:
+    unread = column.texts.filter(np.isnan(column.dates) & ~column.missing)[:50]
+    forms = sorted({form for text in unread.to_pylist() for form in _formats_like(text)})
+    readings = {form: _read([column], "date", date_format=form) for form in forms}
+    return {form: reading for form, reading in readings.items() if reading}
+
+
+def ambiguity(column: Column, kind: str) -> str | None:
+    """A sentence, if all of the column can be read in several ways that disagree."""
+    if kind == "date":
+        readings = {f'"{form}"': one for form, one in _fitting_formats(column).items()}
+    else:
+        readings = {
+            f'"{decimal}" as the decimal mark': one
+            for decimal, thousands in _MARKS
+            if (one := _read([column], kind, decimal=decimal, thousands=thousands))
+        }
+    if any("%y" in way for way in readings):
+        return "Its years have two digits, which do not tell the century."
+    if len(readings) > 1 and not _only_best(readings, 0):
+        return f"It is ambiguous: it can be read with {' or with '.join(readings)}."
+    expected = column.numbers if kind == "number" else column.dates
+    for way, reading in readings.items():
+        if (differs := (reading[column.name] != expected) & ~np.isnan(expected)).any():
+            cell = column.texts[int(differs.argmax())].as_py()
+            return f'It is ambiguous: it can be read with {way}, but that changes "{cell}".'
+    return None
 
 
 def _formats_like(text: str) -> Iterator[str]:

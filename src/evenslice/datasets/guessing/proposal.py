@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from evenslice.config.base import MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate_dataset
+from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing import roles
 from evenslice.datasets.guessing.path_columns import guess_path_column, named_like_images
 from evenslice.datasets.guessing.schemas import infer_schema
@@ -57,13 +58,14 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
     given = {"query" if "database" in options else "table": file}
     given |= {key: v for key, v in options.items() if key not in _IMAGE_KEYS}
     settings = validate_dataset(given)
+    remarks: list[str] = []
     if is_divided(settings):
-        cells, rows = spread_out_rows(settings)
+        cells, rows = spread_out_rows(settings, remarks)
     else:
         rows = len(cells := read_table_cells(settings, {}))
     schema = infer_schema(cells, np.ones(len(cells), bool), settings)
     paths = {} if is_divided(settings) else _path_column(file, cells, settings, options)
-    proposal = Proposal(({"images": file} if paths else given) | options | paths, cells=cells)
+    proposal = Proposal(({"images": file} if paths else given) | options | paths, remarks, cells)
     if rows > len(cells):
         proposal.scale = rows / len(cells)
         proposal.remarks.append(f"These counts are of {len(cells):,} of the table's {rows:,} rows.")
@@ -71,6 +73,14 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
     free = {name: entry for name, entry in schema.columns.items() if name not in taken}
     proposal.left_out = {name: entry.because for name, entry in free.items() if entry.because}
     _name_records_and_people(proposal, cells)
+    for name in roles.export_dates(cells, schema):
+        if name in free and not Names([*settings.groups, *settings.types]).find(name):
+            proposal.left_out[name] = roles.EXPORT_DATE
+            proposal.remarks.append(
+                f'"{name}" comes from the names of the folders, and seems to date the export, so '
+                "it is left out. If it describes the records, move it from ignore to features."
+            )
+            del free[name]
     # The schema leaves free text out until it is asked for, which the written config does.
     features = [
         name for name, entry in free.items() if name in schema.types or _is_free_text(entry, paths)

@@ -5,9 +5,16 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
+from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.schema import Schema
 
 AN_ID, FREE_TEXT, NEAR_UNIQUE = "an id", "free text", "nearly every value is different"
+EXPORT_DATE = "the export's date"
+_TIME_NAME = re.compile(
+    r"(?i)(^|[\W_])(dt|ds|ts|date|time|timestamp|year|yr|yyyy|quarter|month|mm|week|day|dd|hour|hr"
+    r"|hh|run|batch|load|snapshot|export)($|[\W_])"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|mrn)$|^id[\W_])|[a-z](Id|ID)$")
 _NUMBER_NAME = re.compile(
     r"(?i:#|[\W_](no|nr|nbr|num|number|ref)\.?)$|[a-z](No|Nr|Nbr|Num|Number)$"
@@ -25,6 +32,16 @@ def is_named_like_an_id(name: str) -> bool:
 
 def is_named_like_a_person(name: str) -> bool:
     return bool(_PERSON_NAME.fullmatch(name))
+
+
+def export_dates(cells: Cells, schema: Schema) -> list[str]:
+    """The features that are partitions by time, such as dt=2026-12-01 or year=2026."""
+    partitions = {cells.names.spelling(n) for grid in cells.grids for n in grid.partition_columns}
+    return [
+        name
+        for name, kind in schema.types.items()
+        if name in partitions and (kind == "date" or _TIME_NAME.search(name))
+    ]
 
 
 def why_useless(column: Column, kind: str | None, has_header: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""A program that prints what a Delta table's log says is current."""
+"""A program that prints what a Delta table's log says of one of its versions."""
 
 import json
 import os
@@ -32,15 +32,21 @@ class Snapshot:
         return cls(**stored | {"files": [DataFile(**one) for one in stored["files"]]})
 
 
-def read_log(folder: str) -> Snapshot:
+def read_log(folder: str, version: int | None) -> Snapshot:
     import pyarrow as pa
     import pyarrow.compute as pc
     from deltalake import DeltaTable
 
     def relative(uri: str) -> str:
-        return os.path.relpath(os.path.join(folder, unquote(urlparse(uri).path)), folder)
+        return os.path.relpath(os.path.join(root, unquote(urlparse(uri).path)), root)
 
-    table = DeltaTable(folder)
+    root = folder if folder.startswith("/") else "/" + folder.partition("://")[2].partition("/")[2]
+    # Arrow, which reads the files, takes an endpoint as it is given. So must deltalake.
+    endpoint = os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
+    options = {}
+    if endpoint and folder.startswith("s3://"):
+        options = {"aws_endpoint_url": endpoint, "allow_http": "true"}
+    table = DeltaTable(folder, version, options or None)
     about, features = table.metadata(), set(table.protocol().reader_features or ())
     features -= {"columnMapping"}
     if about.configuration.get("delta.columnMapping.mode", "none") != "none":
@@ -67,6 +73,6 @@ def read_log(folder: str) -> Snapshot:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(asdict(read_log(sys.argv[1]))))
+        print(json.dumps(asdict(read_log(sys.argv[1], json.loads(sys.argv[2])))))
     except Exception as error:  # deltalake's own, which share no class
         sys.exit(str(error))

@@ -1,48 +1,74 @@
-"""The hashes of a source's files. As in git, a file whose status is unchanged is not read again."""
+"""What is known of a source's files. As in git, one whose status is unchanged is not opened."""
 
-import os
 import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from evenslice.store import files, paths
-from evenslice.store.keys import file_digest
+from evenslice.store.locations import Location, Status, is_url, locate
 
 FILE = f"{paths.RUN}/sources/digests.json"
 # A file that is younger could change again without its times changing.
 SETTLED_NS = 2_000_000_000
 
-Status = tuple[int, int, int]
 
-
-def _status(path: str) -> Status | None:
-    with suppress(OSError):
-        found = os.stat(path)
-        return found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return None
+class _Known(NamedTuple):
+    status: Status
+    digest: str
 
 
 class Digests:
     def __init__(self) -> None:
-        self._stored: dict[str, tuple[Status, str]] = {}
+        self._known: dict[str, _Known] = {}
+        # By a file's digest, and then by the key of the question: see `parts_in`.
+        self._parts: dict[str, dict[str, list[int]]] = {}
         with suppress(files.DamagedFile), files.reading(FILE):
-            stored = files.read_json(FILE)["files"].items()
-            self._stored = {path: (tuple(status), digest) for path, (status, digest) in stored}
-        self._known = dict(self._stored)
+            stored = files.read_json(FILE)
+            self._known = {
+                path: _Known(Status(*status), digest)
+                for path, (status, digest) in stored["files"].items()
+            }
+            self._parts = stored.get("parts", {})
+        self._stored = dict(self._known), dict(self._parts)
 
-    def of(self, path: str) -> str:
-        from xxhash import xxh3_128  # which a served model can lack
-
-        status, now = _status(path), time.time_ns()
-        if (known := self._known.get(path)) and known[0] == status:
-            return known[1]
-        digest = file_digest(path, xxh3_128)
-        if status and status[2] < now - SETTLED_NS:
-            self._known[path] = status, digest
+    def of(self, name: str | Path | Location) -> str:
+        file = locate(name)
+        status, now = file.status(), time.time_ns()
+        if (known := self._known.get(str(file))) and known.status == status:
+            return known.digest
+        digest = file.digest()
+        if status and status.changed < now - SETTLED_NS:
+            self._known[str(file)] = _Known(status, digest)
         return digest
+
+    def parts_in(self, file: Location, question: str, find: Callable[[], list[int]]) -> list[int]:
+        """What `find` says of the file's parts. It must depend only on the file and `question`."""
+        answers = self._parts.get(digest := self.of(file), {})
+        if question not in answers:
+            self._parts[digest] = answers = answers | {question: find()}
+        return answers[question]
+
+    def keep_only(self, folder: Location, present: Collection[str]) -> None:
+        """Whether a bucket's file is gone shows only when its folder is listed."""
+        self._known = {
+            path: known
+            for path, known in self._known.items()
+            if path in present or not path.startswith(f"{folder}/")
+        }
 
     def save(self) -> None:
         """Without the hash of any file that is gone, which could be used to test guesses at it."""
-        current = {path: one for path, one in self._known.items() if one[0] == _status(path)}
-        if current != self._stored:
+        current = {path: one for path, one in self._known.items() if _is_current(path, one)}
+        digests = {known.digest for known in current.values()}
+        parts = {digest: one for digest, one in self._parts.items() if digest in digests}
+        if (current, parts) != self._stored:
             with suppress(OSError):
-                files.write_json(FILE, {"files": current}, indent=None)
+                files.write_json(FILE, {"files": current, "parts": parts}, indent=None)
+
+
+def _is_current(path: str, known: _Known) -> bool:
+    with suppress(OSError):
+        return is_url(path) or locate(path).status() == known.status
+    return False

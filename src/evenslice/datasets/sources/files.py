@@ -1,9 +1,9 @@
-"""A table in one file, or in a folder of parts as Spark, DuckDB and pandas write them."""
+"""A table in one file, or in a folder of parts as Spark, Athena, DuckDB and pandas write them."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,105 +11,148 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evenslice.config.dataset import Dataset
-from evenslice.datasets.formats.files import read_file, unpacked_name
+from evenslice.config.dataset import PACKED_SUFFIXES, Dataset
+from evenslice.datasets.formats.files import holds_records, is_named_like_a_part, read_file
 from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.parquet import read_parquet
 from evenslice.datasets.sources.digests import Digests
-from evenslice.datasets.sources.part import PART_ROWS, Part, hash_of, with_constants
-from evenslice.errors import EvensliceError
+from evenslice.datasets.sources.part import PART_ROWS, Part, Partition, hash_of, with_partition
+from evenslice.datasets.sources.table_formats import LOGS, refuse_tables_above, refuse_tables_within
+from evenslice.errors import EvensliceError, listing
+from evenslice.store.keys import key_of
+from evenslice.store.locations import Location, locate
 
-PART_SUFFIXES = {".parquet", ".csv", ".tsv"}
 _UNFINISHED = {".tmp", ".inprogress", ".part", ".partial", "._copying_"}
+_TEMPORARY = "_temporary"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _WAIT = "Wait until the export has finished, or export it again."
 
 
+def files_in(folder: Location) -> dict[str, Location]:
+    """By relative path. Names that start with a dot or an underscore are the writer's own."""
+    found = folder.walk(lambda name: _is_visible_folder(name) or name in {_TEMPORARY, *LOGS})
+    refuse_tables_within(folder, found)
+    visible = {}
+    for relative in sorted(found, key=lambda relative: relative.split("/")):
+        *above, name = relative.split("/")
+        if _TEMPORARY in above:
+            parent = "/".join([str(folder), *above[: above.index(_TEMPORARY)]])
+            raise EvensliceError(f"{parent} is still being written: it has {_TEMPORARY}. {_WAIT}")
+        # Hadoop marks a bucket's folders with empty files.
+        if name[0] not in "._" and not name.endswith("_$folder$"):
+            visible[relative] = found[relative]
+    return visible
+
+
+def _is_visible_folder(name: str) -> bool:
+    return not name.startswith((".", "_")) or "=" in name
+
+
 def part_files(folder: Path) -> list[Path]:
-    """Names that start with a dot or an underscore are the writer's own, as for Spark."""
-    found = []
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if "_temporary" in folders and any(
-            p.is_file() for p in Path(parent, "_temporary").rglob("*")
-        ):
-            raise EvensliceError(f"{parent} is still being written: it has _temporary. {_WAIT}")
-        folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
-        found += [Path(parent, name) for name in names if name[0] not in "._"]
-    return sorted(found)
+    return [folder / relative for relative in files_in(locate(folder))]
 
 
-def holds_parts(folder: Path) -> bool:
-    return any(_is_part(path) for path in part_files(folder))
+def holds_parts(folder: Location) -> bool:
+    return any(map(is_named_like_a_part, files_in(folder).values()))
 
 
-def _is_part(path: Path) -> bool:
-    return unpacked_name(path).suffix.lower() in PART_SUFFIXES
+def folder_parts(
+    folder: Location, settings: Dataset, digests: Digests, holds: Sequence[str]
+) -> Iterator[Part]:
+    """A file whose name does not tell is a part if it has one of the columns `holds`."""
+    found = files_in(folder)
+    _refuse_links_into_tables(folder, found)
+    digests.keep_only(folder, {str(file) for file in found.values()})
+    for file in found.values():
+        if file.suffix in _UNFINISHED:
+            raise EvensliceError(f"{file} is still being written. {_WAIT}")
+        if not file.status():
+            raise EvensliceError(f"{file} is a broken link, or is no file. Mend or remove it.")
+
+    def is_part(file: Location) -> bool:
+        def look_inside() -> list[int]:
+            return [0] if holds_records(file, holds) else []
+
+        return is_named_like_a_part(file) or bool(
+            digests.parts_in(file, key_of(holds), look_inside)
+        )
+
+    # Spark writes an empty text file for a task that had no rows. An empty Parquet file is damaged.
+    found = {path: file for path, file in found.items() if file.size or file.suffix == ".parquet"}
+    parts = {path: file for path, file in found.items() if is_part(file)}
+    others = [path for path in found if path not in parts]
+    if not parts:
+        only = f"It has only {listing(others)}." if others else _WAIT
+        raise EvensliceError(f"{folder} holds no Parquet, CSV or JSON Lines records. {only}")
+    for path, file in parts.items():
+        yield from file_parts(file, settings, digests, _partition_of(path))
+    if others:
+        yield _unread(folder, others)
 
 
-def folder_parts(folder: Path, settings: Dataset, digests: Digests) -> Iterator[Part]:
-    found = part_files(folder)
-    for path in found:
-        if path.suffix.lower() in _UNFINISHED:
-            raise EvensliceError(f"{path} is still being written. {_WAIT}")
-    if not any(map(_is_part, found)):
-        raise EvensliceError(f"{folder} holds no Parquet or CSV file. {_WAIT}")
-    for path in filter(_is_part, found):
-        # Spark writes an empty text file for a task that had no rows.
-        if path.suffix.lower() == ".parquet" or path.stat().st_size:
-            pairs = (name.partition("=") for name in path.relative_to(folder).parent.parts)
-            partition = {
-                unquote(key): None if value == _NO_VALUE else unquote(value)
-                for key, equals, value in pairs
-                if equals
-            }
-            yield from file_parts(path, settings, digests, partition)
+def _refuse_links_into_tables(folder: Location, relative_paths: Iterable[str]) -> None:
+    own = f"{folder.absolute()}/"
+    for inner in {path.rpartition("/")[0] for path in relative_paths} - {""}:
+        if not str((folder / inner).absolute()).startswith(own):
+            refuse_tables_above(folder / inner)
+
+
+def _partition_of(relative_path: str) -> Partition:
+    pairs = (name.partition("=") for name in relative_path.split("/")[:-1])
+    return {
+        unquote(key): None if value == _NO_VALUE else unquote(value)
+        for key, equals, value in pairs
+        if equals
+    }
+
+
+def _unread(folder: Location, names: list[str]) -> Part:
+    """A part with no rows, so that a further such file makes a new export, and is named."""
+    remark = (
+        f"In {folder}, these files are not read: {listing(names, 20)}. If one holds records, "
+        "export it as Parquet, or as CSV with a header and a name that ends in .csv."
+    )
+    no_rows = Grid.empty(str(folder))
+    return Part(f"{folder}#unread", lambda _: no_rows, partial(hash_of, names), remark=remark)
 
 
 def file_parts(
-    path: Path, settings: Dataset, digests: Digests, partition: dict[str, str | None] | None = None
+    file: Location, settings: Dataset, digests: Digests, partition: Partition | None = None
 ) -> Iterator[Part]:
     """`partition` is None for a file that is a table by itself."""
 
     def read(groups: range | None, holds: Sequence[str]) -> Grid:
         if partition and all(map(Names(partition).find, holds)):
             holds = []  # its header lacks them, and is its first line
-        if partition is not None and path.suffix.lower() in {".csv", ".tsv"}:
-            _check_ends(path)
-        grid = read_parquet(path, groups=groups) if groups else read_file(path, settings, holds)
-        return with_constants(grid, partition or {})
+        if groups:
+            grid = read_parquet(file, groups=groups)
+        else:
+            grid = read_file(file, settings, holds, is_part=partition is not None)
+        return with_partition(grid, partition or {})
 
     def hashed(name: str) -> int:
-        return hash_of(name, digests.of(str(path)))
+        return hash_of(name, digests.of(file))
 
-    for groups in row_groups(path):
-        name = f"{path}#{groups.start}" if groups else str(path)
-        yield Part(name, partial(read, groups), partial(hashed, name), str(path))
+    for groups in row_groups(file, digests):
+        name = f"{file}#{groups.start}" if groups else str(file)
+        yield Part(name, partial(read, groups), partial(hashed, name), str(file))
 
 
-def row_groups(path: Path) -> list[range | None]:
+def row_groups(file: Location, digests: Digests | None = None) -> list[range | None]:
     """A large Parquet file's, in runs of about `PART_ROWS`. None stands for all of a file."""
-    # A damaged file is reported when it is read.
-    with suppress(pa.ArrowException, OSError):
-        if path.suffix.lower() == ".parquet" and path.stat().st_size > 64 * PART_ROWS:
-            footer = pq.read_metadata(path)
-            sizes = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
-            starts = np.unique((np.cumsum(sizes) - sizes) // PART_ROWS, return_index=True)[1]
-            if len(starts) > 1:
-                return list(map(range, starts, [*starts[1:], len(sizes)]))
-    return [None]
+    if file.size <= 64 * PART_ROWS or file.suffix in {".csv", ".tsv", *PACKED_SUFFIXES}:
+        return [None]
+    find = partial(_edges_of_runs, file)
+    edges = digests.parts_in(file, key_of(PART_ROWS), find) if digests else find()
+    return [range(*pair) for pair in pairwise(edges)] if len(edges) > 2 else [None]
 
 
-def _check_ends(path: Path) -> None:
-    """A line that was cut in its last field would still parse."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 2, 0))
-        if not file.read().rstrip(b"\0").endswith((b"\n", b"\r")):
-            raise EvensliceError(
-                f"{path} does not end in a line break, so it may be half written. {_WAIT} If it "
-                "is whole, end its last line."
-            )
+def _edges_of_runs(file: Location) -> list[int]:
+    """Empty unless it is Parquet. A damaged file is reported when it is read."""
+    with suppress(pa.ArrowException, OSError), file.open_for_ranges() as opened:
+        footer = pq.read_metadata(opened)
+        sizes = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]
+        starts = np.unique((np.cumsum(sizes) - sizes) // PART_ROWS, return_index=True)[1]
+        return [*starts.tolist(), len(sizes)]
+    return []

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import pyarrow as pa
-
-from evenslice.datasets.formats.grid import Grid
-from evenslice.datasets.formats.names import Names
+from evenslice.datasets.formats.grid import Grid, with_constants
+from evenslice.errors import EvensliceError
 from evenslice.store.keys import key_of
 
 # A query's rows, and a large Parquet file's, are taken about this many at a time.
 PART_ROWS = 250_000
+# The values that all of a part's rows share, by column.
+Partition = Mapping[str, str | None]
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Part:
     hash: Callable[[], int]
     file: str | None = None
     is_test: bool = False
+    # For the terminal, when it is read.
+    remark: str | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -39,11 +41,14 @@ def joint_fingerprint(fingerprints: Iterable[str]) -> str:
     return f"{sum(int(one, 16) for one in fingerprints) % 2**64:016x}"
 
 
-def with_constants(grid: Grid, constants: Mapping[str, str | None]) -> Grid:
-    """Adds each of these columns that it lacks. A partition's column is not in its files."""
-    present = Names(grid.columns)
-    for name, value in constants.items():
-        if not present.find(name):
-            cells = pa.repeat(pa.scalar(value, pa.string()), len(grid.lines))
-            grid.columns[name] = pa.chunked_array([cells])
-    return grid
+def query_failed(variable: str, why: str) -> EvensliceError:
+    return EvensliceError(
+        f"The query on {variable} failed: {' '.join(why.split())[:400].rstrip('.')}. Check the "
+        "query and the database, and run again."
+    )
+
+
+def with_partition(grid: Grid, partition: Partition) -> Grid:
+    """A partition's columns are not in its files."""
+    grid.partition_columns = tuple(partition)
+    return with_constants(grid, partition)

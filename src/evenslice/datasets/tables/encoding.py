@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.names import caseless, tidy
+from evenslice.datasets.guessing.notations import ambiguity
 from evenslice.datasets.problems import Misread, Problems
 from evenslice.datasets.tables import texts
 from evenslice.datasets.tables.cells import Cells
@@ -131,6 +132,8 @@ class ColumnEncoder:
         if count > 1:
             others = pc.unique(column.only(rows).texts)[:4].to_pylist()
             what += f" It has {count:,} such cells, like {listing(one[:30] for one in others)}."
+        if doubt := ambiguity(column, kind):
+            what += f" {doubt}"
         to_train = (
             f"{self._way_to_read(text)} If the column is really categories, set types: "
             f"{{{name}: category}} (init --category); to leave it out, set ignore (init --ignore)."

@@ -56,14 +56,20 @@ def lowest_hashed_rows(settings: Dataset, extras: Extras, forgotten: Collection[
     return _source(grids, settings, extras, None)
 
 
-def spread_out_rows(settings: Dataset) -> tuple[Cells, int]:
-    """For `init`: runs of rows from all over a large table, and the number of all its rows."""
+def spread_out_rows(settings: Dataset, remarks: list[str]) -> tuple[Cells, int]:
+    """For `init`: runs of rows from all over a large table, and the number of all its rows.
+
+    Adds what its parts have to say to `remarks`.
+    """
     grids: list[tuple[str, Grid, np.ndarray]] = []
     total, stride = 0, 1
     for part in parts_of(settings):
+        if part.remark:
+            remarks.append(f"Warning: {part.remark}")
         grid = grid_of(part, [str(settings.label)])
         runs, total = (total + np.arange(len(grid.lines))) // RUN_ROWS, total + len(grid.lines)
-        grids += [(part.name, grid, runs)] * bool(len(runs))
+        if len(runs):
+            grids.append((part.name, grid, runs))
         while total > stride * LOOKED_AT:
             stride *= 2
         for at, (name, grid, runs) in enumerate(grids):

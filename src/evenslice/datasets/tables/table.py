@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.files import no_records
-from evenslice.datasets.formats.grid import Grid
+from evenslice.datasets.formats.grid import Grid, with_omitted_columns
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.problems import all_at_once
@@ -30,6 +30,7 @@ from evenslice.datasets.tables.features import (
 )
 from evenslice.datasets.tables.id_columns import id_column, with_id_kinds
 from evenslice.datasets.tables.notation import Notation
+from evenslice.datasets.tables.own_notation import convert_part
 from evenslice.datasets.tables.schema import ROLES, Schema
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.store.hashing import hash_strings
@@ -93,6 +94,7 @@ def cells_of(
 ) -> Cells:
     """With a schema, only the columns that are used."""
     needed, grids = _needed_columns(settings, extras, schema), [grid for _, grid in named]
+    with_omitted_columns(grids, [*schema.types, *settings.groups] if schema else ())
     for file, grid in named:
         _check_columns(file, list(grid.columns), needed, settings, schema)
     headers, notation = [Names(grid.columns) for grid in grids], Notation.of(settings)
@@ -101,6 +103,8 @@ def cells_of(
         return all(header.find(name) for header in headers)
 
     if schema:
+        for grid in grids:
+            convert_part(grid, schema)
         wanted = [*(name for names in needed.values() for name in names), *(schema.ids_from or ())]
         spelt = filter(is_in_all, map(Names(schema.columns).spelling, wanted))
         names = list({headers[0].find(name): name for name in spelt}.values())
