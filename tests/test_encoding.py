@@ -13,7 +13,7 @@ from readings import Reading
 from sklearn.linear_model import LogisticRegression
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.images.pixels import decode_all
+from evenslice.datasets.images.pixels import Square, decode_all
 from evenslice.datasets.tables.seen import DataWarning
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
@@ -67,7 +67,7 @@ DEEP = {
 @pytest.mark.parametrize("name", DEEP)
 def test_a_deep_image_is_read_at_its_own_range(name):
     Image.fromarray(DEEP[name]).save(name)
-    assert np.abs(decode_all([Path(name)], 40, 1)[0, ..., 0].astype(int) - GREY).max() <= 2
+    assert np.abs(decode_all([Path(name)], Square(40, 1))[0, ..., 0].astype(int) - GREY).max() <= 2
 
 
 def test_an_old_model_gets_the_pixels_that_it_was_trained_on():

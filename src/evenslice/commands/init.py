@@ -12,12 +12,14 @@ from rich.progress import Progress
 
 from evenslice.commands.introduction import describe_columns, describe_records, warn_of_telltales
 from evenslice.commands.template import FROZEN_BACKBONE, config_text
+from evenslice.config.base import Given
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import unpacked_name
 from evenslice.datasets.guessing.proposal import Proposal, propose
-from evenslice.datasets.images.folders import check_layout
+from evenslice.datasets.images.folders import check_layout, guess_subject
 from evenslice.datasets.images.listing import list_images
+from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.sources.files import holds_parts
 from evenslice.datasets.sources.table_formats import DELTA
@@ -70,7 +72,7 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     if not (is_query or is_url(source) or Path(source).exists()):
         raise EvensliceError(f"{source} does not exist.")
     if not (is_query or is_url(source)) and _is_folder_of_images(Path(source), options):
-        proposal = Proposal({"images": source} | options)
+        proposal = _for_folder_of_images(source, options)
     elif "label" not in options:
         raise EvensliceError("Name the column that holds the class, with --label.")
     else:
@@ -81,11 +83,6 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
     if settings.bins:
         proposal.given["bins"] = settings.bins  # as numbers: an option gives them as text
     read = proposal.source(settings)
-    if not settings.has_columns:
-        names = (
-            read.rows["id"][read.rows["split"] != "test"] if settings.test_file else read.rows["id"]
-        )
-        proposal.remarks += [f"Warning: {doubt}" for doubt in check_layout(source, names.tolist())]
     records, inputs = build_records(read, settings, 0)
     if settings.images:
         # So that every damaged image is named now, and not by the first run.
@@ -108,6 +105,17 @@ def _is_folder_of_images(path: Path, options: Collection[str]) -> bool:
     if not path.is_dir() or DELTA.is_at(locate(path)):
         return False
     return bool(list_images(path)[0]) or ("label" not in options and not holds_parts(locate(path)))
+
+
+def _for_folder_of_images(source: str, options: Given) -> Proposal:
+    ids = [image_id(path, Path(source)) for path in list_images(Path(source))[0]]
+    proposal, doubts = Proposal({"images": source} | options), check_layout(source, ids)
+    if "subject" not in options:
+        subject, remarks = guess_subject(ids)
+        proposal.remarks += [*(f"Warning: {doubt}" for doubt in doubts), *remarks]
+        if subject:
+            proposal.given["subject"] = subject
+    return proposal
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The settings of an arm: one way to train on a study's data."""
 
+import re
 from typing import Any, Literal, Self, TypedDict, cast
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -10,7 +11,7 @@ from evenslice.config.learners import LEARNERS, NEURAL, LearnerInfo
 from evenslice.config.methods import METHODS, Methods, MethodSettings, describe
 from evenslice.config.tree_params import MODEL_KEYS, Params, Value, check_params
 from evenslice.config.unlearning import EXACT, UNLEARNING
-from evenslice.errors import suggestion
+from evenslice.errors import listing, suggestion
 
 PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
 BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")
@@ -29,6 +30,24 @@ class NetworkSettings(TypedDict):
     dropout: float
     frozen: bool
     buckets: int
+
+
+def _not_a_timm_name(name: str) -> str:
+    """For a name from Hugging Face, such as facebook/dinov2-small."""
+    import timm
+
+    words = re.findall("[a-z0-9]+", name.rpartition("/")[2].lower())
+    alike = [
+        known
+        for known in timm.list_pretrained()
+        if all(word in known.replace("_", "") for word in words)
+    ]
+    nearest = listing((f"timm/{known}" for known in sorted(alike, key=len)), 3)
+    return (
+        f'there is no model "{name}". A pretrained image model goes by its name in timm, as in '
+        + (f"{nearest}." if alike else '"timm/resnet18.a1_in1k"; timm.list_pretrained() has all.')
+        + " A model of text goes under encoder."
+    )
 
 
 class Model(Section):
@@ -84,6 +103,8 @@ class Model(Section):
     def _known(cls, name: str | None) -> str | None:
         if name is None or name.startswith("timm/"):
             return name
+        if "/" in name and not is_reference(name):
+            raise ValueError(_not_a_timm_name(name))
         return check_name(name, [*_HEADS, *LEARNERS.keys() - {NEURAL}, "timm/<name>"], "model")
 
     @field_validator("encoder", mode="before")

@@ -61,7 +61,8 @@ class Dataset(Section):
     id: Text | None = None
     """The column that names each record. `forget` needs it; an image's default is its path."""
     subject: Text | None = None
-    """The column that names a record's owner. A subject's records stay and go together."""
+    """The column that names a record's owner, whose records stay and go together. For images that
+    lie in `<class>/<subject>/`, give `folder`."""
     people: Text | None = None
     """Datasets with the same value name the same people by the same ids. The default: its name."""
     distinct_ids: bool = Field(False, exclude_if=lambda is_set: not is_set)
@@ -166,7 +167,7 @@ class Dataset(Section):
             raise ValueError("give exactly one of name, table, query and images.")
         foreign = set().union(*_ONLY_FOR.values()) - _ONLY_FOR[sources[0]]
         if self.images and not self.has_columns:
-            foreign |= _FILE_KEYS | {"path_column", "image_folder"}
+            foreign |= (_FILE_KEYS - {"subject"}) | {"path_column", "image_folder"}
         if self.builtin and not self.builtin.reader.startswith("coloured"):
             foreign |= {"digits", "bias"}
         if self.builtin and "image_size" not in self.builtin.dataset:

@@ -17,6 +17,8 @@ from evenslice.datasets.formats.grid import Values
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.ids.arrays import listed_rows
+from evenslice.datasets.ids.normal import id_key
+from evenslice.datasets.images.folders import places_of
 from evenslice.datasets.images.listing import list_images, resolve_path
 from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.sources.listing import parts_of
@@ -51,7 +53,9 @@ def copy_without(
                 pq.write_table(_table_without(part, dataset, forgotten, schema), partial)
     for key in () if dataset.has_columns else settings.keys() & {"images", "test_file"}:
         prefix = "test/" if key == "test_file" else ""
-        settings[key] = _link_images(Path(settings[key]), prefix, set(forgotten), folder / key)
+        settings[key] = _link_images(
+            Path(settings[key]), prefix, bool(dataset.subject), set(forgotten), folder / key
+        )
     if dataset.images and dataset.has_columns:
         settings |= {"id": dataset.id or dataset.path_column, "path_column": _ABSOLUTE_PATHS}
         settings.pop("image_folder", None)
@@ -92,10 +96,15 @@ def _of_one_type(values: Values, decimal: str) -> pa.ChunkedArray:
     return spell_all(values, decimal)
 
 
-def _link_images(source: Path, prefix: str, forgotten: set[str], copy: Path) -> str:
+def _link_images(
+    source: Path, prefix: str, by_subject: bool, forgotten: set[str], copy: Path
+) -> str:
     copy.mkdir(parents=True)
-    for image in list_images(source)[0]:
-        if prefix + image_id(image, source) not in forgotten:
+    images = list_images(source)[0]
+    names = [image_id(image, source) for image in images]
+    keys = set(map(id_key, forgotten))
+    for image, name, place in zip(images, names, places_of(names), strict=True):
+        if id_key(place.subfolder if by_subject else prefix + name) not in keys:
             link = copy / image.relative_to(source)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(image.resolve())

@@ -28,10 +28,10 @@ def fingerprint(settings: Dataset, download: bool = False, digests: Digests | No
             )
         files = [root]
         if root.is_dir():
-            files, strays = list_images(root)
+            files, skipped = list_images(root)
             if settings.builtin:
                 files += sorted([*root.glob("*.txt"), *root.glob("*.csv")])
-            parts += [strays, [str(file.relative_to(root)) for file in files]]
+            parts += [len(skipped), [str(file.relative_to(root)) for file in files]]
         elif settings.images:
             from evenslice.datasets.images.reading import listed_images
 

@@ -13,8 +13,8 @@ from evenslice.datasets.formats.files import read_grid
 from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.formats.grid import Grid, OwnNotation, with_omitted_columns
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path
-from evenslice.datasets.images.pixels import WHOLE, check_images, decode_all
+from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path, skipped_files
+from evenslice.datasets.images.pixels import WHOLE, Square, check_images, decode_all
 from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.problems import Misread
 from evenslice.datasets.source import Encoding
@@ -54,7 +54,9 @@ def read_unlabelled(
     elif source.suffix.lower() in SUFFIXES and not source.is_dir():
         paths, ids = [source], [source.name]
     else:
-        paths = list_images(source)[0]
+        paths, skipped = list_images(source)
+        if skipped:
+            warnings.warn(skipped_files(source, skipped), DataWarning, stacklevel=2)
         ids = [image_id(path, source) for path in paths]
         if not paths:
             raise EvensliceError(f"{source} holds no images.")
@@ -62,7 +64,7 @@ def read_unlabelled(
     def decoded() -> Iterator[np.ndarray]:
         for at in range(0, len(paths), IMAGES_AT_ONCE):
             try:
-                yield decode_like_training(paths[at : at + IMAGES_AT_ONCE], settings, description)
+                yield decode_all(paths[at : at + IMAGES_AT_ONCE], square_of(settings, description))
             except EvensliceError:
                 check_images(paths[at:])
                 raise
@@ -70,11 +72,11 @@ def read_unlabelled(
     return ids, decoded()
 
 
-def decode_like_training(images: list[Any], settings: Dataset, description: Encoding) -> np.ndarray:
-    """From paths or open files."""
+def square_of(settings: Dataset, description: Encoding) -> Square:
+    """How a model's training images were decoded."""
     size, _, channels = description["layout"]["shape"]
     framing = FRAMINGS.get(str(settings.name), WHOLE)
-    return decode_all(images, size, channels, framing, description.get("encoding", 1))
+    return Square(size, channels, framing, description.get("encoding", 1))
 
 
 def encode_table(

@@ -12,6 +12,7 @@ import pyarrow as pa
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import no_records
 from evenslice.datasets.ids.spelling import are_simple
+from evenslice.datasets.images.space import check_room
 from evenslice.datasets.records import checks, storage
 from evenslice.datasets.records.pieces import Piece, joined
 from evenslice.datasets.records.sampling import Quota, Sampler, Strata
@@ -141,6 +142,8 @@ class Candidate:
         description |= {"counts": counts} | said.model_dump(mode="json")
         select_records(piece.rows, self.form.encoding, [], reader.dataset, reader.seed, left_out)
 
+        if reader.dataset.images:
+            check_room(len(piece.rows), reader.dataset)
         rest = storage.Stored.open(index) if left_out else None
         subjects = piece.rows["subject_hash"].to_numpy()
         path = records_name(reader.name, said, subjects, subject_sum(rest))

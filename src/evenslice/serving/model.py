@@ -12,6 +12,7 @@ from evenslice.config import code
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.tables.notation import folded
+from evenslice.datasets.unlabelled import square_of
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
@@ -104,9 +105,7 @@ class ServedModel:
         if description["layout"]["kind"] == "table":
             self._encode = RowEncoder(self._settings, description, manifest.seen_values)
         else:
-            self._encode = partial(
-                encode_pictures, settings=self._settings, description=description
-            )
+            self._encode = partial(encode_pictures, square=square_of(self._settings, description))
         self._open_parts(known)
 
     def _open_parts(self, known: Embeddings | None) -> None:

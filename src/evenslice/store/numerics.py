@@ -8,7 +8,7 @@ the part's artifacts. tests/test_numerics.py fails if a result changes and its n
 # From a source's cells to records: ids, splits, column types and encodings.
 RECORDS = 5
 # From an image file to pixels.
-PIXELS = 2
+PIXELS = 3
 # From a text to a sentence encoder's vector.
 EMBEDDINGS = 1
 # Samples, shards, slices and what `even` copies.

@@ -8,8 +8,8 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import checked_files
 from evenslice.datasets.images.listing import list_images
-from evenslice.datasets.images.pixels import WHOLE, file_hashes
-from evenslice.datasets.images.reading import files_source
+from evenslice.datasets.images.pixels import WHOLE
+from evenslice.datasets.images.reading import file_hashes, files_source
 from evenslice.datasets.source import GROUP, Source
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_texts, uniform

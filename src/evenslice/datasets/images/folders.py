@@ -4,23 +4,52 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from evenslice.datasets.records.splits import SPLITS
 from evenslice.errors import EvensliceError, listing
 
+# With this many folders below the classes, and no image outside them, `init` takes them for people.
+FEWEST_SUBJECT_FOLDERS = 10
 
-def splits_and_labels(ids: Sequence[str]) -> list[tuple[str, str]]:
-    """Each image's (split, label), from its path. Either is empty if the path does not say."""
-    paths = [name.split("/") for name in ids]
+
+class Place(NamedTuple):
+    """What an image's path says of it: <split>/<label>/<subfolder>/. Any of them may be empty."""
+
+    split: str
+    label: str
+    subfolder: str
+
+
+def places_of(ids: Sequence[str]) -> list[Place]:
+    paths = [name.split("/")[:-1] for name in ids]
     # Top folders are splits only if one has subfolders: "test" beside "control" is a class.
-    has_splits = any(len(parts) > 2 and parts[0].lower() in SPLITS for parts in paths)
+    has_splits = any(len(folders) > 1 and folders[0].lower() in SPLITS for folders in paths)
     found = []
-    for top, *rest in paths:
-        if has_splits and rest and top.lower() in SPLITS:
-            found.append((SPLITS[top.lower()], rest[0] if len(rest) > 1 else ""))
-        else:
-            found.append(("", top if rest else ""))
+    for folders in paths:
+        split = ""
+        if has_splits and folders and folders[0].lower() in SPLITS:
+            split = SPLITS[folders.pop(0).lower()]
+        label, subfolder = [*folders, "", ""][:2]
+        found.append(Place(split, label, subfolder.strip()))
     return found
+
+
+def guess_subject(ids: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The setting `subject` for a folder with these images, and what to tell the user of it."""
+    names = {place.subfolder for place in places_of(ids) if place.label}
+    if "" not in names and len(names) >= FEWEST_SUBJECT_FOLDERS:
+        return "folder", [
+            f"The folders below the classes, such as {listing(sorted(names)[:3])}, are taken as "
+            "subjects: the images of each name stay in one split, and are forgotten together. If "
+            "they name no person, remove subject from the config."
+        ]
+    if len(names - {""}) > 1:
+        return None, [
+            "Warning: each image is its own subject. If the folders below the classes name people, "
+            "put every image in one, and give --subject folder."
+        ]
+    return None, []
 
 
 def split_in_name(folder: str) -> str | None:
@@ -35,10 +64,10 @@ def check_layout(folder: str, ids: Sequence[str]) -> list[str]:
     """Refuse a layout that would make classes of other folders, and return any lesser doubts."""
     below: dict[str, set[str]] = defaultdict(set)
     has_splits = False
-    for name, (split, label) in zip(ids, splits_and_labels(ids), strict=True):
+    for split, label, subfolder in places_of(ids):
         has_splits |= bool(split)
         if label and not split:
-            below[label].update(name.split("/")[1:-1][:1])
+            below[label].update({subfolder} - {""})
     named = {split_in_name(top): top for top in sorted(below)}
     if "train" in named and (named.keys() & {"test", "validation"} or has_splits):
         tops = [top for top in sorted(below) if split_in_name(top)]

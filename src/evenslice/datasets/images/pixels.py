@@ -1,27 +1,41 @@
-"""From image files to square arrays of bytes."""
+"""The one decoder, for training and prediction: from a picture to a square array of bytes."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import PIL
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from evenslice.datasets import progress
-from evenslice.datasets.images.depth import eight_bits
+from evenslice.datasets.images import opening
+from evenslice.datasets.images.depth import BAND_PIXELS, to_eight_bits
 from evenslice.datasets.problems import all_at_once
-from evenslice.datasets.source import Inputs, StoredLayout
 from evenslice.datasets.tables.notation import ENCODING
-from evenslice.errors import EvensliceError
-from evenslice.store import numerics
-from evenslice.store.hashing import hash_buffers, mix
 
-MOST_PIXELS = 120_000_000
+# A file's path, a file's content, or an image in memory.
+Picture = Path | bytes | Image.Image
+Box = tuple[float, float, float, float]
+
 _CHECKED_AT_ONCE = 256
+_MOST_THREADS = 8
+_FILTER = Image.Resampling.BILINEAR
+# By EXIF orientation: what turns the image upright.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# The orientations whose upright rows are stored as columns, and those whose top is stored last.
+_SIDEWAYS, _TOP_LAST = {5, 6, 7, 8}, {3, 4, 7, 8}
 
 
 @dataclass(frozen=True)
@@ -35,87 +49,116 @@ class Framing:
 WHOLE = Framing()
 
 
-def file_hashes(paths: Sequence[Path]) -> np.ndarray:
-    tracked = progress.tracked("Reading images", paths)
-    return hash_buffers(path.read_bytes() if os.path.isfile(path) else b"" for path in tracked)
+@dataclass(frozen=True)
+class Square:
+    """The pixels that a model takes."""
+
+    size: int
+    channels: int
+    framing: Framing = WHOLE
+    encoding: int = ENCODING
 
 
-def file_inputs(
-    paths: Sequence[Path],
-    hashes: np.ndarray,
-    size: int,
-    channels: int = 3,
-    framing: Framing = WHOLE,
-) -> Inputs:
-    def load(rows: np.ndarray) -> np.ndarray:
-        try:
-            return decode_all([paths[row] for row in rows], size, channels, framing)
-        except EvensliceError:
-            check_images(paths[rows[0] :])
-            raise
-
-    content = mix(hashes, size, channels, framing.crop, PIL.__version__, numerics.PIXELS)
-    content = mix(content, "squashed") if framing.squash else content
-    layout = StoredLayout(kind="image", shape=[size, size, channels], numbers=0)
-    return Inputs(layout, "uint8", content, load, is_costly=True)
+def decode_all(pictures: Sequence[Picture], square: Square) -> np.ndarray:
+    """As (pictures, size, size, channels). The error names every one that cannot be used."""
+    decoded = decode_each(pictures, square)
+    if errors := [result for result in decoded if isinstance(result, str)]:
+        raise all_at_once(errors)
+    return np.array(decoded, np.uint8).reshape(-1, square.size, square.size, square.channels)
 
 
 def check_images(paths: Sequence[Path]) -> None:
     """Name every image that cannot be decoded."""
     errors = []
     for start in progress.tracked("Checking images", range(0, len(paths), _CHECKED_AT_ONCE)):
-        decoded = _decode_each(paths[start : start + _CHECKED_AT_ONCE], 8, 1, WHOLE, ENCODING)
+        decoded = decode_each(paths[start : start + _CHECKED_AT_ONCE], Square(8, 1))
         errors += [result for result in decoded if isinstance(result, str)]
     if errors:
         raise all_at_once(errors)
 
 
-def decode_all(
-    paths: Sequence[Path],
-    size: int,
-    channels: int,
-    framing: Framing = WHOLE,
-    encoding: int = ENCODING,
-) -> np.ndarray:
-    decoded = _decode_each(paths, size, channels, framing, encoding)
-    if errors := [result for result in decoded if isinstance(result, str)]:
-        raise all_at_once(errors)
-    return np.stack(decoded)
+def decode_each(pictures: Sequence[Picture], square: Square) -> list[np.ndarray | str]:
+    """For each picture: its pixels, or what is wrong with it."""
+    names = [
+        str(picture) if isinstance(picture, Path) else f"Image {number}"
+        for number, picture in enumerate(pictures, 1)
+    ]
+    threads = min(len(pictures), os.cpu_count() or 1, _MOST_THREADS)
+    decoded: list[np.ndarray | str | None] = [None] * len(pictures)
+    # Pillow releases the interpreter lock, but two threads must not load one image of the caller's.
+    if threads > 1 and not any(isinstance(picture, Image.Image) for picture in pictures):
+        # Only half of the memory is shared out, since each thread's allocator keeps some back.
+        in_a_thread = partial(_decode, square, opening.MOST_BYTES // 2 // threads)
+        with ThreadPoolExecutor(threads) as pool:
+            decoded = list(pool.map(in_a_thread, pictures, names))
+    results = []
+    for result, picture, name in zip(decoded, pictures, names, strict=True):
+        result = _decode(square, opening.MOST_BYTES, picture, name) if result is None else result
+        assert result is not None
+        results.append(result)
+    return results
 
 
-def _decode_each(
-    paths: Sequence[Path], size: int, channels: int, framing: Framing, encoding: int
-) -> list[np.ndarray | str]:
-    # Pillow releases the interpreter lock while it decodes and scales.
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda path: _decode(path, size, channels, framing, encoding), paths))
-
-
-def _decode(
-    path: Path, size: int, channels: int, framing: Framing, encoding: int
-) -> np.ndarray | str:
-    """The pixels, or what is wrong with the file."""
-    too_large = f"{path} has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
+def _decode(square: Square, memory: int, picture: Picture, name: str) -> np.ndarray | str | None:
+    """None if it needs more than `memory` bytes."""
     try:
-        with Image.open(path) as opened:
-            if opened.width * opened.height > MOST_PIXELS:
-                return too_large
-            opened.draft(None, (2 * size, 2 * size))
-            image = _opaque(eight_bits(opened, encoding)).convert("RGB" if channels == 3 else "L")
-    except Image.DecompressionBombError:
-        return too_large
-    except FileNotFoundError:
-        return f"{path} does not exist. Restore it, or remove its row."
-    except (OSError, SyntaxError, ValueError) as error:
-        return f"{path} is a damaged image ({error}). Replace or remove it."
-    bleed = (1 - framing.crop) / 2
-    if framing.squash and encoding > 1:
-        left, top = bleed * image.width, bleed * image.height
-        box = left, top, image.width - left, image.height - top
-        square = image.resize((size, size), Image.Resampling.BILINEAR, box)
-    else:
-        square = ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR, bleed=bleed)
-    return np.asarray(square).reshape(size, size, channels)
+        with (
+            nullcontext(picture)
+            if isinstance(picture, Image.Image)
+            else opening.open_image(picture)
+        ) as image:
+            if opening.checked_memory(image) > memory:
+                return None
+            opening.load_pixels(image)
+            return _to_square(image, square)
+    except opening.UnusableImage as reason:
+        return f"{name} {reason}"
+    except PermissionError:
+        return f"{name} may not be read. Give yourself access to it."
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError) as error:
+        return f"{name} is a damaged image ({str(error).strip()}). Replace or remove it."
+
+
+def _to_square(image: Image.Image, square: Square) -> np.ndarray:
+    """A JPEG would be quicker to decode at a smaller size, but would then differ from its array."""
+    size, mode = square.size, "RGB" if square.channels == 3 else "L"
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    width, height = image.size[::-1] if orientation in _SIDEWAYS else image.size
+    left, top, right, bottom = _kept_box(width, height, square)
+    eight_bits = to_eight_bits(image, square.encoding)
+
+    def rows(start: int, end: int) -> Image.Image:
+        band = _opaque(eight_bits(_upright_rows(image, orientation, start, end)))
+        return band if band.mode == mode else band.convert(mode)
+
+    if width * height <= BAND_PIXELS:
+        scaled = rows(0, height).resize((size, size), _FILTER, (left, top, right, bottom))
+    else:  # each band is scaled across, and then all of them down
+        narrow, step = Image.new(mode, (size, height)), max(BAND_PIXELS // max(width, size), 1)
+        for start in range(0, height, step):
+            band = rows(start, min(start + step, height))
+            across = left, 0, right, band.height
+            narrow.paste(band.resize((size, band.height), _FILTER, across), (0, start))
+        scaled = narrow.resize((size, size), _FILTER, (0, top, size, bottom))
+    return np.asarray(scaled).reshape(size, size, square.channels)
+
+
+def _kept_box(width: int, height: int, square: Square) -> Box:
+    across, down = width * square.framing.crop, height * square.framing.crop
+    if not square.framing.squash or square.encoding == 1:
+        across = down = min(across, down)
+    return (width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2
+
+
+def _upright_rows(image: Image.Image, orientation: int, start: int, end: int) -> Image.Image:
+    is_sideways = orientation in _SIDEWAYS
+    if orientation in _TOP_LAST:
+        rows = image.width if is_sideways else image.height
+        start, end = rows - end, rows - start
+    band = image.crop(
+        (start, 0, end, image.height) if is_sideways else (0, start, image.width, end)
+    )
+    return band.transpose(_TURNS[orientation]) if orientation in _TURNS else band
 
 
 def _opaque(image: Image.Image) -> Image.Image:
