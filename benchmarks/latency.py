@@ -36,8 +36,8 @@ if __name__ == "__main__":
         for arm in ARMS:
             model = evenslice.load(f"served/{arm}")
             found[f"{arm}, a frame"] = microseconds(model.predict_proba, frames)
-            found[f"{arm}, a dict"] = microseconds(
-                model.predict_proba, inputs[:200].to_dict("records")
-            )
+            dicts, kept = inputs[:200].to_dict("records"), model.current()
+            found[f"{arm}, a dict"] = microseconds(model.predict_proba, dicts)
+            found[f"{arm}, a dict, not following"] = microseconds(kept.predict_proba, dicts)
     times = pd.Series(found)
     print(pd.DataFrame({"µs": times.round(), "ratio": (times / times.iloc[0]).round(3)}))

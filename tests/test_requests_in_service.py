@@ -32,7 +32,7 @@ def holding(answer):
 
 @slow
 def test_a_request_erases_for_every_arm_and_rebuilds_what_is_served(served):
-    record, before = served.trained_record(), evenslice.load("served/risk")
+    record, before = served.trained_record(), evenslice.load("served/risk", follow=False)
     ids = [record["id"], held_out(served, "validation")[0]]
     answer = served.ask("forget", "patients", *ids, "--reference", "T-1")
     after, (receipt,) = evenslice.load("served/risk"), served.receipts()

@@ -266,7 +266,7 @@ def in_service(tmp_path_factory):
 
 
 def loaded(project, name):
-    return evenslice.load(project.folder / "served" / name)
+    return evenslice.load(project.folder / "served" / name, follow=False)
 
 
 def test_sampled_trees_give_the_whole_population_s_risks_and_flag_the_rare_class(in_service):

@@ -146,7 +146,7 @@ def publisher(serving):
 def test_no_reader_sees_an_error_or_a_mixture_while_it_is_replaced(serving, project):
     publish, seen = publisher(serving), []
     published = {publish("tally")}
-    first = evenslice.load("served/risk")
+    first = evenslice.load("served/risk", follow=False)
     assert not first.is_superseded()
     Path(folder.model_file("risk")).chmod(0o664)
 

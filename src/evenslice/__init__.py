@@ -15,6 +15,7 @@ __all__ = [
     "Method",
     "Project",
     "Stage",
+    "StaleModelWarning",
     "Subjects",
     "load",
     "load_shard",
@@ -29,8 +30,9 @@ _HOMES = {
     "Method": "learners.neural.methods.base",
     "Project": "project",
     "Stage": "learners.neural.stage",
+    "StaleModelWarning": "errors",
     "Subjects": "sharding.placement",
-    "load": "serving.model",
+    "load": "serving.following",
     "load_shard": "commands.load_shard",
     "predict": "commands.predict",
 }

@@ -14,6 +14,10 @@ class EvensliceError(Exception):
     """Something the user can put right. The message says what, where and how."""
 
 
+class StaleModelWarning(UserWarning):
+    """A loaded model cannot tell whether it is still the one in service."""
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [f'"{name}"' for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""

@@ -1,5 +1,6 @@
-"""A served model, as `evenslice.load` returns it."""
+"""One version of a served model."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +14,13 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.tables.notation import folded
 from evenslice.datasets.unlabelled import square_of
-from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.errors import (
+    EvensliceError,
+    StaleModelWarning,
+    describe_os_error,
+    listing,
+    suggestion,
+)
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
@@ -23,19 +30,16 @@ from evenslice.serving import bundle
 from evenslice.serving.explaining import Leads
 from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
-from evenslice.store import files
+from evenslice.store import files, paths
 
 
-def load(folder: str | Path, trust_code: bool = False) -> "ServedModel":
-    """Open a served folder, wherever it lies. Raises `EvensliceError`.
-
-    A model that was made with its author's own code runs that code, and needs `trust_code=True`.
-    """
+def load_version(folder: str | Path, trust_code: bool = False) -> "ServedModel":
+    """The one that the folder holds now. Raises `EvensliceError`."""
     return _load(folder, ServedModel if trust_code else _without_code)
 
 
 def load_in_working_folder(folder: str | Path, trust_code: bool = False) -> "ServedModel":
-    """As `load`, but code that equals the working folder's own files is trusted unasked."""
+    """As `load_version`, but code that equals the working folder's own files is trusted unasked."""
     return _load(folder, ServedModel if trust_code else _with_local_code)
 
 
@@ -77,7 +81,7 @@ def _load(folder: str | Path, opener: Callable[[bytes, Path], "ServedModel"]) ->
 
 
 class ServedModel:
-    """It takes a DataFrame, a dict or a list of dicts; for images, paths or arrays."""
+    """It takes a DataFrame, a dict or a list of dicts; or images, in any usual form."""
 
     classes_: np.ndarray
     # The columns that it reads. It ignores any others.
@@ -173,13 +177,36 @@ class ServedModel:
         """scikit-learn's tools take only an object that has this method."""
         raise EvensliceError("A served model cannot be fitted. `evenslice run serve` trains it.")
 
-    def is_superseded(self, folder: str | Path | None = None) -> bool:
-        """Whether its folder, or this other one, now holds another version or none."""
+    def current(self) -> "ServedModel":
+        """Itself: it keeps its version."""
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return self._path.parent
+
+    def is_superseded(self, folder: str | Path | None = None) -> bool | None:
+        """Whether its folder, or this other one, now holds another version or none.
+
+        None, with a warning, if that does not show whether it is still the one in service.
+        """
         path = Path(folder, bundle.MODEL_FILE) if folder else self._path
         try:
-            return path.read_bytes() != self._content
+            if path.read_bytes() != self._content:
+                return True
+            if folder or _is_where_it_was_published(self.folder):
+                return False
+            why = (
+                f"{self.folder} lies in no working folder, so it may be a copy that no deletion "
+                "reaches. Give is_superseded the folder that `evenslice run` writes."
+            )
         except FileNotFoundError:
             return True
+        except OSError as error:
+            why = describe_os_error(error)
+        message = f"It is not known whether version {self.version} is still in service. {why}"
+        warnings.warn(message, StaleModelWarning, stacklevel=2)
+        return None
 
     @cached_property
     def _leads(self) -> Leads:
@@ -237,6 +264,11 @@ class ServedModel:
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
         return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+
+
+def _is_where_it_was_published(folder: Path) -> bool:
+    places = (folder.parent, folder.resolve().parent)
+    return any(one.name == paths.SERVED and paths.is_project(one.parent) for one in places)
 
 
 def decide(
