@@ -152,7 +152,9 @@ def test_a_request_that_matches_nobody_never_reads_as_an_erasure(served):
     assert answer["unmatched"] == ["nobody"] and "nothing was erased" in answer["stderr"]
     assert served.receipts()[0]["outcome"] == "no record matched"
     assert served.ask("status", "patients", "nobody")["state"] == "barred"
-    assert "no record matched" in served.ask("confirm", "patients", "nobody", status=1)["error"]
+    letter = served.ask("confirm", "patients", "nobody")
+    assert (letter["outcome"], letter["erased"]) == ("nothing held", None)
+    assert "nothing to erase" in letter["statement"] and "not barred" not in letter["statement"]
 
 
 def test_a_table_of_ids_is_a_request_but_no_deletion_list(served):

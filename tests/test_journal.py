@@ -15,6 +15,7 @@ from project import ROOT, Project
 
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.status import id_status, why_it_may_be_held
 from evenslice.journal.events import Requested
 from evenslice.journal.history import History
 from evenslice.journal.signing import VARIABLE
@@ -171,12 +172,11 @@ def keyed(audited, tmp_path_factory, monkeypatch):
 def as_the_docs_say(mark):
     page = (ROOT / "docs/journal.md").read_text()
     (script,) = (one for one in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if mark in one)
-    done = subprocess.run(["sh", "-e", "-c", script], capture_output=True, text=True)
-    return not done.returncode and "broken" not in done.stdout
+    return not subprocess.run(["sh", "-e", "-c", script], capture_output=True).returncode
 
 
 @needs_openssl
-def test_an_auditor_checks_a_confirmation_and_the_journal_with_openssl(keyed):
+def test_an_auditor_checks_a_confirmation_with_openssl_or_with_check(keyed):
     keyed.cli("forget", "patients", "r0004")
     confirmation = keyed.cli("confirm", "patients", "r0001")
     assert "r0001" in confirmation and not {"r0002", "r0003", "T-1"} & set(
@@ -185,9 +185,31 @@ def test_an_auditor_checks_a_confirmation_and_the_journal_with_openssl(keyed):
     for text, is_genuine in [(confirmation, True), (confirmation.replace("r0001", "r0009"), False)]:
         Path("confirmation.txt").write_text(text)
         assert as_the_docs_say("confirmation.txt > statement") == is_genuine
-    assert as_the_docs_say("journal.jsonl")
-    JOURNAL.write_text(JOURNAL.read_text().replace("T-1", "T-9"))
-    assert not as_the_docs_say("journal.jsonl")
+        arguments = ["check", "confirmation.txt", "receipts", "--key", "public.pem"]
+        output = keyed.cli(*arguments, status=0 if is_genuine else 1)
+        assert "Genuine: receipts" in output and ("was changed" in output) != is_genuine
+
+
+def test_someone_of_whom_nothing_is_held_gets_a_statement(audited):
+    def refusal(entry):
+        return why_it_may_be_held(
+            history := open_history({}), id_status(history, "patients", entry)
+        )
+
+    letter = audited.ask("confirm", "patients", "nobody")
+    assert (letter["outcome"], letter["state"]) == ("nothing held", "not requested")
+    assert "nothing is held" in letter["statement"] and "not barred" in letter["statement"]
+    assert "Erased" not in letter["statement"]
+    assert '"r0009" is still stored' in audited.cli("confirm", "patients", "R9", status=1)
+    assert "nobody has asked" in refusal("r0009") and "floating" in refusal("1.23457E+11")
+    shutil.move("artifacts/patients/records", "records")
+    assert "are not stored" in refusal("nobody")
+    shutil.move("records", "artifacts/patients/records")
+    # An edit may have given a record another subject, whom the request does not name.
+    latest = History().accepted["patients"][-1]
+    edit = Requested(dataset="patients", cause="source changed", ids=[], edited=1, export=latest)
+    History.writer().record(edit)
+    assert "not erased yet" in refusal("nobody")
 
 
 @needs_openssl

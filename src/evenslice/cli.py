@@ -129,6 +129,11 @@ def create_parser() -> argparse.ArgumentParser:
     add("dataset")
     add("id")
 
+    purpose = "check confirmations, or a receipts/ folder, against a public key; writes nothing"
+    add = commands.add_parser("check", help=purpose, description=purpose).add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="a confirmation, or a receipts/ folder")
+    add("--key", required=True, type=Path, metavar="FILE", help="the public key, as PEM")
+
     add = command("verify", "train again with no cache, compare the bytes, look for leftovers")
     add("name", help="a study, or a served name")
     add("--arm")
@@ -159,6 +164,10 @@ def main() -> None:
         given.ids, options = [*given.ids, *options], []  # ids that follow an option
     if options and given.command != "run":
         parser.error(f"unrecognized arguments: {' '.join(options)}")
+    if given.command == "check":  # it belongs to no working folder
+        from evenslice.journal.check import check
+
+        sys.exit(check(given.paths, given.key))
     if len(given.configfile or []) > 1 and given.command not in {"run", "clean"}:
         parser.error("give one --configfile; only run merges several")
     with explained():

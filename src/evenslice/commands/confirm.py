@@ -1,6 +1,7 @@
 """`evenslice confirm`: a statement for one person, which names nobody else."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -9,7 +10,7 @@ from evenslice.commands.calls import Call
 from evenslice.commands.status import history_for, one_id, show_doubts
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.lookalikes import Elsewhere
-from evenslice.forgetting.status import IdStatus, ServedStatus, State, id_status
+from evenslice.forgetting.status import IdStatus, ServedStatus, State, id_status, why_it_may_be_held
 from evenslice.journal.chain import now
 from evenslice.journal.history import History
 from evenslice.journal.receipts import JournalLine
@@ -17,9 +18,7 @@ from evenslice.journal.signing import Key
 from evenslice.reporting.names import printable
 
 _NO_ERASURE = {
-    "not requested": "nobody has asked to forget it",
     "open": "its erasure is not finished",
-    "barred": "no record matched it, so nothing was erased",
     "withdrawn": "its request was withdrawn",
     "returned": "it is back in the source",
     "partly erased": "it left one source, but may still be in use",
@@ -39,6 +38,7 @@ class Confirmation(BaseModel):
     served: list[ServedStatus]
     elsewhere: list[Elsewhere]
     # These are None if it is refused.
+    outcome: Literal["erased", "nothing held"] | None = None
     statement: str | None = None
     journal: JournalLine | None = None
     # Of the statement's UTF-8 bytes, in base64. None without a key.
@@ -50,13 +50,11 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     found = id_status(history, name, one_id(entry))
     reply.answer = told = Confirmation.model_validate(found, from_attributes=True)
     show_doubts(found)
-    why = _NO_ERASURE.get(found.state) or (found.verification_failed and "a verification failed")
-    if found.lookalikes and found.requested:
-        why = f'"{found.lookalikes[0].stored_id}" is still stored, and may be the same person'
-    if why := "the record has faults" if found.faults else why:
+    if why := _why_refused(found, history):
         raise EvensliceError(
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
         )
+    told.outcome = "erased" if found.erased else "nothing held"
     line, digest = history.chain.stored_head
     told.journal = JournalLine(line=line, sha256=digest)
     lines = _statement(found, told.journal, history)
@@ -66,18 +64,35 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     return 0
 
 
+def _why_refused(found: IdStatus, history: History) -> str | None:
+    if found.faults:
+        return "the record has faults"
+    if found.lookalikes and not found.stored:
+        return f'"{found.lookalikes[0].stored_id}" is still stored, and may be the same person'
+    if found.state in _NO_ERASURE:
+        return _NO_ERASURE[found.state]
+    if not found.erased and (why := why_it_may_be_held(history, found)):
+        return why
+    return "a verification failed" if found.verification_failed else None
+
+
 def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator[str]:
     """No reference, since a ticket may be about other people too."""
-    yield "Confirmation of erasure"
+    yield "Confirmation of erasure" if found.erased else "Confirmation that nothing is held"
     yield f"Id: {found.id}"
     yield f"Datasets: {', '.join(found.datasets)}"
-    yield f"Requested: {found.requested}"
-    yield f"Erased: {found.erased}"
-    yield f"Verified by training afresh: {found.verified or 'not yet'}"
+    if found.requested:
+        yield f"Requested: {found.requested}"
+    if found.erased:
+        yield f"Erased: {found.erased}"
+        yield f"Verified by training afresh: {found.verified or 'not yet'}"
+    else:
+        yield "No record of this id was found, so there was nothing to erase."
     yield "No file that evenslice keeps of them holds this id's records, or was trained on any."
     yield from (f"Model in service: {one.name}, version {one.version}" for one in found.served)
     if history.spellings(found.id).isdisjoint(history.barred(found.dataset)):
-        yield "The records left the source. The id is not barred from later exports."
+        left = "The records left the source. " if found.erased else ""
+        yield f"{left}The id is not barred from later exports."
     yield from (
         f"Not covered: the dataset {one.dataset}, which holds a like id." for one in found.elsewhere
     )

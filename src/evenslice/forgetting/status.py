@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
+from evenslice.datasets.ids.normal import is_rounded
 from evenslice.evaluation.served import Night
 from evenslice.forgetting import intake, lookalikes, survivors, upgrade
 from evenslice.forgetting.faults import faults
@@ -267,6 +269,37 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         status.receipt, status.verified = receipts.path_of(last), _verified(history, status, last)
         status.state = "barred" if not erasure else "verified" if status.verified else "erased"
     return status
+
+
+def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
+    """For an id that no request found a record of. None if nothing holds one for certain."""
+    name, people = status.dataset, history.people(status.dataset)
+    readings = {dataset: survivors.readings(dataset) for dataset in people}
+    if not history.datasets[name].column.has_ids:
+        return "the records have no ids to look it up by"
+    if any(one.holds([status.id]) for one in chain(*readings.values())):
+        return "nobody has asked to forget it"
+    if any(one.holds([status.id], "id") for one in chain(*readings.values())):
+        return "it names a record, and not a subject"
+    if status.requested:  # all that was made since has left the id out
+        return None
+    if is_rounded(status.id):
+        return "it is a floating-point number that may have lost digits"
+    in_use = {name} | people & history.last_export.keys()
+    for dataset in sorted(in_use):
+        latest = survivors.accepted(history, dataset, readings[dataset])[:1]
+        if [one.said.fingerprint for one in latest] != (history.accepted[dataset][-1:] or [None]):
+            return f"the records of {dataset} are not stored, so it cannot be looked up"
+    # A change of the source does not name the subjects whose rows were only edited.
+    changes = [r for dataset in people for r in history.reaching(dataset) if not r.is_listed]
+    is_served = any(model.holds_forgotten for model in served_status(history, name, changes))
+    if (
+        is_served
+        or not all(r.completed for r in changes)
+        or any(_leftovers(history, name, changes))
+    ):
+        return "records that have left the source are not erased yet"
+    return None
 
 
 def _last_held(history: History, request: Request) -> str:

@@ -76,15 +76,10 @@ def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
 
 
 def receipt_of(history: History, request: Request) -> Receipt:
+    """`check.py` works the same out by itself. A new field must repeat one of `Requested`."""
     assert request.completed
     asked, completed, ids = request.asked, request.completed, request.completed_ids
-    # A receipt of format 3 knew each id by one spelling, and must stay as it was issued.
-    is_old = completed.format_version == 3
-    unfound = {
-        one: erasure_of(history, {one} if is_old else history.spellings(one), request)
-        for one in ids
-        if one not in request.found
-    }
+    unfound = {one: erasure_of(history, {one}, request) for one in ids if one not in request.found}
     earlier = {entry: path_of(erasure) for entry, erasure in unfound.items() if erasure}
     is_erasure = len(unfound) < len(ids) or not request.is_listed
     return Receipt(
