@@ -287,8 +287,8 @@ def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
         return "it is a floating-point number that may have lost digits"
     in_use = {name} | people & history.last_export.keys()
     for dataset in sorted(in_use):
-        latest = survivors.accepted(history, dataset, readings[dataset])[:1]
-        if [one.said.fingerprint for one in latest] != (history.accepted[dataset][-1:] or [None]):
+        exports = {one.said.fingerprint for one in readings[dataset]}
+        if exports.isdisjoint(history.accepted[dataset][-1:]):
             return f"the records of {dataset} are not stored, so it cannot be looked up"
     # A change of the source does not name the subjects whose rows were only edited.
     changes = [r for dataset in people for r in history.reaching(dataset) if not r.is_listed]
