@@ -3,6 +3,7 @@
 import hashlib
 import random
 import shutil
+import tarfile
 import uuid
 from decimal import Decimal
 from pathlib import Path
@@ -16,10 +17,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import patients
 from readings import Reading
+from ruamel.yaml import YAML
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import arrays, spelling
-from evenslice.datasets.ids.lists import read_ids, read_request
+from evenslice.datasets.ids.exported import read_request
+from evenslice.datasets.ids.lists import read_ids
 from evenslice.datasets.ids.normal import id_key, is_rounded, normal_id
 from evenslice.datasets.ids.spelling import lookalike_pairs, plain_id
 from evenslice.datasets.records.storage import Stored
@@ -289,6 +292,59 @@ def test_a_list_with_a_rounded_id_is_refused_and_its_other_ids_are_erased(projec
     assert "deletions/patients.txt: the id 1.234567890540458e+18 is a floating" in refusal
     assert [one["ids"] for one in project.journal("requested")] == [["417"]]
     assert HIS_VISITS.isdisjoint(stored_visits())
+
+
+def state_of(entry):
+    return id_status(intake.open_history({}), "patients", entry).state
+
+
+@slow
+def test_nothing_is_confirmed_while_a_lookalike_is_stored(project):
+    visits(ALIKE["lower"], ALIKE["upper"], rows=1_200)  # so many are looked up, not searched
+    configured(project).serve("trees").cli("run", "serve")
+    refusal = project.cli("forget", "patients", "p417", status=4)
+    assert '"P417"' in refusal and not project.receipts()
+    status = project.ask("status", "patients", "p417")
+    assert (status["state"], status["stored"]) == ("open", False)
+    assert status["lookalikes"] == [{"id": "p417", "stored_id": "P417", "dataset": "patients"}]
+    assert '"P417" is still stored' in project.cli("confirm", "patients", "p417", status=1)
+
+    # Telling two people apart says nothing of any others.
+    assert '"P417"' in project.cli("accept-list", "patients")
+    assert '"P418"' in project.list_ids("p418").cli("run", "serve", status=1)
+    assert (state_of("p417"), state_of("p418")) == ("erased", "open")
+    assert "P417" not in project.cli("confirm", "patients", "p417")
+
+    project.config["datasets"]["patients"]["distinct_ids"] = True
+    assert project.save().ask("forget", "patients", "p419")["finished"]
+    assert state_of("p418") == "erased" and len(stored_visits()) == 1_200 - 3 * 20
+
+
+def unpack_a_folder_with_half_erased_people(project):
+    with tarfile.open(Path(__file__).with_name("released") / "spellings.tar.xz") as files:
+        files.extractall(project.folder, filter="data")
+    project.config = YAML(typ="safe").load(Path("config.yaml"))
+    project.table = pd.read_csv("patients.csv", dtype={"patient": "str"})
+    return {"417", "417.0", "418", "419.0", UUID, UUID.upper()}
+
+
+@slow
+def test_people_whom_an_older_release_erased_in_part_are_erased(project):
+    gone = unpack_a_folder_with_half_erased_people(project)
+    old, table = project.receipts(), project.table
+    assert list(map(state_of, ["417", UUID, "418", "419"])) == ["open", "open", "open", "erased"]
+    assert project.ask("status", "patients")["served"][0]["holds_forgotten"]
+    # The stored records are enough to erase them.
+    Path("patients.csv").rename("away.csv")
+    assert '"0418"' in project.cli("run", "serve", status=1)
+    assert stored_visits() == set(table["id"][~table["patient"].isin(gone)])
+    project.cli("accept-list", "patients")
+    Path("away.csv").rename("patients.csv")
+    project.cli("run", "serve")
+    assert set(map(state_of, ["417.0", UUID, "418"])) == {"erased"}
+    assert project.receipts()[:2] == old
+    fresh = project.never_having_seen(gone, "patient").build("serve")
+    assert project.served_bytes() == fresh.served_bytes()
 
 
 def test_a_record_whose_id_is_only_respelt_has_not_vanished():

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from evenslice.datasets.ids.lists import add_ids, read_ids, read_request
+from evenslice.datasets.ids.exported import read_request
+from evenslice.datasets.ids.lists import add_ids, read_ids
 from evenslice.errors import EvensliceError
 
 pytestmark = pytest.mark.usefixtures("project")

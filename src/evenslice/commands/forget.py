@@ -15,8 +15,10 @@ from evenslice.commands.status import history_for, served_lines
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.datasets.ids import lists
+from evenslice.datasets.ids.exported import read_request
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import intake, lookalikes
+from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
 from evenslice.forgetting.status import ServedStatus, served_status
 from evenslice.journal import receipts
 from evenslice.journal.history import History
@@ -34,7 +36,9 @@ class Forgetting(BaseModel):
     finished: bool = False
     receipts: list[str] = []
     served: list[ServedStatus] = []
-    elsewhere: list[lookalikes.Elsewhere] = []
+    elsewhere: list[Elsewhere] = []
+    # The stored ids that keep it open, because they may name the same people.
+    lookalikes: list[Lookalike] = []
     # None until it is finished.
     unmatched: list[str] | None = None
     # The lines that a dry run prints.
@@ -60,7 +64,7 @@ def answer(
     datasets, history = valid_datasets([call.configfile]), history_for(call.configfile, dataset)
     _check_settings(history, dataset, datasets)
     if from_file:
-        ids = [*ids, *lists.read_request(from_file, history.datasets[dataset].column.name)]
+        ids = [*ids, *read_request(from_file, history.datasets[dataset].column.name)]
     told.ids = ids = _checked(ids, reference)
     check_known(history, dataset, datasets, ids, allow_unknown)
     told.datasets = sorted(history.people(dataset))
@@ -92,6 +96,8 @@ def answer(
             show_failure(error)
         history = intake.open_history(datasets, writes=True)
     _note_outcome(history, told)
+    if not (later or told.finished):
+        told.lookalikes = lookalikes.stored(history, dataset, ids)
     reply.error = "\n".join(failures) or None
     if later or told.finished:
         return 0

@@ -18,7 +18,7 @@ from evenslice.commands.calls import Call
 from evenslice.config.loading import load_settings, read_config, valid_datasets
 from evenslice.config.serve import SERVED_STUDY
 from evenslice.errors import EvensliceError, failures, show_failure
-from evenslice.forgetting import closing
+from evenslice.forgetting import closing, lookalikes
 from evenslice.forgetting.lookalikes import Elsewhere
 from evenslice.forgetting.status import ServedStatus, served_status
 from evenslice.journal import receipts
@@ -96,6 +96,9 @@ def run(configfile: str | Sequence[str], options: Sequence[str] = ()) -> int:
         return status
     tried = ran.plan.bundles() if ran and ran.is_planned else {}
     status |= _serve_the_rest(History.writer(), tried, options)
+    for lookalike in lookalikes.of_open_requests(History.writer()):
+        show_failure(EvensliceError(lookalike.message))
+        status = 1
     left = History.writer().open_requests() if status else []
     for name in sorted({one.asked.dataset for one in left}):
         print(f"A request is still open: see `evenslice status {name}`.", file=sys.stderr)

@@ -65,7 +65,7 @@ class Dataset(Section):
     lie in `<class>/<subject>/`, give `folder`."""
     people: Text | None = None
     """Datasets with the same value name the same people by the same ids. The default: its name."""
-    distinct_ids: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    distinct_ids: bool = False
     """`true` if ids that differ only in letter case or leading zeros name different people."""
     groups: list[Text] = []
     """Columns to report on. They can be features too."""

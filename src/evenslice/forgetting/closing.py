@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from itertools import chain
 
+from evenslice.forgetting import lookalikes
 from evenslice.journal import receipts
 from evenslice.journal.events import Completed, Versions
 from evenslice.journal.history import History
@@ -24,12 +25,14 @@ def close_requests(history: History, retraining: Collection[str]) -> None:
     with history.locked():
         models, batches = all_in_service(), defaultdict(list)
         held = {one for model in models for one in history.held_by(model.version, model.dataset)}
-        waiting = set(retraining)
+        waiting, finished = set(retraining), []
         for request in history.open_requests():
             reached = frozenset(history.reached_by(request))
             is_served = any(model.dataset in reached for model in models)
             if request.erased and request not in held and (is_served or not reached & waiting):
-                batches[reached].append(request)
+                finished.append(request)
+        for request in lookalikes.beyond_doubt(history, finished):
+            batches[frozenset(history.reached_by(request))].append(request)
         completed = [
             Completed(
                 requests=[one.asked.line for one in batch],

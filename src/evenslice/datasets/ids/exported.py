@@ -15,7 +15,16 @@ from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError
 
 
-def exported_ids(path: Path, heading: str) -> list[str]:
+def read_request(path: str | Path, column: str | None) -> list[str]:
+    """The ids in a list, or under the heading `column` in a table of any format."""
+    if not Path(path).is_file():
+        raise EvensliceError(f"--from: {path} is not a file.")
+    if not (ids := _exported_ids(Path(path), column or "id")):
+        raise EvensliceError(f"{path} holds no ids. Export it again.")
+    return ids
+
+
+def _exported_ids(path: Path, heading: str) -> list[str]:
     settings = Dataset(table=str(path), label=heading)
     try:
         if (cells := _only_column(path, settings, heading)) is not None:

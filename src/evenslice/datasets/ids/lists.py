@@ -34,18 +34,6 @@ def _ids_in(path: str | Path, content: bytes, column: str | None) -> list[str]:
     return without_heading(map(unquoted, lines), column)
 
 
-def read_request(path: str | Path, column: str | None) -> list[str]:
-    """The ids in a list, or under the heading `column` in a table of any format."""
-    # Only here, because the Snakefile reads the deletion list each time that it is parsed.
-    from evenslice.datasets.ids.exported import exported_ids
-
-    if not Path(path).is_file():
-        raise EvensliceError(f"--from: {path} is not a file.")
-    if not (ids := exported_ids(Path(path), column or "id")):
-        raise EvensliceError(f"{path} holds no ids. Export it again.")
-    return ids
-
-
 def tidy_ids(ids: Iterable[str]) -> list[str]:
     """In their normal spelling, each once."""
     return list(dict.fromkeys(normal_id(entry) for entry in map(tidy, ids) if entry))
