@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import portable
 import pytest
 from project import patients, write_image
 
@@ -20,6 +21,7 @@ def leaky(source, *others):
     return *found, inputs
 part_reader.build_rows = leaky
 """
+ANOTHER_CPU = "from evenslice.learners import hardware; hardware.cpu_name = lambda: 'Another CPU'"
 # Each shard's first slice trains on other hardware, which gives other bytes.
 TWO_CARDS = """
 from dataclasses import replace
@@ -64,6 +66,21 @@ def test_other_hardware_behind_a_checkpoint_is_not_called_a_mismatch(project):
     project.prepare(keep="final").serve("sisa").cli("run", before=TWO_CARDS)
     for name in ("s", "risk"):
         assert "trained on another card, and again on" in project.cli("verify", name, status=3)
+
+
+@slow
+def test_trees_and_a_tally_are_kept_and_verified_on_another_processor(served):
+    before = served.checkpoint_times(), served.served_bytes("risk"), served.served_bytes("tr")
+    served.config["compute"] = {"threads": 2}
+    served.save().cli("run", "serve", before=ANOTHER_CPU)
+    assert before == (served.checkpoint_times(), *map(served.served_bytes, ["risk", "tr"]))
+    assert "on any x86-64 processor" in served.cli("verify", "tr", before=ANOTHER_CPU)
+    served.cli("verify", "risk", env=os.environ | portable.OLD_KERNELS)
+
+
+@slow
+def test_a_neural_model_is_compared_only_on_its_own_processor(trained):
+    assert "this is Another CPU" in trained.cli("verify", "s", status=3, before=ANOTHER_CPU)
 
 
 @slow

@@ -22,7 +22,7 @@ from evenslice.forgetting import lookalikes, survivors, verification
 from evenslice.journal import receipts
 from evenslice.journal.events import Result, Verified
 from evenslice.journal.history import History
-from evenslice.learners import hardware
+from evenslice.learners import hardware, is_portable
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import MadeWith
@@ -34,6 +34,8 @@ from evenslice.serving import bundle, folder
 from evenslice.store import artifacts, files, outputs, paths
 
 FAILED, NOT_COMPARABLE = 1, 3
+_ANYWHERE = "These bytes are promised on any x86-64 processor, with any number of threads."
+_ON_LIKE_MACHINES = "These bytes are promised only with the same hardware, libraries and threads."
 _RETRAIN = "Verify where it was trained, or retrain here with `evenslice redo train` first."
 
 
@@ -71,6 +73,8 @@ class Verification(BaseModel):
     # Of a served model, and of a study.
     version: str | None = None
     checkpoints: int | None = None
+    # Whether its bytes are promised on any processor. None if it did not come to a comparison.
+    portable: bool | None = None
 
 
 def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
@@ -81,10 +85,11 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     claim = _claim(name, arm)
     applied = history.applied(claim.dataset)
     faults = list(verification.untrue_claims(claim.dataset))
-    obstacles, notes = list[str](), list[str]()
+    obstacles, notes, portable = list[str](), list[str](), None
     if all(one.completed for one in history.reaching(claim.dataset)):
         survey, obstacles = _survey_or_obstacle(claim)
         if survey:
+            portable = _is_portable(survey, claim)
             mismatches, obstacles, notes = _compare(history, survey, claim, call.options)
             # A live source may have changed just before it was copied.
             if mismatches and (changed := _survey_or_obstacle(claim)[1]):
@@ -120,6 +125,7 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
         record=paths.JOURNAL,
         version=claim.version,
         checkpoints=count,
+        portable=portable,
     )
     if claim.version:
         verified = f"served/{name}, version {claim.version}, equals"
@@ -136,6 +142,7 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     print(
         f"Verified: {verified} a fresh training on the surviving records, byte for byte, and "
         f"nothing is left over. This is recorded in {paths.JOURNAL}.",
+        _ANYWHERE if portable else _ON_LIKE_MACHINES,
         *(f"Note: {printable(note)}" for note in notes),
         sep="\n",
     )
@@ -217,7 +224,8 @@ def _compare(
     obstacles = list(dict.fromkeys(_differences(survey, claim)))
     if survey.device == "cpu" and "--workflow-profile" not in options:  # else jobs run elsewhere
         here = hardware.cpu_name()
-        if claim.hardware and not any(name.startswith(here) for name in claim.hardware):
+        is_elsewhere = claim.hardware and not any(name.startswith(here) for name in claim.hardware)
+        if is_elsewhere and not _is_portable(survey, claim):
             obstacles.append(f"it was trained on {', '.join(claim.hardware)}, and this is {here}.")
     if obstacles:
         return [], [*obstacles, _RETRAIN], []
@@ -252,6 +260,12 @@ def _compare(
         survey.code
     )
     return faults, obstacles and [*obstacles, _RETRAIN], notes
+
+
+def _is_portable(survey: Survey, claim: Claim) -> bool:
+    study, dataset = survey.studies[claim.planned_as], survey.datasets[claim.dataset]
+    arms = [study.arms[name] for name in claim.made_with if name] or study.arms.values()
+    return dataset.is_table and all(is_portable(study.model_of(arm, dataset)) for arm in arms)
 
 
 def _differences(survey: Survey, claim: Claim) -> Iterator[str]:

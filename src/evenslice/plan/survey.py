@@ -20,7 +20,7 @@ from evenslice.config.study import Study
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.tables.schema import Schema
 from evenslice.errors import EvensliceError
-from evenslice.learners import hardware, learner_named
+from evenslice.learners import hardware, is_portable, learner_named
 from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.encoder_files import FoundEncoder, find_encoder
 from evenslice.learners.text.rows import embedded
@@ -145,6 +145,8 @@ class Survey:
         return embedded(stored, self.encoders[model.encoder]["width"])
 
     def setup_of(self, model: Model) -> Setup:
+        if is_portable(model):  # its key holds nothing of the machine
+            return Setup()
         if learner_named(model.learner).heavy_import == "torch":
             return self.torch_setup(model.is_convolutional)
         return Setup(threads=self.settings.compute.threads)
@@ -154,6 +156,8 @@ class Survey:
         learner = learner_named(model.learner)
         found: dict[str, Any] = {name: self.versions[name] for name in learner.libraries}
         found["code"] = [self.numerics[learner.numerics], self.code.get(str(model.name))]
+        if self.setup_of(model).cuda_graphs:
+            found["graph_capture"] = self.numerics.get("CUDA_GRAPHS", 0)
         return found | (self.backbone_versions(model) if model.pretrained or model.encoder else {})
 
     def backbone_versions(self, model: Model) -> dict[str, Any]:

@@ -77,7 +77,8 @@ class Builder:
         # A grid's candidate is chosen by its accuracy, as in the study.
         candidates = [self._scores(voters, validation) for voters in self.spec["candidates"]]
         accuracies = [validation.weights @ (c.argmax(1) == validation.labels) for c in candidates]
-        chosen = int(np.argmax(accuracies))
+        # Rounded, or the order of a sum would break a tie.
+        chosen = int(np.argmax(np.array(accuracies, np.float32)))
         voters, scores = self.spec["candidates"][chosen], candidates[chosen]
         calibration = fit_calibration(scores, validation.labels, validation.weights)
         positive, threshold = self._threshold(calibration, scores, validation)
@@ -142,7 +143,7 @@ class Builder:
         counts = self.records.class_sizes("train")
         positive = self.classes.index(min(self.classes, key=lambda label: (counts[label], label)))
         if not self.served.target:
-            return positive, float(calibration.apply(np.array([[0.5, 0.5]]))[0, positive])
+            return positive, calibration.at_even_scores(positive)
         risks, truth = calibration.apply(scores)[:, positive], sample.labels == positive
         threshold, self.shortfall = threshold_for(self.served.target, risks, truth, sample.weights)
         return positive, threshold

@@ -41,6 +41,8 @@ def train_slice(job: Job) -> None:
         index = load_records(spec["records"]).index
         sample = held_out_sample(index, "validation", learner.validation_rows(len(recipe.classes)))
         materials.validation = planned_rows(spec, recipe.classes, sample, digest)
+    if learner.is_portable:
+        materials.threads = job.blueprint.survey.settings.compute.threads
     materials.head_start = head_starts.sums_for(job.output)
     started = time.perf_counter()
     fitted = learner.fit(recipe, materials, paths.key_in(job.output))
