@@ -143,8 +143,6 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
 
 
 def _files_in(folder: Path, dataset: Dataset) -> list[Path]:
-    if not dataset.is_own_table:
-        return list_images(folder)[0]
     with suppress(EvensliceError, OSError):  # reading it reports that
-        return part_files(folder)
+        return part_files(folder) if dataset.is_own_table else list_images(folder)[0]
     return list(folder.glob("**/*.*"))
