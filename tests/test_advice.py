@@ -11,7 +11,7 @@ from invented import Arm, invented, page_of, serve
 from ruamel.yaml import YAML
 
 from evenslice.evaluation.forget_time import START_SECONDS
-from evenslice.reporting.advice import advise
+from evenslice.reporting.advice import advise, rule
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.figures.tradeoff import error_against_time
 from evenslice.reporting.tables import tables_of
@@ -69,14 +69,30 @@ def test_no_time_buys_a_clearly_worse_arm():
     assert "`quick` is quicker (4.0 s), with 20.0% error" in said(study)
 
 
-@pytest.mark.parametrize(("seconds", "arm"), [(5, "better"), (500, "outdone")])
-def test_an_arm_that_loses_on_catches_and_false_alarms_is_not_advised_for_seconds(seconds, arm):
-    """It has the least error on validation records, and every gap is within the noise."""
+def test_a_few_more_catches_on_test_records_do_not_overrule_the_printed_rule():
+    """`first` has the least error on validation records, and every gap is within the noise."""
     arms = {
-        "outdone": Arm([0.1, 0.1], 4, on_test=[0.105, 0.11]),
-        "better": Arm([0.102, 0.104], seconds, on_test=[0.1, 0.104]),
+        "first": Arm([0.1, 0.1], 4, on_test=[0.105, 0.11]),
+        "lucky": Arm([0.102, 0.104], 5, on_test=[0.1, 0.104]),
     }
-    assert advise(invented(RARE, arms)).arm == arm
+    study = invented(RARE, arms)
+    assert advise(study).arm == "first" and "`lucky` catches 269" in said(study)
+    assert "least error on validation records" in rule(study)
+
+
+@pytest.mark.parametrize(
+    ("error", "seconds", "arm"), [(0.11, 5, "served"), (0.2, 5, "other"), (0.11, 500, "other")]
+)
+def test_the_served_arm_is_kept_while_it_ties_and_is_quick_enough(error, seconds, arm):
+    study = invented(RARE, {"other": Arm([0.1, 0.1], 4), "served": Arm([0.1, error], seconds)})
+    study.served_arms = ["served"]
+    assert advise(study).arm == arm and ("advises keeping" in said(study)) == (arm == "served")
+
+
+def test_an_exact_tie_without_group_labels_names_the_advised_arm_first():
+    arms = {"slow": Arm([0.1] * 4, 5), "quick": Arm([0.1] * 4, 4)}
+    arms["told"] = Arm([0.3] * 4, reads_groups=True)
+    assert "least error is 10.0%, with `quick` and `slow`" in said(invented(GROUPS, arms))
 
 
 def test_a_clear_gap_of_under_a_point_does_not_buy_a_slow_arm():
@@ -287,8 +303,11 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
 
     standing = glance["standing"]
     assert (times[standing.isin(["over budget", "tied, but slower"])] >= times[arm]).all()
-    outdoes = (caught > caught[arm]) & (alarms < alarms[arm]) & (errors < errors[arm])
-    assert not (outdoes & (standing == "tied")).any() or "disagree" in verdict
+    # The rule that the page prints.
+    deciding = study.worst_errors("test" if advise(study).basis == "test" else "validation").mean()
+    assert (deciding[standing.index[standing == "tied"]] >= deciding[arm] - 1e-9).all()
+    if ((caught > caught[arm]) & (alarms < alarms[arm])).any():
+        assert "What you give up" in verdict or "disagree" in verdict
 
 
 def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
@@ -304,12 +323,22 @@ def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
         assert (
             re.search("20% on 2026-03-01 ?, and 31% on 2026-03-02", text) and "serve:" not in text
         )
-    assert table(study, "served-risk-catches").T.to_dict("list") == {
+        assert re.search(r"recall is “g=a”: 50 of 100, or 50.0% \(40.. to 59..\), against 86", text)
+    cells = table(study, "served-risk-catches").map(lambda cell: cell.split()[0])
+    assert cells.T.to_dict("list") == {
         "all": ["400", "347", "86.8%", "370", "37.0%", "48.4%"],
         "g=a": ["100", "50", "50.0%", "360", "40.0%", "12.2%"],
         "g=b": ["300", "297", "99.0%", "10", "10.0%", "96.7%"],
     }
     assert [*table(study, "served-risk-nights").iloc[0]] == ["31%", "12%", "40%"]
+
+
+def test_a_tiny_group_gets_a_wide_interval_and_hides_no_group_that_is_clearly_worse_off():
+    cells = GROUPS | {"yes|c": (9, 9)}
+    study = serve(invented(cells, {"even": Arm([0.2] * 5)}), cells, "even", [0, 0, 0.5, 0, 0.67])
+    text = " ".join(headline([study]).split())
+    assert re.search("least recall is “g=c”: 3 of 9.*too few subjects.*worse off is “g=a”", text)
+    assert re.match(r"33.3%† \(\d+\.\d to 6", table(study, "served-risk-catches")["recall"]["g=c"])
 
 
 @pytest.mark.parametrize("name", ["even", "no", "007", "1e3", "a: b, #c}", "é\n\x7f", "`<i>`"])

@@ -20,8 +20,11 @@ from evenslice.errors import EvensliceError
 from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
 from evenslice.reporting.advice import advise
 from evenslice.reporting.figures.trace import trace_against_cost
+from evenslice.reporting.page import render_page
 from evenslice.reporting.results import load_studies
+from evenslice.reporting.tables import tables_of
 from evenslice.reporting.tables.trace import trace, trace_by_class
+from evenslice.reporting.terminal import headline
 
 AFTER = "s-rehearsed"
 OWN = """
@@ -106,6 +109,21 @@ def test_the_report_shows_the_audit_and_advises_no_approximate_arm(memorised):
     assert {row[0] for row in tables["trace-by-class"].rows} == {"yes", "no"}
     assert f"none: {left['none'].alone} at a cost of 0" in trace_against_cost(study).description
     assert advise(study).arm in {None, "exact", "trees", "tally"}
+
+
+def test_an_audit_leads_with_the_trace_and_shows_errors_after_the_deletion(memorised):
+    (study,) = load_studies(["s", AFTER], Report(), memorised.folder)
+    tables = tables_of(study)
+    page, terminal = render_page([study], {"s": tables}, {"s": []}), headline([study])
+    assert "a trace of them remains in `none`" in terminal
+    for text in (page, terminal):
+        assert text.index("AUC after") < text.index("false alarm")
+    assert "What sharding loses" not in page
+    (summary,) = (table for table in tables if table.name == "headline")
+    untouched = next(row for row in summary.rows if row[0] == "none")
+    assert summary.header[-1] == "rehearsal cost" and untouched[-1].value == 0
+    after = memorised.metric("balanced_error", study=AFTER)
+    assert [row[3].value for row in summary.rows] == pytest.approx([*after[[*study.arms]]])
 
 
 @settings(max_examples=20)

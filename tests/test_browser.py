@@ -146,6 +146,30 @@ def test_a_wide_table_on_a_phone_says_so_and_keeps_its_row_names(show):
     assert all(is_wide == says_so and left >= 0 for is_wide, says_so, left in scrolled)
 
 
+@pytest.mark.parametrize("distance", [40, 130, 10_000])
+def test_a_table_s_fixed_column_never_covers_part_of_a_number(show, distance):
+    page = show(PHONE, unfold=True)
+    page.eval_on_selector_all(".wide", f"all => all.forEach(one => one.scrollLeft = {distance})")
+    cut = page.locator(".wide tbody tr:first-child").evaluate_all(
+        """rows => rows.flatMap(row => {
+          const edge = row.cells[0].getBoundingClientRect().right;
+          return [...row.querySelectorAll("td:not(.text)")].filter(cell => {
+            const box = cell.getBoundingClientRect();
+            return box.left < edge - 2 && box.right > edge + 2;
+          }).map(cell => cell.innerText);
+        })"""
+    )
+    assert cut == []
+
+
+def test_the_way_back_to_the_contents_stays_in_view(show):
+    page = show(PHONE, unfold=True)
+    page.evaluate("document.getElementById('s.groups').scrollIntoView()")
+    assert 0 < boxes(page, ".back")[0]["bottom"] <= PHONE[1]
+    page.click(".back")
+    assert 0 <= boxes(page, ".contents")[0]["bottom"] <= PHONE[1]
+
+
 @pytest.mark.parametrize(("size", "media"), [((320, 640), "screen"), (A4, "print")])
 def test_no_word_or_unit_breaks_across_lines(show, size, media):
     assert show(size, media, unfold=True).evaluate(BROKEN) == []

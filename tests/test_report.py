@@ -12,14 +12,18 @@ from sklearn import metrics
 
 import evenslice
 from evenslice.reporting.cautions import cautions, data_cautions
+from evenslice.reporting.exports import as_latex
+from evenslice.reporting.figures.costs import placement
 from evenslice.reporting.figures.errors import precision_recall_curve
 from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.groups import by_cell, worst_in_sight
 from evenslice.reporting.figures.style import line_styles
+from evenslice.reporting.figures.tradeoff import error_against_time
 from evenslice.reporting.findings import change, findings
 from evenslice.reporting.names import numbered, shortened
 from evenslice.reporting.numbers import Number, seconds
 from evenslice.reporting.results import Results
+from evenslice.reporting.tables import tables_of
 from evenslice.reporting.tables.advice import arms as arms_table
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
@@ -134,6 +138,38 @@ def test_every_group_column_and_every_arm_keeps_its_worst_cell():
     errors = pd.DataFrame({"one": [0.5, 0.4, 0.3, 0.1, 0.05], "two": [0.5, 0.4, 0.3, 0.6, 0.05]})
     records, columns = pd.Series([100, 100, 100, 3, 100]), pd.Series([*"aaaab"])
     assert worst_in_sight(errors, records, columns, most=2) == [0, 3, 4]
+
+
+def test_a_sweep_s_arms_are_drawn_under_their_values_and_no_label_leaves_the_figure():
+    arms = {"a-name-that-is-far-too-long-for-any-figure": Arm([0.1, 0.2])}
+    arms["mine"] = Arm([0.1, 0.2], settings={"title": "SCRUB & co"})
+    for rate in (0.01, 0.1):
+        origin = {
+            "name": "tuned",
+            "values": {"unlearning": {"fine-tune": {"epochs": 1, "rate": rate}}},
+        }
+        arms[f"tuned-unlearning-fine-tune-epochs-1+rate-{rate}"] = Arm(
+            [0.1, 0.2], settings={"swept_from": origin}
+        )
+    study = invented(CELLS, arms, requests_at_once=1_000)
+    assert [shortened(study, arm) for arm in arms][1:] == ["SCRUB & co", "tuned 0.01", "tuned 0.1"]
+    latex = {table.name: as_latex(table) for table in tables_of(study)}
+    assert r"SCRUB \& co &" in latex["headline"] and r"& SCRUB \& co &" in latex["request-costs"]
+    figure = error_against_time(study).figure
+    figure.draw_without_rendering()
+    for panel in figure.axes:
+        box = panel.get_tightbbox(for_layout_only=False)
+        assert box.x0 >= 0 and box.x1 <= figure.bbox.x1
+
+
+@pytest.mark.parametrize(("means", "most"), [([0.5, 0.505] * 2, 0.1), ([0.5, 0.51, 0.7, 900], 1)])
+def test_neither_noise_nor_one_inflated_likelihood_sets_the_colour_scale(means, most):
+    study = invented(CELLS, {"mine": Arm([0, 0])})
+    study.summary["tables"].append("likelihoods")
+    cells = {"arm": "mine", "shard": range(4), "slice": 0, "likelihood": means}
+    study._tables["likelihoods"] = pd.DataFrame(cells)
+    shades = placement(study).figure.axes[0].images[0].norm(means[:3])
+    assert most / 10 < shades.max() - shades.min() <= most
 
 
 def test_no_two_names_are_shortened_alike_and_each_can_be_looked_up():

@@ -57,6 +57,7 @@ def test_a_long_tail_is_reported_by_shots(after_rounds):
         by_size = after_rounds.metric("error", "size", f"{size}-shot")
         assert by_size.equals(after_rounds.metric("error", "class", label))
         assert f"the {size}-shot classes" in after_rounds.page
+    assert "A many-shot class has over 100 training records" in after_rounds.page
 
 
 @pytest.mark.slow
@@ -82,6 +83,10 @@ def test_a_round_costs_one_request_and_reuses_the_rest(after_rounds):
     # A smaller shard may need one step less.
     assert spent["sisa"].between(best["sisa"] - 0.04, worst["sisa"] + 1e-9).all()
     assert spent["tally"].tolist() == pytest.approx([usual["tally"]] * 3)
+    table = pd.read_csv(after_rounds.folder / paths.TABLES / "s/rounds.csv").query("arm == 'sisa'")
+    so_far = series(after_rounds, "rehearsal_cost")["sisa"].tolist()
+    assert table["rehearsal cost, in rounds"].tolist() == pytest.approx(so_far, abs=1e-5)
+    assert "rehearsal cost, in one batch" in after_rounds.page
     # Each round trains one or two slices of one shard, and one tally.
     assert 5 + 3 * 2 <= len(after_rounds.checkpoints()) <= 5 + 3 * 3
 

@@ -220,6 +220,8 @@ class Origin(Section):
 
 
 class Arm(Section):
+    title: Text | None = Field(None, exclude_if=lambda title: title is None)
+    """What figures and LaTeX tables call it. The default is its name."""
     shards: int = Field(1, ge=1, le=1_000)
     """Models in the ensemble, each on its own part of the data."""
     slices: int = Field(1, ge=1, le=1_000)

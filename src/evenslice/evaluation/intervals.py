@@ -123,6 +123,14 @@ def rate(hits: np.ndarray, subjects: np.ndarray, among: np.ndarray | None = None
     return Estimate(values, ((1.0, term),), (0.0, 1.0))
 
 
+def counted_rate(share: float, subjects: float) -> Estimate:
+    """For one model of which only counts are known: `share` of so many subjects are hits."""
+    count = max(round(subjects), 1)
+    pulls = np.full((1, count), np.sqrt(share * (1 - share) / count / max(count - 1, 1)))
+    term = Rate(np.array([share]), np.arange(count), pulls, count, count)
+    return Estimate(term.values, ((1.0, term),), (0.0, 1.0))
+
+
 def _by_subject(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     if count == len(owners):
         return values

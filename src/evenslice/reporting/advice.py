@@ -1,4 +1,4 @@
-"""Which arm to serve: the most accurate, unless one that ties with it saves time that matters."""
+"""Which arm to serve. `rule` says how it is chosen, and the page prints that."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -37,6 +37,18 @@ class Advice:
     is_disputed: bool = False
 
 
+def rule(study: Results) -> str:
+    """What `advise` does, in words. Change the two together."""
+    split = "test" if advise(study).basis == "test" else "validation"
+    served = "the arm that you serve, or else " if study.served_arms else ""
+    return (
+        "Arms tie unless one is clearly worse than another, where it is worst or on average. "
+        f"A tied arm that takes over {study.report.negligible_seconds:g} s longer than the "
+        "quickest is passed over. "
+        f"Of the rest, the advice is {served}the one with the least error on {split} records."
+    )
+
+
 @lru_cache
 def advise(study: Results) -> Advice:
     barred = _barred(study)
@@ -45,12 +57,12 @@ def advise(study: Results) -> Advice:
         return Advice(None, dict.fromkeys(study.arms, Standing.UNJUDGED) | barred)
 
     tied = {split: _tied(study, arms, split) for split in study.judged_splits}
-    choices = {split: _choose(study, tied[split], split, split)[0] for split in tied}
+    choices = {split: _choose(study, tied[split], split)[0] for split in tied}
     # Validation records decide where they can, so that the test figures stay honest.
     split, check = study.judged_splits[0], study.judged_splits[-1]
     split = split if study.can_validate(choices[split]) else check
     agreed = [arm for arm in tied[split] if arm in tied[check]]
-    arm, standings = _choose(study, agreed or tied[split], split, check if agreed else split)
+    arm, standings = _choose(study, agreed or tied[split], split)
 
     rest = dict.fromkeys(study.arms, Standing.WORSE)
     rest |= dict.fromkeys(tied[check], Standing.WORSE_ON_VALIDATION) | barred
@@ -88,28 +100,15 @@ def _tied(study: Results, arms: list[str], split: str) -> list[str]:
     return list(errors.index[~(errors >= beaten.min())])
 
 
-def _choose(
-    study: Results, arms: list[str], split: str, check: str
-) -> tuple[str, dict[str, Standing]]:
+def _choose(study: Results, arms: list[str], split: str) -> tuple[str, dict[str, Standing]]:
     """One of the arms that tie where they are worst, and the standing of each."""
-    errors, checked = (study.worst_errors(one).mean().round(9) for one in (split, check))
-    times, negligible = study.seconds, study.report.negligible_seconds
+    errors, times = study.worst_errors(split).mean().round(9), study.seconds
     losses = _clear_losses(study, arms, split, "mean").itertuples()
     worse = {one.arm for one in losses if errors[one.other] < errors[one.arm] + MATTERS}
-    kept, catches = [arm for arm in arms if arm not in worse], study.catches(check)
-
-    def is_outdone(arm: str) -> bool:
-        is_better = catches_better(arm, *catches) & (checked <= checked[arm])
-        return bool((is_better & (times <= times[arm] + negligible))[kept].any())
-
-    open_ = [arm for arm in kept if not is_outdone(arm)]
-    slow = times > times[open_].min() + negligible
-    best = min(open_, key=lambda arm: (slow[arm], errors[arm], times[arm]))
+    kept = [arm for arm in arms if arm not in worse]
+    slow = times > times[kept].min() + study.report.negligible_seconds
+    best = min(
+        kept, key=lambda arm: (slow[arm], arm not in study.served_arms, errors[arm], times[arm])
+    )
     standings = {arm: Standing.SLOWER if slow[arm] else Standing.TIED for arm in kept}
     return best, standings | dict.fromkeys(worse, Standing.WORSE_OVERALL) | {best: Standing.ADVISED}
-
-
-def catches_better(arm: str, caught: pd.Series, alarms: pd.Series) -> pd.Series:
-    """By arm: whether it beats this one on catches or false alarms, and loses on neither."""
-    gains = pd.concat([caught - caught[arm], alarms[arm] - alarms], axis=1).round(6)
-    return (gains >= 0).all(axis=1) & (gains > 0).any(axis=1)

@@ -51,11 +51,17 @@ def as_csv(table: Table) -> bytes:
     return to_csv(pd.concat(columns, axis=1))
 
 
+def _as_latex(cell: object) -> str:
+    text = str(cell).translate(_LATEX)
+    return text.replace("-", "$-$") if isinstance(cell, Number) else text
+
+
 def as_latex(table: Table) -> str:
     def line(cells: list) -> str:
-        return " & ".join(str(cell).translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(map(_as_latex, cells)) + r" \\"
 
-    alignment = "".join("l" if isinstance(cell, str) and cell else "r" for cell in table.rows[0])
+    table = table.titled()
+    alignment = "".join("l" if table.is_text(at) else "r" for at in range(len(table.header)))
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     lines += [line(table.header), r"\midrule", *map(line, table.rows)]
     lines.append(r"\bottomrule")

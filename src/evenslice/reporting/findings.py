@@ -15,11 +15,20 @@ from evenslice.reporting.wording import arm_name, name_of
 
 
 def findings(study: Results) -> dict[Topic, list[str]]:
-    return {
+    found = {
         Topic.PENALTY: [*_sharding(study)],
-        Topic.GROUPS: [*_protection(study)],
+        Topic.CLASSES: [],
+        Topic.GROUPS: [] if study.is_audit else [*_protection(study)],
         Topic.COSTS: [*_dear_requests(study)],
+        Topic.REHEARSAL: [*_rounds(study)],
     }
+    if study.is_audit:
+        found[Topic.CLASSES] = found[Topic.GROUPS] = ["All of these are after the deletion."]
+        found[Topic.COSTS].append(
+            "These are the costs of real requests, which every arm carries out by exact "
+            "retraining. What its own way to unlearn took is the rehearsal cost."
+        )
+    return found
 
 
 def change(before: Estimate, after: Estimate) -> str:
@@ -97,6 +106,20 @@ def _protection(study: Results) -> Iterator[str]:
                     f"From {arm_name(plain)} to {arm_name(name)}, the error in the {study.worst} "
                     f"{change(outcomes[plain].worst_error(), outcomes[name].worst_error())}."
                 )
+
+
+def _rounds(study: Results) -> Iterator[str]:
+    if not (study.has("series") and study.rehearsed):
+        return
+    costs = study.costs_by_round().groupby("round").mean()
+    at_once, last = study.rehearsed.values("rehearsal_cost").mean(), costs.index[-1]
+    dearest = (costs.loc[last] - at_once).idxmax()
+    if costs.loc[last, dearest] - at_once[dearest] >= MATTERS:
+        yield (
+            f"In {last:,} rounds, the rehearsal cost of {arm_name(dearest)} adds up to "
+            f"{percent(costs.loc[last, dearest])}. In one batch, the same requests cost "
+            f"{percent(at_once[dearest])}, because nothing is trained twice."
+        )
 
 
 def _dear_requests(study: Results) -> Iterator[str]:

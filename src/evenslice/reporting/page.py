@@ -14,6 +14,7 @@ from evenslice.evaluation.intervals import FEWEST_SUBJECTS
 from evenslice.evaluation.summary import Summary
 from evenslice.reporting import wording
 from evenslice.reporting.advice import advise
+from evenslice.reporting.audit import audit_verdict
 from evenslice.reporting.cautions import cautions
 from evenslice.reporting.findings import findings
 from evenslice.reporting.numbers import Number
@@ -46,6 +47,8 @@ class Section:
     about: str
     advised: str | None
     verdict: Verdict
+    # In a study of ways to unlearn: what it found. That comes first, and the advice later.
+    audit: Verdict | None
     # Each arm in a few words.
     arms: dict[str, str]
     served: Part
@@ -55,6 +58,7 @@ class Section:
     cautions: list[str]
     settings: str
     hardware: list[str]
+    shows_advice: bool
 
 
 def render_page(
@@ -68,9 +72,10 @@ def render_page(
     sections = [_section(study, tables[study.name], pictures[study.name]) for study in studies]
     return environment.get_template("page.jinja").render(
         studies=sections,
-        serve=serve_lines([section.verdict.entry for section in sections]),
+        serve=serve_lines([one.verdict.entry for one in sections if one.shows_advice]),
         versions=studies[0].summary["versions"],
         fewest_subjects=FEWEST_SUBJECTS,
+        shots=wording.SHOT_TERMS if any(map(wording.size_terms, studies)) else "",
         open_rows=OPEN_ROWS,
         widest_table=WIDEST_TABLE,
     )
@@ -93,14 +98,16 @@ def _section(study: Results, tables: list[Table], pictures: list[Picture]) -> Se
         about=_about(study.summary),
         advised=advise(study).arm,
         verdict=verdict_on(study),
+        audit=audit_verdict(study) if study.is_audit else None,
         arms=wording.describe_arms(study),
         served=served,
-        in_service=[in_service(one) for one in study.served],
+        in_service=[in_service(study, one) for one in study.served],
         first=first,
         parts=[part for part in parts if part.tables or part.pictures],
         cautions=list(cautions(study)),
         settings=_settings(study.summary),
         hardware=study.summary["hardware"],
+        shows_advice=study.shows_advice,
     )
 
 

@@ -1,6 +1,6 @@
 """One study's published results, as the figures and tables ask for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evenslice.config.serve import Served
 from evenslice.config.settings import Report
 from evenslice.evaluation.comparison import MANY_CLASSES
 from evenslice.evaluation.intervals import Estimate
@@ -29,6 +30,8 @@ class Results:
     # Every study of the run, this one included.
     run: dict[str, "Results"] = field(default_factory=dict)
     served: list[ServedReport] = field(default_factory=list)
+    # The arms that the config serves. The advice keeps one of them while it ties.
+    served_arms: list[str] = field(default_factory=list)
     # For results that are about to be published: the artifact that holds their summary.
     source: str | None = None
     # While figures are drawn for export: the letters that no installed font has.
@@ -226,6 +229,12 @@ class Results:
         """`work` in each repeat, where all the requests come from this scope."""
         return self.values("deletion_cost" if self.requests == 1 else "batch_cost", scope, key)
 
+    def costs_by_round(self) -> pd.DataFrame:
+        """The rehearsal cost so far: a row for each round and repeat, and a column for each arm."""
+        where = "metric == 'rehearsal_cost' and split == 'test' and selected_by == 'mean'"
+        costs = self.table("series").query(where)
+        return costs.pivot(index=["round", "repeat"], columns="arm", values="value")
+
     @property
     def cost_name(self) -> str:
         return "deletion cost" if self.requests == 1 else f"cost of {self.requests:,} deletions"
@@ -258,7 +267,7 @@ class Results:
             study
             for study in self.run.values()
             if origin
-            and not study.is_rehearsed
+            and study.is_rehearsed == self.is_rehearsed
             and study.summary["settings"].get("swept_from", {}).get("name") == origin["name"]
         ]
 
@@ -267,18 +276,42 @@ class Results:
         return "rehearses" in self.summary["settings"]
 
     @property
+    def is_audit(self) -> bool:
+        """Whether it compares ways to unlearn, so that its arms differ only after a deletion."""
+        return bool(self.rehearsed) and not all(map(self.is_exact, self.arms))
+
+    @property
+    def shows_advice(self) -> bool:
+        """An audit does only if several of its arms could be served."""
+        return not self.is_audit or sum(map(self.is_exact, self.arms)) > 1
+
+    @property
+    def rehearsal_cost_name(self) -> str:
+        has_rounds = (self.summary["settings"]["rehearsal"].get("rounds") or 1) > 1
+        return "rehearsal cost, in one batch" if has_rounds else "rehearsal cost"
+
+    @property
     def rehearsed(self) -> "Results | None":
         twin = self.run.get(f"{self.name}-rehearsed")
         return twin if twin and twin.is_rehearsed else None
 
 
+def arms_served(study: str, serve: Iterable[Served]) -> list[str]:
+    """From the config's section `serve`."""
+    return sorted({one.arm for one in serve if one.study == study})
+
+
 def load_studies(
-    names: Iterable[str], report: Report, folder: Path = Path(), served: Sequence[ServedReport] = ()
+    names: Iterable[str],
+    report: Report,
+    folder: Path = Path(),
+    served: Sequence[ServedReport] = (),
+    serve: Collection[Served] = (),
 ) -> list[Results]:
     """Those with a served model first. A rehearsed study is shown within the one it rehearses."""
     run: dict[str, Results] = {}
     for name in names:
         own = [one for one in served if one["study"] == name]
-        run[name] = Results(name, report, folder, run, own)
+        run[name] = Results(name, report, folder, run, own, arms_served(name, serve))
     shown = (study for study in run.values() if not study.is_rehearsed)
     return sorted(shown, key=lambda study: not study.served)

@@ -13,7 +13,6 @@ from evenslice.reporting.advice import (
     Advice,
     Standing,
     advise,
-    catches_better,
     within_budget,
 )
 from evenslice.reporting.numbers import percent, seconds
@@ -35,6 +34,7 @@ _WHY_NOT = {
     Standing.WORSE_OVERALL: "is worse on average",
     Standing.WORSE_ON_VALIDATION: "did worse on validation records",
     Standing.SLOWER: "is slower, and the gap may be noise",
+    Standing.TIED: "the gap may be noise",
 }
 
 
@@ -66,10 +66,11 @@ def verdict_on(study: Results) -> Verdict:
         headline, reason = _no_advice(study)
         return Verdict(headline, [reason], notes, is_doubtful=True)
     warnings = [*_warnings(study, advice, arm)]
-    reasons = [_why(study, arm, left_out), *_group_labels(study)]
+    reasons = [_why(study, arm, left_out), *_group_labels(study, arm)]
     reasons += [*_given_up(study, advice, arm), *warnings]
-    if study.served:
-        headline = f"The comparison advises {_introduced(study, arm)}."
+    if study.served or study.served_arms:
+        keeping = "keeping " if arm in study.served_arms else ""
+        headline = f"The comparison advises {keeping}{_introduced(study, arm)}."
         notes += ["These are the arms before serving, which calibrates one and sets its threshold."]
         return Verdict(headline, reasons, notes, is_doubtful=bool(warnings))
     entry = f"{_yaml(study.name)}: {{study: {_yaml(study.name)}, arm: {_yaml(arm)}}}"
@@ -123,13 +124,14 @@ def _why(study: Results, arm: str, left_out: pd.DataFrame) -> str:
     )
 
 
-def _group_labels(study: Results) -> Iterator[str]:
+def _group_labels(study: Results, advised: str) -> Iterator[str]:
     told = [name for name, arm in study.arms.items() if arm["reads_groups"]]
-    errors = study.worst_errors().mean().drop(told).dropna()
+    errors = study.worst_errors().mean().drop(told).dropna().round(9)
     if told and len(errors):
+        best = sorted(errors.index[errors == errors.min()], key=lambda arm: arm != advised)
         yield (
             f"Only {arm_names(told)} trained with the group labels. Without them, the least error "
-            f"is {percent(errors.min())}, with {arm_name(errors.idxmin())}."
+            f"is {percent(errors.min())}, with {arm_names(best)}."
         )
 
 
@@ -139,10 +141,10 @@ def _given_up(study: Results, advice: Advice, arm: str) -> Iterator[str]:
     errors, times = study.worst_errors().mean()[arms], study.seconds[arms]
     (caught, alarms), said = study.catches(), []
     rivals = [errors.idxmin()] if errors[arm] - errors.min() >= MATTERS else []
-    rivals += list(errors[catches_better(arm, caught, alarms)[arms]].nsmallest(1).index)
+    rivals += list(errors[_catches_better(arm, caught, alarms)[arms]].nsmallest(1).index)
     for other in dict.fromkeys(rivals if not advice.is_disputed else []):
         error = f"has {percent(errors[other])} error in its {study.worst}"
-        why = _WHY_NOT.get(advice.standings[other], "did no better on validation records")
+        why = _WHY_NOT.get(advice.standings[other], "is clearly worse than another arm")
         said += [
             f"{arm_name(other)} catches {caught[other]:,.0f} with "
             + count(alarms[other], "false alarm")
@@ -155,6 +157,12 @@ def _given_up(study: Results, advice: Advice, arm: str) -> Iterator[str]:
         ]
     if said:
         yield f"What you give up: {' '.join(said)}"
+
+
+def _catches_better(arm: str, caught: pd.Series, alarms: pd.Series) -> pd.Series:
+    """By arm: whether it beats this one on catches or false alarms, and loses on neither."""
+    gains = pd.concat([caught - caught[arm], alarms[arm] - alarms], axis=1).round(6)
+    return (gains >= 0).all(axis=1) & (gains > 0).any(axis=1)
 
 
 def _warnings(study: Results, advice: Advice, arm: str) -> Iterator[str]:

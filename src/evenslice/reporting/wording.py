@@ -18,6 +18,10 @@ from evenslice.sharding.synthesis import MAJORITY
 # These enclose an arm's name in a sentence. They are unprintable, so no quoted name has them.
 _OPEN, _CLOSE = "\x02", "\x03"
 NO_BREAK = "\N{NO-BREAK SPACE}"
+SHOT_TERMS = (
+    "A many-shot class has over 100 training records, a medium-shot one 20 to 100, and a few-shot "
+    "one under 20."
+)
 _METHODS = {
     "logit-adjustment": "a correction for rare classes",
     "costs": "more weight on rare classes",
@@ -69,6 +73,10 @@ def name_of(scope: str, key: str) -> str:
     if scope == "size":
         return f"the {key} classes" if key in {MAJORITY, *SHOTS} else f"the class cut to {key}"
     return f"{scope} {quoted(key)}"
+
+
+def size_terms(study: Results) -> str:
+    return SHOT_TERMS if {*study.keys("size")} & {*SHOTS} else ""
 
 
 def cell_names(study: Results, cells: pd.DataFrame) -> str:

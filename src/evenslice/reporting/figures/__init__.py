@@ -16,13 +16,13 @@ from evenslice.reporting.figures import (
 from evenslice.reporting.figures.rendering import Draw, render
 from evenslice.reporting.pictures import Picture
 from evenslice.reporting.results import Results
-from evenslice.reporting.topics import Topic
+from evenslice.reporting.topics import Topic, placed
 
 FIGURES: dict[str, tuple[Topic, Draw]] = {
     "error-against-time": (Topic.FIRST, tradeoff.error_against_time),
     "like-with-like": (Topic.PENALTY, tradeoff.like_with_like),
     "layout": (Topic.PENALTY, errors.by_layout),
-    "curves": (Topic.PENALTY, curves.training_loss),
+    "curves": (Topic.METHODS, curves.training_loss),
     "errors": (Topic.CLASSES, errors.by_class),
     "precision-recall": (Topic.CLASSES, errors.precision_recall),
     "sweep": (Topic.CLASSES, errors.across_studies),
@@ -32,7 +32,7 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "histories": (Topic.METHODS, groups.histories),
     "requests": (Topic.COSTS, costs.requests),
     "placement": (Topic.COSTS, costs.placement),
-    "trace": (Topic.REHEARSAL, trace.trace_against_cost),
+    "trace": (Topic.TRACE, trace.trace_against_cost),
     "series": (Topic.REHEARSAL, series.over_rounds),
 }
 
@@ -41,7 +41,10 @@ Rendered = tuple[Picture, dict[str, bytes]]
 
 
 def study_figures(study: Results) -> Iterator[Rendered]:
-    return render(study, FIGURES)
+    for name, (topic, draw) in FIGURES.items():
+        if place := placed(study, topic):
+            shown, part = place
+            yield from render(shown, {name: (part, draw)})
 
 
 def served_figures(study: Results) -> Iterator[Rendered]:

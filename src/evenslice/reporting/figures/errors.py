@@ -1,5 +1,6 @@
 """Figures of errors by class."""
 
+import textwrap
 from itertools import cycle
 
 import numpy as np
@@ -19,10 +20,10 @@ from evenslice.reporting.figures.style import (
     line_styles,
     panels,
 )
-from evenslice.reporting.names import shortened
+from evenslice.reporting.names import WIDEST_NAME, shortened
 from evenslice.reporting.numbers import Number, percent
 from evenslice.reporting.results import Results
-from evenslice.reporting.wording import name_of, quoted
+from evenslice.reporting.wording import name_of, quoted, size_terms
 from evenslice.store import paths
 
 MOST_PANELS = 6
@@ -33,7 +34,7 @@ def by_class(study: Results) -> Drawing:
     if study.is_synthetic:
         rows = {name_of("size", key): study.errors("size", key) for key in study.keys("size")}
         figure, reading = chart_rows(study, rows, "test error", _points_by_size(study))
-        more = " Each class in each repeat is a point."
+        more = f" Each class in each repeat is a point. {size_terms(study)}".rstrip()
     else:
         rows = {
             f"{shortened(study, key)}, n={len(study.test_records.scopes['class', key]):,}": (
@@ -79,7 +80,7 @@ def by_layout(study: Results) -> Drawing | None:
         for name in study.arms_of("sharded", "even"):
             if name in study.diverged:
                 continue
-            rest = study.arms[name]["settings"] | {part: None, "swept_from": None}
+            rest = study.arms[name]["settings"] | dict.fromkeys([part, "swept_from", "title"])
             alike.setdefault(str(sorted(rest.items())), []).append(name)
         series += [(part, names) for names in alike.values() if len(names) > 1]
     if not series:
@@ -126,7 +127,10 @@ def across_studies(study: Results) -> Drawing | None:
     for (arm, style), marker in zip(styles.items(), cycle(MARKERS)):
         style["marker"] = marker
         _line(panel, ticks, [error[arm] for error in errors], style)
-    panel.set(xlabel=", ".join(swept[0]), ylim=(0, min(panel.get_ylim()[1], 1.03)))
+    panel.set(
+        xlabel=textwrap.fill(", ".join(swept[0]), WIDEST_NAME),
+        ylim=(0, min(panel.get_ylim()[1], 1.03)),
+    )
     panel.set_ylabel("test error of the rarest class")
     legend(figure, study, styles)
     rows = dict(zip(ticks, errors, strict=True))

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.style import INK, PAPER, RULE, SOFT, STYLE, Drawing
+from evenslice.reporting.names import titles_of
 from evenslice.reporting.pictures import Picture
 from evenslice.reporting.results import Results
 from evenslice.reporting.topics import Topic
@@ -24,7 +25,8 @@ _PAGE_COLOURS = {INK: "ink", SOFT: "soft", RULE: "rule", PAPER: "paper"}
 def render(
     study: Results, figures: Mapping[str, tuple[Topic, Draw]]
 ) -> Iterator[tuple[Picture, dict[str, bytes]]]:
-    families, missing = fonts_for(frozenset("".join(study.name_numbers)))
+    names = [*study.name_numbers, *titles_of(study).values()]
+    families, missing = fonts_for(frozenset("".join(names)))
     # The page is drawn by the reader's browser, which may have fonts that this machine lacks.
     for_export = copy(study)
     for_export.undrawable = missing

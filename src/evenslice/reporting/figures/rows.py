@@ -84,7 +84,7 @@ def chart_rows(
         highest = min(max(panel.dataLim.x1, 0.01), 1)
         panel.set_xlim(-0.03 * highest, 1.05 * highest)
     if points and has_lines:
-        return figure, "A box spans the middle half of the points, and the mark is their mean."
+        return figure, "A box spans the middle half of the points, and the mark is the arm's mean."
     return figure, "A mark is an arm's mean over the repeats, and its line the 95% interval."
 
 

@@ -15,10 +15,12 @@ MOST_CLASSES, MOST_GROUPS = 3, 4
 def over_rounds(study: Results) -> Drawing | None:
     if not study.has("series"):
         return None
-    series = study.table("series").query("split == 'test' and selected_by == 'mean'")
     keys = [(study.scope, key) for key in study.leading_keys(MOST_CLASSES)]
     keys += [("group", key) for key in worst_groups(study, MOST_GROUPS)]
-    rounds = [study.outcomes(after_round(number)) for number in range(series["round"].max() + 1)]
+    rounds = [
+        study.outcomes(after_round(number))
+        for number in study.costs_by_round().index.unique("round")
+    ]
     shown = {
         f"error: {key if scope == 'size' else shortened(study, key)}": {
             arm: [Number.of(outcomes[arm].error(scope, key)) for outcomes in rounds]
@@ -26,9 +28,9 @@ def over_rounds(study: Results) -> Drawing | None:
         }
         for scope, key in keys
     }
-    shown["retraining so far"] = {
-        arm: [Number.over(repeats) for _, repeats in own.groupby("round")["value"]]
-        for arm, own in series[series["metric"] == "rehearsal_cost"].groupby("arm")
+    shown["rehearsal cost, in rounds"] = {
+        arm: [Number.over(repeats) for _, repeats in costs.groupby("round")]
+        for arm, costs in study.costs_by_round().items()
     }
     figure, axes = panels(len(shown), 1.5, sharex=True)
     styles, said = line_styles(study), []
@@ -42,7 +44,6 @@ def over_rounds(study: Results) -> Drawing | None:
         panel.set(title=title, ylim=(0, None))
         panel.yaxis.set_major_formatter(PERCENT)
         panel.grid(True, axis="y")
-    axes[-1].yaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
     axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     requests = study.summary["settings"]["rehearsal"]["requests"]
     axes[-1].set_xlabel(f"rounds of requests, {requests:,} in each")
@@ -50,7 +51,7 @@ def over_rounds(study: Results) -> Drawing | None:
     return Drawing(
         figure,
         "Round by round",
-        "Test error of the most common and the rarest classes, and of the worst groups. Retraining "
-        "is in multiples of training a monolith. Bands are 95% intervals.",
+        "Test error of the most common and the rarest classes, and of any worst groups. The cost "
+        "adds up the rounds, as a share of training a monolith. Bands are 95% intervals.",
         f"From before the first round to after the last: {'; '.join(said)}.",
     )

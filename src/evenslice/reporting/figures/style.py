@@ -29,7 +29,7 @@ COLOURS = {
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", INK]
 DASHES = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)), (0, (1, 3))]
 MARKERS = "os^Dv<>"
-PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.3g}%")
+PERCENT = FuncFormatter(lambda value, _: f"{100 * value:,.6g}%")
 STYLE: Any = {
     "text.parse_math": False,  # a label such as $x$ is text
     "font.size": 10,
@@ -82,7 +82,9 @@ def _told_apart(study: Results, choices: Sequence[Choice]) -> dict[str, tuple[Ch
     """An arm's colour is its kind's, and arms of one kind differ in the choice, if those last."""
     kinds = [arm["kind"] for arm in study.arms.values()]
     pairs: Iterable[tuple[Choice, str]]
-    if max(map(kinds.count, kinds)) > len(choices):
+    if len({*kinds}) == 1 and len(kinds) <= len(PALETTE):
+        pairs = zip(choices, PALETTE, strict=True)
+    elif max(map(kinds.count, kinds)) > len(choices):
         pairs = cycle(product(choices, PALETTE))
     else:
         pairs = ((choices[kinds[:at].count(kind)], COLOURS[kind]) for at, kind in enumerate(kinds))

@@ -1,30 +1,40 @@
 """What a rehearsed deletion leaves behind, and what it costs."""
 
-from evenslice.reporting.figures.style import PALETTE, PAPER, SOFT, Drawing, panels
-from evenslice.reporting.names import labelled
-from evenslice.reporting.numbers import percent
+from matplotlib.ticker import MaxNLocator
+
+from evenslice.reporting.figures.beside import beside_cost, hollow_key
+from evenslice.reporting.figures.style import SOFT, Drawing
+from evenslice.reporting.names import shortened
 from evenslice.reporting.results import Results
+from evenslice.reporting.tables.table import bare
 from evenslice.reporting.tables.trace import aucs
 
 
 def trace_against_cost(study: Results) -> Drawing | None:
-    if not (after := study.rehearsed) or len(left := aucs(after)) < 2:
+    if not (after := study.rehearsed) or len(study.arms) < 2 or not after.has("rankings"):
         return None
-    costs = after.values("rehearsal_cost").mean()[[*left]].sort_values()
-    figure, (panel,) = panels(1, 0.4 + 0.42 * len(left))
+    left = aucs(after)
+    costs = bare(after.values("rehearsal_cost").mean().sort_values(kind="stable"))
+    names = {
+        arm: shortened(study, arm) + (" (diverged)" if arm in after.diverged else "")
+        for arm in costs
+    }
+    hollow = [arm for arm in names if not study.is_exact(arm)]
+    measure = "membership AUC after the deletion", left
+    figure, panel = beside_cost(study, names, measure, (study.rehearsal_cost_name, costs), hollow)
     panel.axvline(0.5, color=SOFT, linewidth=0.8, linestyle="--", zorder=1)
-    for at, arm in enumerate(costs.index):
-        auc, colour = left[arm], PALETTE[not study.is_exact(arm)]
-        panel.plot([auc.low, auc.high], [at, at], color=colour)
-        panel.plot(auc.value, at, "o", color=colour, mfc=colour if study.is_exact(arm) else PAPER)
-    names = [f"{labelled(after, arm)}\ncost {percent(cost)}" for arm, cost in costs.items()]
-    panel.set(xlabel="membership AUC after the deletion", ylim=(-0.5, len(names) - 0.5))
-    panel.set_yticks(range(len(names)), names)
-    listed = "; ".join(f"{a}: {left[a].alone} at a cost of {percent(costs[a])}" for a in left)
+    panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    if hollow:
+        hollow_key(figure, "approximate", "exact")
+    listed = "; ".join(
+        f"{arm}: {left[arm].alone} at a cost of {costs[arm]}"
+        for arm in left
+        if arm not in after.diverged
+    )
     return Drawing(
         figure,
-        "Trace against cost",
-        "On the dashed line, this test finds no trace of the deleted records. Hollow arms unlearn "
-        "approximately. The cost is a share of training a monolith, and bars are 95% intervals.",
+        "Trace and cost",
+        "On the dashed line, this test finds no trace of the deleted records. Lines are 95% "
+        "intervals.",
         f"The membership AUC. {listed}.",
     )

@@ -1,25 +1,20 @@
-"""Error beside the time that the whole `forget` command takes.
-
-Each arm has a row of its own. In a scatter plot they hide each other, because their times are
-often all but equal.
-"""
+"""Error beside the time that the whole `forget` command takes."""
 
 import math
-import textwrap
 from collections.abc import Collection
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from evenslice.config.methods import rebalances
 from evenslice.evaluation.outcomes import MOVED
 from evenslice.reporting.advice import advise
-from evenslice.reporting.figures.rows import draw_intervals
-from evenslice.reporting.figures.style import COLOURS, PAPER, PERCENT, Drawing, panels
+from evenslice.reporting.figures.beside import beside_cost, hollow_key
+from evenslice.reporting.figures.style import PERCENT, Drawing
 from evenslice.reporting.names import labelled
 from evenslice.reporting.numbers import Number, seconds
 from evenslice.reporting.results import Results
+from evenslice.reporting.tables.table import bare
 from evenslice.reporting.wording import count
 
 
@@ -63,27 +58,17 @@ def _beside_time(
     advised: str | None = None,
 ) -> Drawing:
     arms = sorted(errors, key=lambda arm: np.nan_to_num(errors[arm].value, nan=math.inf))
-    figure, (left, right) = panels(
-        2, 0.6 + 0.27 * len(arms), across=2, sharey=True, width_ratios=[5, 2]
-    )
-    colours = [COLOURS[study.arms[arm]["kind"]] for arm in arms]
-    for at, (arm, colour) in enumerate(zip(arms, colours, strict=True)):
-        draw_intervals(left, np.array([at]), [errors[arm]], colour)
-        fill = PAPER if arm in hollow else colour
-        left.plot(errors[arm].value, at, "o", color=colour, mfc=fill, clip_on=False)
-    names = [labelled(study, arm) + ("\n(advised)" if arm == advised else "") for arm in arms]
-    left.set_yticks(range(len(arms)), names, linespacing=0.9)
+    names = {arm: labelled(study, arm) + ("\n(advised)" if arm == advised else "") for arm in arms}
+    times = f"to forget {count(study.requests, 'subject')}", bare(study.seconds[arms], "seconds")
+    figure, panel = beside_cost(study, names, (measure, errors), times, hollow)
     if advised:
-        left.get_yticklabels()[arms.index(advised)].set_fontweight("bold")
+        panel.get_yticklabels()[arms.index(advised)].set_fontweight("bold")
+    if hollow:
+        hollow_key(figure, "threshold moved", "corrected by its loss")
     highest = max(np.nan_to_num(error.high) for error in errors.values())
-    legend = "\nhollow: threshold moved" if hollow else ""
-    left.set(xlim=(0, 1.05 * max(highest, 0.01)), ylim=(len(arms) - 0.5, -0.5))
-    left.set_xlabel(textwrap.fill(measure, 22) + legend)
-    left.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
-    left.xaxis.set_major_formatter(PERCENT)
-    left.grid(True, axis="x")
-    _draw_times(right, [study.seconds[arm] for arm in arms], colours)
-    right.set_xlabel(f"to forget\n{count(study.requests, 'subject')}")
+    panel.set_xlim(0, 1.05 * max(highest, 0.01))
+    panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+    panel.xaxis.set_major_formatter(PERCENT)
     listed = "; ".join(
         f"{arm}: {errors[arm].alone} in {seconds(study.seconds[arm])}"
         for arm in arms
@@ -91,13 +76,3 @@ def _beside_time(
     )
     description = f"The {measure}, lowest first, and the estimated time to forget. {listed}."
     return Drawing(figure, title, f"Less is better. Lines are 95% intervals.{caption}", description)
-
-
-def _draw_times(panel: Axes, times: list[float], colours: list[str]) -> None:
-    """From zero, so that a second's difference does not look like a gulf."""
-    panel.barh(range(len(times)), times, 0.7, color=colours, alpha=0.25)
-    for at, time in enumerate(times):
-        panel.text(0.04 * max(times), at, seconds(time), va="center")
-    panel.set(xlim=(0, max(times)), xticks=[])
-    panel.tick_params(left=False)
-    panel.spines["bottom"].set_visible(False)

@@ -5,10 +5,11 @@ from typing import Any
 
 from evenslice.evaluation.cells import FEWEST_RECORDS
 from evenslice.evaluation.metrics import rare_classes
-from evenslice.reporting.advice import advise
+from evenslice.reporting.advice import advise, rule
+from evenslice.reporting.names import title_of
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import Table, bare
+from evenslice.reporting.tables.table import TITLE_COLUMN, Table, bare
 from evenslice.reporting.wording import arm_details, count, rare_name, worst_cell_name
 
 
@@ -56,13 +57,11 @@ def evidence(study: Results) -> Iterator[Table]:
         ("where it is worst", places),
     ]
     note = (
-        "The arm with the least error is advised, unless one that ties with it is quicker by over "
-        f"{study.report.negligible_seconds:g} s. An error is left out where the validation records "
-        "lack the place where the arm is worst."
+        f"{rule(study)} An error is left out where the validation records lack the place where "
+        "the arm is worst."
     )
-    note += " A group here is one class within one value of a group column." * bool(
-        study.summary["groups"]
-    )
+    if study.summary["groups"]:
+        note += " A group here is one class within one value of a group column."
     if (budget := study.report.cost_budget) is not None:
         note += f" report.cost_budget is {Number(budget)}."
     yield Table.by_arm("advice", "What the advice rests on", note, columns)
@@ -84,4 +83,7 @@ def small_cells(study: Results) -> Iterator[Table]:
 
 def arms(study: Results) -> Iterator[Table]:
     rows = [[name, arm_details(arm)] for name, arm in study.arms.items()]
-    yield Table("arms", "How each arm trains", "", ["arm", "model, layout and methods"], rows)
+    header = ["arm", "model, layout and methods"]
+    if any(title_of(study, name) != name for name in study.arms):
+        header, rows = [*header, TITLE_COLUMN], [[*row, title_of(study, row[0])] for row in rows]
+    yield Table("arms", "How each arm trains", "", header, rows)

@@ -5,6 +5,7 @@ from typing import Any
 
 from evenslice.evaluation.fairness import DIFFERENCES
 from evenslice.evaluation.intervals import Estimate
+from evenslice.evaluation.outcomes import after_round
 from evenslice.reporting.numbers import Number, Unit
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare
@@ -23,7 +24,7 @@ def by_request(study: Results) -> Iterator[Table]:
     ]
     asked = count(study.requests, "request")
     note = f"Samples trained on again for {asked}, as a share of training a plain monolith."
-    title = f"The cost of {asked}, by who asks"
+    title = f"The {study.cost_name}, by who asks"
     yield Table("request-costs", title, note, ["from", *study.arms], rows)
 
 
@@ -35,7 +36,7 @@ def extremes(study: Results) -> Iterator[Table]:
         "For the cheapest training subject, on average, and for the dearest, as a share of "
         "training a plain monolith. Means over the repeats."
     )
-    yield Table.by_arm("cost-range", "The best and worst cost of one request", note, columns)
+    yield Table.by_arm("cost-range", "The best and worst deletion cost", note, columns)
 
 
 def batches(study: Results) -> Iterator[Table]:
@@ -45,7 +46,7 @@ def batches(study: Results) -> Iterator[Table]:
     yield Table.by_arm("batch-times", "The time to forget a batch", note, times)
     costs = [(f"{n:,}", bare(study.batch_costs(n))) for n in sizes]
     note = "Samples trained on again, as a share of training a plain monolith, by requests at once."
-    yield Table.by_arm("batch-costs", "The counted cost of a batch", note, costs)
+    yield Table.by_arm("batch-costs", "The cost of many deletions", note, costs)
 
 
 def sharing(study: Results) -> Iterator[Table]:
@@ -61,13 +62,38 @@ def sharing(study: Results) -> Iterator[Table]:
         yield Table("sharing", "What even shares", note, header, rows)
 
 
+def rounds(study: Results) -> Iterator[Table]:
+    if not study.has("series"):
+        return
+    requests, rarest = (
+        study.summary["settings"]["rehearsal"]["requests"],
+        study.keys(study.scope)[-1],
+    )
+    rows = []
+    for arm in study.arms:
+        for number, costs in study.costs_by_round()[arm].groupby("round"):
+            outcomes = study.outcomes(after_round(number))[arm]
+            errors = outcomes.balanced_error(), outcomes.error(study.scope, rarest)
+            rows.append(
+                [arm, number, number * requests, Number.over(costs), *map(Number.of, errors)]
+            )
+    header = ["arm", "round", "requests so far", "rehearsal cost, in rounds"]
+    header += ["balanced error", f"error: {rarest}"]
+    note = (
+        "Round 0 is before any request. The cost is that of all rounds so far, as a share of "
+        f"training a monolith. {WITH_INTERVALS}"
+    )
+    yield Table("rounds", "Round by round", note, header, rows)
+
+
 def _measures(study: Results, state: Results, arm: str) -> Iterator[tuple[str, Estimate, Unit]]:
     """`state` is the study, or the same after its rehearsal."""
     outcomes = state.outcomes()[arm]
     for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]:
         yield from ((f"error: {key}", outcomes.error(scope, key), "percent") for key in keys)
     yield "balanced error", outcomes.balanced_error(), "percent"
-    yield study.cost_name, Estimate(state.costs()[arm].to_numpy()), "percent"
+    if not study.is_audit:
+        yield study.cost_name, Estimate(state.costs()[arm].to_numpy()), "percent"
     for column, value in study.summary["privileged"].items():
         for name in DIFFERENCES:
             difference = outcomes.fairness(name, column, value, str(study.summary["favourable"]))
@@ -79,7 +105,7 @@ def rehearsal(study: Results) -> Iterator[Table]:
         return
     rows: list[list[Any]] = []
     for arm, spent in bare(after.values("rehearsal_cost").mean()).items():
-        rows.append([arm, "cost of this batch", "", spent, ""])
+        rows.append([arm, study.rehearsal_cost_name, "", spent, ""])
         states = (_measures(study, state, arm) for state in (study, after))
         for (title, old, unit), (_, new, _) in zip(*states, strict=True):
             change = Number.of(new - old, "points" if unit == "percent" else unit)

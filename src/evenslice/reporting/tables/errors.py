@@ -9,7 +9,8 @@ from evenslice.reporting.names import numbered
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare, with_intervals
-from evenslice.reporting.wording import name_of, quoted
+from evenslice.reporting.tables.trace import aucs
+from evenslice.reporting.wording import name_of, quoted, size_terms
 
 
 def headline(study: Results) -> Iterator[Table]:
@@ -20,8 +21,13 @@ def headline(study: Results) -> Iterator[Table]:
         heading = f"accuracy in {study.worst}" if study.has_many_classes else "worst-group accuracy"
         worst = {arm: one.worst_error().complement() for arm, one in study.outcomes().items()}
         columns.append((heading, with_intervals(worst)))
-    columns.append((study.cost_name, bare(study.costs().mean())))
-    yield Table.by_arm("headline", "Test error and deletion cost", WITH_INTERVALS, columns)
+    if study.is_rehearsed:
+        columns.append(("membership AUC", aucs(study)))
+        columns.append(("rehearsal cost", bare(study.values("rehearsal_cost").mean())))
+    else:
+        columns.append((study.cost_name, bare(study.costs().mean())))
+    note = f"{WITH_INTERVALS} {size_terms(study)}".rstrip()
+    yield Table.by_arm("headline", "Test error and cost", note, columns)
 
 
 def multiples(study: Results) -> Iterator[Table]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from evenslice.evaluation.served import Catches
+from evenslice.evaluation.served import Catches, ServedReport
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.service import all_catches, catches_by_class
+from evenslice.reporting.service import all_catches, catches_by_class, rates_of
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.wording import name_of, quoted
 
@@ -18,19 +18,21 @@ WEAKEST_CLASSES = 5
 _CATCHES = ["to catch", "caught", "recall", "false alarms", "false alarm rate", "precision"]
 
 
-def _cells(found: Catches) -> list[Any]:
-    def share(part: int, whole: int) -> Number:
-        return Number(part / whole if whole else np.nan)
-
-    records, caught, alarms = found["records"], found["caught"], found["false_alarms"]
-    rest = [alarms, share(alarms, found["others"]), share(caught, caught + alarms)]
-    return [records, caught, share(caught, records), *(rest if found["others"] else [""] * 3)]
+def _cells(study: Results, served: ServedReport, found: Catches) -> list[Any]:
+    rates = rates_of(study, served, found)
+    rest = [found["false_alarms"], rates.false_alarm_rate, rates.precision]
+    return [
+        found["records"],
+        found["caught"],
+        rates.recall,
+        *(rest if found["others"] else [""] * 3),
+    ]
 
 
 def catches(study: Results) -> Iterator[Table]:
     for served in study.served:
         among = [("all", all_catches(served)), *served.get("groups", {}).items()]
-        note = f"On {served['split']} records."
+        note = f"On {served['split']} records, with 95% intervals."
         if (positive := served["positive"]) is not None:
             note += f" The records to catch are those of {name_of('class', positive)}. The false"
             note += " alarm rate is the share of the others that it takes for them."
@@ -39,7 +41,7 @@ def catches(study: Results) -> Iterator[Table]:
             tested.sort(key=lambda pair: pair[1]["caught"] / pair[1]["records"])
             among += [(name_of("class", k), one) for k, one in tested[:WEAKEST_CLASSES]]
             note += " The classes are those with the least recall."
-        rows = [[name, *_cells(found)] for name, found in among]
+        rows = [[name, *_cells(study, served, found)] for name, found in among]
         title = f"What {quoted(served['name'])} catches"
         yield Table(f"served-{served['name']}-catches", title, note, ["among", *_CATCHES], rows)
 
@@ -68,7 +70,7 @@ def confusions(study: Results) -> Iterator[Table]:
             header = [*_CATCHES, "most often mistaken for", "times"]
             mistakes = counts - np.diag(counts.diagonal())
             cells = [
-                [*_cells(found), classes[row.argmax()] * bool(row.any()), row.max()]
+                [*_cells(study, served, found), classes[row.argmax()] * bool(row.any()), row.max()]
                 for found, row in zip(catches_by_class(served).values(), mistakes, strict=True)
             ]
         rows = [[label, *row] for label, row in zip(classes, cells, strict=True)]

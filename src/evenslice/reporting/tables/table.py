@@ -1,7 +1,7 @@
 """A table whose cells are text, counts or `Number`s."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from evenslice.evaluation.intervals import FEWEST_SUBJECTS, Estimate
 from evenslice.reporting.numbers import TOO_SMALL, Number, Unit
 from evenslice.reporting.topics import Topic
 
+TITLE_COLUMN = "title"
 WITH_INTERVALS = "Means over the repeats, with 95% intervals that count the test subjects too."
 TOO_SMALL_NOTE = f"{TOO_SMALL} Fewer than {FEWEST_SUBJECTS} test subjects: the interval is rough."
 
@@ -23,6 +24,8 @@ class Table:
     header: list[str]
     rows: list[list[Any]]
     topic: Topic | None = None
+    # By the arms' names. See `titled`.
+    titles: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def by_arm(cls, name: str, title: str, note: str, columns: list[tuple[str, Any]]) -> "Table":
@@ -37,17 +40,35 @@ class Table:
     def has_small_cells(self) -> bool:
         return any(isinstance(one, Number) and one.is_too_small for row in self.rows for one in row)
 
-    def with_diverged(self, arms: list[str]) -> "Table":
-        """Says so wherever one of these arms, in a row or a column of its own, has no number."""
-        names = self.header.index("arm") if "arm" in self.header[:2] else None
+    @property
+    def arm_column(self) -> int | None:
+        """The one that names each row's arm. Without it, arms can only be headings."""
+        return self.header.index("arm") if "arm" in self.header[:2] else None
+
+    def finished(self, diverged: list[str]) -> "Table":
+        """With a word on small cells, and on each number that an arm lacks because it diverged."""
 
         def marked(row: list[Any], at: int) -> Any:
-            arm = self.header[at] if names is None else row[names]
-            is_theirs = isinstance(row[at], Number) and arm in arms
+            arm = self.header[at] if self.arm_column is None else row[self.arm_column]
+            is_theirs = isinstance(row[at], Number) and arm in diverged
             return replace(row[at], missing="diverged") if is_theirs else row[at]
 
         rows = [[marked(row, at) for at in range(len(row))] for row in self.rows]
-        return replace(self, rows=rows)
+        note = f"{self.note} {TOO_SMALL_NOTE}" if self.has_small_cells else self.note
+        return replace(self, rows=rows, note=note)
+
+    def titled(self) -> "Table":
+        """With the arms' titles in place of their names."""
+        if TITLE_COLUMN in self.header:  # the table that gives both
+            return self
+        header, rows = list(self.header), [list(row) for row in self.rows]
+        for row in rows:
+            for at, cell in enumerate(row):
+                if at == self.arm_column:
+                    row[at] = self.titles.get(cell, cell)
+                elif self.arm_column is None and isinstance(cell, Number):
+                    header[at] = self.titles.get(self.header[at], self.header[at])
+        return replace(self, header=header, rows=rows)
 
     @property
     def keys(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from evenslice.evaluation.intervals import Estimate
 from evenslice.evaluation.membership import auc_estimate
 from evenslice.evaluation.outcomes import RETRAINED
 from evenslice.reporting.numbers import Number
@@ -16,12 +17,10 @@ WHAT_IT_IS = (
 )
 
 
-def aucs(
+def auc_estimates(
     after: Results, ensemble: str = "after", scope: str = "overall", key: str = "all"
-) -> dict[str, Number]:
-    """By arm, for those that had been trained on a deleted record in this scope."""
-    if not after.has("rankings"):
-        return {}
+) -> dict[str, Estimate]:
+    """By arm. It is undefined for one that had trained on no deleted record in this scope."""
     ranked = after.table("rankings").query("weight > 0")
     if scope == "class":
         ranked = ranked[ranked["label"] == key]
@@ -29,21 +28,27 @@ def aucs(
         sizes = enumerate(after.summary["sizes"])
         own = [(repeat, label) for repeat, by in sizes for label in by if by[label] == key]
         ranked = ranked[pd.MultiIndex.from_frame(ranked[["repeat", "label"]]).isin(own)]
+    repeats = after.summary["repeats"]
     return {
-        arm: Number.of(auc_estimate(rows, ensemble, after.summary["repeats"]), "plain")
-        for arm, rows in ranked.groupby("arm", sort=False)
+        arm: auc_estimate(ranked[ranked["arm"] == arm], ensemble, repeats) for arm in after.arms
     }
 
 
+def aucs(
+    after: Results, ensemble: str = "after", scope: str = "overall", key: str = "all"
+) -> dict[str, Number]:
+    return with_intervals(auc_estimates(after, ensemble, scope, key), "plain")
+
+
 def trace(study: Results) -> Iterator[Table]:
-    if not (after := study.rehearsed) or not (left := aucs(after)):
+    if not (after := study.rehearsed) or not after.has("rankings"):
         return
     exact = after.outcomes(RETRAINED)
     agreements = {arm: one.agreement(exact[arm]) for arm, one in after.outcomes().items()}
     columns = [
-        ("AUC after", left),
+        ("AUC after", aucs(after)),
         ("AUC before", aucs(after, "before")),
-        ("cost", bare(after.values("rehearsal_cost").mean())),
+        (study.rehearsal_cost_name, bare(after.values("rehearsal_cost").mean())),
         ("balanced error", after.balanced_errors()),
         ("agreement", with_intervals(agreements)),
     ]
@@ -55,7 +60,7 @@ def trace(study: Results) -> Iterator[Table]:
 
 
 def trace_by_class(study: Results) -> Iterator[Table]:
-    if not (after := study.rehearsed):
+    if not (after := study.rehearsed) or not after.has("rankings"):
         return
     rows, scope = [], study.scope
     for key in study.leading_keys(12):
@@ -68,8 +73,8 @@ def trace_by_class(study: Results) -> Iterator[Table]:
                     key,
                     arm,
                     Number(deleted[arm], unit="count"),
-                    before.get(arm, ""),
-                    left.get(arm, ""),
+                    before[arm] if deleted[arm] else "",
+                    left[arm] if deleted[arm] else "",
                     Number(error.value),
                     Number.of(error - exact.error(scope, key), "points"),
                     Number(outcomes.agreement(exact, scope, key).value),
@@ -77,5 +82,5 @@ def trace_by_class(study: Results) -> Iterator[Table]:
             )
     header = [scope, "arm", "deleted", "AUC before", "AUC after", "error"]
     header += ["error over retraining", "agreement"]
-    note = "The same by class. There is no AUC where no record was deleted."
+    note = "There is no AUC where no record was deleted."
     yield Table("trace-by-class", "Whose trace remains, and who pays", note, header, rows)
