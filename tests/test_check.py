@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_journal import tampered_with
 
 from evenslice.forgetting import intake
 from evenslice.journal import check, events, receipts
@@ -130,19 +131,7 @@ def test_a_change_to_any_field_of_a_receipt_is_named(faults):
 def test_any_line_that_is_changed_removed_or_moved_is_named(faults, data):
     live_through(STORY)
     lines = JOURNAL.read_bytes().splitlines(keepends=True)
-    at = data.draw(st.integers(0, len(lines) - 1))
-    match data.draw(st.sampled_from(["change", "remove", "move", "shorten"])):
-        case "change":
-            line = bytearray(lines[at])
-            line[data.draw(st.integers(0, len(line) - 1))] ^= 1
-            lines[at] = bytes(line)
-        case "remove":
-            del lines[at]
-        case "move":
-            lines[at - 1], lines[at] = lines[at], lines[at - 1]
-        case "shorten":
-            del lines[at:]
-    JOURNAL.write_bytes(b"".join(lines))
+    JOURNAL.write_bytes(tampered_with(lines, data))
     assert "journal.jsonl" in faults()
 
 

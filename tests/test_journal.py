@@ -70,10 +70,7 @@ def test_status_and_confirm_report_a_forgery(audited, tamper, fault):
     assert "faults" in audited.ask("confirm", "patients", "r0001", status=1)["error"]
 
 
-@settings(max_examples=60)
-@given(st.data())
-def test_any_line_that_is_changed_removed_or_moved_is_noticed(audited, after_two_requests, data):
-    lines = (after_two_requests.folder / JOURNAL).read_bytes().splitlines(keepends=True)
+def tampered_with(lines, data):
     at, other = data.draw(
         st.lists(st.integers(0, len(lines) - 1), min_size=2, max_size=2, unique=True)
     )
@@ -88,7 +85,14 @@ def test_any_line_that_is_changed_removed_or_moved_is_noticed(audited, after_two
             lines[at], lines[other] = lines[other], lines[at]
         case "shorten":
             del lines[at:]
-    JOURNAL.write_bytes(b"".join(lines))
+    return b"".join(lines)
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_any_line_that_is_changed_removed_or_moved_is_noticed(audited, after_two_requests, data):
+    lines = (after_two_requests.folder / JOURNAL).read_bytes().splitlines(keepends=True)
+    JOURNAL.write_bytes(tampered_with(lines, data))
     assert found()
 
 

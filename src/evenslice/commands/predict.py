@@ -15,6 +15,7 @@ from evenslice.config.code import changed_since
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import DEFAULT, valid_datasets, validate_dataset
 from evenslice.config.unlearning import EXACT
+from evenslice.datasets.ids.arrays import in_normal_spelling, named_by
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.source import StoredLayout
 from evenslice.datasets.unlabelled import read_unlabelled
@@ -142,7 +143,7 @@ def _refuse_if_held(
         history = open_history({name: settings})
     listed = history.barred(name)
     subjects = tables.read_table(paths.result(study, "subjects"))
-    asked = subjects[subjects["subject"].isin(listed)]
+    asked = subjects[named_by(in_normal_spelling(subjects["subject"]), listed)]
     if asked.empty:
         return
     chosen = [("arm", "=", arm), ("repeat", "=", repeat)]

@@ -5,13 +5,14 @@ It is not compressed, so a job maps it into memory and touches only its own rows
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import BaseModel
 
 from evenslice.datasets import progress
 from evenslice.store import files
@@ -30,7 +31,7 @@ class Stored:
     """A file of records, or of a backbone's features for each of them."""
 
     table: pa.Table
-    # It has at least the `layout` and the `dtype` of an input.
+    # The JSON in its header. It has at least the `layout` and the `dtype` of an input.
     description: dict[str, Any]
 
     @classmethod
@@ -69,7 +70,7 @@ class Stored:
         size = max(BATCH_BYTES // _row_bytes(self.description), 1)
         return (self.inputs(rows[start : start + size]) for start in range(0, len(rows), size))
 
-    def copy_to(self, path: str, stays: np.ndarray, description: dict[str, Any]) -> None:
+    def copy_to(self, path: str, stays: np.ndarray, description: Mapping[str, object]) -> None:
         """Only these rows. No label or group value of another row is left in a dictionary."""
         table = self.table
         for position, field in enumerate(table.schema):
@@ -91,11 +92,25 @@ class Stored:
         write_batches(path, table.schema, surviving(), description)
 
 
-def _row_bytes(description: dict[str, Any]) -> int:
-    return int(math.prod(description["layout"]["shape"]) * np.dtype(description["dtype"]).itemsize)
+class _Layout(BaseModel):
+    shape: list[int]
 
 
-def write_inputs(path: str, index: pd.DataFrame, description: dict[str, Any], load: Load) -> None:
+class _Input(BaseModel):
+    """What every description of inputs has."""
+
+    layout: _Layout
+    dtype: str
+
+
+def _row_bytes(description: Mapping[str, object]) -> int:
+    one = _Input.model_validate(description)
+    return math.prod(one.layout.shape) * np.dtype(one.dtype).itemsize
+
+
+def write_inputs(
+    path: str, index: pd.DataFrame, description: Mapping[str, object], load: Load
+) -> None:
     kind = pa.binary(_row_bytes(description))
     step = max(PART_BYTES // max(kind.byte_width, 64), 1)
     columns = pa.Table.from_pandas(index, preserve_index=False, nthreads=1)
@@ -111,9 +126,9 @@ def write_inputs(path: str, index: pd.DataFrame, description: dict[str, Any], lo
 
 
 def write_batches(
-    path: str, schema: pa.Schema, parts: Iterable[pa.RecordBatch], description: dict[str, Any]
+    path: str, schema: pa.Schema, parts: Iterable[pa.RecordBatch], description: Mapping[str, object]
 ) -> None:
-    schema = schema.with_metadata({ENTRY: canonical(files.versioned(description))})
+    schema = schema.with_metadata({ENTRY: canonical(files.versioned(dict(description)))})
     with (
         files.atomic(path) as partial,
         pa.OSFile(str(partial), "wb") as file,
