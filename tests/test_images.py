@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import timm
+import xxhash
 from PIL import Image
 from project import SISA, write_image
 
@@ -13,13 +14,17 @@ import evenslice
 from evenslice.commands.init import init
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
+from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.images import space
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.images.pixels import Square, decode_all
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
+from evenslice.datasets.records.storage import Stored
+from evenslice.datasets.sources import digests
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
+from evenslice.store import files, locations
 
 
 @pytest.fixture
@@ -167,3 +172,72 @@ def test_a_name_from_hugging_face_gets_timm_s(photos):
     photos.configure(source={"images": "photos"}, model="facebook/dinov2-small")
     with pytest.raises(EvensliceError, match=r"timm/vit_small_patch14_dinov2\.lvd142m"):
         load_settings()
+
+
+def test_no_path_or_hash_of_a_single_image_is_remembered(photos, monkeypatch):
+    monkeypatch.setattr(digests, "SETTLED_NS", -(10**9))
+    photo, settings = "photos/cat/0.png", Dataset(images="photos")
+    digest, status = xxhash.xxh3_128_hexdigest(Path(photo).read_bytes()), os.stat(photo)
+    entry = [[status.st_size, status.st_mtime_ns, status.st_ctime_ns], digest]
+    files.write_json(digests.FILE, {"files": {photo: entry}})  # as release 0.3 wrote it
+    digests.Digests().save()
+    assert photo not in Path(digests.FILE).read_text()
+
+    first = fingerprint(settings, digests=(known := digests.Digests()))
+    known.save()
+    assert not photos.files_holding(b"0.png") | photos.files_holding(digest.encode())
+    with monkeypatch.context() as patch:
+        patch.delattr(locations, "file_digest")
+        assert fingerprint(settings) == first
+    write_image(photo, 99)
+    assert fingerprint(settings) != first
+
+
+SETTLED = "from evenslice.datasets.sources import digests; digests.SETTLED_NS = -10**9"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["folders", "table"])
+def test_nothing_of_a_forgotten_photo_stays_but_a_word_of_its_copy(project, layout):
+    write_people()
+    own, copy = sorted(Path("faces/a/person14").iterdir()), Path("faces/b/person21/copy.png")
+    shutil.copy(own[0], copy)
+    source, arm = {"images": "faces", "subject": "folder"}, {"model": "tally"}
+    if layout == "table":
+        rows = [
+            f"{path},{path.parts[1]},{path.parts[2]}\n" for path in Path("faces").rglob("*.png")
+        ]
+        Path("faces.csv").write_text("".join(["path,class,person\n", *rows]))
+        source = {"images": "faces.csv", "label": "class", "subject": "person"}
+    project.configure({"a": arm}, {"image_size": 8, "validation": 0.3}, source).serve("a")
+    assert "byte for byte: 1" in project.cli("run", "serve", before=SETTLED)
+    (records,) = Path("artifacts/patients/records").iterdir()
+    stored = Stored.open(str(records)).frame(["id", "content"])
+    hashes = stored["content"][stored["id"].str.endswith(f"person14/{own[1].name}")].to_numpy()
+    assert project.files_holding(hashes.tobytes()) == {"artifacts"}
+
+    assert "b/person21/copy.png" in project.cli("forget", "patients", "person14", before=SETTLED)
+    assert project.files_holding(b"person14") <= {"deletions", "receipts", "faces.csv"}
+    assert not project.files_holding(hashes.tobytes())
+    assert not project.files_holding(xxhash.xxh3_128_hexdigest(own[1].read_bytes()).encode())
+    answer = project.ask("confirm", "patients", "person14")
+    assert "a copy of one of the photos" in answer["statement"]
+    assert "b/person21/copy.png" in answer.pop("stderr") and "person21" not in str(answer)
+    if layout == "folders":
+        assert project.ask("verify", "risk")["result"] == "verified"
+    else:
+        project.cli("forget", "patients", "person21")
+        assert project.ask("confirm", "patients", "person14")["elsewhere"] == []
+
+
+@pytest.mark.slow
+def test_a_copy_is_named_after_its_subject_has_left_the_source(project):
+    write_people()
+    shutil.copy("faces/a/person14/42.png", "faces/b/person21/copy.png")
+    source = {"images": "faces", "subject": "folder", "image_size": 8}
+    project.configure({"a": {"model": "tally"}}, source=source).cli("run", "plan")
+    shutil.rmtree("faces/a/person14")
+    Path("faces/b/person21/copy.png").rename("faces/b/person21/renamed.png")
+    project.cli("run", "plan")
+    (found,) = project.ask("status", "patients", "person14")["elsewhere"]
+    assert found["ids"] == ["b/person21/renamed.png"]

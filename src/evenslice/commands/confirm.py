@@ -23,6 +23,7 @@ _NO_ERASURE = {
     "returned": "it is back in the source",
     "partly erased": "it left one source, but may still be in use",
 }
+_HELD = {"ids": "a like id", "photos": "a copy of one of the photos under another subject"}
 
 
 class Confirmation(BaseModel):
@@ -49,6 +50,13 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     history, key = history_for(call.configfile, name), Key.configured()
     found = id_status(history, name, one_id(entry))
     reply.answer = told = Confirmation.model_validate(found, from_attributes=True)
+    # A copy's path names the other subject, so only standard error has it.
+    told.elsewhere = [
+        one.model_copy(update={"ids": [], "message": f"{one.dataset} holds {_HELD[one.kind]}."})
+        if one.kind == "photos"
+        else one
+        for one in found.elsewhere
+    ]
     show_doubts(found)
     if why := _why_refused(found, history):
         raise EvensliceError(
@@ -94,7 +102,8 @@ def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator
         left = "The records left the source. " if found.erased else ""
         yield f"{left}The id is not barred from later exports."
     yield from (
-        f"Not covered: the dataset {one.dataset}, which holds a like id." for one in found.elsewhere
+        f"Not covered: the dataset {one.dataset}, which holds {_HELD[one.kind]}."
+        for one in found.elsewhere
     )
     yield "Not covered: the source, backups, and copies of earlier models."
     if accepted := len(found.accepted_faults):

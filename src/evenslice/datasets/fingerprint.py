@@ -1,7 +1,6 @@
 """A hash of all that a dataset is read from. A file's times alone never change it."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from evenslice.config.dataset import Dataset
@@ -36,6 +35,8 @@ def fingerprint(settings: Dataset, download: bool = False, digests: Digests | No
             from evenslice.datasets.images.reading import listed_images
 
             files += listed_images(root, settings)
-        with ThreadPoolExecutor() as pool:
-            parts.append(list(pool.map(lambda f: os.path.isfile(f) and digests.of(str(f)), files)))
+        if settings.images or root.is_dir():
+            parts.append(digests.of_images(root, files))
+        else:
+            parts.append([os.path.isfile(root) and digests.of(root)])
     return key_of(parts)

@@ -8,7 +8,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
 from evenslice.datasets.ids.normal import id_key, is_rounded, rounded_id
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import lookalikes, upgrade
+from evenslice.forgetting import copies, lookalikes, upgrade
 from evenslice.forgetting.reading import Reading
 from evenslice.journal.events import Declared, Found, IdColumn, Requested
 from evenslice.journal.history import History
@@ -98,6 +98,7 @@ def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> Non
                 returned -= set(ids)
         if found:
             history.record(Found(dataset=dataset, ids=sorted(found)))
+    copies.note_copies(history, readings)
 
 
 def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:

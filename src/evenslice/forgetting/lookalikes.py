@@ -6,6 +6,7 @@ until the user lists it too or says that it is somebody else.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 import pandas as pd
 from pydantic import BaseModel
@@ -14,7 +15,7 @@ from evenslice.datasets.ids.arrays import named_by
 from evenslice.datasets.ids.normal import id_key
 from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import survivors
+from evenslice.forgetting import copies, survivors
 from evenslice.forgetting.reading import Reading
 from evenslice.journal.history import History, Request
 from evenslice.store import artifacts
@@ -42,8 +43,9 @@ class Lookalike(BaseModel):
 
 
 class Elsewhere(BaseModel):
-    """A dataset that a request does not reach, and the ids there that may name the same people."""
+    """Where a request does not reach: ids that may name the same people, or copies of photos."""
 
+    kind: Literal["ids", "photos"] = "ids"
     dataset: str
     ids: list[str]
     message: str
@@ -153,6 +155,15 @@ def elsewhere(history: History, name: str, ids: Sequence[str]) -> Iterator[Elsew
                     "not, give each its own."
                 )
                 yield Elsewhere(dataset=other, ids=found, message=message)
+    for dataset in sorted(history.people(name)) if ids else ():
+        for reading in survivors.readings(dataset)[:1]:
+            if found := copies.stored_copies(history, dataset, reading, ids):
+                message = (
+                    f'The dataset "{dataset}" still holds the same photos under another subject: '
+                    f"{listing(found)}. If they show the same person, remove them from the source "
+                    "and run again, or forget that subject too."
+                )
+                yield Elsewhere(kind="photos", dataset=dataset, ids=found, message=message)
 
 
 def predecessors(history: History, name: str) -> list[str]:

@@ -94,6 +94,17 @@ class Found(Line):
     ids: list[str]
 
 
+class Copies(Line):
+    """Other subjects' records equal a photo of this id's. They are named only by hashes."""
+
+    event: Literal["copies"] = "copies"
+    dataset: str
+    id: str
+    # Of their contents, and of their ids.
+    photos: list[str]
+    records: list[str]
+
+
 class Erased(Line):
     """Only a served model may still hold the records of the requests on these lines."""
 
@@ -171,6 +182,7 @@ Event = (
     | ToldApart
     | Export
     | Found
+    | Copies
     | Erased
     | Served
     | Completed

@@ -74,6 +74,7 @@ class History:
         self.accepted: dict[str, list[str]] = defaultdict(list)
         self.last_export: dict[str, events.Export] = {}
         self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
+        self.copies: dict[str, list[events.Copies]] = defaultdict(list)
         self._sources: dict[str, set[tuple[str, IdColumn]]] = defaultdict(set)
         self._numbers: dict[str, int] = defaultdict(int)
         # Answers that take a pass over all requests, until an event may change them.
@@ -175,6 +176,8 @@ class History:
                     self.accepted[event.dataset].append(event.export)
             case events.ToldApart():
                 self.told_apart[event.dataset].append(event)
+            case events.Copies():
+                self.copies[event.dataset].append(event)
             case events.Served():
                 self.served.append(event)
             case events.Verified():

@@ -1,12 +1,15 @@
 """What is known of a source's files. As in git, one whose status is unchanged is not opened."""
 
+import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from evenslice.store import files, paths
+from evenslice.store.keys import key_of
 from evenslice.store.locations import Location, Status, is_url, locate
 
 FILE = f"{paths.RUN}/sources/digests.json"
@@ -24,14 +27,19 @@ class Digests:
         self._known: dict[str, _Known] = {}
         # By a file's digest, and then by the key of the question: see `parts_in`.
         self._parts: dict[str, dict[str, list[int]]] = {}
+        # By source of images: a hash of all its files' names and statuses, and one of their bytes.
+        self._images: dict[str, list[str]] = {}
+        # `save` replaces a file that cannot be used. One without "images" has an entry for each.
+        self._stored: object = None if os.path.exists(FILE) else ({}, {}, {})
         with suppress(files.DamagedFile), files.reading(FILE):
             stored = files.read_json(FILE)
+            self._images = stored["images"]
             self._known = {
                 path: _Known(Status(*status), digest)
                 for path, (status, digest) in stored["files"].items()
             }
-            self._parts = stored.get("parts", {})
-        self._stored = dict(self._known), dict(self._parts)
+            self._parts = stored["parts"]
+            self._stored = dict(self._known), dict(self._parts), dict(self._images)
 
     def of(self, name: str | Path | Location) -> str:
         file = locate(name)
@@ -41,6 +49,20 @@ class Digests:
         digest = file.digest()
         if status and status.changed < now - SETTLED_NS:
             self._known[str(file)] = _Known(status, digest)
+        return digest
+
+    def of_images(self, source: Path, images: Sequence[Path]) -> str:
+        """One for them all, since a single image's path and hash would outlast its erasure."""
+        now, found = time.time_ns(), list(map(locate, images))
+        statuses = [file.status() for file in found]
+        unchanged = key_of(list(map(str, images)), statuses)
+        if (known := self._images.get(str(source))) and known[0] == unchanged:
+            return known[1]
+        with ThreadPoolExecutor() as pool:
+            digest = key_of(list(pool.map(lambda file: file.status() and file.digest(), found)))
+        self._images.pop(str(source), None)
+        if all(status.changed < now - SETTLED_NS for status in statuses if status):
+            self._images[str(source)] = [unchanged, digest]
         return digest
 
     def parts_in(self, file: Location, question: str, find: Callable[[], list[int]]) -> list[int]:
@@ -63,9 +85,11 @@ class Digests:
         current = {path: one for path, one in self._known.items() if _is_current(path, one)}
         digests = {known.digest for known in current.values()}
         parts = {digest: one for digest, one in self._parts.items() if digest in digests}
-        if (current, parts) != self._stored:
+        images = {source: one for source, one in self._images.items() if os.path.exists(source)}
+        if (current, parts, images) != self._stored:
             with suppress(OSError):
-                files.write_json(FILE, {"files": current, "parts": parts}, indent=None)
+                known = {"files": current, "parts": parts, "images": images}
+                files.write_json(FILE, known, indent=None)
 
 
 def _is_current(path: str, known: _Known) -> bool:
