@@ -30,6 +30,7 @@ OLD_KERNELS = {
     "ARROW_USER_SIMD_LEVEL": "NONE",
     "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX,-AVX2,-AVX512F,-FMA,-FMA4",
 }
+COSTS = {"costs": {}}
 ADJUSTED = {"logit-adjustment": {"by_group": True}}
 TEXT_BYTES = 32
 
@@ -54,13 +55,14 @@ def texts(count, classes):
     return Layout("table", [inputs.shape[1]], texts=1, text_bytes=TEXT_BYTES), inputs, labels
 
 
-def trees(**params):
-    return Model(name="trees", rounds=25, shrinkage=0.5, params=params)
+def trees(rounds=25, **params):
+    return Model(name="trees", rounds=rounds, shrinkage=0.5, params=params)
 
 
 # The records, their count and classes, the model and its methods.
 CASES = {
-    "trees with costs": (table, 6_000, 2, trees(), {"costs": {}}),
+    # Its gradients come to differ so much in size that the order of adding them shows.
+    "trees with costs": (table, 12_000, 2, trees(60, min_split_gain=0, reg_lambda=0.1), COSTS),
     "trees by group, with bagging": (
         table,
         3_000,

@@ -18,7 +18,7 @@ from evenslice.learners.tally.solving import _degrees_of_freedom
 
 # Only a new TREES, TALLY or SERVING in store/numerics.py, or a new LightGBM, may change them.
 EXPECTED = {
-    "trees with costs": "fa7d3e5252297d43",
+    "trees with costs": "508df633982bf36e",
     "trees by group, with bagging": "9a9ad0e6b5c199cf",
     "trees with goss": "be403e40cf93dfde",
     "trees on n-grams": "d3140eb8d0e20039",
@@ -64,6 +64,8 @@ def test_a_solution_predicts_as_lapack_s_does_even_with_repeated_features(seed, 
     covariance, means = features.T @ features / 300, features[:3].T
     system = Cholesky(np.tril(covariance), np.full(width, ridge))
     assert (system.ridges < ridge + 1e-5 * covariance.diagonal()).all()
+    # Products of the factor's columns are exact only if they are short, and of whole numbers.
+    assert (system._upper % 1 == 0).all() and ((system._upper**2).sum(0) < 2**53).all()
     inverse = np.linalg.inv(covariance + np.diag(system.ridges))
     expected = features @ inverse @ means
     assert features @ system.solve(means) == pytest.approx(expected, abs=1e-3)

@@ -18,7 +18,7 @@ class Compute(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 for convolutional models where the hardware has it."""
     threads: int = Field(1, ge=1, le=256)
-    """Threads in a training job. It changes the bits, so it never follows the core count."""
+    """Threads in a training job. It changes a network's bits, so it never follows the cores."""
     jobs_per_gpu: int = Field(4, ge=1, le=64)
     """How many local jobs share a GPU."""
     cuda_graphs: bool = False
