@@ -383,6 +383,8 @@ def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
 
     project.config |= yaml.safe_load(advice["serve"])
     project.save().build()
+    assert "advises keeping" in json.loads(Path("results/s/advice.json").read_text())["verdict"]
+    assert "advises keeping" in project.page
     confusion = pd.read_csv("reports/tables/s/served-s-confusion.csv", index_col="true class")
     caught = pd.read_csv("reports/tables/s/glance.csv", index_col="arm").iloc[:, 0]["adjusted"]
     catches = pd.read_csv("reports/tables/s/served-s-catches.csv", index_col="among")["caught"]

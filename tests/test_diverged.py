@@ -103,3 +103,15 @@ def test_a_run_says_what_diverged_and_publishes_no_number_for_it(project):
     assert "sex=" in (page := project.page) and "ward=" in page.split("/s/fairness")[1]
     with pytest.raises(evenslice.EvensliceError, match="wild of s has no predictions"):
         evenslice.predict("s", "patients.csv", arm="wild")
+
+
+@pytest.mark.slow
+def test_serving_passes_over_a_candidate_that_diverged_and_refuses_an_arm_that_did(project):
+    arms = {"plain": {"training": {"learning_rate": 0.05}}, "wild": {"training": WILD}}
+    arms["searched"] = {"grid": {"learning_rate": [1e30, 0.05]}}
+    project.prepare(arms, {"validation": 0.3}).serve("searched").serve("plain", "other")
+    project.cli("run", "serve")
+    risks = [evenslice.load(f"served/{n}").predict_proba(project.table) for n in ("risk", "other")]
+    assert (risks[0] == risks[1]).all()
+    assert "training diverged" in project.serve("wild", "wild").cli("run", "serve", status=1)
+    assert not list(Path("served").glob("wild/*"))

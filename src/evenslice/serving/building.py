@@ -16,6 +16,7 @@ from evenslice.errors import EvensliceError
 from evenslice.evaluation import served as measuring
 from evenslice.evaluation.calibration import Calibration, fit_calibration
 from evenslice.evaluation.ensemble import aggregate
+from evenslice.evaluation.selection import best_candidate
 from evenslice.evaluation.served import ServedReport
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
@@ -49,6 +50,19 @@ class Sample:
     weights: np.ndarray
 
 
+def _accuracy(scores: np.ndarray, sample: Sample) -> float | None:
+    if np.isnan(scores).any():
+        return None
+    # Rounded, or the order of a sum would break a tie.
+    return float(np.float32(sample.weights @ (scores.argmax(1) == sample.labels)))
+
+
+def _unless_diverged(scores: np.ndarray) -> np.ndarray:
+    if np.isnan(scores).any():
+        raise Untrainable("training diverged. Lower the arm's learning rate.")
+    return scores
+
+
 class Builder:
     def __init__(self, blueprint: Blueprint, spec: ServingSpec) -> None:
         self.survey, self.spec = blueprint.survey, spec
@@ -76,10 +90,8 @@ class Builder:
             )
         # A grid's candidate is chosen by its accuracy, as in the study.
         candidates = [self._scores(voters, validation) for voters in self.spec["candidates"]]
-        accuracies = [validation.weights @ (c.argmax(1) == validation.labels) for c in candidates]
-        # Rounded, or the order of a sum would break a tie.
-        chosen = int(np.argmax(np.array(accuracies, np.float32)))
-        voters, scores = self.spec["candidates"][chosen], candidates[chosen]
+        chosen = best_candidate([_accuracy(scores, validation) for scores in candidates])
+        voters, scores = self.spec["candidates"][chosen], _unless_diverged(candidates[chosen])
         calibration = fit_calibration(scores, validation.labels, validation.weights)
         positive, threshold = self._threshold(calibration, scores, validation)
         content = self._pack(voters, calibration, positive, threshold)
@@ -88,7 +100,7 @@ class Builder:
 
         split = "validation" if self.served.train_on_test else "test"
         judged = validation if self.served.train_on_test else self._sample(split)
-        scores = scores if judged is validation else self._scores(voters, judged)
+        scores = scores if judged is validation else _unless_diverged(self._scores(voters, judged))
         report = self._report(judged, scores, calibration.apply(scores), positive, threshold)
         report["version"], report["split"] = bundle.version_of(content), split
         if counts.min() < ENOUGH_RECORDS:
@@ -127,9 +139,7 @@ class Builder:
         logits = [np.array([shard(batch) for shard in shards]) for batch in batches]
         if not logits:
             return np.empty((0, len(self.classes)))
-        if not np.isfinite(joined := np.concatenate(logits, 1)).all():
-            raise Untrainable("training diverged. Lower the arm's learning rate.")
-        return aggregate(joined, self.spec["aggregation"])
+        return aggregate(np.concatenate(logits, 1), self.spec["aggregation"])
 
     def _threshold(
         self, calibration: Calibration, scores: np.ndarray, sample: Sample

@@ -12,7 +12,7 @@ from evenslice.journal.history import History
 from evenslice.plan.specs import EvaluationSpec, SelectionSpec
 from evenslice.plan.tasks import Plan, summary_in
 from evenslice.reporting.advice_file import advice_file
-from evenslice.reporting.results import Results
+from evenslice.reporting.results import Results, arms_served
 from evenslice.steps import planning, triggers
 from evenslice.steps.job import Job
 from evenslice.store import files, paths, tables
@@ -70,7 +70,9 @@ def compute_metrics(job: Job) -> None:
 
 def publish_results(job: Job) -> None:
     name, key = job.output.split("/")[-1], job.planned.key
-    study = Results(name, job.blueprint.survey.settings.report, source=summary_in(key, name))
+    settings = job.blueprint.survey.settings
+    served = arms_served(name, settings.serve.values())
+    study = Results(name, settings.report, served_arms=served, source=summary_in(key, name))
     publish_study(
         job.blueprint,
         name,

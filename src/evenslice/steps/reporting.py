@@ -13,7 +13,7 @@ def draw_figures(job: Job) -> None:
     from evenslice.reporting.figures import study_figures
 
     settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
-    studies = load_studies(settings.studies, settings.report)
+    studies = load_studies(settings.studies, settings.report, serve=settings.serve.values())
     drawn = {study.name: list(study_figures(study)) for study in studies}
     contents = {
         f"{place}/{study}/{name}": content
@@ -40,7 +40,9 @@ def write_report(job: Job) -> None:
 
     settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
     served = reports_on(settings.serve)
-    studies = load_studies(settings.studies, settings.report, served=served)
+    studies = load_studies(
+        settings.studies, settings.report, served=served, serve=settings.serve.values()
+    )
     tables = {study.name: tables_of(study) for study in studies}
     contents = {
         f"{paths.TABLES}/{study}/{name}": content

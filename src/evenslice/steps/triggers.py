@@ -18,7 +18,9 @@ from evenslice.store.keys import key_of
 
 def results_key(blueprint: Blueprint, summary: str) -> str:
     survey = blueprint.survey
-    return key_of(summary, survey.settings.report.given(), survey.versions, survey.weights)
+    # The advice keeps a served arm while it ties.
+    served = sorted([one.study, one.arm] for one in survey.settings.serve.values())
+    return key_of(summary, survey.settings.report.given(), served, survey.versions, survey.weights)
 
 
 def figures_key(blueprint: Blueprint, plan: Plan) -> str:
