@@ -100,6 +100,15 @@ def test_a_listing_that_fails_half_way_is_no_shorter_export(project, s3, status)
 
 
 @slow
+def test_a_download_that_fails_is_no_shorter_export(project, s3):
+    write_parts(TABLE)
+    url = s3.upload("parts", f"{s3.url}/visits")
+    s3.refusal = lambda path, query: path.endswith("part-2.parquet") and 403
+    with pytest.raises(EvensliceError, match=r"visits/part-2.parquet cannot be read.*credentials"):
+        read(project, {"table": url})
+
+
+@slow
 def test_a_policy_may_allow_only_the_tables_own_prefix(project, s3):
     write_parts(TABLE)
     url = s3.upload("parts", f"{s3.url}/team/visits")

@@ -262,6 +262,7 @@ def still_in_progress():
         (lambda: Path("parts/new.avro").write_bytes(b"Obj\1"), "new.avro is a .avro file"),
         (lambda: Path("parts/new.csv.zst").write_bytes(b"("), "new.csv.zst is a .zst file"),
         (lambda: Path("parts/new.csv").symlink_to("gone.csv"), "new.csv is a broken link"),
+        (lambda: Path("parts/again").symlink_to("."), "parts and parts/again are one folder"),
         (Path("parts/part-1.parquet").unlink, "30 of 90 records have vanished"),
     ],
 )

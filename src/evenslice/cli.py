@@ -7,7 +7,7 @@ import warnings
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from evenslice.commands.answers import answering
 from evenslice.commands.calls import Call, perform, snakemake_options, take_process
@@ -17,6 +17,9 @@ from evenslice.store.paths import is_project
 
 # The commands that are methods of `Project`. Their arguments have the same names there.
 _ANSWERING = {"run", "forget", "status", "verify", "confirm"}
+if TYPE_CHECKING:
+    from evenslice.datasets.guessing.proposal import DatasetOptions
+
 PHASES = ["records", "plan", "train", "evaluate", "figures", "report"]
 # What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside
 # `forget`, the value of an unknown option could be taken for an id.
@@ -241,7 +244,7 @@ def _dispatch(given: argparse.Namespace) -> int:
             return accept_list(config, given.dataset)
 
 
-def _dataset_settings(given: argparse.Namespace) -> dict[str, Any]:
+def _dataset_settings(given: argparse.Namespace) -> "DatasetOptions":
     from evenslice.config.dataset import MISSING
 
     own = {"command", "configfile", "directory", "source", "preset", "model"}
@@ -254,7 +257,7 @@ def _dataset_settings(given: argparse.Namespace) -> dict[str, Any]:
         pairs = (option.partition("=") for option in settings["bins"])
         settings["bins"] = {column: cuts.split(",") if cuts else [] for column, _, cuts in pairs}
         settings["groups"] = list(dict.fromkeys([*settings.get("groups", []), *settings["bins"]]))
-    return settings
+    return cast("DatasetOptions", settings)
 
 
 def _predict(given: argparse.Namespace, config: str) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.console import Console
@@ -12,11 +11,10 @@ from rich.progress import Progress
 
 from evenslice.commands.introduction import describe_columns, describe_records, warn_of_telltales
 from evenslice.commands.template import FROZEN_BACKBONE, config_text
-from evenslice.config.base import Given
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import unpacked_name
-from evenslice.datasets.guessing.proposal import Proposal, propose
+from evenslice.datasets.guessing.proposal import DatasetOptions, Proposal, propose
 from evenslice.datasets.images.folders import check_layout, guess_subject
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.images.reading import image_id
@@ -40,7 +38,7 @@ def init(
     source: str | None,
     preset: str | None,
     model: str | None,
-    given: dict[str, Any],
+    given: DatasetOptions,
 ) -> int:
     """`given` holds the dataset's settings that came as options."""
     if Path(configfile).exists():
@@ -61,12 +59,12 @@ def init(
         raise EvensliceError(f'There is no preset "{preset}". {suggestion(str(preset), presets())}')
     files.write_bytes(configfile, text.encode())
     option = "" if configfile == "config.yaml" else f" --configfile {configfile}"
-    target = " serve" * bool(source and "\nserve:" in text)
+    target = " serve" if source and "\nserve:" in text else ""
     print(f"Wrote {configfile}. Next: evenslice run{target}{option}")
     return 0
 
 
-def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[str, list[str]]:
+def _for_data(source: str, model: str | None, options: DatasetOptions) -> tuple[str, list[str]]:
     """The config, and the lines to print."""
     is_query = "database" in options
     if not (is_query or is_url(source) or Path(source).exists()):
@@ -79,7 +77,7 @@ def _for_data(source: str, model: str | None, options: dict[str, Any]) -> tuple[
         proposal = propose(source, options)
     if "images" in proposal.given:
         proposal.given.setdefault("image_size", 128)
-    settings = validate_dataset(proposal.given)
+    settings = validate_dataset({**proposal.given})
     if settings.bins:
         proposal.given["bins"] = settings.bins  # as numbers: an option gives them as text
     read = proposal.source(settings)
@@ -107,9 +105,9 @@ def _is_folder_of_images(path: Path, options: Collection[str]) -> bool:
     return bool(list_images(path)[0]) or ("label" not in options and not holds_parts(locate(path)))
 
 
-def _for_folder_of_images(source: str, options: Given) -> Proposal:
+def _for_folder_of_images(source: str, options: DatasetOptions) -> Proposal:
     ids = [image_id(path, Path(source)) for path in list_images(Path(source))[0]]
-    proposal, doubts = Proposal({"images": source} | options), check_layout(source, ids)
+    proposal, doubts = Proposal({"images": source, **options}), check_layout(source, ids)
     if "subject" not in options:
         subject, remarks = guess_subject(ids)
         proposal.remarks += [*(f"Warning: {doubt}" for doubt in doubts), *remarks]

@@ -38,9 +38,12 @@ def describe_columns(
         parts = [r for r in ROLES if find(getattr(settings, r)) == name]
         if position >= MOST_COLUMNS_SHOWN and name in types:
             continue
-        parts += ["image"] * (bool(settings.images) and name == find(settings.path_column))
-        parts += [types[name]] if name in types else []
-        parts += ["group"] * bool(groups.find(name))
+        if settings.images and name == find(settings.path_column):
+            parts.append("image")
+        if name in types:
+            parts.append(types[name])
+        if groups.find(name):
+            parts.append("group")
         if parts and (missing := int(column.spread(column.missing).sum())):
             spelt = column.texts.filter(column.missing).unique().to_pylist()
             parts.append(f"{missing:,} missing (as {listing(spelt)})")

@@ -143,16 +143,17 @@ def config_text(stem: str, proposal: Proposal, model: str | None, records: Recor
     name = as_yaml(re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-_")[:40] or "data")
     largest = training["label"].value_counts().max() * proposal.scale
     is_large = kind == "table" and bool(largest > SAMPLED_PER_CLASS)
-    arms += _SAMPLED_ARM.format(records=SAMPLED_PER_CLASS) * is_large
+    if is_large:
+        arms += _SAMPLED_ARM.format(records=SAMPLED_PER_CLASS)
+    if _fits_a_tally(records) or chosen["name"] == "tally":
+        arms += _TALLY_ARM
     return _TEMPLATE.format(
         name=name,
-        serve=_SERVE.format(name=name) * is_large,
+        serve=_SERVE.format(name=name) if is_large else "",
         dataset=indent("\n".join(lines), "    "),
         model=as_yaml(chosen),
         repeats=5 if rows < 2_000 else 1 if layout.texts else 3,
-        arms=_ENCODER_HINT * bool(layout.texts)
-        + arms
-        + _TALLY_ARM * (_fits_a_tally(records) or chosen["name"] == "tally"),
+        arms=_ENCODER_HINT + arms if layout.texts else arms,
     )
 
 
@@ -165,7 +166,7 @@ def _text_arms(counts: pd.Series, shards: int, has_groups: bool) -> str:
             epochs=20 if rows < 50_000 else 10 if rows < 200_000 else 5,
             batch=16 if rows < 2_000 else 32 if rows < 5_000 else 128,
             shards=shards,
-            smoothing="label-smoothing, " * is_smoothed,
+            smoothing="label-smoothing, " if is_smoothed else "",
             adjusted=_BY_GROUP if has_groups else "logit-adjustment",
         )
         .replace(", ]", "]")

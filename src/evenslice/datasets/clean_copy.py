@@ -6,11 +6,11 @@ Training on it with no deletion list would reveal a leak from before the list is
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import JsonValue
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import Values
@@ -36,7 +36,7 @@ _OF_ORIGINAL = {"deletions", "query", "database", "version"}
 
 def copy_without(
     dataset: Dataset, forgotten: Collection[str], folder: Path, schema: Schema | None = None
-) -> dict[str, Any]:
+) -> dict[str, JsonValue]:
     """Returns the settings that read the copy as `dataset` reads the original."""
     settings = {key: value for key, value in dataset.given().items() if key not in _OF_ORIGINAL}
     if dataset.builtin:

@@ -1,6 +1,7 @@
 """A hash of all that a dataset is read from. A file's times alone never change it."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from evenslice.config.dataset import Dataset
@@ -8,7 +9,7 @@ from evenslice.datasets.builtin.downloads import builtin_files
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.sources.digests import Digests
 from evenslice.datasets.sources.listing import is_listed, parts_of
-from evenslice.datasets.sources.part import joint_fingerprint
+from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.store.keys import key_of
 
@@ -17,8 +18,11 @@ def fingerprint(settings: Dataset, download: bool = False, digests: Digests | No
     """A query is run for it."""
     digests = digests or Digests()
     names = [name for name in (settings.source, settings.test_file) if name]
-    if settings.query or (settings.table and any(map(is_listed, names))):
-        return joint_fingerprint(part.fingerprint for part in parts_of(settings, digests))
+    if settings.query:
+        return joint_fingerprint(part.fingerprint for part in parts_of(settings))
+    if settings.table and any(map(is_listed, names)):
+        with ThreadPoolExecutor(16) as pool:  # in a bucket, each new part takes a request
+            return joint_fingerprint(pool.map(Part.take_fingerprint, parts_of(settings, digests)))
     parts: list[object] = []
     for root in builtin_files(settings, download) if settings.builtin else map(Path, names):
         if not root.exists() and not settings.builtin:

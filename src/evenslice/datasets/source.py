@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 GROUP = "group:"
 NO_VALUE = "(missing)"
 UNLABELLED = "Records left out because they have no label"
+# By name, a value for each record.
+ExtraColumns = dict[str, np.ndarray | pd.api.extensions.ExtensionArray]
 
 
 class StoredLayout(TypedDict):
@@ -69,7 +71,7 @@ class Inputs:
     content: np.ndarray
     load: Callable[[np.ndarray], np.ndarray]
     # Further columns for the records, such as likelihoods and dates.
-    columns: dict[str, Any] = field(default_factory=dict)
+    columns: ExtraColumns = field(default_factory=dict)
     # See `Encoding`.
     types: dict[str, str] = field(default_factory=dict)
     code_lengths: dict[str, int] = field(default_factory=dict)

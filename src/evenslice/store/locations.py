@@ -155,8 +155,14 @@ class OnDisk(Location):
             raise error
 
         found: dict[str, Location] = {}
+        entered: dict[str, str] = {}
         for parent, folders, names in os.walk(self.path, onerror=refuse, followlinks=True):
-            folders[:] = filter(enters, folders)
+            if (first := entered.setdefault(os.path.realpath(parent), parent)) != parent:
+                raise EvensliceError(
+                    f"{first} and {parent} are one folder, so its files would be read twice. "
+                    "Remove the link, or start its name with _."
+                )
+            folders[:] = sorted(filter(enters, folders))
             inside = Path(parent).relative_to(self.path)
             found |= {str(inside / name): OnDisk(Path(parent, name)) for name in names}
         return found

@@ -63,7 +63,8 @@ def find_start(
                 "characters. Shorten its names, or check that the file is a table."
             )
         # A name may be on the second line of a header whose cells are wrapped.
-        text = caseless(b"".join(top[start : start + 1 + 9 * (line.count(b'"') % 2)]).decode())
+        count = 10 if line.count(b'"') % 2 else 1
+        text = caseless(b"".join(top[start : start + count]).decode())
         if any(caseless(name).replace('"', '""') in text for name in holds):
             # Any title has spaces, so they count only where the rows have nothing else.
             marks = settings.delimiter or DELIMITERS.strip(" ") + usual

@@ -38,7 +38,8 @@ def spell(value: Any, decimal: str = ".") -> str:
         return ""
     if isinstance(value, datetime):
         moment = value.astimezone(UTC) if value.tzinfo else value
-        return str(moment.date()) + f" {moment.time()}" * (moment.time() != time())
+        day = str(moment.date())
+        return day if moment.time() == time() else f"{day} {moment.time()}"
     if isinstance(value, timedelta):
         return spell(timedelta(value.days, value.seconds, value.microseconds) / _DAY, decimal)
     if isinstance(value, pa.MonthDayNano):

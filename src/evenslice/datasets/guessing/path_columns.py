@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import TypedDict
 
 from evenslice.datasets.images.listing import SUFFIXES, resolve_path
 from evenslice.datasets.tables.cells import Cells
@@ -13,13 +14,18 @@ SAMPLED = 20
 MOST_FOLDERS = 50
 
 
+class ImageColumn(TypedDict, total=False):
+    path_column: str
+    image_folder: str
+
+
 def guess_path_column(
     table: str, cells: Cells, names: list[str], image_folder: str | None
-) -> dict[str, str]:
+) -> ImageColumn:
     """`path_column`, and `image_folder` if the images lie in a folder beside the table."""
     folders = [image_folder] if image_folder else _folders_beside(table)
     stems = {folder: _stems(Path(table).parent / folder) for folder in folders}
-    unfound: dict[str, str] = {}
+    unfound: ImageColumn = {}
     for name in sorted(names, key=lambda name: not _IMAGE_NAME.fullmatch(name)):
         try:
             sample = cells[name].present[:SAMPLED].to_pylist()
@@ -32,7 +38,9 @@ def guess_path_column(
             may_exist = (c for c in sample if has_suffixes or c in held or re.search(r"[/\\]", c))
             found = sum(os.path.isfile(resolve_path(table, cell, folder)) for cell in may_exist)
             if found > len(sample) / 2:
-                return {"path_column": name} | ({"image_folder": folder} if folder else {})
+                if folder:
+                    return {"path_column": name, "image_folder": folder}
+                return {"path_column": name}
         if has_suffixes and not unfound:
             unfound = {"path_column": name}
     return unfound

@@ -1,8 +1,7 @@
 """The settings that `init` proposes for a new table, from one parse of it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,7 +11,11 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing import roles
-from evenslice.datasets.guessing.path_columns import guess_path_column, named_like_images
+from evenslice.datasets.guessing.path_columns import (
+    ImageColumn,
+    guess_path_column,
+    named_like_images,
+)
 from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.images.reading import image_table_source, read_images
 from evenslice.datasets.records.splits import SPLITS
@@ -29,12 +32,36 @@ from evenslice.errors import EvensliceError, listing, suggestion
 _IMAGE_KEYS = {"image_size", "path_column", "image_folder"}
 # With over this many groups, and a median size under this, the worst group's error is noise.
 MANY_GROUPS, FEW_RECORDS = 10, 100
+_ONLY_WAY = 'The cells can be read in only one way, so {} is set to "{}".'
+
+
+class DatasetOptions(TypedDict, total=False):
+    """The keys of a `Dataset` that `init` looks at or sets. Its other options pass through."""
+
+    table: str
+    query: str
+    database: str
+    images: str
+    id: str
+    subject: str
+    split: str
+    features: list[str]
+    ignore: list[str]
+    types: dict[str, str]
+    units: dict[str, str]
+    bins: dict[str, list[float]]
+    decimal: str
+    thousands: str
+    date_format: str
+    path_column: str
+    image_folder: str
+    image_size: int
 
 
 @dataclass
 class Proposal:
     # The dataset's settings, as they will be written.
-    given: dict[str, Any]
+    given: DatasetOptions
     # What was found, and what the user should look at.
     remarks: list[str] = field(default_factory=list)
     cells: Cells | None = None
@@ -53,19 +80,24 @@ class Proposal:
         return (image_table_source if settings.images else table_source)(self.cells, settings, {})
 
 
-def propose(file: str, options: dict[str, Any]) -> Proposal:
+def propose(file: str, options: DatasetOptions) -> Proposal:
     """With `database` among the options, `file` is a query."""
-    given = {"query" if "database" in options else "table": file}
-    given |= {key: v for key, v in options.items() if key not in _IMAGE_KEYS}
-    settings = validate_dataset(given)
+    source: DatasetOptions = {"query": file} if "database" in options else {"table": file}
+    settings = validate_dataset(
+        {k: v for k, v in (source | options).items() if k not in _IMAGE_KEYS}
+    )
     remarks: list[str] = []
     if is_divided(settings):
         cells, rows = spread_out_rows(settings, remarks)
     else:
         rows = len(cells := read_table_cells(settings, {}))
     schema = infer_schema(cells, np.ones(len(cells), bool), settings)
-    paths = {} if is_divided(settings) else _path_column(file, cells, settings, options)
-    proposal = Proposal(({"images": file} if paths else given) | options | paths, remarks, cells)
+    paths: ImageColumn = (
+        {} if is_divided(settings) else _path_column(file, cells, settings, options)
+    )
+    if paths:
+        source = {"images": file}
+    proposal = Proposal({**source, **options, **paths}, remarks, cells)
     if rows > len(cells):
         proposal.scale = rows / len(cells)
         proposal.remarks.append(f"These counts are of {len(cells):,} of the table's {rows:,} rows.")
@@ -86,9 +118,9 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
         name for name, entry in free.items() if name in schema.types or _is_free_text(entry, paths)
     ]
     proposal.left_out = {n: why for n, why in proposal.left_out.items() if n not in features}
-    if not settings.split and not settings.test_file:
-        splits = [name for name in features if _names_splits(cells[name])]
-        proposal.given |= {"split": splits[0]} if splits else {}
+    splits = (name for name in features if _names_splits(cells[name]))
+    if not (settings.split or settings.test_file) and (split := next(splits, None)):
+        proposal.given["split"] = split
     if paths:
         proposal.remarks.append(
             f'The column "{paths["path_column"]}" names images, so they are the input. To learn '
@@ -104,7 +136,7 @@ def propose(file: str, options: dict[str, Any]) -> Proposal:
     return proposal
 
 
-def _is_free_text(entry: ColumnSchema, paths: dict[str, str]) -> bool:
+def _is_free_text(entry: ColumnSchema, paths: ImageColumn) -> bool:
     return entry.because == roles.FREE_TEXT and entry.type == "text" and not paths
 
 
@@ -133,8 +165,8 @@ def _name_records_and_people(proposal: Proposal, cells: Cells) -> None:
                 )
     if "subject" in given:
         proposal.possible_subjects.clear()
-    for role in ("id", "subject"):
-        left_out.pop(given.get(role, ""), None)
+    for name in (given.get("id", ""), given.get("subject", "")):
+        left_out.pop(name, None)
 
 
 def _names_splits(column: Column) -> bool:
@@ -146,8 +178,8 @@ def _names_splits(column: Column) -> bool:
 
 
 def _path_column(
-    file: str, cells: Cells, settings: Dataset, options: dict[str, Any]
-) -> dict[str, str]:
+    file: str, cells: Cells, settings: Dataset, options: DatasetOptions
+) -> ImageColumn:
     taken = set(map(cells.names.spelling, [str(settings.label), *settings.ignore]))
     names = [name for name in cells.columns if name not in taken]
     if not (named := options.get("path_column")):
@@ -161,9 +193,8 @@ def _path_column(
     if (named := cells.names.spelling(named)) not in names:
         hint = suggestion(named, names)
         raise EvensliceError(f'path_column: {file} has no column "{named}". {hint}')
-    return {"path_column": named} | guess_path_column(
-        file, cells, [named], options.get("image_folder")
-    )
+    found = guess_path_column(file, cells, [named], options.get("image_folder"))
+    return {"path_column": named, **found}
 
 
 def _add_features(
@@ -172,51 +203,47 @@ def _add_features(
     """Writes out what the schema would hold anyway, so that the user sees it and can change it."""
     entries = {name: schema.columns[name] for name in features}
     formats = {entry.date_format for entry in entries.values()} - {None}
-    found: dict[str, Any] = {
-        "units": {name: entry.unit for name, entry in entries.items() if entry.unit},
-        "decimal": schema.decimal if schema.decimal != "." else None,
-        "thousands": schema.thousands,
-        "date_format": formats.pop() if len(formats) == 1 else None,
-        "types": {
-            name: "category"
-            for name, entry in entries.items()
-            if entry.type == "category" and not np.isnan(cells[name].plain_numbers).all()
-        },
+    given, remarks = proposal.given, proposal.remarks
+    units = {name: entry.unit for name, entry in entries.items() if entry.unit}
+    if units and units != settings.units:
+        given["units"] = given.get("units", {}) | units
+        signs = ", ".join(f'{sign} in "{name}"' for name, sign in units.items())
+        remarks.append(f"Read as numbers, without the sign: {signs}. This is written under units.")
+    if schema.decimal not in {".", settings.decimal}:
+        given["decimal"] = schema.decimal
+        remarks.append(_ONLY_WAY.format("decimal", schema.decimal))
+    if schema.thousands and schema.thousands != settings.thousands:
+        given["thousands"] = schema.thousands
+        remarks.append(_ONLY_WAY.format("thousands", schema.thousands))
+    if len(formats) == 1 and (form := formats.pop()) and form != settings.date_format:
+        given["date_format"] = form
+        remarks.append(_ONLY_WAY.format("date_format", form))
+    codes = {
+        name: "category"
+        for name, entry in entries.items()
+        if entry.type == "category" and not np.isnan(cells[name].plain_numbers).all()
     }
-    found = {
-        key: value for key, value in found.items() if value and value != getattr(settings, key)
-    }
-    proposal.remarks += _notation_remarks(found)
+    if codes and codes != settings.types:
+        given["types"] = given.get("types", {}) | codes
+        remarks.append(
+            f"Read as categories, because they hold codes: {listing(codes, 24)}. "
+            "This is written under types."
+        )
     if texts := [name for name, entry in entries.items() if entry.type == "text"]:
-        found["types"] = found.get("types", {}) | dict.fromkeys(texts, "text")
-        proposal.remarks.append(
+        given["types"] = given.get("types", {}) | dict.fromkeys(texts, "text")
+        remarks.append(
             f"Read as free text: {listing(texts)}. This is written under types. If the model "
             "should not learn from it, add it to ignore."
         )
-    for key, value in found.items():
-        own = proposal.given.get(key, {})
-        proposal.given[key] = own | value if isinstance(value, dict) else value
-    chosen = {"features": features, "ignore": [*settings.ignore, *proposal.left_out]}
-    proposal.given |= {key: names for key, names in chosen.items() if names}
+    if features:
+        given["features"] = features
+    if ignore := [*settings.ignore, *proposal.left_out]:
+        given["ignore"] = ignore
     proposal.remarks += [
         f'Warning: "{name}" may name images, but none was found beside the table. If it does, give '
         f"--path-column {name} and --image-folder FOLDER."
         for name in named_like_images([*proposal.left_out, proposal.given.get("id", "")])
     ]
-
-
-def _notation_remarks(found: dict[str, Any]) -> Iterator[str]:
-    for key, value in found.items():
-        if key == "units":
-            signs = ", ".join(f'{sign} in "{name}"' for name, sign in value.items())
-            yield f"Read as numbers, without the sign: {signs}. This is written under units."
-        elif key == "types":
-            yield (
-                f"Read as categories, because they hold codes: {listing(value, 24)}. "
-                "This is written under types."
-            )
-        else:
-            yield f'The cells can be read in only one way, so {key} is set to "{value}".'
 
 
 def _look_at_group(proposal: Proposal, name: str, column: Column) -> None:

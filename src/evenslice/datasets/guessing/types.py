@@ -70,8 +70,11 @@ def _are_codes(column: Column) -> bool:
 def _mixes_in_codes(column: Column, values: Texts) -> bool:
     """Whether there are codes among its numbers, such as V12 or B, or levels, such as 3+."""
     others = ~column.missing & ~matches(column.texts, LIKE_A_NUMBER)
-    patterns = [_CODE, *[r".*\d.*"] * (len(values) <= 20)]
-    patterns += [_LETTERS] * int(matches(values, _LETTERS).sum() >= FEWEST_CODES)
+    patterns = [_CODE]
+    if len(values) <= 20:
+        patterns.append(r".*\d.*")
+    if matches(values, _LETTERS).sum() >= FEWEST_CODES:
+        patterns.append(_LETTERS)
     codes = others & matches(column.texts, "|".join(patterns))
     kinds = [len(pc.unique(column.texts.filter(mask))) for mask in (codes, others)]
     is_common = column.spread(codes).sum() >= max(FEWEST_CODES, len(column) / 500)

@@ -46,6 +46,7 @@ class Digests:
         status, now = file.status(), time.time_ns()
         if (known := self._known.get(str(file))) and known.status == status:
             return known.digest
+        self._known.pop(str(file), None)
         digest = file.digest()
         if status and status.changed < now - SETTLED_NS:
             self._known[str(file)] = _Known(status, digest)

@@ -29,6 +29,10 @@ class Part:
 
     @cached_property
     def fingerprint(self) -> str:
+        return self.take_fingerprint()
+
+    def take_fingerprint(self) -> str:
+        """For threads: before Python 3.12, a cached property lets in one at a time."""
         return f"{self.hash():016x}"
 
 

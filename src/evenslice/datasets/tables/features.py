@@ -1,6 +1,6 @@
 """The inputs of a table's surviving rows, and the further columns that are stored beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,14 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.names import Names
 from evenslice.datasets.guessing.doubts import doubts_on_feature, doubts_on_label
 from evenslice.datasets.guessing.roles import FREE_TEXT
-from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, StoredLayout, StoredNotation
+from evenslice.datasets.source import (
+    GROUP,
+    NO_VALUE,
+    ExtraColumns,
+    Inputs,
+    StoredLayout,
+    StoredNotation,
+)
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import SEVERAL_VALUES, unreadable
 from evenslice.datasets.tables.encoding import ColumnEncoder, encode, encoders_of, notation_in
@@ -100,7 +107,7 @@ def _notation(schema: Schema, names: list[str], has_header: bool = True) -> Stor
     )
 
 
-def _notes_on(left_out: dict[str, Any], settings: Dataset) -> Iterator[str]:
+def _notes_on(left_out: Mapping[str, str | None], settings: Dataset) -> Iterator[str]:
     """On the columns that the user may expect the model to see."""
     ignored, listed = Names(settings.ignore), Names(settings.features or left_out)
     for name, because in sorted(left_out.items()):
@@ -119,9 +126,9 @@ def _remarks_on_new_columns(cells: Cells, settings: Dataset, schema: Schema) -> 
 
 def extra_columns(
     cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema, extras: Extras
-) -> dict[str, Any]:
+) -> ExtraColumns:
     """The groups that are binned, the texts that are cut, and what placement reads."""
-    columns, surviving = dict[str, Any](), mask_of(cells, kept)
+    columns, surviving = ExtraColumns(), mask_of(cells, kept)
     stored, spelling = _notation(schema, list(schema.columns)), Names(schema.columns).spelling
 
     def values_of(name: str, kind: str) -> np.ndarray:

@@ -8,10 +8,11 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 import pandas as pd
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from evenslice.datasets.tables.encoding import ColumnEncoder, encoders_of
 from evenslice.store.hashing import mix
@@ -22,9 +23,21 @@ MOST_VALUES = 1_000
 MARGIN = 4
 # From this many rows on, a call's shares of missing and rare values mean something.
 MANY_ROWS = 20
-# By column: the hashed `values`; the shares of cells that are `other` or `missing`; whether the
-# model knows missing cells, `has_missing`; and for numbers a coarse `range`.
-Seen = dict[str, dict[str, Any]]
+
+
+class SeenColumn(TypedDict):
+    # Hashed.
+    values: list[int]
+    # The shares of cells that have another value, and that have none.
+    other: float
+    missing: float
+    # Whether the model knows missing cells. An early model does not say.
+    has_missing: NotRequired[bool]
+    # For numbers. It is coarse.
+    range: NotRequired[list[float]]
+
+
+Seen = dict[str, SeenColumn]
 
 
 class DataWarning(UserWarning):
@@ -33,7 +46,8 @@ class DataWarning(UserWarning):
 
 def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, Any]) -> Seen:
     """From the inputs of some training rows, and the hashes of their subjects."""
-    seen, owners = {}, pd.factorize(subjects)[0]
+    seen: Seen = {}
+    owners = pd.factorize(subjects)[0]
     for position, encoder in enumerate(encoders_of(description) if len(inputs) else ()):
         missing = encoder.is_missing(inputs[:, position])
         present, holders = inputs[~missing, position], owners[~missing]
@@ -71,8 +85,10 @@ def _keys(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
     if encoder.kind == "category":
         return values.astype(np.uint64)
     # Later dates and new texts are to be expected, so all of a column's count as one.
-    magnitudes = np.ascontiguousarray(values).view(np.uint64) >> 52
-    return mix(magnitudes * np.uint64(encoder.kind == "number"), encoder.name) >> 16
+    magnitudes: np.ndarray = np.zeros(len(values), np.uint64)
+    if encoder.kind == "number":
+        magnitudes = np.ascontiguousarray(values).view(np.uint64) >> 52
+    return mix(magnitudes, encoder.name) >> 16
 
 
 class ColumnCheck:
