@@ -9,7 +9,9 @@ from project import patients
 from test_sources import from_one_file, read
 from warehouse import ROLES, accept, contents, write_parts
 
+from evenslice.commands.init import init
 from evenslice.config.dataset import Dataset
+from evenslice.config.loading import load_settings
 from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
@@ -69,6 +71,18 @@ def test_a_table_with_decimal_commas_takes_a_part_with_points(project):
     read(project, write_parts(german[:30], 1, suffix="csv"))
     rows[30:].assign(weight=rows["weight"].map("{:.4f}".format)).to_csv("parts/b.csv", index=False)
     assert contents(accept()[0]) == expected and expected[1]["notation"]["thousands"] == "."
+
+
+def test_a_first_reading_takes_parts_in_several_notations(project):
+    rows = TABLE.assign(grade="a", seen=TABLE["seen"].str[:-2] + "28")
+    expected, source = from_one_file(project, rows), write_parts(rows[:20], 1, suffix="csv")
+    resaved(rows[20:40], "%d.%m.%Y", ("", ",")).to_csv("parts/b.csv", sep=";", index=False)
+    resaved(rows[40:], "%m/%d/%Y").to_csv("parts/c.csv", index=False)
+    init("other.yaml", "parts", None, None, {"label": "stroke"})
+    assert {"fee", "weight", "seen"} <= set(
+        load_settings(["other.yaml"]).datasets["parts"].features
+    )
+    assert contents(read(project, source)) == expected
 
 
 def test_one_row_is_enough_if_it_leaves_no_doubt(project):

@@ -13,6 +13,7 @@ from evenslice.datasets.sources.listing import grid_of, parts_of
 from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.features import Extras
+from evenslice.datasets.tables.own_notation import convert_odd_parts
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import INFERRED_FROM, cells_of, check_not_empty, table_source
 
@@ -53,6 +54,7 @@ def lowest_hashed_rows(settings: Dataset, extras: Extras, forgotten: Collection[
         lowest = np.sort(np.concatenate([lowest, hashes[stays]]))[:INFERRED_FROM]
         grids.append((part.name, grid.only(stays & (hashes <= lowest.max(initial=0)))))
     check_not_empty([grid for _, grid in grids], settings)
+    convert_odd_parts([grid for _, grid in grids], settings)
     return _source(grids, settings, extras, None)
 
 
@@ -77,4 +79,5 @@ def spread_out_rows(settings: Dataset, remarks: list[str]) -> tuple[Cells, int]:
                 grids[at] = name, grid.only(stays), runs[stays]
     check_not_empty([grid for _, grid, _ in grids], settings)
     named = [(name, grid) for name, grid, runs in grids if len(runs)]
+    convert_odd_parts([grid for _, grid in named], settings)
     return cells_of(named, settings, {}, None), total

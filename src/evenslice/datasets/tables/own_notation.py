@@ -14,10 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evenslice.datasets.formats.grid import Grid, OwnNotation, Values
-from evenslice.datasets.formats.names import Names
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.formats.grid import Grid, OwnNotation, Values, with_constants
+from evenslice.datasets.formats.names import Names, caseless
 from evenslice.datasets.formats.spelling import TEXT
 from evenslice.datasets.guessing.notations import guess_date_formats, guess_marks
+from evenslice.datasets.guessing.schemas import infer_schema
+from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column, Unreadable, matches
 from evenslice.datasets.tables.notation import MICROSECONDS_A_DAY, Notation
 from evenslice.datasets.tables.schema import Schema
@@ -39,6 +42,23 @@ def convert_part(grid: Grid, schema: Schema) -> None:
         if (kind := "category" if entry.role == "label" else entry.type)
     }
     convert(grid, expected, set(schema.types), _remembered(grid))
+
+
+def convert_odd_parts(grids: list[Grid], settings: Dataset) -> None:
+    """Before there is a schema: converts the parts that do not fit what all of them suggest."""
+    texts = [{n: v for n, v in grid.columns.items() if _may_hold_text(v)} for grid in grids]
+    names = dict.fromkeys(name for columns in texts for name in columns)
+    if len(grids) < 2 or not names:
+        return
+    copies = [
+        with_constants(replace(grid, columns=columns), names)
+        for grid, columns in zip(grids, texts, strict=True)
+    ]
+    distinct = {caseless(name): name for name in names}
+    cells = Cells.of(copies, list(distinct.values()), Notation.of(settings))
+    suggested = infer_schema(cells, np.ones(len(cells), bool), settings)
+    for grid in grids:
+        convert_part(grid, suggested)
 
 
 def convert(grid: Grid, expected: Expected, features: set[str], known: OwnNotation) -> None:
