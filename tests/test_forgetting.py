@@ -127,9 +127,9 @@ def test_a_request_that_cannot_be_right_changes_nothing(trained):
 
 @slow
 def test_a_mistyped_id_is_named_but_one_that_left_the_source_is_not(boosted):
-    output = boosted.write_table(boosted.table[1:]).list_ids("r0000", "r64", "r0055").cli("run")
+    output = boosted.write_table(boosted.table[1:]).list_ids("r0000", "r9064", "r0055").cli("run")
     (receipt,) = boosted.receipts()
-    assert receipt["unmatched"] == ["r64"] and 'no record matches "r64"' in output
+    assert receipt["unmatched"] == ["r9064"] and 'no record matches "r9064"' in output
 
 
 def test_predict_refuses_a_model_that_holds_a_listed_record(trained):
