@@ -37,7 +37,7 @@ from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.formats.files import read_file
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.reading import inferred
-from evenslice.datasets.sources import digests, files, queries
+from evenslice.datasets.sources import digests, files, queries, sqlite
 from evenslice.datasets.tables import in_parts, table
 from evenslice.errors import EvensliceError
 from evenslice.exports.part_reader import PartReader
@@ -127,6 +127,7 @@ def in_row_groups(rows, monkeypatch):
 
 def in_batches(rows, monkeypatch):
     monkeypatch.setattr(queries, "PART_ROWS", 25)
+    monkeypatch.setattr(sqlite, "BATCH_ROWS", 1)
     return write_sqlite(rows[::-1], monkeypatch)
 
 
@@ -356,11 +357,11 @@ def test_only_a_delta_table_has_a_version(project):
 
 
 def test_an_empty_text_in_sqlite_changes_no_other_cell(project, monkeypatch):
-    rows = TABLE.assign(weight=(TABLE["weight"] / 7).mask(TABLE.index == 3))
+    rows = TABLE.assign(weight=(TABLE["weight"] / 7).mask(TABLE.index.isin([3, 80])))
     expected, source = from_one_file(project, rows), in_batches(rows, monkeypatch)
     source["query"] += " -- all of them"
     with closing(sqlite3.connect("w h.db", isolation_level=None)) as database:
-        database.execute("update patients set weight = '' where weight is null")
+        database.execute("update patients set weight = '' where id = 'r0003'")
         assert contents(read(project, source)) == expected
         in_small_parts = fingerprint(Dataset(**source | ROLES))
         monkeypatch.setattr(queries, "PART_ROWS", 1_000)

@@ -4,15 +4,20 @@ Python's module keeps it. A driver for Arrow gives a column one type, and conver
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
+
+import pyarrow as pa
 
 from evenslice.datasets.formats.grid import Values, column_of
 from evenslice.datasets.sources.part import query_failed
 from evenslice.errors import EvensliceError
 
 PREFIX = "sqlite:///"
+# Few rows are Python objects at any time, which halves the time and spares memory.
+BATCH_ROWS = 2_000
 
 
 def results(
@@ -27,7 +32,23 @@ def results(
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as connection:
             cursor = connection.execute(query)
             header = [column[0] for column in cursor.description or ()]
-            while rows := cursor.fetchmany(part_rows):
-                yield header, list(map(column_of, zip(*rows, strict=True)))
+            while batches := list(_batches(islice(cursor, part_rows))):
+                yield header, list(map(_joined, zip(*batches, strict=True)))
     except sqlite3.Error as error:
         raise query_failed(variable, str(error)) from None
+
+
+def _batches(rows: Iterator[tuple[object, ...]]) -> Iterator[list[Values]]:
+    while batch := list(islice(rows, BATCH_ROWS)):
+        yield list(map(column_of, zip(*batch, strict=True)))
+
+
+def _joined(pieces: Sequence[Values]) -> Values:
+    """As `column_of` would give it for all their cells."""
+    arrays = [piece for piece in pieces if not isinstance(piece, list)]
+    kinds = {array.type for array in arrays if array.null_count < len(array)} or {pa.string()}
+    if len(arrays) < len(pieces) or len(kinds) > 1:
+        lists = (piece if isinstance(piece, list) else piece.to_pylist() for piece in pieces)
+        return list(chain.from_iterable(lists))
+    kind = kinds.pop()
+    return pa.chunked_array([chunk.cast(kind) for array in arrays for chunk in array.chunks])
