@@ -343,8 +343,9 @@ def test_people_whom_an_older_release_erased_in_part_are_erased(project):
     project.cli("run", "serve")
     assert set(map(state_of, ["417.0", UUID, "418"])) == {"erased"}
     assert project.receipts()[:2] == old
-    fresh = project.never_having_seen(gone, "patient").build("serve")
-    assert project.served_bytes() == fresh.served_bytes()
+    fresh = project.never_having_seen(gone, "patient")
+    shutil.copytree("schemas", fresh.folder / "schemas")
+    assert project.served_bytes() == fresh.build("serve").served_bytes()
 
 
 def test_a_record_whose_id_is_only_respelt_has_not_vanished():
