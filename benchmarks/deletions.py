@@ -8,12 +8,13 @@ import pandas as pd
 from workspace import patients, workspace
 
 from evenslice.config.loading import load_settings
+from evenslice.config.products import StudyName
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.records.selection import Records
 from evenslice.learners import learner_named
+from evenslice.night.start import survey_of
 from evenslice.plan.chains import Ensemble
-from evenslice.runner.admission import survey_of
 from evenslice.sharding.assignment import assign
 from evenslice.sharding.cost import deletion_costs
 from evenslice.sharding.synthesis import draw_sample
@@ -54,7 +55,7 @@ def main():
         records, _ = build_records(
             read_source(dataset, 0, settings.columns_read_by_studies("patients")), dataset, 0
         )
-        survey = survey_of(settings, ["s"])
+        survey = survey_of(settings, [StudyName("s")])
     sample, before = plan(records, survey)
     whole = learner_named("neural").monolith_samples(
         None, settings.studies["s"].training, len(sample.rows)

@@ -17,19 +17,21 @@ from sklearn.metrics import roc_auc_score
 from workspace import workspace
 
 from evenslice.config.loading import load_settings
+from evenslice.config.products import StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.exports import acceptance
-from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
+from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import intake, survivors
 from evenslice.forgetting.reading import Reading
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.scoring import Scorer
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings
-from evenslice.runner.admission import survey_of
+from evenslice.night.start import survey_of
 
 TABLES = {
     "bank-additional.csv": ("y", ";", []),
@@ -81,13 +83,16 @@ class Night:
         table.to_csv("t.csv", index=False)
         settings = load_settings()
         self.history = intake.open_history(settings.datasets, writes=True)
-        reader = PartReader(self.history, survey_of(settings, ["s"]), "t")
-        order = Order(fingerprint=fingerprint(reader.dataset))
+        survey, verdict = survey_of(settings, [StudyName("s")]), Verdict()
+        reader = PartReader(self.history, survey, "t")
+        plan = ReadPlan(survey=survey.to_dict(), export=fingerprint(reader.dataset))
         try:
-            path, self.is_refused = acceptance.read_export(reader, order, [])[0], False
+            acceptance.read_export(reader, plan, verdict)
+            self.is_refused = False
         except EvensliceError:
-            path, self.is_refused = acceptance.read_export(reader, order, ["worse"])[0], True
-        self.reading = Reading.open(path)
+            self.is_refused, plan.waivers = True, ["worse"]
+            acceptance.read_export(reader, plan, verdict)
+        self.reading = Reading.open(verdict.records)
         inputs, rows, records = self.split("train")
         self.classes = records.classes
         arrays = fit(

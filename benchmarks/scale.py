@@ -36,7 +36,7 @@ def tables():
             profiles[rows] = profile_jobs()
             if rows == 1_000_000:
                 project.configure({"monolith": {}}, model={}, **BRIEF)
-                monolith = profile_jobs(["checkpoints"]).loc["train_slice", "peak MB"]
+                monolith = profile_jobs("train").loc["train_slice", "peak MB"]
     compare(profiles)
     print(f"train_slice of a monolith, on all 1,000,000 rows: {monolith:.0f} MB")
 
@@ -61,7 +61,7 @@ def images():
             write_digits(Path("emnist"), [rows, 1_000])
             source = {"name": "emnist-digits", "checksums": False, "validation": 0}
             project.configure({"sisa": {"shards": 5}}, source=source, model={}, **BRIEF)
-            profiles[rows] = profile_jobs(["checkpoints"])
+            profiles[rows] = profile_jobs("train")
     compare(profiles)
 
 

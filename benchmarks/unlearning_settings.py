@@ -24,9 +24,9 @@ from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
+from evenslice.plan import stored
 from evenslice.plan.tasks import ensembles_in, read_spec
 from evenslice.steps.audit import planned_deletion
-from evenslice.store import files, paths
 
 PRESET = Path(__file__).parents[1] / "workflow/presets/approximate.yaml"
 SEED, REPEATS, ALLOWED = 1, 3, 0.01
@@ -58,7 +58,7 @@ def train(preset):
     }
     Path("config.yaml").write_text(json.dumps(config))
     subprocess.run([sys.executable, "-m", "evenslice", "run", "train", *sys.argv[1:]], check=True)
-    return files.read_json(paths.PLANNED)["key"]
+    return list(stored.last_plans().values())[-1]
 
 
 def judge_on_validation(spec):

@@ -1,37 +1,29 @@
 """Scratch working folders, and the peak memory of the jobs in them."""
 
+import io
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext, redirect_stdout
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from evenslice.config.loading import load_settings
-from evenslice.exports.orders import order_for
-from evenslice.plan.tasks import Plan
-from evenslice.runner.admission import admit, survey_of, take_folder
-from evenslice.store import files, paths
-from evenslice.store.paths import kind_of
+from evenslice.night.options import TARGETS, Config, Options
+from evenslice.night.order import run_night
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import project as for_tests
 from project import patients
 
 __all__ = ["Project", "patients"]
-# By kind of artifact: the step that makes it.
-STEPS = {
-    "features": "data.extract_features",
-    "checkpoints": "training.train_slice",
-    "scores": "training.score_model",
-    "selections": "evaluation.select_candidate",
-    "predictions": "evaluation.evaluate_ensemble",
-    "summaries": "evaluation.compute_metrics",
-}
+# By rule: the module of its step, unless that is `evaluation`.
+MODULES = dict.fromkeys(["infer_schema", "read_parts", "read_export"], "exports")
+MODULES |= {"extract_features": "data", "train_slice": "training", "score_model": "training"}
 
 
 class Project(for_tests.Project):
@@ -66,39 +58,41 @@ def seconds(work, *arguments):
     return time.perf_counter() - started
 
 
-def profile_jobs(kinds=STEPS):
-    """Run config.yaml's jobs one by one, each in a fresh process. By rule: the most it took."""
-    settings, found = load_settings(), []
-    history, survey = take_folder(settings.datasets), survey_of(settings, settings.all_studies)
-    orders = {name: order_for(history, survey, name, True, False) for name in survey.datasets}
-    admit(history, survey, orders)
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+class OneByOne:
+    """In place of Snakemake: runs each job in a fresh process, and notes what it took."""
 
-    def run(rule, output):
-        command = [
-            sys.executable,
-            "-m",
-            "evenslice.runner",
-            rule,
-            "tables",
-            output,
-            "job.log",
-        ]
+    is_local, slots = True, 1
+
+    def __init__(self):
+        self.found = []
+
+    def started(self, survey):
+        return nullcontext()
+
+    def expect_training(self, survey):
+        pass
+
+    def run(self, work, keep_going):
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         # A forked child starts out with its parent's peak, so a small process stands between.
         between = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
         between += "print(*r.getrusage(r.RUSAGE_CHILDREN)[:3])"
-        usage = subprocess.check_output([sys.executable, "-c", between, *command], env=one_thread)
-        user, system, peak = map(float, usage.split())
-        found.append((rule.partition(".")[2], user + system, peak / 1024))
+        for output in TopologicalSorter({o: j.needs for o, j in work.jobs.items()}).static_order():
+            job = work.jobs[output]
+            step = f"{MODULES.get(job.rule, 'evaluation')}.{job.rule}"
+            command = [sys.executable, "-m", "evenslice.runner", step, "tables", job.plan, output]
+            usage = subprocess.check_output(
+                [sys.executable, "-c", between, *command, "job.log"], env=one_thread
+            )
+            user, system, peak = map(float, usage.split())
+            asked = job.memory_mb if MODULES.get(job.rule) == "training" else np.nan
+            self.found.append((job.rule, user + system, peak / 1024, asked))
 
-    for outcome in map(paths.export, settings.datasets):
-        if not os.path.exists(outcome):
-            run("exports.read_export", outcome)
-    run("planning.plan_jobs", paths.PLANNED)
-    for path, task in Plan.read(files.read_json(paths.PLANNED)["key"]).tasks.items():
-        if kind_of(path) not in kinds:
-            continue
-        run(STEPS[kind_of(path)], path)
-        found[-1] += (task.memory_mb if kind_of(path) in {"checkpoints", "scores"} else np.nan,)
-    table = pd.DataFrame(found, columns=["rule", "CPU s", "peak MB", "MB asked of SLURM"])
-    return table.groupby("rule", sort=False).max().round(1)
+
+def profile_jobs(target="evaluate"):
+    """Run config.yaml's jobs up to this target. By rule: the most that one took."""
+    scheduler = OneByOne()
+    with redirect_stdout(io.StringIO()):
+        run_night(Config.read(["config.yaml"]), Options(TARGETS[target]), scheduler)
+    columns = ["rule", "CPU s", "peak MB", "MB asked of SLURM"]
+    return pd.DataFrame(scheduler.found, columns=columns).groupby("rule", sort=False).max().round(1)

@@ -22,7 +22,7 @@ LIBRARIES += ["torch._dynamo", "evenslice.learners.neural.fitting", "scipy.linal
 LIBRARIES += [f"evenslice.commands.{name}" for name in ("forget", "verify", "predict", "init")]
 LIBRARIES += [
     f"evenslice.steps.{name}"
-    for name in ("exports", "gate", "training", "evaluation", "serving", "reporting")
+    for name in ("exports", "training", "evaluation", "serving", "reporting")
 ]
 LIBRARIES += [
     "evenslice.runner.pipeline",

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from evenslice.errors import EvensliceError
+from evenslice.plan import stored
 from evenslice.plan.tasks import Plan
 from evenslice.store import paths
 
@@ -75,6 +76,11 @@ def unpacked(path):
             b.to_pybytes() for c in columns for a in c.chunks for b in a.buffers() if b
         )
     return content
+
+
+def last_plan_key():
+    """Of the config that ran last in this folder."""
+    return list(stored.last_plans().values())[-1]
 
 
 class Project:
@@ -181,7 +187,7 @@ class Project:
     @property
     def plan(self):
         with chdir(self.folder):
-            return Plan.read(json.loads(Path(paths.PLANNED).read_text())["key"])
+            return Plan.read(last_plan_key())
 
     def journal(self, *kinds):
         lines = map(json.loads, (self.folder / paths.JOURNAL).read_text().splitlines())

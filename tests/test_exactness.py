@@ -7,13 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from project import SISA, Project, patients, write_image
+from project import SISA, Project, last_plan_key, patients, write_image
 
 from evenslice.config.arm import PLACEMENTS
 from evenslice.config.methods import METHODS
 from evenslice.learners.checkpoints import recipe_in
 from evenslice.plan.tasks import ensembles_in
-from evenslice.store import files, paths
 
 VARIANTS = {name: {"methods": [name]} for name in METHODS}
 VARIANTS |= {name: {"placement": name} for name in PLACEMENTS}
@@ -56,7 +55,7 @@ def study_of(folder, variants, table, layout, **dataset):
 def trained_by_arm(project):
     project.build("train")
     with chdir(project.folder):
-        entries = ensembles_in(files.read_json(paths.PLANNED)["key"], "s")
+        entries = ensembles_in(last_plan_key(), "s")
         return {
             entry["arm"]: {
                 one["path"]: Path(one["path"]).read_bytes() for one in entry["checkpoints"]

@@ -102,22 +102,23 @@ def test_no_other_config_or_dataset_lets_a_worse_model_in(served):
     }
     before = served.save().build("serve").served_bytes()
     served.write_table(with_wrong_ages(served.table)[1:])
-    assert "clearly worse" in served.cli("run", "plan", "--configfile", "trial.yaml", status=1)
+    assert "Only a run of config.yaml" in served.cli("run", "plan", "--configfile", "trial.yaml")
     assert "same source as patients" in served.cli("run", "serve", status=1)
     assert served.served_bytes() == before
 
 
 # The request comes between reading the export and trying it.
 MEANWHILE = """
-from evenslice.steps import gate
+from evenslice.steps import exports
 from evenslice.journal.events import Requested
 from evenslice.journal.history import History
-judge = gate.judge_export
+judge = exports.judge_export
 def late(job):
-    open("deletions/patients.txt", "a").write("{entry}\\n")
-    History.writer().record(Requested(dataset="patients", ids=["{entry}"]))
+    if not History.writer().requests:
+        open("deletions/patients.txt", "a").write("{entry}\\n")
+        History.writer().record(Requested(dataset="patients", ids=["{entry}"]))
     judge(job)
-gate.judge_export = late
+exports.judge_export = late
 """
 
 

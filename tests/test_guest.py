@@ -17,11 +17,10 @@ from project import Project, patients, write_image
 import evenslice
 from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
-from evenslice.runner import allocation
+from evenslice.runner import allocation, memory
 from evenslice.serving import bundle
 from evenslice.serving.model import ServedModel, load_in_working_folder
 from evenslice.serving.trial import try_out
-from evenslice.steps import memory
 
 # The arm takes two definitions from the one file.
 PLUG_IN = """

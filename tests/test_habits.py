@@ -1,6 +1,5 @@
 """What a Snakemake user does, each through a real `snakemake` call."""
 
-import json
 import os
 import re
 import shutil
@@ -9,7 +8,9 @@ from pathlib import Path
 
 import pytest
 from conftest import copied
-from project import ROOT, Project, patients
+from project import ROOT, Project, last_plan_key, patients
+
+from evenslice.plan import stored
 
 TREES = {"model": {"name": "trees", "rounds": 3}, "shards": 2}
 MODEL = "served/risk/model.safetensors"
@@ -29,13 +30,6 @@ rule mine:
     shell: "cp {{input}} {{output}}; echo {{wildcards.what}} >> ran.txt"
 {after}
 """
-# The jobs are forked from the test's Snakemake, which saves seconds. The first run does without.
-SHARE_IMPORTS = """
-import sys
-from evenslice.runner.server import forked_servers
-sys.server = forked_servers()
-sys.server.__enter__()
-"""
 MINE = {
     "metrics": METRICS,
     "advice": "results/s/advice.json",
@@ -50,14 +44,14 @@ def as_module(config="config", before="", after=""):
     Path("Snakefile").write_text(SNAKEFILE.format(config=config, before=before, after=after))
 
 
-def snakemake(project, *arguments, before=SHARE_IMPORTS, **options):
+def snakemake(project, *arguments, **options):
     """The user's own Snakefile, which has no profile."""
-    return project.cli(*arguments, "--cores", 1, module="snakemake", before=before, **options)
+    return project.cli(*arguments, "--cores", 1, module="snakemake", **options)
 
 
 def ours(project, *arguments, **options):
     """The Snakefile of a checkout."""
-    return project.snakemake(*arguments, before=SHARE_IMPORTS, **options)
+    return project.snakemake(*arguments, **options)
 
 
 def mine(project, *names, options=(), **more):
@@ -77,7 +71,7 @@ def jobs_in(output):
     return Counter(
         name
         for name in re.findall(r"Finished jobid: \d+ \(Rule: (?:es_)?(\w+)\)", output)
-        if name != "await_files"
+        if not name.endswith("_file")
     )
 
 
@@ -90,7 +84,7 @@ def first_run(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.folder)
         as_module()
-        assert len(mine(project, "metrics", "advice", "model", before="")) == 3
+        assert len(mine(project, "metrics", "advice", "model")) == 3
     return project
 
 
@@ -125,7 +119,7 @@ def test_a_user_s_rule_follows_a_deletion_and_untouched_shards_are_not_retrained
 def test_planning_alone_reruns_no_rule_of_the_user_s(built):
     built.config["studies"]["other"] = {"dataset": "patients", "arms": {"a": {"model": "tally"}}}
     assert mine(built.save().list_ids("nobody"), "metrics", "model") == set()
-    assert jobs_in(built.output) == {"plan_jobs": 1}
+    assert jobs_in(built.output) == {}
 
 
 @pytest.mark.slow
@@ -159,7 +153,7 @@ def test_every_file_is_a_target_and_follows_a_deletion(built):
 
 def test_a_model_that_is_built_again_with_the_same_bytes_reruns_no_rule(built):
     shutil.rmtree("artifacts/patients/bundles")
-    assert mine(built, "model") == set() and jobs_in(built.output)["publish_served"] == 1
+    assert mine(built, "model") == set() and jobs_in(built.output)["build_served"] == 1
 
 
 @pytest.mark.slow
@@ -178,8 +172,8 @@ def test_a_rule_reruns_exactly_when_its_own_file_has_changed(built):
     assert mine(built.save(), *names, options=by_time) == {"page"}
 
 
-def publishing_with(command):
-    rule = "use rule publish_served from evenslice as es_publish_served with:"
+def building_with(command):
+    rule = "use rule build_served from evenslice as es_build_served with:"
     as_module(after=f"{rule}\n    params: step={command!r}")
 
 
@@ -197,8 +191,8 @@ os.supports_follow_symlinks.add(lagging)
 @pytest.mark.slow
 def test_snakemake_never_removes_a_served_model(built):
     before = built.served_bytes()
-    snakemake(built, MODEL, "--forceall", before=SHARE_IMPORTS + LAGGING_MOUNT)
-    publishing_with("false")
+    snakemake(built, MODEL, "--forceall", before=LAGGING_MOUNT)
+    building_with("false")
     snakemake(built, MODEL, "--force", status=1)
     snakemake(built, "mine/model", "--delete-all-output")
     assert built.served_bytes() == before and not Path("mine/model").exists()
@@ -211,8 +205,8 @@ def test_a_lost_model_is_put_back_and_never_left_empty(built):
     snakemake(built, MODEL)
     assert built.served_bytes() == before
     Path(MODEL).unlink()
-    publishing_with("touch")
-    assert f"makes no {MODEL}" in snakemake(built, MODEL, "--forceall", status=1)
+    building_with("touch")
+    assert "served/risk is not up to date" in snakemake(built, MODEL, "--forceall", status=1)
     assert not Path(MODEL).exists()
 
 
@@ -230,11 +224,9 @@ def test_touch_passes_no_stale_file_off_as_current(built):
 
 
 @pytest.mark.slow
-def test_a_prefix_and_no_hooks_are_refused_before_anything_is_built(fresh):
+def test_a_prefix_is_refused_before_anything_is_built(fresh):
     as_module('config\n    prefix: "sub"')
     assert "takes no prefix" in snakemake(fresh, "es_train", status=1)
-    as_module()
-    assert "Leave out --no-hooks" in snakemake(fresh, "es_train", "--no-hooks", status=1)
     assert not Path("artifacts/patients").exists() and not Path("sub").exists()
 
 
@@ -256,9 +248,7 @@ def test_forcing_a_rule_runs_its_jobs_and_all_that_follow(built):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "rule", ["read_export", "plan_jobs", "build_served", "publish_served", "publish_results"]
-)
+@pytest.mark.parametrize("rule", ["read_export", "build_served", "publish_results"])
 def test_the_other_rules_can_be_forced(built, rule):
     ran = jobs_in(snakemake(built, "es_evaluate", MODEL, "--forcerun", f"es_{rule}"))
     assert ran[rule] == 1 and not ran["train_slice"]
@@ -280,14 +270,14 @@ def test_until_and_forcerun_reach_every_slice(project):
     [
         (["--until", "es_score_model"], "score_model"),
         (["--omit-from", "es_publish_results"], "compute_metrics"),
-        pytest.param(["--until", "es_plan_jobs"], "plan_jobs", marks=pytest.mark.slow),
+        pytest.param(["--until", "es_read_export"], "read_export", marks=pytest.mark.slow),
         pytest.param(["--until", "es_publish_results"], "publish_results", marks=pytest.mark.slow),
         pytest.param(["--omit-from", "mine"], "publish_results", marks=pytest.mark.slow),
         pytest.param(["--omit-from", "es_score_model"], "train_slice", marks=pytest.mark.slow),
     ],
 )
 def test_a_first_run_stops_where_it_is_told_to(fresh, options, last):
-    stages = ["read_export", "plan_jobs", "train_slice", "score_model", "evaluate_ensemble"]
+    stages = ["read_export", "train_slice", "score_model", "evaluate_ensemble"]
     stages += ["compute_metrics", "publish_results"]
     fresh.config["custom"] = MINE
     as_module()
@@ -307,9 +297,8 @@ def test_once_there_is_a_plan_the_graphs_show_the_whole_pipeline(fresh):
     assert not fresh.checkpoints()
 
 
-def planned_settings(project):
-    intent = project.folder / "artifacts/_run/current/intent.json"
-    return json.loads(intent.read_text())["survey"]["settings"]
+def planned_settings():
+    return stored.raw_survey(last_plan_key())["settings"]
 
 
 def test_a_module_takes_the_config_that_it_is_given_as_our_commands_would_read_it(fresh):
@@ -322,7 +311,7 @@ def test_a_module_takes_the_config_that_it_is_given_as_our_commands_would_read_i
     change = "use rule train_slice from evenslice as es_train_slice with:\n    priority: 5"
     as_module('{**config, "seed": 7}', 'configfile: "config/config.yaml"', change)
     assert jobs_in(snakemake(fresh, "es_train"))["train_slice"] == 1
-    settings = planned_settings(fresh)
+    settings = planned_settings()
     assert settings["seed"] == 7 and list(settings["studies"]["s"]["arms"]) == ["no"]
     assert settings["datasets"]["patients"]["missing"] == ["off", "n"]
     assert "patients" in fresh.cli("status", "patients")
@@ -332,7 +321,7 @@ def test_configs_merge_and_an_error_names_its_origin(fresh):
     Path("more.yaml").write_text("seed: 3\nstudies: {s: {repeats: 2}}")
     both = "--configfile", "config.yaml", "--configfile", "more.yaml"
     fresh.cli("run", "plan", *both, "--config", "seed=4")
-    settings = planned_settings(fresh)
+    settings = planned_settings()
     assert (settings["seed"], settings["studies"]["s"]["repeats"]) == (4, 2)
 
     assert "Error: --config: seed: " in ours(fresh, "-n", "--config", "seed=x", status=1)

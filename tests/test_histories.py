@@ -225,7 +225,8 @@ class History:
 
     def finish(self):
         configs, fresh = self.random.sample(list(CONFIGS), 2), self.first_run()
-        for config in configs:
+        # The first may have to wait until the source's owner has accepted its new export.
+        for config in [*configs, configs[0]]:
             print(self.project.cli("run", "serve", "evaluate", "--configfile", config, status=None))
             self.check_claims()
         assert open_history({}).open_requests() == []

@@ -1,9 +1,11 @@
 """Random nights of a sampled model on a table in parts. EVENSLICE_HISTORIES sets how many runs.
 
 After each night the served model is that of a first run on the last good export's survivors, and
-nothing is left of a forgotten row or of an export that was held back.
+nothing is left of a forgotten row or of an export that was held back. That holds whatever a second
+config, the clock, a job of the gate or the served folder has done meanwhile.
 """
 
+import json
 import random
 import shutil
 import struct
@@ -13,6 +15,7 @@ import pandas as pd
 import pytest
 from project import Project, patients
 from test_histories import SEEDS
+from test_night import KILLED_IN, date_every_file
 from warehouse import serving_a_sample, without
 
 pytestmark = pytest.mark.slow
@@ -73,6 +76,30 @@ class Nights:
         self.project.build("results")
         self.accepted = self.table
 
+    def second_config(self):
+        config = self.project.config | {"seed": self.random.randrange(2)}
+        config["serve"] = {"trial": config["serve"]["risk"]}
+        Path("trial.yaml").write_text(json.dumps(config))
+        before = self.project.journal("export")
+        self.project.cli("run", "serve", "--configfile", "trial.yaml", status=None)
+        accepted = {line["export"] for line in before if line["outcome"] == "accepted"}
+        assert {
+            line["export"] for line in self.project.journal("export")[len(before) :]
+        } <= accepted
+
+    def moved_clock(self):
+        date_every_file(self.random.choice([-3600, 3600]))
+
+    def failed_trial(self):
+        killing = KILLED_IN.format(module="exports", step="judge_export")
+        self.project.cli("run", "serve", before=killing, status=None)
+
+    def lost_served_folder(self):
+        shutil.rmtree("served/risk")
+
+    def killed_night(self):
+        self.project.kill_at(self.random.randrange(1, 90), "run", "serve")
+
     def play_a_night(self):
         events = [self.new_part, self.compact, self.edit_and_remove, self.restore, self.study]
         for event in [*self.random.sample(events, 2), self.request]:
@@ -86,8 +113,10 @@ class Nights:
         self.export(parts)
         if fault == "cut":
             Path("parts/day=0/zero.parquet").touch()
-        if self.random.random() < 0.5:
-            self.project.kill_at(self.random.randrange(1, 60), "run", "serve")
+        mishaps = [self.second_config, self.moved_clock, self.failed_trial]
+        for mishap in self.random.sample([*mishaps, self.lost_served_folder, self.killed_night], 2):
+            print(mishap.__name__)
+            mishap()
         output = self.project.cli("run", "serve", status=int(fault != "none"))
         assert ("held back" in output) == (fault != "none")
         self.accepted = self.table if fault == "none" else self.accepted

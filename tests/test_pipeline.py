@@ -23,7 +23,7 @@ def test_from_a_first_run_to_a_verified_deletion(project):
     arms = {"monolith": {}, "sisa": SISA, "tab": SISA | {"methods": ["tab"]}}
     arms["monolith"]["grid"] = {"learning_rate": [0.001, 0.01]}
     output = project.prepare(arms, {"groups": ["sex"]}).cli("run")
-    assert "12 of 12 training jobs left to run; they will add about" in output
+    assert "12 of 12 training jobs left to run; at its peak the run will take about" in output
     assert "Report: reports/index.html" in output and "localrule" not in output
     for table, (key, rest) in COLUMNS.items():
         assert list(project.result(table)) == f"{key} {rest}".split()

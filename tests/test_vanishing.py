@@ -9,13 +9,15 @@ import pytest
 from project import patients
 
 from evenslice.config.loading import load_settings
+from evenslice.config.products import StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.exports.acceptance import read_export
-from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
+from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.verdicts import Verdict
 from evenslice.journal.history import History
-from evenslice.runner.admission import survey_of
+from evenslice.night.start import survey_of
 
 # Notes each parse of a table, in every process.
 SPY = """
@@ -111,13 +113,15 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
 def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause):
     served.write_table(change(served.table))
     now = fingerprint(load_settings().datasets["patients"])
-    reader, order = (
-        PartReader(History(), survey_of(load_settings(), ["s"]), "patients"),
-        Order(fingerprint=now),
+    survey, verdict = survey_of(load_settings(), [StudyName("s")]), Verdict()
+    reader, plan = (
+        PartReader(History(), survey, "patients"),
+        {"survey": survey.to_dict(), "export": now},
     )
     with pytest.raises(EvensliceError, match=cause) if cause else nullcontext():
-        read_export(reader, order, [])
-    assert read_export(reader, order, ["worse"])
+        read_export(reader, ReadPlan(**plan), Verdict())
+    read_export(reader, ReadPlan(**plan, waivers=["worse"]), verdict)
+    assert verdict.records
 
 
 @pytest.mark.slow

@@ -10,15 +10,17 @@ import pandas as pd
 from project import patients
 
 from evenslice.config.loading import load_settings
+from evenslice.config.products import product_stored_as
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts
 from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
 from evenslice.exports import acceptance
-from evenslice.exports.orders import order_for
 from evenslice.exports.part_reader import PartReader
+from evenslice.exports.read_plans import ReadPlan, plan_reading
+from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import intake, survivors
-from evenslice.runner.admission import survey_of
+from evenslice.night.start import survey_of
 
 ROLES = {"label": "stroke", "id": "id"}
 SAMPLED = {"model": {"name": "trees", "rounds": 5}, "undersample": {"per_class": 40}}
@@ -47,25 +49,28 @@ def serving_a_sample(project, source, arm=None, dataset=None, **serve):
 
 
 def accept(names=("s",), allowed=(), remarks=None):
-    """What reading and accepting the config's source stores, and the order that it followed."""
+    """What reading and accepting the config's source stores, and the plan that it followed."""
     settings = load_settings()
     history = intake.open_history(settings.datasets, writes=True)
-    survey = survey_of(settings, names)
-    order = order_for(history, survey, "patients", is_own=True, afresh=False)
-    if not order.outcome:
-        reader = PartReader(history, survey, "patients")
+    survey = survey_of(settings, list(map(product_stored_as, names)))
+    found = plan_reading(history, survey, "patients", allowed)
+    if isinstance(found, ReadPlan):
+        reader, verdict = PartReader(history, survey, "patients"), Verdict()
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
-        path, said = acceptance.read_export(reader, order, allowed)
+        acceptance.read_export(reader, found, verdict)
         if remarks is not None:
-            remarks += said
-    elif not (path := order.outcome.records):
-        raise EvensliceError(order.outcome.refusal)
+            remarks += verdict.remarks
+    elif (verdict := found) and verdict.refusal:
+        raise EvensliceError(verdict.refusal)
     stored = survivors.readings("patients")
-    new = next(one for one in stored if one.path == path)
+    if not verdict:
+        accepted = survivors.accepted(history, "patients", stored)
+        return survivors.latest(accepted, survey.basis("patients")), found
+    new = next(one for one in stored if one.path == verdict.records)
     acceptance.accept(history, "patients", new, stored)
     save_schema("patients", new.said.table_schema)
-    return new, order
+    return new, found
 
 
 def contents(reading):

@@ -40,8 +40,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_torch_s or isinstance(error, MemoryError)
 
 
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
 def describe_os_error(error: OSError) -> str:
-    if error.errno in {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}:
+    if is_disk_full(error):
         return "The disk is full. Free some space (`evenslice clean` may help) and run again."
     return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
 
@@ -51,8 +55,10 @@ def message_of(error: EvensliceError | OSError) -> str:
 
 
 def show_failure(error: EvensliceError | OSError) -> None:
-    failures.append(message_of(error))
-    print(f"Error: {failures[-1]}", file=sys.stderr)
+    if (message := message_of(error)) not in failures:
+        failures.append(message)
+        sys.stdout.flush()
+        print(f"Error: {message}", file=sys.stderr)
 
 
 @contextmanager

@@ -9,10 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evenslice.commands.calls import Call, snakemake_options
 from evenslice.errors import EvensliceError
+
+if TYPE_CHECKING:
+    from evenslice.journal.events import Waiver
 
 StrPath = str | os.PathLike[str]
 # What a command prints with --json.
@@ -50,7 +53,7 @@ class Project:
     ) -> Answer:
         """Bring the targets up to date, or everything. Snakemake's options may follow them."""
         arguments = list(map(str, targets))
-        return self._call("run", targets=arguments, waives=_waivers(allow_vanished, allow_worse))
+        return self._call("run", targets=arguments, waivers=_waivers(allow_vanished, allow_worse))
 
     def forget(
         self,
@@ -69,7 +72,7 @@ class Project:
         several = ids if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
         return self._call(
             "forget",
-            waives=_waivers(allow_vanished, allow_worse),
+            waivers=_waivers(allow_vanished, allow_worse),
             dataset=_text("dataset", dataset),
             ids=[_text("ids", entry) for entry in several],
             from_file=from_file and path_from(self.folder, from_file),
@@ -92,8 +95,8 @@ class Project:
         """A statement, for one person, that their records are erased."""
         return self._call("confirm", name=_text("dataset", dataset), entry=_text("id", id))
 
-    def _call(self, command: str, waives: Sequence[str] = (), **arguments: object) -> Answer:
-        return self._perform(Call(command, arguments, self._configfiles, self._options, [*waives]))
+    def _call(self, command: str, waivers: Sequence["Waiver"] = (), **arguments: object) -> Answer:
+        return self._perform(Call(command, arguments, self._configfiles, self._options, [*waivers]))
 
     def _perform(self, call: Call) -> Answer:
         # The call goes through a pipe, since a command line is short, and others can read it.
@@ -127,8 +130,9 @@ def path_from(folder: StrPath, path: StrPath) -> str:
     return str(path) if os.path.isabs(path) else os.path.relpath(path, os.path.realpath(folder))
 
 
-def _waivers(vanished: bool, worse: bool) -> list[str]:
-    return [check for check, is_on in {"vanished": vanished, "worse": worse}.items() if is_on]
+def _waivers(vanished: bool, worse: bool) -> list["Waiver"]:
+    given: dict[Waiver, bool] = {"vanished": vanished, "worse": worse}
+    return [waiver for waiver, is_given in given.items() if is_given]
 
 
 def _text(argument: str, value: object) -> str:

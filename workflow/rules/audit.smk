@@ -1,45 +1,53 @@
+unlearning = pipeline.jobs_making(paths.artifact("checkpoints"))
+
+
 rule unlearn_model:
     """Carry out a rehearsed deletion approximately, on one shard's last model."""
     input:
-        parent=inputs.of("checkpoints"),
+        parent=unlearning.needs,
     output:
-        checkpoint=paths.artifact("checkpoints"),
+        checkpoint=unlearning.output,
     log:
         paths.log("unlearn_model"),
     wildcard_constraints:
         key=rf"[0-9a-f]+\{paths.UNLEARNED}",
     group:
-        pipeline.bundle("checkpoints")
-    threads: pipeline.threads
+        unlearning.group
+    localrule: pipeline.in_batch_job
+    threads: unlearning.threads
     resources:
-        **pipeline.gpus,
-        mem_mb=pipeline.memory("checkpoints"),
-        runtime=pipeline.minutes("checkpoints"),
+        **unlearning.gpu_resources,
+        mem_mb=unlearning.memory,
+        runtime=unlearning.minutes,
     params:
-        step=pipeline.step("audit.unlearn_model", libraries=None),
-        label=pipeline.label,
+        step=unlearning.step("audit.unlearn_model"),
+        label=unlearning.label,
     message:
         "Unlearning: {params.label}"
     shell:
         "{params.step} {output.checkpoint:q} {log:q}"
 
 
+auditing = pipeline.jobs_making(paths.artifact("audits"))
+
+
 rule audit_ensemble:
     """Find how sure an arm is of a rehearsal's records, before and after their deletion."""
     input:
-        ensembles=inputs.of("audits"),
+        ensembles=auditing.needs,
     output:
-        audit=paths.artifact("audits"),
+        audit=auditing.output,
     log:
         paths.log("audit_ensemble"),
-    threads: pipeline.threads
+    localrule: pipeline.in_batch_job
+    threads: auditing.threads
     resources:
-        **pipeline.gpus,
-        mem_mb=pipeline.memory("audits"),
-        runtime=pipeline.minutes("audits"),
+        **auditing.gpu_resources,
+        mem_mb=auditing.memory,
+        runtime=auditing.minutes,
     params:
-        step=pipeline.step("audit.audit_ensemble", libraries=None),
-        label=pipeline.label,
+        step=auditing.step("audit.audit_ensemble"),
+        label=auditing.label,
     message:
         "Auditing: {params.label}"
     shell:

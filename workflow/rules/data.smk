@@ -1,18 +1,22 @@
+extracting = pipeline.jobs_making(paths.artifact("features"))
+
+
 rule extract_features:
     """Run a frozen backbone over the records, once for all arms."""
     input:
-        records=inputs.of("features"),
+        records=extracting.needs,
     output:
-        features=paths.artifact("features"),
+        features=extracting.output,
     log:
         paths.log("extract_features"),
-    threads: pipeline.threads
+    localrule: pipeline.in_batch_job
+    threads: extracting.threads
     resources:
-        **pipeline.gpus,
+        **extracting.gpu_resources,
         mem_mb=lambda wildcards, attempt: 4000 * attempt,
         runtime=lambda wildcards, attempt: 120 * attempt,
     params:
-        step=pipeline.step("data.extract_features", libraries="torch"),
+        step=extracting.step("data.extract_features"),
     message:
         "Extracting features"
     shell:

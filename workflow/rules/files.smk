@@ -1,39 +1,33 @@
-# These make a target of each file that an earlier rule writes without declaring it. They must have
-# no command: Snakemake then neither removes the file first nor makes a copy of it.
-
-
-checkpoint await_files:
-    """Only once a set of files is published can Snakemake see which of them have changed."""
-    input:
-        lambda wildcards: paths.published(wildcards.files),
-    output:
-        touch(paths.awaited("{files}")),
+# These make a target of each file that a run publishes. They must have no command:
+# Snakemake then neither removes the file first nor makes a copy of it.
 
 
 rule served_file:
     """A model in service. Snakemake removes an output if its job fails, but never a log."""
     input:
-        inputs.file("served/{name}/{file}"),
+        pipeline.file("served/{name}/{file}"),
     log:
         "served/{name}/{file}",
     wildcard_constraints:
+        name=pipeline.served_names,
         file=r"model\.safetensors|requirements\.txt",
 
 
 rule result_file:
     """Which tables there are depends on the study."""
     input:
-        inputs.file("results/{study}/{file}"),
+        pipeline.file("results/{study}/{file}"),
     output:
         "results/{study}/{file}",
     wildcard_constraints:
+        study=pipeline.studies,
         file=pipeline.result_names,
 
 
 rule report_file:
     """Which figures and tables there are depends on the results."""
     input:
-        inputs.file("reports/{file}"),
+        pipeline.file("reports/{file}"),
     output:
         "reports/{file}",
     wildcard_constraints:
@@ -43,7 +37,7 @@ rule report_file:
 rule folder:
     """A folder's time does not follow its files, so one that is asked for is refused."""
     input:
-        inputs.refuse_folder,
+        pipeline.refuse_folder,
     output:
         "{folder}",
     wildcard_constraints:

@@ -1,9 +1,12 @@
+drawing = pipeline.jobs_making(paths.figures_stamp(pipeline.stamps))
+
+
 rule draw_figures:
     """Draw the figures that suit what each study varies, as PNG and PDF."""
     input:
-        results=inputs.of_figures,
+        results=drawing.needs,
     output:
-        pictures=paths.PICTURES,
+        stamp=drawing.output,
         figures=report(
             directory(paths.WORKFLOW_FIGURES),
             patterns=["{study}/{figure}.png"],
@@ -15,25 +18,28 @@ rule draw_figures:
         paths.run_log("draw_figures"),
     localrule: True
     params:
-        step=pipeline.step("reporting.draw_figures"),
+        step=drawing.step("reporting.draw_figures"),
     message:
         "Drawing figures"
     shell:
-        "{params.step} {output.pictures:q} {log:q}"
+        "{params.step} {output.stamp:q} {log:q}"
+
+
+writing = pipeline.jobs_making(paths.report_stamp(pipeline.stamps))
 
 
 rule write_report:
     """Write the one-page report, and its tables as CSV and LaTeX."""
     input:
-        figures=inputs.of_page,
+        figures=writing.needs,
     output:
-        summary=paths.SUMMARY,
+        stamp=writing.output,
     log:
         paths.run_log("write_report"),
     localrule: True
     params:
-        step=pipeline.step("reporting.write_report"),
+        step=writing.step("reporting.write_report"),
     message:
         "Writing the report"
     shell:
-        "{params.step} {output.summary:q} {log:q}"
+        "{params.step} {output.stamp:q} {log:q}"

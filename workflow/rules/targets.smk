@@ -1,35 +1,34 @@
 rule plan:
     """Read the data, work out every job, and erase what held a deleted record."""
     input:
-        inputs.plan,
+        pipeline.target("plan"),
 
 
 rule train:
     """Train every checkpoint."""
     input:
-        inputs.checkpoints,
+        pipeline.target("train"),
 
 
 rule evaluate:
     """Write the tables under results/."""
     input:
-        inputs.results,
+        pipeline.target("evaluate"),
 
 
 rule figures:
     """Draw reports/figures/."""
     input:
-        inputs.figures,
+        pipeline.target("figures"),
 
 
 rule report:
     """Write reports/index.html."""
     input:
-        inputs.report,
+        pipeline.target("report"),
 
 
 rule serve:
     """Build served/ alone."""
     input:
-        inputs.served,
-        inputs.checkpoints,
+        pipeline.target("serve"),

@@ -1,46 +1,54 @@
+training = pipeline.jobs_making(paths.artifact("checkpoints"))
+
+
 rule train_slice:
     """Continue one shard's model over its next slice."""
     input:
-        previous=inputs.of("checkpoints"),
+        previous=training.needs,
     output:
-        checkpoint=paths.artifact("checkpoints"),
+        checkpoint=training.output,
     log:
         paths.log("train_slice"),
     group:
-        pipeline.bundle("checkpoints")
-    threads: pipeline.threads
+        training.group
+    localrule: pipeline.in_batch_job
+    threads: training.threads
     resources:
-        **pipeline.gpus,
-        mem_mb=pipeline.memory("checkpoints"),
-        runtime=pipeline.minutes("checkpoints"),
+        **training.gpu_resources,
+        mem_mb=training.memory,
+        runtime=training.minutes,
     params:
-        step=pipeline.step("training.train_slice", libraries=None),
-        label=pipeline.label,
+        step=training.step("training.train_slice"),
+        label=training.label,
     message:
         "Training: {params.label}"
     shell:
         "{params.step} {output.checkpoint:q} {log:q}"
 
 
+scoring = pipeline.jobs_making(paths.artifact("scores"))
+
+
 rule score_model:
     """Run one shard's last model over the validation and test records."""
     input:
-        checkpoint=inputs.of("scores"),
+        checkpoint=scoring.needs,
     output:
-        scores=paths.artifact("scores"),
+        scores=scoring.output,
     log:
         paths.log("score_model"),
     priority: 1
     group:
-        pipeline.bundle("scores")
-    threads: pipeline.threads
+        scoring.group
+    localrule: pipeline.in_batch_job
+    threads: scoring.threads
     resources:
-        **pipeline.gpus,
-        mem_mb=pipeline.memory("scores"),
-        runtime=pipeline.minutes("scores"),
+        **scoring.gpu_resources,
+        mem_mb=scoring.memory,
+        runtime=scoring.minutes,
     params:
-        step=pipeline.step("training.score_model", libraries=None),
-        label=pipeline.label,
+        step=scoring.step("training.score_model"),
+        label=scoring.label,
     message:
         "Scoring: {params.label}"
     shell:

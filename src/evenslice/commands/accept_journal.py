@@ -4,7 +4,7 @@ from evenslice.config.loading import valid_datasets
 from evenslice.forgetting.faults import faults
 from evenslice.journal.events import FaultsAccepted
 from evenslice.journal.signing import Key
-from evenslice.runner.admission import take_folder
+from evenslice.night.folder import take_folder
 
 
 def accept_journal(configfile: str) -> int:

@@ -8,7 +8,7 @@ from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.forgetting import intake, lookalikes
 from evenslice.journal.events import ToldApart, Withdrawn
 from evenslice.journal.history import History
-from evenslice.runner.admission import take_folder
+from evenslice.night.folder import take_folder
 
 
 def accept_list(configfile: str, name: str) -> int:

@@ -1,15 +1,17 @@
 """Performs a command that has an answer, in this process and in the working folder."""
 
 import gc
-import os
 import sys
 from dataclasses import dataclass
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from evenslice.commands.answers import answering
 from evenslice.errors import EvensliceError, explained
 from evenslice.runner.interrupts import stop_on_signals
+
+if TYPE_CHECKING:
+    from evenslice.journal.events import Waiver
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Call:
     # For Snakemake.
     options: list[str]
     # The checks of an export that are waived.
-    waives: list[str]
+    waivers: list["Waiver"]
 
     @property
     def configfile(self) -> str:
@@ -45,7 +47,6 @@ def perform(call: Call, as_json: bool) -> NoReturn:
     from evenslice.config.loading import default_file
 
     call.configfiles = call.configfiles or [default_file()]
-    os.environ.update({f"EVENSLICE_ALLOW_{check.upper()}": "yes" for check in call.waives})
     with explained(), answering(as_json) as reply:
         command = import_module(f"evenslice.commands.{call.command}")
         status = command.answer(call, reply, **call.arguments)

@@ -5,25 +5,27 @@ from contextlib import suppress
 
 from rich.filesize import decimal
 
-from evenslice.config.loading import load_settings, read_layers, valid_datasets
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.collector import Collector
-from evenslice.runner import served_names
-from evenslice.runner.admission import erase_without_a_run, survey_of, take_folder
+from evenslice.journal.history import History
+from evenslice.night.folder import take_folder
+from evenslice.night.options import Config, Goals, Options
+from evenslice.night.start import checked_survey
+from evenslice.store import paths
 
 
 def clean(configfiles: list[str]) -> int:
-    datasets = {name: one for file in configfiles for name, one in valid_datasets([file]).items()}
+    configs = [Config.read([file]) for file in configfiles]
+    datasets = {name: one for config in configs for name, one in config.datasets.items()}
     try:
-        configs = [load_settings([file]) for file in configfiles]
-        for file, settings in zip(configfiles, configs, strict=True):
-            served_names.claim(settings, read_layers([file]), writes=False)
-        surveys = [survey_of(settings, list(settings.all_studies)) for settings in configs]
+        surveys = [checked_survey(config, Options(Goals()), History()) for config in configs]
     except EvensliceError:
-        erase_without_a_run(datasets)
+        # What the config needs is not known, so only what holds a forgotten record goes.
+        if paths.is_project() and (history := take_folder(datasets)).requests:
+            Collector(history, writes=True).collect()
         raise
-    names = {name for survey in surveys for name in survey.names}
-    collector = Collector(take_folder(datasets), surveys, writes=True, only=names)
+    products = {product for survey in surveys for product in survey.products}
+    collector = Collector(take_folder(datasets), surveys, writes=True, only=products)
     freed = 0
     for path in collector.garbage.paths:
         with suppress(FileNotFoundError):

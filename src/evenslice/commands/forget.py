@@ -1,8 +1,7 @@
 """`evenslice forget`: accept a request, erase what holds the records, and retrain."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 
 from pydantic import BaseModel
 
@@ -13,7 +12,7 @@ from evenslice.commands.known_ids import check_known
 from evenslice.commands.run import run
 from evenslice.commands.status import history_for, served_lines
 from evenslice.config.dataset import Dataset
-from evenslice.config.loading import load_settings, valid_datasets
+from evenslice.config.loading import valid_datasets
 from evenslice.datasets.ids import lists
 from evenslice.datasets.ids.exported import read_request
 from evenslice.errors import EvensliceError, failures, show_failure
@@ -22,7 +21,9 @@ from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
 from evenslice.forgetting.status import ServedStatus, served_status
 from evenslice.journal import receipts
 from evenslice.journal.history import History
-from evenslice.runner import admission, notices
+from evenslice.night import notices
+from evenslice.night.folder import keep_private, lock_folder
+from evenslice.night.options import Config
 
 # The exit status of a request that is on the list, but has no receipt yet.
 UNFINISHED = 4
@@ -78,7 +79,7 @@ def answer(
         print(*told.dry_run, sep="\n")
         return 0
 
-    admission.keep_private(datasets)
+    keep_private(datasets)
     history = intake.open_history(datasets, writes=True)
     new = intake.accept(history, dataset, ids, reference, later)
     if later and history.failure:  # otherwise the erasure may free the disk
@@ -90,7 +91,7 @@ def answer(
         print("Nothing is erased yet. The next `evenslice run` or `evenslice forget` does that.")
     else:
         try:
-            effects = _carry_out(call.configfile, told.datasets, call.options)
+            effects = _carry_out(call, told.datasets)
             reply.answer = told = CarriedOut(**dict(told), **dict(effects))
         except (EvensliceError, OSError) as error:
             show_failure(error)
@@ -131,18 +132,12 @@ def _checked(ids: list[str], reference: str | None) -> list[str]:
     return ids
 
 
-def _carry_out(configfile: str, people: list[str], options: Sequence[str]) -> Effects:
-    from evenslice.runner.invocation import Invocation
-
-    admission.lock_folder()
-    Invocation.spares_queries = True
-    before, targets = Snapshot.take(people), []
-    with suppress(EvensliceError):  # the run reports it
-        if any(
-            one.dataset in people for one in load_settings([configfile]).served_studies.values()
-        ):
-            targets = ["serve"]
-    if not run(configfile, [*targets, *options]) and targets:
+def _carry_out(call: Call, people: list[str]) -> Effects:
+    lock_folder()
+    before, settings = Snapshot.take(people), Config.read([call.configfile]).settings
+    targets = ["serve"] if settings and settings.serves_any_of(people) else []
+    status = run([call.configfile], [*targets, *call.options], call.waivers, looks_at="files")
+    if targets and not status:
         print(
             "Only what is served was rebuilt. The studies and the report wait for `evenslice run`."
         )

@@ -9,10 +9,10 @@ from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
 from evenslice.journal.events import Requested
 from evenslice.journal.history import History
+from evenslice.night.start import survey_of
 from evenslice.plan.specs import EnsembleEntry, SummarySpec
-from evenslice.plan.tasks import Task, read_spec
+from evenslice.plan.tasks import Task
 from evenslice.reporting.wording import joined
-from evenslice.runner.admission import survey_of
 from evenslice.store import paths, seals
 
 
@@ -23,9 +23,10 @@ def preview(configfile: str, history: History, name: str, ids: list[str]) -> Ite
     surveys, problems = [], []
     try:
         settings = load_settings([configfile])
-        served = settings.served_studies
-        is_served = any(one.dataset in history.people(name) for one in served.values())
-        surveys = [survey_of(settings, list(served if is_served else settings.all_studies))]
+        is_served = settings.serves_any_of(history.people(name))
+        surveys = [
+            survey_of(settings, settings.served_products if is_served else settings.products)
+        ]
     except EvensliceError as error:
         problems = [str(error)]
     collector = Collector(history, surveys)
@@ -33,9 +34,9 @@ def preview(configfile: str, history: History, name: str, ids: list[str]) -> Ite
     yield f"Stored checkpoints that hold these records, or may, and would go: {len(doomed):,}."
     for survey, own in zip(surveys, collector.own, strict=True):
         problems += own.failures.values()
-        if own.names:
+        if own.products:
             yield from _retraining(own)
-        if own.names != survey.names and not own.failures:
+        if own.products != survey.products and not own.failures:
             yield (
                 "The source would be read, and everything trained, since no stored records fit "
                 "these settings. That is so before a first run, and once after an upgrade."
@@ -50,7 +51,7 @@ def _retraining(own: Planned) -> Iterator[str]:
     due = plan.outstanding(plan.kept_checkpoints(), exists=seals.is_intact)
     work = {path: task for path, task in due.items() if paths.kind_of(path) == "checkpoints"}
     for study, summary in plan.summaries().items():
-        spec = plan.specs.get(summary) or read_spec(own.key, summary)
+        spec = plan.spec(own.key, summary)
         for entry in cast(SummarySpec, spec)["ensembles"]:
             yield from _describe(study, entry, work)
     if not plan.summaries():

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from evenslice.commands.run import run
 from evenslice.config.loading import load_settings
+from evenslice.night.folder import take_folder
 from evenslice.plan import stored
 from evenslice.plan.stored import StoredPlan
-from evenslice.runner.admission import take_folder
 from evenslice.store import files, outputs, paths, seals
 
 # For each phase: the kinds of artifact that it makes, and the rule to force.
@@ -23,7 +23,7 @@ PHASES = {
 def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
     settings = load_settings([configfile])
     take_folder(settings.datasets)
-    keys = {key for name, key in stored.last_plans().items() if name in settings.all_studies}
+    keys = {key for product, key in stored.last_plans().items() if product in settings.products}
     plans = [one.plan for key, one in StoredPlan.all().items() if key in keys]
     made = [path for plan in plans for path in [*plan.made_from, *plan.tasks]]
     trained = [p for p in made if paths.kind_of(p) == "checkpoints" and seals.is_intact(p, False)]
@@ -37,9 +37,9 @@ def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
         for study in settings.studies if phase == "evaluate" else ():
             outputs.withdraw(outputs.seal_at(paths.results_seal(study)))
         # In one run, Snakemake would repeat all that follows from a missing checkpoint.
-        if phase == "train" and (status := run(configfile, ["train", *options])):
+        if phase == "train" and (status := run([configfile], ["train", *options])):
             return status
-        return run(configfile, [*options, *["--forcerun", rule] * bool(rule)])
+        return run([configfile], [*options, "--forcerun", rule] if rule else options)
 
     status = again(phase)
     # On other hardware, or with other data behind the user's own code, the scores change too.

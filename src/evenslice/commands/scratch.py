@@ -72,7 +72,7 @@ def run_afresh(
     with chdir(paths.SCRATCH):
         if schema:
             save_schema(dataset, schema := schema.moved_to(Dataset(**copy)))
-        run(DEFAULT, ["serve" if served else "train", *options])
+        run([DEFAULT], ["serve" if served else "train", *options])
         try:
             theirs = schema and inferred(Dataset(**copy), settings.seed, {}, ()).schema
         except EvensliceError:

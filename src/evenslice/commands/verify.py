@@ -14,7 +14,7 @@ from evenslice.commands.calls import Call
 from evenslice.commands.scratch import run_afresh, scratch_folder
 from evenslice.commands.status import at_most
 from evenslice.config.loading import valid_datasets
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product, ServedName, StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
@@ -23,13 +23,15 @@ from evenslice.journal import receipts
 from evenslice.journal.events import Result, Verified
 from evenslice.journal.history import History
 from evenslice.learners import hardware, is_portable
+from evenslice.night import notices
+from evenslice.night.folder import take_folder
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import MadeWith
 from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
 from evenslice.reporting.names import printable
-from evenslice.runner import admission, notices
+from evenslice.runner.command_line import CommandLine
 from evenslice.serving import bundle, folder
 from evenslice.store import artifacts, files, outputs, paths
 
@@ -58,8 +60,8 @@ class Claim:
     only_arm: str | None = None
 
     @property
-    def planned_as(self) -> str:
-        return SERVED_STUDY * bool(self.version) + self.name
+    def product(self) -> Product:
+        return ServedName(self.name) if self.version else StudyName(self.name)
 
 
 class Verification(BaseModel):
@@ -81,7 +83,7 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     reply.answer = Verification(name=name)
     if not paths.is_project():
         raise EvensliceError("Nothing has been built in this folder. Run `evenslice run` first.")
-    history = admission.take_folder(valid_datasets([call.configfile]))
+    history = take_folder(valid_datasets([call.configfile]))
     claim = _claim(name, arm)
     applied = history.applied(claim.dataset)
     faults = list(verification.untrue_claims(claim.dataset))
@@ -163,7 +165,7 @@ def _claim(name: str, arm: str | None) -> Claim:
             facts.libraries,
             version=model.version,
         )
-    if arm is None and SERVED_STUDY + name in stored.last_plans():
+    if arm is None and ServedName(name) in stored.last_plans():
         raise EvensliceError(f"served/{name} is not here. Run `evenslice run serve`.")
     summary, checkpoints = open_study(name, arm)
     by_arm = {arm: summary["arms"][arm]["made_with"] for arm in checkpoints["arm"].unique()}
@@ -193,7 +195,7 @@ def _survey_behind(claim: Claim) -> Survey:
         f"{claim.name} is not from the latest run. Run `evenslice run` on its config first."
     )
     try:
-        key = stored.last_plans()[claim.planned_as]
+        key = stored.last_plans()[claim.product]
         plan, blueprint = Plan.read(key), Blueprint.read(key)
     except (KeyError, files.DamagedFile):
         raise out_of_date from None
@@ -206,10 +208,10 @@ def _survey_behind(claim: Claim) -> Survey:
             f"{dataset.source} is no longer the export that {claim.name} was built from. Verify "
             "after the run that accepts the new one."
         )
-    now = Survey.take(then.settings, [claim.planned_as], then.schemas)
+    now = Survey.take(then.settings, [claim.product], then.schemas)
     # A learner's own number is among the versions that a checkpoint was made with.
     stages = ["RECORDS", "PIXELS", "SHARDING", "SERVING" if claim.version else "UNLEARNING"]
-    if any(then.numerics.get(stage) != now.numerics[stage] for stage in stages):
+    if then.older_bases or any(then.numerics.get(stage) != now.numerics[stage] for stage in stages):
         raise EvensliceError(
             f"{claim.name} is from a release that computes it differently. "
             "Verify after the next run."
@@ -222,7 +224,7 @@ def _compare(
 ) -> tuple[list[str], list[str], list[str]]:
     """What is wrong, why the bytes cannot be compared, and notes."""
     obstacles = list(dict.fromkeys(_differences(survey, claim)))
-    if survey.device == "cpu" and "--workflow-profile" not in options:  # else jobs run elsewhere
+    if survey.device == "cpu" and CommandLine(options).is_local:  # else jobs run elsewhere
         here = hardware.cpu_name()
         is_elsewhere = claim.hardware and not any(name.startswith(here) for name in claim.hardware)
         if is_elsewhere and not _is_portable(survey, claim):
@@ -237,7 +239,7 @@ def _compare(
             survey, barred, study, arms, claim.name if served else None, [*options]
         )
         with chdir(paths.SCRATCH):
-            key = stored.last_plans().get(claim.planned_as)
+            key = stored.last_plans().get(claim.product)
             plan = Plan.read(key) if key else None
             if (
                 not key
@@ -263,13 +265,13 @@ def _compare(
 
 
 def _is_portable(survey: Survey, claim: Claim) -> bool:
-    study, dataset = survey.studies[claim.planned_as], survey.datasets[claim.dataset]
+    study, dataset = survey.studies[claim.product], survey.datasets[claim.dataset]
     arms = [study.arms[name] for name in claim.made_with if name] or study.arms.values()
     return dataset.is_table and all(is_portable(study.model_of(arm, dataset)) for arm in arms)
 
 
 def _differences(survey: Survey, claim: Claim) -> Iterator[str]:
-    study, dataset = survey.studies[claim.planned_as], survey.datasets[claim.dataset]
+    study, dataset = survey.studies[claim.product], survey.datasets[claim.dataset]
     # Pillow decides an image's pixels, and a served folder lists the versions of its libraries.
     read_with = bundle.PACKAGES if claim.version else ["pillow"] * (not dataset.is_table)
     then = {name: claim.libraries[name] for name in read_with if name in claim.libraries}

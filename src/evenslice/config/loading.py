@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 
-from evenslice.config.base import FolderName, WrongKey
+from evenslice.config.base import FolderName, Given, WrongKey
 from evenslice.config.dataset import Dataset
 from evenslice.config.settings import Settings
 from evenslice.errors import EvensliceError
@@ -36,7 +36,7 @@ class Layer:
     """One of the places that a config is merged from, such as a file."""
 
     name: str
-    given: dict[str, Any]
+    given: Given
     file: str | Path | None = None
 
 
@@ -54,7 +54,7 @@ def read_layers(files: Sequence[str | Path]) -> list[Layer]:
     return [Layer(Path(file).name, _read(Path(file)), file) for file in files or [default_file()]]
 
 
-def read_config(files: Sequence[str | Path]) -> dict[str, Any]:
+def read_config(files: Sequence[str | Path]) -> Given:
     return reduce(merge, (_read(Path(file)) for file in files or [default_file()]))
 
 
@@ -65,7 +65,7 @@ def valid_datasets(files: Sequence[str | Path]) -> dict[str, Dataset]:
     return {}
 
 
-def datasets_in(config: dict[str, Any]) -> dict[str, Dataset]:
+def datasets_in(config: Given) -> dict[str, Dataset]:
     given, found = config.get("datasets"), {}
     for name, settings in given.items() if isinstance(given, dict) else ():
         with suppress(ValidationError):
@@ -112,7 +112,7 @@ def _origin(given: Any, layers: Sequence[Layer], where: str) -> str:
     return " with ".join(names) or ("config" if layers else DEFAULT)
 
 
-def validate_dataset(given: dict[str, Any]) -> Dataset:
+def validate_dataset(given: Given) -> Dataset:
     """Validate settings from the command line, with errors that name no config file."""
     config = {"datasets": {"new": given}, "studies": {"new": {"dataset": "new", "arms": {"a": {}}}}}
     try:
@@ -121,7 +121,7 @@ def validate_dataset(given: dict[str, Any]) -> Dataset:
         raise EvensliceError(str(error).partition("datasets.new")[2].lstrip(".: ")) from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _read(file: Path) -> Given:
     try:
         with file.open("rb") as opened:
             text = opened.read(MOST_BYTES + 1)

@@ -8,8 +8,6 @@ from evenslice.config.base import Section, Text, WrongKey
 from evenslice.config.study import Study
 from evenslice.errors import suggestion
 
-SERVED_STUDY = "_"
-
 
 class Target(Section):
     recall: float | None = Field(None, gt=0, le=1)

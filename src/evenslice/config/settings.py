@@ -1,15 +1,24 @@
 """The whole config."""
 
+from collections.abc import Collection
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from evenslice.config import sweeps
-from evenslice.config.base import MOST_JOBS, MOST_REQUESTS, FolderName, Section, WrongKey
+from evenslice.config.base import MOST_JOBS, MOST_REQUESTS, FolderName, Section, Text, WrongKey
 from evenslice.config.dataset import Dataset
-from evenslice.config.serve import SERVED_STUDY, Served
+from evenslice.config.products import Product, ServedName, StudyName
+from evenslice.config.serve import Served
 from evenslice.config.study import Study
 from evenslice.errors import suggestion
+
+
+class Slurm(Section):
+    partition: Text | None = None
+    """The partition that has the GPUs. Without it, those jobs go where the others do."""
+    gres: Text | None = Field(None, pattern=r"^gpu(:[\w.]+)?(:1)?$")
+    """One card as `--gres` names it, such as `gpu:a100:1`. Without it, a job gives `--gpus=1`."""
 
 
 class Compute(Section):
@@ -20,7 +29,9 @@ class Compute(Section):
     threads: int = Field(1, ge=1, le=256)
     """Threads in a training job. It changes a network's bits, so it never follows the cores."""
     jobs_per_gpu: int = Field(4, ge=1, le=64)
-    """How many local jobs share a GPU."""
+    """How many jobs share a GPU, on a workstation or within one SLURM job."""
+    slurm: Slurm = Slurm()
+    """What the jobs that need a GPU, and no others, ask of [SLURM](cluster.md#slurm)."""
     cuda_graphs: bool = False
     """Replay the model's forward and backward passes as CUDA graphs."""
 
@@ -101,16 +112,22 @@ class Settings(Section):
         return self
 
     @property
-    def served_studies(self) -> dict[str, Study]:
-        """Each served model is planned as a small study, under a name that no study can have."""
-        return {
-            SERVED_STUDY + name: served.as_study(self.studies[served.study])
-            for name, served in self.serve.items()
-        }
+    def served_products(self) -> list[Product]:
+        return list(map(ServedName, self.serve))
 
     @property
-    def all_studies(self) -> dict[str, Study]:
-        return self.studies | self.served_studies
+    def products(self) -> list[Product]:
+        return [*map(StudyName, self.studies), *self.served_products]
+
+    def study_of(self, product: Product) -> Study:
+        """What is trained for it. For a served model that is one arm, once."""
+        if isinstance(product, StudyName):
+            return self.studies[product.name]
+        served = self.serve[product.name]
+        return served.as_study(self.studies[served.study])
+
+    def serves_any_of(self, datasets: Collection[str]) -> bool:
+        return any(self.study_of(one).dataset in datasets for one in self.served_products)
 
     def columns_read_by_studies(self, dataset: str) -> dict[str, list[str | None]]:
         """The likelihood and date columns that placement will need. `None` is the only date."""

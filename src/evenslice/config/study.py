@@ -16,7 +16,7 @@ from evenslice.config.arm import (
     check_method_settings,
     parse_methods,
 )
-from evenslice.config.base import Section, Text, WrongKey
+from evenslice.config.base import Given, Section, Text, WrongKey
 from evenslice.config.dataset import Dataset
 from evenslice.config.methods import Methods, describe, reads_groups, with_defaults
 from evenslice.config.tree_params import MODEL_KEYS, OPEN, check_params, check_together
@@ -57,7 +57,7 @@ class Candidate:
 
     training: Training
     methods: Methods
-    choices: dict[str, Any]
+    choices: dict[str, object]
     model: Model
 
 
@@ -118,7 +118,7 @@ class Study(Section):
         return self
 
     def model_of(self, arm: Arm, dataset: Dataset) -> Model:
-        values: dict[str, Any] = {"name": "mlp" if dataset.is_table else "cnn"}
+        values: Given = {"name": "mlp" if dataset.is_table else "cnn"}
         values = dataset.builtin.model if dataset.builtin else values
         for layer in (self.model, arm.model):
             renamed = layer.name not in {None, values["name"]}

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from evenslice.config.products import StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.selection import load_records, seen_values
@@ -37,7 +38,10 @@ class StudyTables:
         self.entries = ensembles_in(blueprint.key, name)
 
     def measure(self) -> tuple[Summary, dict[str, Parts]]:
-        study, samples = self.study, inputs.draw_samples(self.blueprint, self.name, self.records)
+        study, samples = (
+            self.study,
+            inputs.draw_samples(self.blueprint, StudyName(self.name), self.records),
+        )
         dataset, requests = (
             self.settings.datasets[study.dataset],
             self.settings.report.requests_at_once,
@@ -84,7 +88,7 @@ class StudyTables:
 
     def _assigned(self) -> Iterator[tuple[EnsembleEntry, Assignment]]:
         """Without the assignments of any rounds, which come last."""
-        assignments = inputs.load_assignments(self.blueprint.assignments[self.name])
+        assignments = inputs.load_assignments(self.blueprint.assignments[StudyName(self.name)])
         return zip(self.entries, assignments, strict=False)
 
     def _assignments(self) -> Iterator[pd.DataFrame]:

@@ -18,73 +18,88 @@ from evenslice.errors import EvensliceError
 from evenslice.exports import gate
 from evenslice.exports.candidate import Candidate
 from evenslice.exports.change import Change
-from evenslice.exports.orders import Order
 from evenslice.exports.part_reader import PartReader
+from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import lookalikes, survivors
 from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
-from evenslice.journal.events import Export, Found, Requested
+from evenslice.journal.events import Export, Found, Requested, Waiver
 from evenslice.journal.history import History
 from evenslice.store.hashing import texts_among
 
 
-def read_export(
-    reader: PartReader, order: Order, allowed: Collection[str]
-) -> tuple[str, list[str]]:
-    """Store the source's rows as a candidate. Returns its path, and remarks for the terminal."""
+def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
+    """Store the source's rows as a candidate, and fill in the verdict. Raises if it is refused."""
     history, name, dataset = reader.history, reader.name, reader.dataset
     stored = survivors.readings(name)
-    earlier = next((one for one in stored if one.path == order.reuses), None)
-    earlier = earlier or _restocked(reader, order, stored)
-    candidate, new = next(_candidates(reader, order, earlier))
-    if order.fingerprint and order.fingerprint != fingerprint(dataset):
+    earlier = next((one for one in stored if one.path == plan.reuses), None)
+    earlier = earlier or _restocked(reader, plan, stored)
+    candidate, new = next(_candidates(reader, plan, earlier))
+    if plan.export and plan.export != fingerprint(dataset):
         raise EvensliceError(f"{dataset.source} changed while it was read. Run again.")
 
     near = pd.Series(sorted(candidate.near), dtype="str")
     lookalikes.check_export(history, name, near, stored)
-    if change := change_to(new, history, name, stored):
-        if "vanished" not in allowed:
+    verdict.export, verdict.remarks = new.said.fingerprint, list(candidate.remarks)
+    change = change_to(new, history, name, stored)
+    if "vanished" not in plan.waivers:
+        if change:
             gate.check_vanished(name, dataset, change)
-        if "worse" not in allowed and gate.are_comparable(change):
+        else:
+            gate.check_not_held(history, name, verdict.export, "vanished")
+    if "worse" not in plan.waivers:
+        if change and gate.are_comparable(change):
             gate.check_cells(dataset, change)
+            # An export that only lacks rows is a deletion, which no model's accuracy may hold up.
+            if len(change.gained("origin")):
+                verdict.compared_with = change.last.path
+        else:
+            gate.check_not_held(history, name, verdict.export, "worse")
+            if change and any(event.dataset == name for event in history.served):
+                verdict.remarks.append(
+                    f"The settings of {name} changed, so no models are compared."
+                )
     asked = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
     if present := sorted(asked & candidate.near):
         history.record(Found(dataset=name, ids=present))
     new.seal()
-    return new.path, list(candidate.remarks)
+    verdict.records = new.path
 
 
 def _candidates(
-    reader: PartReader, order: Order, earlier: Reading | None
+    reader: PartReader, plan: ReadPlan, earlier: Reading | None
 ) -> Iterator[tuple[Candidate, Reading]]:
     """The cheapest first. Once a sample's reserve is used up, every part is read again."""
-    ways: list[tuple[Quota | None, Reading | None]] = [(order.quota, None), (None, None)]
+    ways: list[tuple[Quota | None, Reading | None]] = [(plan.quota, None), (None, None)]
     if is_read_in_parts(reader.dataset):
-        for quota, reused in [(order.quota, earlier)] * bool(earlier) + ways:
+        if earlier:
+            ways.insert(0, (plan.quota, earlier))
+        for quota, reused in ways:
             parts = parts_of(reader.dataset)
-            candidate = Candidate(reader, quota, reused, order.fingerprint)
+            candidate = Candidate(reader, quota, reused, plan.export)
             if new := candidate.of_parts(parts if reader.dataset.query else list(parts)):
                 yield candidate, new
     else:
-        whole = reader.whole(order.fingerprint)
-        for candidate in (Candidate(reader, *way, order.fingerprint) for way in ways):
+        whole = reader.whole(plan.export)
+        for candidate in (Candidate(reader, *way, plan.export) for way in ways):
             if new := candidate.of_whole(*whole):
                 yield candidate, new
 
 
-def _restocked(reader: PartReader, order: Order, stored: list[Reading]) -> Reading | None:
+def _restocked(reader: PartReader, plan: ReadPlan, stored: list[Reading]) -> Reading | None:
     """The accepted export read again, if its reserve is used up and its parts are still there.
 
     Deletions then go on, though the new export be held back.
     """
     accepted = survivors.accepted(reader.history, reader.name, stored)
     last = survivors.latest(accepted, reader.survey.basis(reader.name))
-    if not (last and order.jobs) or last.said.fingerprint == order.fingerprint:
+    if not (last and plan.jobs) or last.said.fingerprint == plan.export:
         return None
-    if last.covers(order.quota, reader.barred):
+    if last.covers(plan.quota, reader.barred):
         return None
     parts = _parts_behind(last, reader.dataset)
-    candidate = Candidate(reader, order.quota, None, last.said.fingerprint)
+    candidate = Candidate(reader, plan.quota, None, last.said.fingerprint)
     new = candidate.of_parts(parts) if parts else None
     if not (new and _parts_behind(last, reader.dataset)):  # one changed meanwhile
         return None
@@ -111,13 +126,24 @@ def change_to(new: Reading, history: History, name: str, stored: list[Reading]) 
     return Change(Survivors(last, history.barred(name)), new)
 
 
-def hold(history: History, name: str, fingerprint: str | None) -> None:
+def hold(history: History, name: str, verdict: Verdict) -> None:
     last = history.last_export.get(name)
-    if history.accepted[name] and last and (last.export, last.outcome) != (fingerprint, "held"):
-        history.record(Export(dataset=name, export=fingerprint, outcome="held"))
+    if not (history.accepted[name] and last):
+        return
+    is_known = (last.export, last.outcome) == (verdict.export, "held")
+    if not is_known or verdict.waiver not in {None, last.needs_waiver}:
+        history.record(
+            Export(dataset=name, export=verdict.export, outcome="held", needs_waiver=verdict.waiver)
+        )
 
 
-def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> None:
+def accept(
+    history: History,
+    name: str,
+    new: Reading,
+    stored: list[Reading],
+    waivers: Collection[Waiver] = (),
+) -> None:
     said, last_event = new.said, history.last_export.get(name)
     request = Requested(dataset=name, cause="source changed", ids=[], export=said.fingerprint)
     if change := change_to(new, history, name, stored):
@@ -126,10 +152,18 @@ def accept(history: History, name: str, new: Reading, stored: list[Reading]) -> 
     else:  # with no reading left to compare with, any row may have gone
         is_request = history.accepted[name][-1:] not in ([], [said.fingerprint])
     with history.locked():
-        history.record(*[request] * is_request)
+        if is_request:
+            history.record(request)
         is_latest = history.accepted[name][-1:] == [said.fingerprint]
         if not is_latest or (last_event and last_event.outcome == "held"):
-            history.record(Export(dataset=name, export=said.fingerprint, outcome="accepted"))
+            history.record(
+                Export(
+                    dataset=name,
+                    export=said.fingerprint,
+                    outcome="accepted",
+                    waived=sorted(waivers),
+                )
+            )
 
 
 def _name_the_departed(request: Requested, change: Change, changed: np.ndarray) -> None:

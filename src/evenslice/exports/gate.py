@@ -8,11 +8,14 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import folded
-from evenslice.errors import EvensliceError, listing
+from evenslice.errors import listing
 from evenslice.evaluation.gaps import accuracy_gap, auc_gap
 from evenslice.exports.change import Change
+from evenslice.exports.verdicts import FailedCheck
 from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
+from evenslice.journal.events import Waiver
+from evenslice.journal.history import History
 from evenslice.plan.chains import held_out_sample
 from evenslice.serving.model import ServedModel
 
@@ -34,17 +37,30 @@ def check_vanished(name: str, dataset: Dataset, change: Change) -> None:
     if dataset.id and change.keeps("id"):
         gone = len(ids := last.index.rows(change.lost("id_hash"), ["id_hash"])["id_hash"])
     if gone > dataset.max_vanished * earlier:
-        raise EvensliceError(
+        raise FailedCheck(
             f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
-            f"{allows}. {way}"
+            f"{allows}. {way}",
+            "vanished",
         )
     # All of a rare class could go within that share.
     for label, count in last.labels_of(ids).value_counts().items() if gone >= FEWEST else ():
         if count >= FEWEST and count > dataset.max_vanished * (size := last.label_sizes[label]):
-            raise EvensliceError(
+            raise FailedCheck(
                 f'{count:,} of the {size:,} records that were "{label}" have vanished from '
-                f"{dataset.source}, or lost their label, and {allows}. {way}"
+                f"{dataset.source}, or lost their label, and {allows}. {way}",
+                "vanished",
             )
+
+
+def check_not_held(history: History, name: str, export: str | None, waiver: Waiver) -> None:
+    """For a check that cannot be made, as after a change of settings: its last verdict stands."""
+    last = history.last_export.get(name)
+    if last and (last.export, last.outcome, last.needs_waiver) == (export, "held", waiver):
+        raise FailedCheck(
+            f"This export of {history.datasets[name].source} was held back, and there is nothing "
+            f"left to check it against. Export it again, or give --allow-{waiver} if it is right.",
+            waiver,
+        )
 
 
 def check_cells(dataset: Dataset, change: Change) -> None:
@@ -57,14 +73,16 @@ def check_cells(dataset: Dataset, change: Change) -> None:
     was, now = was["label"][now.notna()], now.dropna()
     for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
         if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
-            raise EvensliceError(
+            raise FailedCheck(
                 f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
-                f"have another label. {_WAY_OUT}"
+                f"have another label. {_WAY_OUT}",
+                "worse",
             )
     if names := list(_gone_blank(last, old, new)):
-        raise EvensliceError(
+        raise FailedCheck(
             f"{dataset.source}: over half of the cells of {listing(names)} have gone blank. "
-            + _WAY_OUT
+            + _WAY_OUT,
+            "worse",
         )
 
 
@@ -111,10 +129,11 @@ def check_model(name: str, served: ServedModel, new: ServedModel, last: Survivor
     (said, risks), (says, new_risks) = (_answers(model, inputs) for model in (served, new))
     for gap in (auc_gap(truth, risks, new_risks), accuracy_gap(truth, said, says)):
         if gap and gap.is_clear:
-            raise EvensliceError(
+            raise FailedCheck(
                 f"The new export gives a clearly worse model than served/{name}: {gap.measure} of "
                 f"{gap.after:.3f} against {gap.before:.3f}, on {len(truth):,} validation records "
-                f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}"
+                f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}",
+                "worse",
             )
 
 

@@ -20,13 +20,20 @@ def outdated(history: History) -> list[InService]:
     ]
 
 
-def close_requests(history: History, retraining: Collection[str]) -> None:
-    """A request also waits for the datasets in `retraining`, unless a model of them is served."""
+def close_requests(
+    history: History, retraining: Collection[str], only_matched: bool = False
+) -> None:
+    """A request also waits for the datasets in `retraining`, unless a model of them is served.
+
+    With `only_matched`, so does one with an id that no record has matched yet.
+    """
     with history.locked():
         models, batches = all_in_service(), defaultdict(list)
         held = {one for model in models for one in history.held_by(model.version, model.dataset)}
         waiting, finished = set(retraining), []
         for request in history.open_requests():
+            if only_matched and not request.found >= request.ids.keys():
+                continue
             reached = frozenset(history.reached_by(request))
             is_served = any(model.dataset in reached for model in models)
             if request.erased and request not in held and (is_served or not reached & waiting):

@@ -6,16 +6,18 @@ needs a list of whom it holds.
 """
 
 import shutil
+import traceback
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product, ServedName
+from evenslice.errors import EvensliceError, message_of
 from evenslice.forgetting import head_starts, intake, survivors, upgrade
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.reading import hash_ids
-from evenslice.forgetting.replanning import Replanner
+from evenslice.forgetting.replanning import Planned, Replanner
 from evenslice.journal.events import Erased
 from evenslice.journal.history import History
 from evenslice.plan import stored
@@ -37,7 +39,7 @@ class Collector:
         history: History,
         surveys: Collection[Survey] = (),
         writes: bool = False,
-        only: Collection[str] | None = None,
+        only: Collection[Product] | None = None,
     ) -> None:
         self.history, self.is_to_run = history, only is None
         reached = {name for one in history.open_requests() for name in history.reached_by(one)}
@@ -50,44 +52,98 @@ class Collector:
             self.planner = Replanner(history, self.readings, self.earlier, writes)
 
         self.datasets = {name for survey in surveys for name in survey.datasets}
-        self.own = [self.planner.plan(survey, self.is_to_run) for survey in surveys]
+        self.own = list(map(self._plan_own, surveys))
         self.kept = {one.key: one.plan for one in self.own}
-        # By study or served model: why even its last valid settings cannot be planned.
-        self.untrainable: dict[str, str] = {}
+        # The served models outside `own` that hold a forgotten record, planned with their last
+        # settings. Those that cannot be lack either their records or usable settings.
+        self.rebuilds: list[Planned] = []
+        self.lacking_records: list[Survey] = []
+        self.unusable: dict[Product, str] = {}
+        # Why even the last valid settings of a product give no model on the survivors.
+        self.untrainable: dict[Product, str] = {}
+        # Why those of a product could not be planned at all, so that none of its files can stay.
+        self.lost: dict[Product, str] = {}
         # Whether studies go because only a sample is stored from now on.
         self.superseded = False
+        if self.is_to_run:
+            self._plan_rebuilds()
         self._keep_the_others(only)
         self.keys = self._keys()
         self.garbage = find_garbage(self.keys, datasets, checked=reached)
         self.garbage.files += self._spent()
 
-    def _keep_the_others(self, only: Collection[str] | None) -> None:
+    @property
+    def to_run(self) -> list[Planned]:
+        return [one for one in [*self.own, *self.rebuilds] if one.is_stored]
+
+    def _plan_own(self, survey: Survey) -> Planned:
+        try:
+            return self.planner.plan(survey, self.is_to_run)
+        except Exception as error:  # nothing in the user's own code may hold up an erasure
+            nothing = self.planner.plan(survey.only([]), self.is_to_run)
+            nothing.failures = dict.fromkeys(survey.products, _cause_of(error))
+            return nothing
+
+    def _plan_rebuilds(self) -> None:
+        own = {product for one in self.own for product in one.products}
+        products_of = defaultdict(list)
+        for model in folder.all_in_service():
+            product = ServedName(model.name)
+            if product in own or not self.history.held_by(model.version, model.dataset):
+                continue
+            if product in self.last_plans:
+                products_of[self.last_plans[product]].append(product)
+            else:
+                self.unusable[product] = "its settings are not known"
+        for key, products in products_of.items():
+            try:
+                survey = stored.last_survey(key, products).taken_again()
+                again = self.planner.plan(self.planner.on_what_is_stored(survey), is_to_run=True)
+            except Exception as error:
+                self.unusable |= dict.fromkeys(products, _cause_of(error))
+                continue
+            self.untrainable |= again.failures
+            if again.products:
+                self.rebuilds.append(again)
+                self.kept[again.key] = again.plan
+            if lacking := set(products) - {*again.products, *again.failures}:
+                self.lacking_records.append(survey.only(lacking))
+
+    def _keep_the_others(self, only: Collection[Product] | None) -> None:
         """What other configs, and earlier versions of this one, have built."""
-        own = {name: one.key for one in self.own for name in one.names}
-        names_of = defaultdict(list)
-        for name, key in self.last_plans.items():
-            is_study = not name.startswith(SERVED_STUDY)
-            is_wanted = only is None or name in only if is_study else folder.is_in_service(name)
-            if is_wanted and name not in own:
-                names_of[key].append(name)
-        self.last_plans = {name: key for key, names in names_of.items() for name in names}
-        self.last_plans |= {
-            name: one.key for one in self.own if one.is_stored for name in one.names
-        }
+        planned = {product for one in [*self.own, *self.rebuilds] for product in one.products}
+        products_of = defaultdict(list)
+        for product, key in self.last_plans.items():
+            if isinstance(product, ServedName):
+                is_wanted = folder.is_in_service(product.name)
+            else:
+                is_wanted = only is None or product in only
+            if is_wanted and product not in planned:
+                products_of[key].append(product)
+        self.last_plans = {one: key for key, products in products_of.items() for one in products}
+        self.last_plans |= {product: one.key for one in self.to_run for product in one.products}
         for key, old in self.earlier.items():
             # A setting that is changed back costs nothing, until the records change.
-            is_in_use = key in names_of or self.planner.is_from_latest_export(old.plan)
+            is_in_use = key in products_of or self.planner.is_from_latest_export(old.plan)
             if self.planner.is_superseded(old.plan):
                 is_in_use, self.superseded = False, self.superseded or bool(old.plan.summaries())
             if only is None and is_in_use and self.planner.is_up_to_date(old):
                 self.kept.setdefault(key, old.plan)
-                names_of.pop(key, None)
-        for key, names in names_of.items():
-            with suppress(Exception):  # nothing in the user's own code may hold up an erasure
-                again = self.planner.plan(stored.last_survey(key, names), is_to_run=False)
-                self.untrainable |= again.failures
-                self.kept |= {again.key: again.plan} if again.names else {}
-                self.last_plans |= dict.fromkeys(again.names if again.is_stored else [], again.key)
+                products_of.pop(key, None)
+        for key, products in products_of.items():
+            try:
+                again = self.planner.plan(stored.last_survey(key, products), is_to_run=False)
+            except Exception as error:
+                if key in self.earlier:  # else its files went earlier
+                    self.lost |= dict.fromkeys(products, _cause_of(error))
+                continue
+            self.untrainable |= again.failures
+            if key in self.earlier:
+                self.lost |= again.failures
+            if again.products:
+                self.kept[again.key] = again.plan
+            if again.is_stored:
+                self.last_plans |= dict.fromkeys(again.products, again.key)
 
     def _keys(self) -> set[str]:
         # The next export is compared with the latest one's records.
@@ -116,7 +172,7 @@ class Collector:
     def collect(self) -> None:
         """Call with the folder locked. After a kill, the next call ends the same way."""
         self._note_last_plans()
-        for own in (one for one in self.own if one.is_stored and self.is_to_run):
+        for own in self.to_run if self.is_to_run else ():
             barred = [entry for ids in self.planner.barred.values() for entry in ids]
             earlier = {key: old.plan for key, old in self.earlier.items()}
             head_starts.prepare(own.key, own.plan, earlier, hash_ids(barred))
@@ -141,6 +197,13 @@ class Collector:
     def _note_last_plans(self) -> None:
         with suppress(OSError):  # a full disk must not hold up the erasure
             stored.write_last_plans(self.last_plans)
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, EvensliceError | OSError):
+        return message_of(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{Path(place.filename).name}, line {place.lineno}: {error!r}"
 
 
 def _empty_logs() -> None:

@@ -49,9 +49,8 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
 
 
 def _what_there_is_of(output: str) -> str:
-    """If a run was stopped before it had made the features, their head start is still good."""
-    is_unmade = paths.kind_of(output) == "features" and not os.path.exists(output)
-    return paths.beside("starts", output) if is_unmade else output
+    """An artifact may be erased before it was ever made. Its head start is then passed on."""
+    return output if os.path.exists(output) else paths.beside("starts", output)
 
 
 def _keep_embeddings(old: str, records: str, output: str) -> str:
@@ -77,12 +76,17 @@ def _subtract(
         rows.checked_index(s["records"], rows.training_positions(s), s["rows_digest"], s["grouped"])
         for s in (old, new)
     )
+    if paths.kind_of(model) == "starts":
+        earlier = _read_sums(model)
+        checkpoint, before = earlier.checkpoint, before.iloc[_others(len(before), earlier.missing)]
+    else:
+        checkpoint = Path(model).read_bytes()
     had, has = _identities([before, after])
     leaves, missing = among(before["subject_hash"].to_numpy(), barred), np.empty(0, np.int64)
     if not np.array_equal(had[~leaves], has):
         leaves, missing = ~many_among(had, has), np.flatnonzero(~many_among(has, had))
     departed = rows.as_rows(before[leaves], old, old["recipe"]["classes"])
-    sums = learner_named(old["learner"]).without(Path(model).read_bytes(), departed)
+    sums = learner_named(old["learner"]).without(checkpoint, departed)
     arrays: dict[str, np.ndarray] = {"sums": np.frombuffer(sums, np.uint8), "missing": missing}
     files.write_bytes(start, safetensors.numpy.save(arrays))
 
@@ -91,9 +95,16 @@ def _identities(indexes: Iterable[pd.DataFrame]) -> list[np.ndarray]:
     return [mix(one["digest"].to_numpy()) ^ one["group"].to_numpy() for one in indexes]
 
 
+def _others(count: int, positions: np.ndarray) -> np.ndarray:
+    return np.delete(np.arange(count), positions)
+
+
 def sums_for(checkpoint: str) -> HeadStart | None:
-    if not seals.is_intact(start := paths.beside("starts", checkpoint)):
-        return None
+    start = paths.beside("starts", checkpoint)
+    return _read_sums(start) if seals.is_intact(start) else None
+
+
+def _read_sums(start: str) -> HeadStart:
     arrays = safetensors.numpy.load_file(start)
     return HeadStart(arrays["sums"].tobytes(), arrays["missing"])
 

@@ -235,10 +235,3 @@ class Reading:
     def lacks_nobody(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
         return self.said.barred == barred_mark(barred[: self.said.barred[0]])
-
-    def answers_for(self, barred: Sequence[str], sought: Sequence[str]) -> bool:
-        """Whether it can stand in for its source, which may have the `sought` that it lacks."""
-        dropped = set(barred[: self.said.barred[0]])
-        is_partial = any(part.is_partial for part in self.said.parts)
-        doubtful = [entry for entry in dict.fromkeys(sought) if is_partial or entry in dropped]
-        return self.lacks_nobody(barred) and len(self.holds(doubtful)) == len(doubtful)

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config import code
+from evenslice.config.products import Product, ServedName, StudyName
 from evenslice.forgetting import survivors
 from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
@@ -27,16 +28,16 @@ class Planned:
     blueprint: Blueprint
     plan: Plan
     is_stored: bool
-    # By study or served model: why it cannot be planned. Others may lack only their records.
-    failures: dict[str, str] = field(default_factory=dict)
+    # Why a product cannot be planned. Others that are left out lack only their records.
+    failures: dict[Product, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         return self.blueprint.key
 
     @property
-    def names(self) -> list[str]:
-        return self.blueprint.survey.names
+    def products(self) -> list[Product]:
+        return self.blueprint.survey.products
 
 
 class Replanner:
@@ -74,33 +75,48 @@ class Replanner:
                 found.store()
         return found.path if found else None
 
-    def can_plan(self, survey: Survey, name: str) -> bool:
+    def on_what_is_stored(self, survey: Survey) -> Survey:
+        """After an upgrade, the only records with these settings may be those read before it."""
+        older = {}
+        for name, dataset in survey.datasets.items():
+            alike = (
+                one.said.basis
+                for one in self.accepted.get(name, [])
+                if (one.said.settings, one.said.seed) == (dataset.given(), survey.settings.seed)
+                if one.said.table_schema == survey.schemas.get(name)
+            )
+            if not self._latest(name, survey.basis(name)) and (basis := next(alike, None)):
+                older[name] = basis
+        return replace(survey, older_bases=older)
+
+    def can_plan(self, survey: Survey, product: Product) -> bool:
         """Whether the contents that this study or served model reads are stored."""
-        dataset = survey.studies[name].dataset
+        dataset = survey.studies[product].dataset
         found = self._latest(dataset, survey.basis(dataset))
-        return bool(found and found.reading.covers(quota_of(survey, name), found.barred))
+        return bool(found and found.reading.covers(quota_of(survey, product), found.barred))
 
     def plan(self, survey: Survey, is_to_run: bool) -> Planned:
         """A served model that fails is left out alone. The studies share a report, so all are."""
         found = {name: self.records(name, survey.basis(name)) for name in survey.datasets}
-        left_out = {name for name in survey.studies if not self.can_plan(survey, name)}
-        failures: dict[str, str] = {}
+        left_out = {one for one in survey.studies if not self.can_plan(survey, one)}
+        failures: dict[Product, str] = {}
         while True:
-            is_whole = not is_to_run or all(name.startswith(SERVED_STUDY) for name in left_out)
-            names = [
-                name
-                for name, study in survey.studies.items()
-                if not {name, study.rehearses} & left_out
-                if is_whole or name.startswith(SERVED_STUDY)
+            rest: list[Product] = [
+                product
+                for product, study in survey.studies.items()
+                if product not in left_out
+                if not (study.rehearses and StudyName(study.rehearses) in left_out)
             ]
-            part = replace(survey, names=names)
+            if is_to_run and any(isinstance(one, StudyName) for one in left_out):
+                rest = [one for one in rest if isinstance(one, ServedName)]
+            part = survey.only(rest)
             records = {name: str(found[name]) for name in part.datasets}
             blueprint = Blueprint(part, records, {name: self.applied[name] for name in records})
             try:
                 return Planned(blueprint, *self._plan_of(blueprint, is_to_run), failures)
             except Unplannable as error:
-                failures[error.name] = str(error)
-                left_out.add(error.name)
+                failures[error.product] = str(error)
+                left_out.add(error.product)
 
     def _plan_of(self, blueprint: Blueprint, is_to_run: bool) -> tuple[Plan, bool]:
         old = self.earlier.get(blueprint.key)
@@ -110,7 +126,8 @@ class Replanner:
         found = {
             name: self._latest(name, blueprint.survey.basis(name)) for name in blueprint.records
         }
-        plan = make_plan(blueprint, lambda name: cast(Survivors, found[name]).records(), stores)
+        with code.pinned(blueprint.survey.code if is_to_run else {}):
+            plan = make_plan(blueprint, lambda name: cast(Survivors, found[name]).records(), stores)
         if self.writes:
             with suppress(OSError):
                 stored.store(blueprint, plan)

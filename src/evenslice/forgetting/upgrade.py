@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product, ServedName, StudyName
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
@@ -293,7 +293,7 @@ def _checkpoints_of(study: str) -> list[str]:
     return []
 
 
-def _convert_results(history: History) -> Iterator[tuple[str, str]]:
+def _convert_results(history: History) -> Iterator[tuple[Product, str]]:
     """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
     summaries = {s: one for s, one in _summaries().items() if _old_files(one["dataset"], "records")}
     made_from = {study: _checkpoints_of(study) for study in summaries}
@@ -317,11 +317,11 @@ def _convert_results(history: History) -> Iterator[tuple[str, str]]:
             applied = events.Applied(datasets=[dataset], request=last).model_dump()
             files.write_json(paths.blueprint(key), {"applied": {dataset: applied}})
             Plan(made_from=set(checkpoints)).write(key)
-            yield study, key
+            yield StudyName(study), key
         replace(outputs.result_seals()[study], made_from=checkpoints).write()
 
 
-def _convert_served() -> Iterator[tuple[str, str]]:
+def _convert_served() -> Iterator[tuple[Product, str]]:
     """Each model keeps the settings that it was built with, so that any config can rebuild it."""
     surveys = sorted((p for p in artifacts.plans() if p.endswith(".json")), key=os.path.getmtime)
     for path in Path(paths.RUN).glob("served/*.seal"):
@@ -330,14 +330,15 @@ def _convert_served() -> Iterator[tuple[str, str]]:
             told = {key: facts[key] for key in known} | {"version": facts["report"]["version"]}
             folder.store_facts(path.stem, folder.Facts(report=None, **told))
     for survey in (one for one in map(_read, surveys) if "only_served" in one):
-        names = [SERVED_STUDY + name for name in survey["settings"].get("serve", {})]
+        served = [ServedName(name) for name in survey["settings"].get("serve", {})]
+        names = [product.stored for product in served]
         kept = {
             key: survey[key]
             for key in ("settings", "weights", "code", "numerics", "versions", "device", "has_bf16")
         }
         blueprint = {"survey": kept | {"names": names, "schemas": {}}, "records": {}, "applied": {}}
         files.write_json(paths.blueprint(key := key_of(blueprint)), blueprint)
-        yield from ((name, key) for name in names)
+        yield from ((product, key) for product in served)
 
 
 def redact_receipts(history: History, dataset: str, records: str | None) -> None:

@@ -107,7 +107,9 @@ class Chain:
                 self.add(Signed(signature=key.sign(self.head[1])))
         content, self._unwritten = b"\n".join([*self._unwritten, b""]), []
         with open(paths.JOURNAL, "ab") as file:
-            file.truncate(len(self._content))
+            # Only a torn line is cut off, so that the file can be made append-only.
+            if file.tell() > len(self._content):
+                os.truncate(paths.JOURNAL, len(self._content))
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

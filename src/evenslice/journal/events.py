@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 Cause = Literal["deletion list", "source changed"]
+# The checks of an export that the user can waive, with --allow-vanished and --allow-worse.
+Waiver = Literal["vanished", "worse"]
 Result = Literal["verified", "failed", "not comparable"]
 
 
@@ -84,6 +86,9 @@ class Export(Line):
     # Its fingerprint, but in the file an alias of that. None if the source was unreadable.
     export: str | None
     outcome: Literal["accepted", "held"]
+    # The waivers that it was accepted with, or the one that would have let it through.
+    waived: list[Waiver] = []
+    needs_waiver: Waiver | None = None
 
 
 class Found(Line):

@@ -74,7 +74,7 @@ class Rehearsal:
             parent=parent,
             method=method,
             settings=settings,
-            assignments=self.planner.blueprint.assignments[self.planner.name],
+            assignments=self.planner.blueprint.assignments[self.planner.product],
             part=part,
             shard=voter["shard"],
             forgotten=forgotten.tolist(),

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from evenslice.config.arm import Model
+from evenslice.config.products import Product
 from evenslice.journal.events import Applied
 from evenslice.plan.survey import Survey
 from evenslice.store import files, paths
@@ -25,7 +26,7 @@ class Blueprint:
         applied = {name: Applied(**one) for name, one in stored["applied"].items()}
         return cls(Survey.from_dict(stored["survey"]), stored["records"], applied)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         applied = {name: one.model_dump() for name, one in self.applied.items()}
         return {"survey": self.survey.to_dict(), "records": self.records, "applied": applied}
 
@@ -45,16 +46,15 @@ class Blueprint:
         return paths.artifact("features", dataset, key)
 
     @cached_property
-    def assignments(self) -> dict[str, str]:
-        """By study."""
+    def assignments(self) -> dict[Product, str]:
         survey, found = self.survey, {}
-        for name, study in survey.studies.items():
+        for product, study in survey.studies.items():
             key = key_of(
-                name,
+                product.stored,
                 self.records[study.dataset],
                 study.model_dump_json(),
                 [survey.numerics["SHARDING"], survey.versions["scipy"]],
                 [survey.code.get(arm.placement) for arm in study.arms.values()],
             )
-            found[name] = paths.artifact("assignments", study.dataset, key)
+            found[product] = paths.artifact("assignments", study.dataset, key)
         return found

@@ -1,12 +1,11 @@
 """What a study's plan is made from: its samples and its assignments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import product
 from typing import Any
 
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product
 from evenslice.config.study import Study
 from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
@@ -16,7 +15,7 @@ from evenslice.sharding.synthesis import Sample, after_requests, draw_sample
 from evenslice.store import files, paths, seals, tables
 
 # Ascending positions take a few bits each in this encoding.
-_COUNTING: dict[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
+_COUNTING: Mapping[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
 
 
 @contextmanager
@@ -28,45 +27,42 @@ def naming(key: str) -> Iterator[None]:
         raise EvensliceError(f"{key}: {error}") from None
 
 
-def key_of_study(name: str) -> str:
-    """Where a planned study stands in the config."""
-    is_served = name.startswith(SERVED_STUDY)
-    return f"serve.{name.removeprefix(SERVED_STUDY)}" if is_served else f"studies.{name}"
-
-
-def draw_samples(blueprint: Blueprint, name: str, records: Records) -> list[Sample]:
-    study, seed = blueprint.survey.studies[name], blueprint.survey.settings.seed
-    with naming(key_of_study(name)):
+def draw_samples(blueprint: Blueprint, product: Product, records: Records) -> list[Sample]:
+    study, seed = blueprint.survey.studies[product], blueprint.survey.settings.seed
+    with naming(product.setting):
         return [draw_sample(records, study, seed, repeat) for repeat in range(study.repeats)]
 
 
-def _assign_all(blueprint: Blueprint, name: str, records: Records) -> Iterator[Assignment]:
-    study, samples = blueprint.survey.studies[name], draw_samples(blueprint, name, records)
-    for drawn in (samples.__iter__, partial(_after_each_round, name, study, samples)):
+def _assign_all(blueprint: Blueprint, product: Product, records: Records) -> Iterator[Assignment]:
+    study, samples = blueprint.survey.studies[product], draw_samples(blueprint, product, records)
+    for drawn in (samples.__iter__, partial(_after_each_round, product, study, samples)):
         for arm_name, arm in study.arms.items():
             model = study.model_of(arm, blueprint.survey.datasets[study.dataset])
             for sample in drawn():
-                with naming(f"{key_of_study(name)}.arms.{arm_name}"):
+                with naming(f"{product.setting}.arms.{arm_name}"):
                     yield assign(sample, study, arm, model.info.resumes)
 
 
-def _after_each_round(name: str, study: Study, samples: list[Sample]) -> Iterator[Sample]:
-    for sample, number in product(samples, range(1, study.rounds + 1)):
-        assert study.rehearsal
-        with naming(key_of_study(name)):
-            yield after_requests(sample, study, number * study.rehearsal.requests)
+def _after_each_round(product: Product, study: Study, samples: list[Sample]) -> Iterator[Sample]:
+    for sample in samples:
+        for number in range(1, study.rounds + 1):
+            assert study.rehearsal
+            with naming(product.setting):
+                yield after_requests(sample, study, number * study.rehearsal.requests)
 
 
 def assignments_of(
-    blueprint: Blueprint, name: str, records: Records, stores: bool
+    blueprint: Blueprint, product: Product, records: Records, stores: bool
 ) -> Iterator[Assignment]:
     """By arm and repeat, and then those of any rounds. On a full disk they are not stored."""
-    path = blueprint.assignments[name]
+    path = blueprint.assignments[product]
     if stores and not seals.is_intact(path):
         with suppress(OSError):
-            _store(path, _assign_all(blueprint, name, records))
+            _store(path, _assign_all(blueprint, product, records))
     return (
-        load_assignments(path) if seals.is_intact(path) else _assign_all(blueprint, name, records)
+        load_assignments(path)
+        if seals.is_intact(path)
+        else _assign_all(blueprint, product, records)
     )
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from evenslice.config.arm import Arm, Model
 from evenslice.config.base import MOST_JOBS
 from evenslice.config.dataset import Dataset
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product, ServedName
 from evenslice.datasets.records.selection import Records, group_hashes
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
@@ -23,7 +23,7 @@ from evenslice.plan import specs
 from evenslice.plan.audit import Rehearsal
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
-from evenslice.plan.inputs import assignments_of, key_of_study, naming
+from evenslice.plan.inputs import assignments_of, naming
 from evenslice.plan.rounds import add_rounds
 from evenslice.plan.serving import add_bundle
 from evenslice.plan.survey import weights_name
@@ -47,9 +47,9 @@ Trained = tuple[str, list[specs.CheckpointEntry]]
 class Unplannable(EvensliceError):
     """One study or served model cannot be planned on its records."""
 
-    def __init__(self, name: str, cause: EvensliceError) -> None:
+    def __init__(self, product: Product, cause: EvensliceError) -> None:
         super().__init__(str(cause))
-        self.name = name
+        self.product = product
 
 
 def make_plan(blueprint: Blueprint, records_of: Callable[[str], Records], stores: bool) -> Plan:
@@ -57,19 +57,19 @@ def make_plan(blueprint: Blueprint, records_of: Callable[[str], Records], stores
     plan = Plan()
     trained_for: dict[str, set[str]] = defaultdict(set)
     rehearsals: dict[str, Rehearsal] = {}
-    for name, study in blueprint.survey.studies.items():
+    for product, study in blueprint.survey.studies.items():
         try:
-            planner = StudyPlanner(plan, blueprint, name, records := records_of(study.dataset))
+            planner = StudyPlanner(plan, blueprint, product, records := records_of(study.dataset))
             if study.rehearsal:  # a study comes before its rehearsed twin
                 planner.rehearsal = rehearsals.setdefault(
-                    study.rehearses or name, Rehearsal(planner)
+                    study.rehearses or product.name, Rehearsal(planner)
                 )
-            add = planner.add_served if name.startswith(SERVED_STUDY) else planner.add_study
-            for output, listed in add(assignments_of(blueprint, name, records, stores)):
+            add = planner.add_served if isinstance(product, ServedName) else planner.add_study
+            for output, listed in add(assignments_of(blueprint, product, records, stores)):
                 trained_for[output] |= {one["path"] for one in listed}
         except EvensliceError as error:
-            raise Unplannable(name, error) from None
-        plan.made_from |= {blueprint.records[study.dataset], blueprint.assignments[name]}
+            raise Unplannable(product, error) from None
+        plan.made_from |= {blueprint.records[study.dataset], blueprint.assignments[product]}
     if (jobs := len(plan.of_kind("checkpoints"))) > MOST_JOBS:
         raise EvensliceError(
             f"studies: these need {jobs:,} training jobs, and the limit is {MOST_JOBS:,}. "
@@ -107,10 +107,12 @@ def check_studied(records: Records, dataset: Dataset) -> None:
 
 
 class StudyPlanner:
-    def __init__(self, plan: Plan, blueprint: Blueprint, name: str, records: Records) -> None:
-        self.plan, self.blueprint, self.name, self.records = plan, blueprint, name, records
+    def __init__(
+        self, plan: Plan, blueprint: Blueprint, product: Product, records: Records
+    ) -> None:
+        self.plan, self.blueprint, self.product, self.records = plan, blueprint, product, records
         self.survey = blueprint.survey
-        self.study = self.survey.studies[name]
+        self.study = self.survey.studies[product]
         self.dataset = self.survey.settings.datasets[self.study.dataset]
         self.rehearsal: Rehearsal | None = None
 
@@ -139,7 +141,7 @@ class StudyPlanner:
         for name, arm in self.study.arms.items():
             if arm.grid and not (self.scored["split"] == "validation").any():
                 raise EvensliceError(
-                    f"{key_of_study(self.name)}.arms.{name}.grid: choosing needs validation "
+                    f"{self.product.setting}.arms.{name}.grid: choosing needs validation "
                     "records. Raise the dataset's validation."
                 )
             model = self.study.model_of(arm, self.dataset)
@@ -153,10 +155,11 @@ class StudyPlanner:
         check_studied(self.records, self.dataset)
         entries, trained, originals = [], [], []
         for part, (name, ensemble) in enumerate(self.ensembles(assignments)):
-            with naming(f"studies.{self.name}.arms.{name}"):
+            with naming(f"{self.product.setting}.arms.{name}"):
                 entries.append(entry := self.add_ensemble(name, ensemble, part))
                 trained.append((entry["predictions"], entry["checkpoints"]))
-                originals += [(entry, ensemble)] * bool(self.study.rounds)
+                if self.study.rounds:
+                    originals.append((entry, ensemble))
                 if self.rehearsal and self.study.rehearses:
                     self.rehearsal.add_rehearsed(entry)
                 elif self.rehearsal:
@@ -171,9 +174,9 @@ class StudyPlanner:
 
     def add_served(self, assignments: Iterator[Assignment]) -> list[Trained]:
         ((_, ensemble),) = self.ensembles(assignments)
-        with naming(key_of_study(self.name)):
+        with naming(self.product.setting):
             listed = self.add_checkpoints(ensemble, part=0)
-        name = self.name.removeprefix(SERVED_STUDY)
+        name = self.product.name
         return [(add_bundle(self.plan, self.blueprint, name, ensemble.arm, listed), listed)]
 
     def add_checkpoints(self, ensemble: Ensemble, part: int) -> list[specs.CheckpointEntry]:
@@ -274,7 +277,7 @@ class StudyPlanner:
         )
         spec = specs.TrainingSpec(
             **self.model_spec(one, model),
-            assignments=self.blueprint.assignments[self.name],
+            assignments=self.blueprint.assignments[self.product],
             part=part,
             shard=one.shard,
             slices=(one.first_slice, one.slice),
@@ -354,6 +357,6 @@ class StudyPlanner:
         needs += [one["path"] for one in listed if one["kept"]]
         requests = self.survey.settings.report.requests_at_once
         versions = self.survey.versions, self.survey.numerics["EVALUATION"]
-        key = key_of(self.blueprint.assignments[self.name], entries, *versions, requests)
+        key = key_of(self.blueprint.assignments[self.product], entries, *versions, requests)
         task = Task(list(dict.fromkeys(needs)), seconds=1 + 0.1 * len(entries))
-        self.put(self.path("summaries", f"{key}.{self.name}"), task, {"ensembles": entries})
+        self.put(self.path("summaries", f"{key}.{self.product.name}"), task, {"ensembles": entries})

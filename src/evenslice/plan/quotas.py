@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 
 from evenslice.config.methods import reads_groups
-from evenslice.config.serve import SERVED_STUDY
+from evenslice.config.products import Product, ServedName
 from evenslice.datasets.records.sampling import Quota
 from evenslice.plan.survey import Survey
 
 
-def quota_of(survey: Survey, name: str) -> Quota | None:
-    """None if the study or served model of this name depends on records outside its sample."""
-    study = survey.studies[name]
+def quota_of(survey: Survey, product: Product) -> Quota | None:
+    """None if the study or served model depends on records outside its sample."""
+    study = survey.studies[product]
     dataset, (arm, *_) = survey.datasets[study.dataset], study.arms.values()
     is_sampled = (
-        name.startswith(SERVED_STUDY)
+        isinstance(product, ServedName)
         and dataset.is_own_table
         and (arm.placement, arm.strategy) == ("random", "sisa")
         and not (study.imbalance or study.class_size or study.model_of(arm, dataset).info.balances)

@@ -27,6 +27,6 @@ def add_rounds(
     for entry, ensemble in originals:
         for _ in range(planner.study.rounds):
             later = replace(ensemble, assignment=next(assignments))
-            with naming(f"studies.{planner.name}.arms.{entry['arm']}"):
+            with naming(f"{planner.product.setting}.arms.{entry['arm']}"):
                 added = planner.add_ensemble(entry["arm"], later, next(parts))
             entry.setdefault("rounds", []).append(added)

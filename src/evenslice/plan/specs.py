@@ -2,6 +2,7 @@
 
 from typing import Any, NotRequired, cast
 
+from pydantic import JsonValue
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from evenslice.config.base import Given
@@ -28,6 +29,7 @@ class StoredSurvey(TypedDict):
     """A `Survey` whose settings are not validated, which may need the user's code."""
 
     settings: Given
+    # Of its products.
     names: list[str]
     schemas: dict[str, Given]
     weights: dict[str, dict[str, str]]
@@ -37,6 +39,7 @@ class StoredSurvey(TypedDict):
     device: str
     has_bf16: bool
     encoders: NotRequired[dict[str, FoundEncoder]]
+    older_bases: NotRequired[dict[str, str]]
 
 
 class FeatureSpec(TypedDict):
@@ -96,7 +99,7 @@ class ServingSpec(ModelSpec):
 class UnlearningSpec(ModelSpec):
     parent: str
     method: str
-    settings: dict[str, Any]
+    settings: dict[str, JsonValue]
     # The parent's rows, and the positions of those that it is to forget.
     assignments: str
     part: int

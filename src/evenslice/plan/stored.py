@@ -1,14 +1,18 @@
 """The plans on the disk, and for each study and served model the last one that named it."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
+from evenslice.config.products import Product, StudyName, product_stored_as
+from evenslice.errors import EvensliceError
 from evenslice.journal.events import Applied
 from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.specs import StoredSurvey
 from evenslice.plan.survey import Survey
-from evenslice.plan.tasks import Plan
+from evenslice.plan.tasks import PLAN_ERASED, Plan
 from evenslice.store import artifacts, files, paths
 
 
@@ -35,22 +39,34 @@ def store(blueprint: Blueprint, plan: Plan) -> None:
     plan.write(blueprint.key)
 
 
-def last_plans() -> dict[str, str]:
+def last_plans() -> dict[Product, str]:
     with suppress(files.DamagedFile), files.reading(paths.LAST_PLANS):
-        return dict(files.read_json(paths.LAST_PLANS)["plans"])
+        stored = dict(files.read_json(paths.LAST_PLANS)["plans"])
+        return {product_stored_as(name): key for name, key in stored.items()}
     return {}
 
 
-def write_last_plans(plans: dict[str, str]) -> None:
+def write_last_plans(plans: dict[Product, str]) -> None:
     if plans != last_plans():
-        files.write_json(paths.LAST_PLANS, {"plans": plans})
+        stored = {product.stored: key for product, key in plans.items()}
+        files.write_json(paths.LAST_PLANS, {"plans": stored})
 
 
-def last_survey(key: str, names: Collection[str]) -> Survey:
-    """The settings that these studies and served models were last planned with."""
+def last_survey(key: str, products: Collection[Product]) -> Survey:
+    """The settings that these were last planned with. A rehearsed twin needs its original."""
     with files.reading(paths.blueprint(key)):
-        survey = Blueprint.read(key).survey
-    wanted = {name: study for name, study in survey.studies.items() if name in names}
-    return replace(
-        survey, names=[n for n, study in wanted.items() if (study.rehearses or n) in wanted]
+        survey = Blueprint.read(key).survey.only(products)
+    return survey.only(
+        [
+            product
+            for product, study in survey.studies.items()
+            if not study.rehearses or StudyName(study.rehearses) in survey.products
+        ]
     )
+
+
+def raw_survey(key: str) -> StoredSurvey:
+    """Its settings are not validated, which may need the user's code."""
+    if not os.path.exists(paths.blueprint(key)):
+        raise EvensliceError(PLAN_ERASED)
+    return files.read_json(paths.blueprint(key))["survey"]

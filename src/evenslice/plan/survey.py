@@ -5,16 +5,17 @@ from the disk alone.
 """
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, Self, cast
+from typing import Self
 
 from evenslice.config.arm import Model
 from evenslice.config.code import is_reference, reference_digest
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate
 from evenslice.config.methods import Methods
+from evenslice.config.products import Product, ServedName, product_stored_as
 from evenslice.config.settings import Settings
 from evenslice.config.study import Study
 from evenslice.datasets.images.backbones import backbone_weights
@@ -24,7 +25,7 @@ from evenslice.learners import hardware, is_portable, learner_named
 from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.encoder_files import FoundEncoder, find_encoder
 from evenslice.learners.text.rows import embedded
-from evenslice.plan.specs import StoredSurvey
+from evenslice.plan.specs import StoredSurvey, Versions
 from evenslice.store import numerics
 from evenslice.store.keys import file_digest, key_of
 
@@ -42,8 +43,8 @@ def weights_name(model: Model) -> str:
 @dataclass
 class Survey:
     settings: Settings
-    # The studies and served models to plan, by their names in `Settings.all_studies`.
-    names: list[str]
+    # The studies and served models to plan.
+    products: list[Product]
     # By table. One that has not been read yet has none.
     schemas: dict[str, Schema]
     # By `weights_name`: the path and hash of a backbone's weights.
@@ -56,13 +57,18 @@ class Survey:
     has_bf16: bool
     # By the name that the config gives a sentence encoder.
     encoders: dict[str, FoundEncoder] = field(default_factory=dict)
+    # By dataset: the `basis` of records that an older release or library has read. A deletion is
+    # carried out on those, so that it need not wait for the source to be read again.
+    older_bases: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def take(cls, settings: Settings, names: Collection[str], schemas: dict[str, Schema]) -> Self:
+    def take(
+        cls, settings: Settings, products: Collection[Product], schemas: dict[str, Schema]
+    ) -> Self:
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
         encoders: dict[str, FoundEncoder] = {}
-        for study in map(settings.all_studies.__getitem__, names):
+        for study in map(settings.study_of, products):
             dataset = settings.datasets[study.dataset]
             for arm in study.arms.values():
                 model = study.model_of(arm, dataset)
@@ -79,7 +85,7 @@ class Survey:
         device = hardware.choose_device(settings.compute.device)
         return cls(
             settings=settings,
-            names=list(names),
+            products=list(products),
             schemas=schemas,
             weights=weights,
             code=code,
@@ -91,21 +97,54 @@ class Survey:
         )
 
     def to_dict(self) -> StoredSurvey:
-        schemas = {
-            name: self.schemas[name].model_dump(mode="json") for name in sorted(self.schemas)
-        }
-        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return cast(StoredSurvey, plain | {"settings": self.settings.given(), "schemas": schemas})
+        return StoredSurvey(
+            settings=self.settings.given(),
+            names=[product.stored for product in self.products],
+            schemas={
+                name: self.schemas[name].model_dump(mode="json") for name in sorted(self.schemas)
+            },
+            weights=self.weights,
+            code=self.code,
+            numerics=self.numerics,
+            versions=self.versions,
+            device=self.device,
+            has_bf16=self.has_bf16,
+            encoders=self.encoders,
+            older_bases=self.older_bases,
+        )
 
     @classmethod
     def from_dict(cls, stored: StoredSurvey) -> Self:
-        schemas = {name: Schema.model_validate(one) for name, one in stored["schemas"].items()}
-        typed: dict[str, Any] = {"settings": validate(stored["settings"]), "schemas": schemas}
-        return cls(**{**stored, **typed})
+        return cls(
+            settings=validate(stored["settings"]),
+            products=list(map(product_stored_as, stored["names"])),
+            schemas={name: Schema.model_validate(one) for name, one in stored["schemas"].items()},
+            weights=stored["weights"],
+            code=stored["code"],
+            numerics=stored["numerics"],
+            versions=stored["versions"],
+            device=stored["device"],
+            has_bf16=stored["has_bf16"],
+            encoders=stored.get("encoders", {}),
+            older_bases=stored.get("older_bases", {}),
+        )
+
+    def only(self, products: Collection[Product]) -> Self:
+        return replace(self, products=[one for one in self.products if one in products])
+
+    def taken_again(self) -> Self:
+        """The same settings, with today's libraries, hardware and code."""
+        return self.take(self.settings, self.products, self.schemas)
 
     @cached_property
-    def studies(self) -> dict[str, Study]:
-        return {name: one for name, one in self.settings.all_studies.items() if name in self.names}
+    def studies(self) -> dict[Product, Study]:
+        """What is trained for each product. A study comes before its rehearsed twin."""
+        wanted = set(self.products)
+        return {one: self.settings.study_of(one) for one in self.settings.products if one in wanted}
+
+    @property
+    def served(self) -> list[ServedName]:
+        return [one for one in self.products if isinstance(one, ServedName)]
 
     @property
     def datasets(self) -> dict[str, Dataset]:
@@ -113,6 +152,8 @@ class Survey:
 
     def basis(self, dataset: str) -> str:
         """All that a stored row depends on besides its source row."""
+        if dataset in self.older_bases:
+            return self.older_bases[dataset]
         settings, schema = self.settings, self.schemas.get(dataset)
         return key_of(
             settings.datasets[dataset].model_dump(mode="json", exclude=_NOT_READ),
@@ -151,21 +192,21 @@ class Survey:
             return self.torch_setup(model.is_convolutional)
         return Setup(threads=self.settings.compute.threads)
 
-    def versions_of(self, model: Model) -> dict[str, Any]:
+    def versions_of(self, model: Model) -> Versions:
         """All outside the recipe that a model's bits depend on."""
         learner = learner_named(model.learner)
-        found: dict[str, Any] = {name: self.versions[name] for name in learner.libraries}
+        found: Versions = {name: self.versions[name] for name in learner.libraries}
         found["code"] = [self.numerics[learner.numerics], self.code.get(str(model.name))]
         if self.setup_of(model).cuda_graphs:
             found["graph_capture"] = self.numerics.get("CUDA_GRAPHS", 0)
         return found | (self.backbone_versions(model) if model.pretrained or model.encoder else {})
 
-    def backbone_versions(self, model: Model) -> dict[str, Any]:
+    def backbone_versions(self, model: Model) -> Versions:
         if model.encoder:
             encoder = self.encoders[model.encoder]
             made_with = [encoder["sha256"], self.device, self.numerics["EMBEDDINGS"]]
             return {**encoder["libraries"], "encoder": made_with}
-        found: dict[str, Any] = {name: self.versions[name] for name in ("timm", "torch")}
+        found: Versions = {name: self.versions[name] for name in ("timm", "torch")}
         found["weights"] = self.weights[weights_name(model)]["sha256"]
         if model.frozen:
             found["features"] = asdict(self.torch_setup(convolutional=True))

@@ -18,6 +18,7 @@ from evenslice.store.seals import Seal, checksum
 
 # The time that it takes to start any job.
 JOB_SECONDS = 0.15
+PLAN_ERASED = "This job's plan was erased, because a record has left since."
 
 
 @dataclass
@@ -91,6 +92,10 @@ class Plan:
         """By served name."""
         return {task.serves: output for output, task in self.tasks.items() if task.serves}
 
+    def spec(self, key: str, output: str) -> Any:
+        """Whether this plan was just made, or was read from its file."""
+        return self.specs.get(output) or read_spec(key, output)
+
     def outstanding(
         self, wanted: Iterable[str] | None = None, exists: Callable[[str], bool] = os.path.exists
     ) -> dict[str, Task]:
@@ -112,7 +117,7 @@ class Plan:
 
 def _connect(key: str) -> closing[sqlite3.Connection]:
     if not os.path.exists(paths.plan(key)):
-        raise EvensliceError("This job's plan was erased, because a record has left since.")
+        raise EvensliceError(PLAN_ERASED)
     return closing(sqlite3.connect(f"file:{paths.plan(key)}?immutable=1", uri=True))
 
 

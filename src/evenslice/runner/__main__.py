@@ -1,4 +1,4 @@
-"""Runs one job: `python -m evenslice.runner STEP LIBRARIES OUTPUT LOG`."""
+"""Runs one job: `python -m evenslice.runner STEP LIBRARIES PLAN OUTPUT LOG`."""
 
 import signal
 import sys

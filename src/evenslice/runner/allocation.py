@@ -1,34 +1,51 @@
 """Keeps the jobs that run at once within the memory and cores that they really have."""
 
+import atexit
 import os
+from collections.abc import Collection
 from typing import Any
 
-from evenslice.steps.client import SERVED
-from evenslice.steps.memory import available_mb
+from evenslice.runner import internals
+from evenslice.runner.memory import available_mb
+from evenslice.runner.server import ForkServers
+from evenslice.steps.work import JobOutline
 
-# SLURM's own variable does not reach a job's step: Snakemake's executor removes it.
-ALLOCATED_MB = "EVENSLICE_ALLOCATED_MB"
 # Every job's estimate includes the libraries, which the jobs of a fork server share.
 SHARED_MB = 1_500
 
 
-def is_in_own_slurm_job() -> bool:
-    """As opposed to a local run that the user has started inside an allocation."""
-    return "SLURM_JOB_ID" in os.environ and os.environ["SLURM_JOB_ID"] != os.getenv(SERVED)
-
-
-def limit_slurm_step(workflow: Any) -> None:
-    """Snakemake sizes a group's job for a few of ours at once, but starts it with no limits."""
-    if "SLURM_STEP_ID" not in os.environ:  # the batch script, which starts the step
-        os.environ[ALLOCATED_MB] = os.getenv("SLURM_MEM_PER_NODE", "")
-        return
-    if cores := os.getenv("SLURM_CPUS_PER_TASK"):
-        workflow.register_resource("_cores", int(cores))
-    if int(os.getenv(ALLOCATED_MB) or 0):
-        workflow.register_resource("mem_mb", int(os.environ[ALLOCATED_MB]))
+def prepare_step(workflow: Any) -> None:
+    """For a night's own call of Snakemake, which runs none of the user's hooks."""
+    workflow.onsuccess(lambda log: None)
+    workflow.onerror(lambda log: None)
+    if workflow.local_exec:
+        workflow.onstart(lambda log: None)
+        limit_local_run(workflow)
+    else:
+        workflow.onstart(lambda log: internals.keep_cluster_reasons(workflow))
 
 
 def limit_local_run(workflow: Any) -> None:
     """Several jobs on a large set of photos would not fit at once. `--resources` overrides this."""
     if workflow.global_resources.get("mem_mb").value is None:
         workflow.register_resource("mem_mb", available_mb() + SHARED_MB * workflow.cores)
+
+
+def is_batch_job(workflow: Any) -> bool:
+    """Whether this call of Snakemake is a job that SLURM's executor has submitted."""
+    return bool(workflow.remote_exec and os.getenv("SLURM_JOB_ID"))
+
+
+def prepare_remote_job(workflow: Any, jobs: Collection[JobOutline]) -> None:
+    """One job of a cluster may hold many of ours. They should import their libraries once."""
+    if not (workflow.remote_exec and jobs):
+        return
+    servers = ForkServers(needs_timm=False).__enter__()
+    atexit.register(servers.close)
+    if not is_batch_job(workflow):
+        return
+    # Snakemake sizes the SLURM job for several of ours at once, but would then start one at a time.
+    cores, threads = int(os.getenv("SLURM_CPUS_PER_TASK") or 1), max(job.threads for job in jobs)
+    workflow.register_resource("_nodes", max(cores // threads, 1))
+    if megabytes := int(os.getenv("SLURM_MEM_PER_NODE") or 0):
+        workflow.register_resource("mem_mb", megabytes)

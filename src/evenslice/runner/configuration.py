@@ -5,14 +5,28 @@ from typing import Any
 
 from snakemake.common.configfile import load_configfile
 
+from evenslice.config.base import Given
 from evenslice.config.loading import Layer, default_file, merge, read_config
 from evenslice.config.settings import Settings
+from evenslice.errors import EvensliceError
+from evenslice.night.options import Config
 
 # Snakemake reads this key of any workflow's config.
 PATHVARS = "pathvars"
 
 
-def fill_config(workflow: Any, config: dict[str, Any]) -> list[Layer]:
+def config_of(workflow: Any, config: Given, validates: bool) -> Config:
+    """Without `validates`, it only fills in `config`, for the user's rules."""
+    try:
+        if not validates:
+            _fill_config(workflow, config)
+            return Config()
+        return Config.of(*_given_in(workflow, config))
+    except EvensliceError as error:
+        return Config(error=error, layers=[Layer(default_file(), {}, default_file())])
+
+
+def _fill_config(workflow: Any, config: Given) -> list[Layer]:
     """Read the default file into `config`, unless that has its settings from elsewhere.
 
     A `configfile:` line would not do: --configfile would then add to the file, not replace it.
@@ -25,9 +39,9 @@ def fill_config(workflow: Any, config: dict[str, Any]) -> list[Layer]:
     return [layer]
 
 
-def given_in(workflow: Any, config: dict[str, Any]) -> tuple[dict[str, Any], list[Layer]]:
+def _given_in(workflow: Any, config: Given) -> tuple[Given, list[Layer]]:
     """The settings as they were written, and the places that they may come from."""
-    layers, given = fill_config(workflow, config), dict(config)
+    layers, given = _fill_config(workflow, config), dict(config)
     # Those of the command line come first in Snakemake's list, and last in its merging.
     by_option = list(workflow.config_settings.configfiles)
     for file in reversed([*workflow.configfiles[len(by_option) :], *by_option]):

@@ -3,38 +3,41 @@
 import os
 import sys
 import traceback
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib import import_module
 
 from evenslice.config import code
 from evenslice.errors import EvensliceError, describe_os_error, is_out_of_memory
+from evenslice.plan import stored
 from evenslice.runner.gpus import claim_gpu
-from evenslice.steps.client import FAILED, TORCH
+from evenslice.steps.client import FAILED, NO_PLAN, TORCH
 from evenslice.steps.job import Job
 
 # A job's exit status when its log ends in a message for the user.
 EXPLAINED = 2
 
 
-def perform(step: str, libraries: str, output: str) -> None:
+def perform(step: str, libraries: str, job: Job[object]) -> None:
     """`step` names a function in `evenslice.steps`, as in `training.train_slice`."""
     module, _, function = step.partition(".")
-    survey = (job := Job(output)).intent.survey
-    needs_gpu = libraries == TORCH and survey["device"] == "cuda"
-    claim = claim_gpu(job.blueprint.survey.settings.compute.jobs_per_gpu) if needs_gpu else None
-    with claim or nullcontext(), code.pinned(survey["code"]):
+    with ExitStack() as stack:
+        if job.plan_key != NO_PLAN:
+            survey = stored.raw_survey(job.plan_key)
+            stack.enter_context(code.pinned(survey["code"]))
+            if libraries == TORCH and survey["device"] == "cuda":
+                stack.enter_context(claim_gpu(job.blueprint.survey.settings.compute.jobs_per_gpu))
         getattr(import_module(f"evenslice.steps.{module}"), function)(job)
     if job.sealing:
         job.sealing()
 
 
-def run_job(step: str, libraries: str, output: str, log: str) -> int:
+def run_job(step: str, libraries: str, plan_key: str, output: str, log: str) -> int:
     terminal = os.dup(2)
     try:
         with open(log, "w") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        perform(step, libraries, output)
+        perform(step, libraries, Job(output, plan_key))
         sys.stdout.flush()
         return 0
     except EvensliceError as error:

@@ -14,6 +14,7 @@ CAUSE_LINES = 25
 TRAILERS = "sbatch call:", "For further error details", "Detailed failure reason unavailable"
 # Newer versions begin a line with the time, where older ones name the daemon.
 _FROM_SLURM = r"(slurmstepd\S*:|\[\S+\]) error: "
+_SLURM_RUN = "SLURM run ID: "
 _SET = "Ask for more with --set-resources train_slice:{}."
 _ADVICE = {
     "sbatch failed": "Check the partition, the account and their limits in the profile.",
@@ -22,19 +23,24 @@ _ADVICE = {
 }
 
 
-class CauseCollector(logging.Handler):
-    """Snakemake's own logger names a failed job's log, but does not say what is in it."""
+class JobWatcher(logging.Filter):
+    """Notes what Snakemake's messages say of the jobs, and lets all of them pass."""
 
     def __init__(self) -> None:
         super().__init__()
         self.causes: dict[str, None] = {}
+        # The name that SLURM's executor gives all of its jobs.
+        self.slurm_job_name: str | None = None
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def filter(self, record: logging.LogRecord) -> bool:
         fields = vars(record)
         if fields.get("event") in (LogEvent.JOB_ERROR, LogEvent.GROUP_ERROR):
             logs = (log for job in fields.get("job_error_info", [fields]) for log in job["log"])
             causes = (logged_cause(log, only_if_failed=True) for log in logs)
             self.causes |= dict.fromkeys(filter(None, causes))
+        elif str(record.msg).startswith(_SLURM_RUN):
+            self.slurm_job_name = str(record.msg).removeprefix(_SLURM_RUN)
+        return True
 
 
 def logged_cause(log: str, only_if_failed: bool = False) -> str:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from evenslice.errors import EvensliceError
 from evenslice.learners.cards import gpus_for_jobs
+from evenslice.steps.client import SOCKETS
 
 
 @contextmanager
@@ -22,9 +23,10 @@ def claim_gpu(jobs_per_gpu: int) -> Iterator[str]:
         raise EvensliceError(
             "compute.device is cuda, but this machine shows no GPU. Set it to cpu."
         )
-    # Under SLURM each job calls its own first device 0, so jobs must not share their claims.
-    owner = f"{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
-    folder = Path(tempfile.gettempdir(), f"evenslice-gpus-{owner}")
+    folder = Path(tempfile.gettempdir(), f"evenslice-gpus-{os.getuid()}-local")
+    # Each SLURM job calls its own first device 0, so its claims lie with its fork servers.
+    if os.getenv("SLURM_JOB_ID") and os.getenv(SOCKETS):
+        folder = Path(os.environ[SOCKETS], "gpus")
     folder.mkdir(exist_ok=True)
     while True:
         for place, device in product(range(jobs_per_gpu), devices):

@@ -1,24 +1,11 @@
-"""All that is asked of Snakemake beyond its documented interface, each with its reason."""
+"""All that is asked of Snakemake beyond its documented interface. Each has its reason."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from types import SimpleNamespace
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from snakemake.io import checkpoint_target
+from snakemake.resources import Resources
 
-from evenslice.runner.interrupts import on_interrupt
-from evenslice.runner.labels import Label, in_words
-
-# Snakemake's default: so many jobs in so many seconds.
-DEFAULT_RATE = (100, 1)
-
-
-def lift_rate_limit(workflow: Any) -> None:
-    """The limiter leaves a timer that renews itself for every finished job, so the scheduler's
-    work would grow with the square of the jobs. No option turns it off."""
-    limit = workflow.scheduling_settings.max_jobs_per_timespan
-    if limit and (limit.max_jobs, limit.timespan) == DEFAULT_RATE:
-        workflow.scheduling_settings.max_jobs_per_timespan = None
+from evenslice.plan.labels import Label, in_words
 
 
 def keep_cluster_reasons(workflow: Any) -> None:
@@ -33,59 +20,15 @@ def keep_cluster_reasons(workflow: Any) -> None:
     executor.print_job_error = report_with_reason
 
 
-def cancel_cluster_jobs_on_interrupt(workflow: Any) -> None:
-    """On SIGTERM Snakemake would wait for them, and no hook is told of a signal."""
-    executor = workflow.scheduler._executor
-    on_interrupt(lambda: executor.cancel_jobs(list(executor.active_jobs)))
+def forget_which_files_exist(workflow: Any) -> None:
+    """While it builds its graph, Snakemake lists each folder only once. A night changes them."""
+    workflow.iocache.deactivate()
 
 
-def insist_on(workflow: Any, output: str) -> None:
-    """Snakemake does not miss a checkpoint's output while the files behind it exist."""
-    workflow.dag.forcefiles.add(output)
-
-
-def _checkpoints(workflow: Any, output: str) -> list[Any]:
-    return [job for job in workflow.dag.jobs if job.is_checkpoint and output in job.output]
-
-
-def has_run(workflow: Any, output: str) -> bool:
-    """Of a checkpoint. Its `get` also passes if the jobs before it are still to be found."""
-    return any(map(workflow.dag.finished, _checkpoints(workflow, output)))
-
-
-def judge_again_after(workflow: Any, output: str) -> None:
-    """Until a checkpoint has run, every job behind it counts as out of date. Snakemake judges only
-    the nearest ones again, so a user's rule would run though its input had not changed."""
-    dag = workflow.dag
-    for job in dag.bfs(dag.depending, *_checkpoints(workflow, output)):
-        dag.reason(job).updated_input_run.clear()
-
-
-def for_order_only(file: Any) -> Any:
-    """A job with such an input follows a job that makes it, but is not out of date by any time,
-    code or changed input. Rerun triggers cannot be set for one rule."""
-    return checkpoint_target(file)
-
-
-def postpone_limits(workflow: Any, rules: Collection[str]) -> Callable[[Iterable[str]], None]:
-    """--until and --omit-from cut the graph before the checkpoint has added the jobs of `rules`,
-    which leaves nothing to do. Returns what applies them, given the files that are to be made."""
-    dag = workflow.dag
-    until = set() if dag.untilrules.isdisjoint(rules) else set(dag.untilrules)
-    omitted = dag.omitrules.intersection(rules)
-    dag.untilrules -= until
-    dag.omitrules -= omitted
-
-    def apply(wanted: Iterable[str]) -> None:
-        if until or dag.omitrules or omitted:
-            dag.untilrules |= until
-            dag.omitrules |= omitted
-            # Once the jobs that asked for a file are cut off, nothing else would miss it.
-            dag.targetfiles.update(wanted)
-            # No job that follows one of --until is ever started, though it be the next slice.
-            dag.dag_processors.append(SimpleNamespace(process=dag.untilrules.clear))
-
-    return apply
+def default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> str | None:
+    """A resource that a rule sets for some jobs hides the profile's default from the others."""
+    defaults = Resources.from_mapping(workflow.resource_settings.default_resources or {})
+    return defaults.get(name).evaluate(wildcards, async_run=workflow.async_run, **job).value
 
 
 def label_jobs(workflow: Any, label_of: Callable[[str], Label]) -> None:

@@ -5,9 +5,11 @@ Nothing needs to be unwound, because every file appears by a rename and the syst
 
 import os
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
+_SIGNALS = signal.SIGINT, signal.SIGTERM
 _actions: list[Callable[[], object]] = []
 
 
@@ -16,13 +18,34 @@ def on_interrupt(action: Callable[[], object]) -> None:
     _actions.append(action)
 
 
+@contextmanager
+def undone_on_interrupt(action: Callable[[], object]) -> Iterator[None]:
+    on_interrupt(action)
+    try:
+        yield
+    finally:
+        _actions.remove(action)
+
+
 def stop_on_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         signal.signal(number, _stop)
 
 
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Afterwards the process has its own handlers again. Only its main thread can set any."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, _stop) for number in _SIGNALS if is_main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 def _stop(number: int, frame: object) -> None:
-    for ignored in (signal.SIGINT, signal.SIGTERM):
+    for ignored in _SIGNALS:
         signal.signal(ignored, signal.SIG_IGN)
     terminal = os.dup(2)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Snakemake would report each job as a failure

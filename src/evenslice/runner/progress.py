@@ -1,12 +1,13 @@
-"""The terminal during a run: one progress bar, the cause of a failure, and the headline."""
+"""The terminal during a run: one progress bar, and the cause of a failure."""
 
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.markup import escape
 from snakemake_interface_logger_plugins.base import LogHandlerBase
@@ -17,9 +18,6 @@ from evenslice.runner.failures import cluster_cause, logged_cause
 from evenslice.steps.client import KILLED
 from evenslice.store import paths
 
-if TYPE_CHECKING:
-    from evenslice.runner.invocation import Invocation
-
 # Without a terminal, a line is printed this often instead.
 SECONDS_BETWEEN_LINES = 20
 # What Snakemake adds around a failed job, whose own log says more.
@@ -29,12 +27,6 @@ NOISE = (
     "CalledProcessError",
     "Trying to restart",
 )
-
-
-def _invocation() -> "Invocation | None":
-    from evenslice.runner.invocation import Invocation
-
-    return Invocation.current
 
 
 class ProgressHandler(LogHandlerBase):
@@ -54,10 +46,10 @@ class ProgressHandler(LogHandlerBase):
         self.bar = Progress("{task.description}", *columns, console=self.console, transient=True)
         self.task = self.bar.add_task("Starting", total=None, left="")
         self.outputs: dict[int, str] = {}
-        self.causes: set[str] = set()
-        # The estimated seconds of each job that is still to finish, once the plan is known.
-        self.waiting: dict[str, float] | None = None
-        self.total = self.planned_at = 0.0
+        self.causes = set(failures)  # an earlier step may have met the same
+        # The estimated seconds of each job that is still to finish.
+        self.waiting: dict[str, float] = {}
+        self.total = self.started_at = 0.0
         self.printed_at = time.monotonic()
         self.ran = self.failed = False
 
@@ -69,29 +61,23 @@ class ProgressHandler(LogHandlerBase):
     def emit(self, record: logging.LogRecord) -> None:
         if not self.writes_to_stream:
             return
-        fields: dict[str, Any] = vars(record)
+        fields = vars(record)
         event, message = fields.get("event"), record.getMessage()
         # Outside a run, as with --lint, a warning is the answer that was asked for.
         least = logging.ERROR if self.ran else logging.WARNING
         if event == LogEvent.RUN_INFO or message.startswith("Nothing to be done"):
             self.ran = True
-            self.learn_plan()
-            if event != LogEvent.RUN_INFO and (invocation := _invocation()):
-                from evenslice.runner.hooks import finish
-
-                finish(invocation)  # with nothing to do, Snakemake calls no hook
+            self.learn_jobs()
         elif event == LogEvent.JOB_INFO:
-            self.learn_plan()
             self.outputs[fields["jobid"]] = str(fields["output"][0]) if fields["output"] else ""
             if fields.get("rule_msg"):  # the rule's `message`, without the job's label
                 self.bar.update(self.task, description=escape(fields["rule_msg"].partition(":")[0]))
             # A module's rules may have a prefix.
-            if fields["rule_name"].endswith(("read_export", "judge_export", "extract_features")):
+            if fields["rule_name"].endswith(("read_export", "extract_features")):
                 Thread(target=self.follow_reading, args=[fields["jobid"]], daemon=True).start()
             if self.console.is_terminal:
                 self.bar.start()
         elif event == LogEvent.JOB_FINISHED:
-            self.learn_plan()
             self.advance(self.outputs.pop(fields["job_id"], ""))
         elif event == LogEvent.JOB_ERROR:
             if not fields["indent"]:  # else it is a member of a group that has been shown
@@ -103,7 +89,8 @@ class ProgressHandler(LogHandlerBase):
             if not any(noise in message for noise in NOISE):
                 is_error = record.levelno >= logging.ERROR
                 (self.errors if is_error else self.console).print(message)
-                failures.extend([message.strip()] * is_error)
+                if is_error:
+                    failures.append(message.strip())
 
     def follow_reading(self, job: int) -> None:
         while job in self.outputs and not self.failed:
@@ -119,33 +106,25 @@ class ProgressHandler(LogHandlerBase):
             self.printed_at = now
             self.console.print(line)
 
-    def learn_plan(self) -> None:
-        invocation = _invocation()
-        if self.waiting is None and invocation and invocation.is_planned:
-            from rich.filesize import decimal
+    def learn_jobs(self) -> None:
+        from evenslice.runner.scheduling import is_running_a_step
+        from evenslice.steps.work import Work
 
-            tasks = invocation.plan.outstanding()
-            self.waiting = {output: task.seconds for output, task in tasks.items()}
-            self.total, self.planned_at = sum(self.waiting.values()), time.monotonic()
-            planned = invocation.plan.of_kind("checkpoints")
-            disk = sum(task.disk_bytes for task in tasks.values() if task.kept)
-            to_train = len(planned.keys() & tasks.keys())
-            self.console.print(
-                f"{to_train:,} of {len(planned):,} training jobs left to run"
-                + (f"; they will add about {decimal(disk)} on disk." if to_train else ".")
-            )
+        if is_running_a_step() and not self.total:
+            self.waiting = {output: job.seconds for output, job in Work.read().jobs.items()}
+            self.total, self.started_at = sum(self.waiting.values()), time.monotonic()
 
     def advance(self, output: str) -> None:
-        if not self.waiting or output not in self.waiting:
+        if output not in self.waiting:
             return
         now = time.monotonic()
         done = self.bar.tasks[0].completed + self.waiting.pop(output)
-        seconds = max((now - self.planned_at) * (self.total - done) / done, 0)
+        seconds = max((now - self.started_at) * (self.total - done) / done, 0)
         left = f"about {timedelta(seconds=round(seconds))} left"
         self.bar.update(self.task, total=self.total * 1.001, completed=done, left=left)
         self.print_now_and_then(f"{done / self.total:.0%} done, {left}")
 
-    def explain_job(self, fields: dict[str, Any]) -> None:
+    def explain_job(self, fields: Mapping[str, Any]) -> None:
         # The rule's own log comes first, and then a cluster's.
         own, *slurm_logs = fields["log"] or [""]
         on_cluster = "reason" in fields["aux"]
@@ -155,7 +134,7 @@ class ProgressHandler(LogHandlerBase):
             cause = cluster_cause(fields["aux"]["reason"], slurm_logs)
             self.show_failure(cause, fields["rule_name"], slurm_logs)
 
-    def explain_group(self, fields: dict[str, Any]) -> None:
+    def explain_group(self, fields: Mapping[str, Any]) -> None:
         jobs = [(job["rule_name"], log) for job in fields["job_error_info"] for log in job["log"]]
         causes = [(logged_cause(log, only_if_failed=True), rule, [log]) for rule, log in jobs]
         on_cluster = cluster_cause(fields.get("reason"), fields["aux_logs"])

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config import code
-from evenslice.config.serve import SERVED_STUDY, Served
+from evenslice.config.products import ServedName
+from evenslice.config.serve import Served
 from evenslice.datasets.records.sampling import HELD_OUT
 from evenslice.datasets.records.selection import load_records, seen_values
 from evenslice.datasets.records.storage import Stored
@@ -74,7 +75,7 @@ class Builder:
         )
         self.model = study.model_of(study.arms[self.served.arm], self.dataset)
         self.records = load_records(spec["records"])
-        self.assignments = blueprint.assignments[SERVED_STUDY + spec["name"]]
+        self.assignments = blueprint.assignments[ServedName(spec["name"])]
         self.classes, self.index = self.records.classes, self.records.index
         # Why the target is not met, if it is not.
         self.shortfall: str | None = None

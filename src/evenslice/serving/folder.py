@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 
 from evenslice.config.base import Given
-from evenslice.config.serve import SERVED_STUDY
 from evenslice.evaluation.nights import nights_until
 from evenslice.evaluation.served import ServedReport
 from evenslice.journal.events import Applied, Served
@@ -170,7 +169,5 @@ def _replace(path: Path, content: bytes) -> None:
                     os.chown(partial, -1, path.stat().st_gid)
 
 
-def is_in_service(planned: str) -> bool:
-    """By the name that a plan has for a served model, or for a study."""
-    is_served = planned.startswith(SERVED_STUDY)
-    return is_served and Path(model_file(planned.removeprefix(SERVED_STUDY))).exists()
+def is_in_service(name: str) -> bool:
+    return Path(model_file(name)).exists()

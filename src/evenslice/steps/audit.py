@@ -30,8 +30,8 @@ def planned_deletion(spec: UnlearningSpec, checkpoint: bytes) -> Deletion:
     return Deletion(spec["method"], spec["settings"], forgotten, kept)
 
 
-def unlearn_model(job: Job) -> None:
-    spec: UnlearningSpec = job.spec
+def unlearn_model(job: Job[UnlearningSpec]) -> None:
+    spec = job.spec
     checkpoint = Path(job.intact(spec["parent"])).read_bytes()
     deletion = planned_deletion(spec, checkpoint)
     started = time.perf_counter()
@@ -51,9 +51,9 @@ def unlearn_model(job: Job) -> None:
     print(f"Unlearned {len(deletion.forgotten):,} rows in {seconds:.2f} s, on {done.hardware}")
 
 
-def audit_ensemble(job: Job) -> None:
+def audit_ensemble(job: Job[AuditSpec]) -> None:
     """Each ensemble's confidence in the forgotten records, and then in the held-out ones."""
-    spec: AuditSpec = job.spec
+    spec = job.spec
     records, positions = load_records(spec["records"]), np.array(spec["forgotten"], int)
     checked_index(spec["records"], positions, spec["forgotten_digest"], grouped=False)
     forgotten = records.named(positions).assign(split=FORGOTTEN)

@@ -1,4 +1,4 @@
-"""What a rule's shell command runs: `python -IS client.py STEP LIBRARIES OUTPUT LOG`.
+"""What a rule's shell command runs: `python -IS client.py STEP LIBRARIES PLAN OUTPUT LOG`.
 
 It hands the job to a fork server that has its libraries loaded, or, where there is none, becomes
 the job itself. Its start-up is paid by every job, so it imports next to nothing.
@@ -11,6 +11,8 @@ import sys
 
 # Jobs with no slow import share one fork server. Each such import has a server of its own.
 TABLES, TORCH = "tables", "torch"
+# In place of a plan's key, for a job that reads a source.
+NO_PLAN = "-"
 SOCKETS = "EVENSLICE_SOCKETS"
 # The SLURM job that the servers run in, if any.
 SERVED = "EVENSLICE_SERVED_JOB"
@@ -25,7 +27,7 @@ def socket_in(folder: str, name: str) -> str:
 
 
 def main(arguments: list[str]) -> int:
-    _, server, _, log_path = arguments
+    _, server, _, _, log_path = arguments
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         # A job that SLURM runs on this very machine must stay within its allocation.

@@ -1,25 +1,30 @@
 """Run a frozen backbone or a sentence encoder over the records."""
 
+from typing import cast
+
 import numpy as np
 
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.storage import Stored
 from evenslice.forgetting import head_starts
-from evenslice.plan.specs import FeatureSpec
+from evenslice.plan.specs import EmbeddingSpec, FeatureSpec
 from evenslice.steps.embedding import embed_texts
 from evenslice.steps.job import Job
 from evenslice.store import paths
 
 
-def extract_features(job: Job) -> None:
-    (embed_texts if "encoder" in job.spec else _run_backbone)(job)
+def extract_features(job: Job[FeatureSpec | EmbeddingSpec]) -> None:
+    if "encoder" in job.spec:
+        embed_texts(cast(Job[EmbeddingSpec], job))
+    else:
+        _run_backbone(cast(Job[FeatureSpec], job))
 
 
-def _run_backbone(job: Job) -> None:
+def _run_backbone(job: Job[FeatureSpec]) -> None:
     from evenslice.learners.backbone import feature_extractor
     from evenslice.learners.neural.runtime import configure
 
-    spec: FeatureSpec = job.spec
+    spec = job.spec
     records = Stored.open(spec["records"])
     configure(setup := job.blueprint.survey.torch_setup(convolutional=True))
     shape = records.description["layout"]["shape"]

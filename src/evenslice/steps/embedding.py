@@ -11,15 +11,15 @@ from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.embeddings import Embeddings
 from evenslice.learners.text.encoder_files import read_files
 from evenslice.plan.specs import EmbeddingSpec
-from evenslice.steps.job import Job, note_progress, tell
+from evenslice.steps.job import Job, note, note_progress
 from evenslice.store import files, paths
 
 
-def embed_texts(job: Job) -> None:
+def embed_texts(job: Job[EmbeddingSpec]) -> None:
     from evenslice.learners.neural.runtime import configure
     from evenslice.learners.text.encoder import SentenceEncoder
 
-    spec: EmbeddingSpec = job.spec
+    spec = job.spec
     survey, name, records = job.blueprint.survey, spec["encoder"], Stored.open(spec["records"])
     configure(setup := Setup(survey.device, threads=survey.settings.compute.threads))
     encoder = SentenceEncoder(read_files(survey.encoders[name]), name, setup)
@@ -30,7 +30,7 @@ def embed_texts(job: Job) -> None:
         print(f"Encoded {len(texts):,} texts")
         if cut:
             most = encoder.settings.most_tokens
-            tell("Note", f"New texts cut at the {most:,} tokens that {name} takes: {cut:,}.")
+            note(f"New texts cut at the {most:,} tokens that {name} takes: {cut:,}.")
         return vectors
 
     start = head_starts.features_for(job.output)

@@ -8,12 +8,11 @@ from evenslice.evaluation.ensemble import aggregate, as_predictions
 from evenslice.evaluation.publishing import publish_study
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.study_tables import StudyTables
-from evenslice.journal.history import History
-from evenslice.plan.specs import EvaluationSpec, SelectionSpec
-from evenslice.plan.tasks import Plan, summary_in
+from evenslice.plan.specs import EvaluationSpec, SelectionSpec, SummarySpec
+from evenslice.plan.tasks import summary_in
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.results import Results, arms_served
-from evenslice.steps import planning, triggers
+from evenslice.steps import published
 from evenslice.steps.job import Job
 from evenslice.store import files, paths, tables
 
@@ -32,7 +31,7 @@ def _predict(spec: SelectionSpec, candidate: int) -> tuple[pd.DataFrame, bool]:
     return predictions.astype(narrow), not np.isfinite(logits).all()
 
 
-def select_candidate(job: Job) -> None:
+def select_candidate(job: Job[SelectionSpec]) -> None:
     rows = _held_out(job.spec["records"])
     used = (rows["split"] == "validation").to_numpy()
     candidates = (_predict(job.spec, number)[0] for number in range(len(job.spec["scores"])))
@@ -41,8 +40,8 @@ def select_candidate(job: Job) -> None:
     job.seal()
 
 
-def evaluate_ensemble(job: Job) -> None:
-    spec: EvaluationSpec = job.spec
+def evaluate_ensemble(job: Job[EvaluationSpec]) -> None:
+    spec = job.spec
     rows = _held_out(spec["records"])[["split", "id", "label"]]
     chosen = files.read_json(spec["selection"])["chosen"] if spec["selection"] else {"mean": 0}
     parts, diverged = [], False
@@ -57,7 +56,7 @@ def evaluate_ensemble(job: Job) -> None:
     job.seal()
 
 
-def compute_metrics(job: Job) -> None:
+def compute_metrics(job: Job[SummarySpec]) -> None:
     study = StudyTables(job.blueprint, paths.study_of(job.output))
     summary, found = study.measure()
     job.confirm_plan()
@@ -68,8 +67,8 @@ def compute_metrics(job: Job) -> None:
     job.seal(written)
 
 
-def publish_results(job: Job) -> None:
-    name, key = job.output.split("/")[-1], job.planned.key
+def publish_results(job: Job[None]) -> None:
+    name, key = job.output.split("/")[-1], job.plan_key
     settings = job.blueprint.survey.settings
     served = arms_served(name, settings.serve.values())
     study = Results(name, settings.report, served_arms=served, source=summary_in(key, name))
@@ -77,7 +76,6 @@ def publish_results(job: Job) -> None:
         job.blueprint,
         name,
         advice_file(study),
-        triggers.results_key(job.blueprint, summary_in(key, name)),
+        published.results_key(job.blueprint, summary_in(key, name)),
     )
-    planning.close(History.writer(), job.planned, Plan.read(key))
     files.write_bytes(job.output, b"")

@@ -1,71 +1,114 @@
-"""Read a source into records. A refusal fails the run at its end, so it holds up no request."""
+"""Read a source into records, and judge the models that they give.
 
-from contextlib import suppress
+What is wrong with the data is a job's verdict. Anything else, such as a full disk, fails the job.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evenslice.datasets import progress
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.schema import Schema
-from evenslice.errors import EvensliceError, message_of
-from evenslice.exports import acceptance
-from evenslice.exports.orders import ExportOutcome, Order
+from evenslice.errors import EvensliceError, is_disk_full, message_of
+from evenslice.exports import acceptance, gate
 from evenslice.exports.part_reader import PartReader
+from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.verdicts import FailedCheck, Verdict
+from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
+from evenslice.learners.text.embeddings import cached_in
 from evenslice.plan.survey import Survey
-from evenslice.steps.job import Job, note_progress, tell
+from evenslice.plan.tasks import read_spec
+from evenslice.serving import folder
+from evenslice.serving.bundle import MODEL_FILE, encoder_in
+from evenslice.serving.bundle import parts_of as parts_of_bundle
+from evenslice.serving.model import ServedModel
+from evenslice.steps.job import Job, note, note_progress
+from evenslice.steps.work import Work
 from evenslice.store import files, paths
 
 
-def order_of(dataset: str) -> Order:
-    return Order(**files.read_json(paths.order(dataset)))
+@contextmanager
+def _refusals_into(verdict: Verdict) -> Iterator[None]:
+    try:
+        yield
+    except (EvensliceError, OSError) as error:
+        is_our_file = paths.ARTIFACTS in Path(str(getattr(error, "filename", ""))).parts[:1]
+        if is_disk_full(error) or is_our_file or isinstance(error, files.DamagedFile):
+            raise
+        verdict.records, verdict.refusal = None, message_of(error)
+        verdict.waiver = error.waiver if isinstance(error, FailedCheck) else None
 
 
-def _reader(job: Job, name: str) -> PartReader:
-    reader = PartReader(History.writer(), Survey.from_dict(job.intent.survey), name)
+def _reader(name: str) -> tuple[PartReader, ReadPlan]:
+    plan = Work.read().reads[name]
+    reader = PartReader(History.writer(), Survey.from_dict(plan.survey), name)
     if not reader.schema and Path(path := paths.inferred_schema(name)).exists():
         schema = files.read_json(path)["schema"]
         reader.schema = schema and Schema.model_validate(schema)
-    return reader
+    return reader, plan
 
 
 def _infer(reader: PartReader) -> Schema | None:
     inputs = inferred(reader.dataset, reader.seed, reader.extras, reader.barred)
     for remark in inputs.remarks:
-        tell("Note", remark)
+        note(remark)
     return inputs.schema
 
 
-def infer_schema(job: Job) -> None:
-    schema = None
-    with suppress(EvensliceError, OSError):  # `read_export` meets the same error, and reports it
-        schema = _infer(_reader(job, Path(job.output).stem))
+def infer_schema(job: Job[None]) -> None:
+    (reader, _), schema = _reader(Path(job.output).stem), None
+    with _refusals_into(Verdict()):  # `read_export` meets the same fault, and reports it
+        schema = _infer(reader)
     files.write_json(job.output, {"schema": schema and schema.model_dump(mode="json")})
 
 
-def read_parts(job: Job) -> None:
-    name, number = Path(job.output).parent.name, int(Path(job.output).name)
-    with suppress(EvensliceError, OSError):  # likewise
-        reader, own = _reader(job, name), order_of(name).jobs[number]
+def read_parts(job: Job[None]) -> None:
+    reader, plan = _reader(Path(job.output).parent.name)
+    own = plan.jobs[int(Path(job.output).name)]
+    with _refusals_into(Verdict()):  # likewise
         for part in parts_of(reader.dataset) if reader.schema else ():
             if part.name in own:
                 reader.store(part)
     files.write_bytes(job.output, b"")
 
 
-def read_export(job: Job) -> None:
-    name, outcome = Path(job.output).stem, ExportOutcome()
-    try:
-        reader, order = _reader(job, name), order_of(name)
-        if order.outcome:
-            raise EvensliceError(f"The source of {name} cannot be read in this run.")
-        with progress.reported_to(note_progress):
-            if not reader.schema and is_read_in_parts(reader.dataset):
-                reader.schema = _infer(reader)
-            outcome.records, remarks = acceptance.read_export(reader, order, job.intent.allowed)
-        for remark in remarks:
-            tell("Note", remark)
-    except (EvensliceError, OSError) as error:
-        outcome.refusal = message_of(error)
+def read_export(job: Job[None]) -> None:
+    reader, plan = _reader(name := Path(job.output).stem)
+    verdict = Verdict(export=plan.export, applied=reader.history.applied(name))
+    with _refusals_into(verdict), progress.reported_to(note_progress):
+        if not reader.schema and is_read_in_parts(reader.dataset):
+            reader.schema = _infer(reader)
+        acceptance.read_export(reader, plan, verdict)
     files.remove(paths.PROGRESS)
-    files.write_json(job.output, outcome.model_dump())
+    verdict.write(job.output)
+
+
+def judge_export(job: Job[None]) -> None:
+    """Compare one served model with the one that the new export gives."""
+    comparison = Work.read().comparisons[name := Path(job.output).stem]
+    verdict, path = Verdict(records=comparison.records), Path(comparison.baseline)
+    old, new = path.read_bytes(), Path(job.intact(comparison.bundle)).read_bytes()
+    if not new:
+        shortfall = folder.BundleFacts.of(comparison.bundle).shortfall
+        verdict = verdict.held(f"serve.{name}: {shortfall}")
+    elif old:
+        known = cached_in(read_spec(job.plan_key, comparison.bundle)["inputs"])
+        is_shared = known and _encoder_of(old) == _encoder_of(new)
+        served = ServedModel(old, path, known if is_shared else None)
+        successor = ServedModel(new, path, known)
+        barred = History.writer().barred(paths.dataset_of(comparison.records))
+        last = Survivors(Reading.open(comparison.compared_with), barred)
+        try:
+            if served.reads_inputs_as(successor):
+                gate.check_model(name, served, successor, last)
+        except FailedCheck as error:
+            verdict = verdict.held(str(error))
+    verdict.write(job.output)
+
+
+def _encoder_of(content: bytes) -> dict[str, bytes]:
+    return encoder_in(parts_of_bundle(content, MODEL_FILE))

@@ -4,41 +4,44 @@ from evenslice.plan.tasks import Plan
 from evenslice.reporting.pictures import pictures_bytes, read_pictures
 from evenslice.reporting.results import load_studies
 from evenslice.serving.describing import reports_on
-from evenslice.steps import triggers
+from evenslice.steps import published
 from evenslice.steps.job import Job
-from evenslice.store import outputs, paths
+from evenslice.store import files, outputs, paths
 
 
-def draw_figures(job: Job) -> None:
+def draw_figures(job: Job[None]) -> None:
     from evenslice.reporting.figures import study_figures
 
-    settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
+    settings, plan = job.blueprint.survey.settings, Plan.read(job.plan_key)
     studies = load_studies(settings.studies, settings.report, serve=settings.serve.values())
     drawn = {study.name: list(study_figures(study)) for study in studies}
-    contents = {
-        f"{place}/{study}/{name}": content
+    by_name = {
+        f"{study}/{name}": content
         for study, figures in drawn.items()
         for _, exported in figures
         for name, content in exported.items()
-        for place in [paths.FIGURES, *[paths.WORKFLOW_FIGURES] * name.endswith(".png")]
     }
+    contents = {f"{paths.FIGURES}/{name}": content for name, content in by_name.items()}
+    for name in (name for name in by_name if name.endswith(".png")):
+        contents[f"{paths.WORKFLOW_FIGURES}/{name}"] = by_name[name]
     pictures = {study: [picture for picture, _ in figures] for study, figures in drawn.items()}
     contents[paths.PICTURES] = pictures_bytes(pictures)
     outputs.publish(
         paths.FIGURES_SEAL,
         contents,
-        triggers.figures_key(job.blueprint, plan),
+        published.figures_key(job.blueprint, plan),
         plan.summaries().values(),
     )
+    files.write_bytes(job.output, b"")
 
 
-def write_report(job: Job) -> None:
+def write_report(job: Job[None]) -> None:
     from evenslice.reporting.exports import export_tables
     from evenslice.reporting.page import render_page
     from evenslice.reporting.tables import tables_of
     from evenslice.reporting.terminal import headline
 
-    settings, plan = job.blueprint.survey.settings, Plan.read(job.planned.key)
+    settings, plan = job.blueprint.survey.settings, Plan.read(job.plan_key)
     served = reports_on(settings.serve)
     studies = load_studies(
         settings.studies, settings.report, served=served, serve=settings.serve.values()
@@ -61,6 +64,7 @@ def write_report(job: Job) -> None:
     outputs.publish(
         paths.REPORT_SEAL,
         contents,
-        triggers.report_key(job.blueprint, plan),
+        published.report_key(job.blueprint, plan),
         plan.summaries().values(),
     )
+    files.write_bytes(job.output, b"")

@@ -22,8 +22,8 @@ from evenslice.store import files, paths, tables
 from evenslice.store.keys import file_digest
 
 
-def train_slice(job: Job) -> None:
-    spec: TrainingSpec = job.spec
+def train_slice(job: Job[TrainingSpec]) -> None:
+    spec = job.spec
     learner = learner_named(spec["learner"])
     # A frozen backbone's features replace the images, and only their file knows their width.
     inputs = Stored.open(spec["inputs"]).description
@@ -73,8 +73,8 @@ def train_slice(job: Job) -> None:
     print(f"Trained on {len(rows):,} rows in {seconds:.2f} s, on {fitted.hardware}")
 
 
-def score_model(job: Job) -> None:
-    spec: ScoringSpec = job.spec
+def score_model(job: Job[ScoringSpec]) -> None:
+    spec = job.spec
     records = load_records(spec["records"])
     checkpoint = Path(job.intact(spec["checkpoint"])).read_bytes()
     score = learner_named(spec["learner"]).open(checkpoint, Setup(**spec["setup"]))

@@ -1,10 +1,11 @@
 """Atomic, versioned files. A write or a removal is on the disk when it returns."""
 
+import errno
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +46,10 @@ def flush(path: str | Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems cannot sync a folder, and keep its names by themselves.
+        if error.errno not in {errno.EINVAL, errno.ENOTSUP} or not os.path.isdir(path):
+            raise
     finally:
         os.close(descriptor)
 
@@ -81,7 +86,7 @@ def remove(*paths: str | Path) -> None:
         flush(folder)
 
 
-def versioned(content: dict[str, Any]) -> dict[str, Any]:
+def versioned(content: Mapping[str, object]) -> dict[str, object]:
     return {**content, "format_version": FORMAT_VERSION}
 
 
@@ -102,11 +107,11 @@ def reading(path: str | Path) -> Iterator[None]:
         raise DamagedFile(f"{path} is missing or damaged. Run `evenslice run`.") from None
 
 
-def json_bytes(content: dict[str, Any], indent: int | None = 1) -> bytes:
+def json_bytes(content: Mapping[str, object], indent: int | None = 1) -> bytes:
     return json.dumps(versioned(content), indent=indent).encode() + b"\n"
 
 
-def write_json(path: str | Path, content: dict[str, Any], indent: int | None = 1) -> None:
+def write_json(path: str | Path, content: Mapping[str, object], indent: int | None = 1) -> None:
     write_bytes(path, json_bytes(content, indent))
 
 

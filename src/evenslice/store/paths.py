@@ -29,12 +29,18 @@ SUMMARY = f"{RUN}/summary.txt"
 PICTURES = f"{RUN}/pictures.json"
 # Copies for Snakemake's own report. It empties this folder, so it cannot be one that users see.
 WORKFLOW_FIGURES = f"{RUN}/figures"
-# What the jobs of one run tell each other.
+# What the jobs of one step are told, and what they answer.
 CURRENT = f"{RUN}/current"
-INTENT = f"{CURRENT}/intent.json"
-PLANNED = f"{CURRENT}/planned.json"
+WORK = f"{CURRENT}/work.json"
 PROGRESS = f"{CURRENT}/progress.txt"
-MESSAGES = f"{CURRENT}/messages.jsonl"
+NOTES = f"{CURRENT}/notes.jsonl"
+# Snakemake removes a job's outputs before it starts. So a stamp here stands in for the files of
+# results/<study>, of the figures and of the report.
+STAMPS = f"{RUN}/published"
+# A dry run names its stamps here. The folder never exists, so all of them are due.
+PREVIEW = f"{RUN}/preview"
+# The input of the rules that make targets of our files.
+LAST_RUN = f"{RUN}/last-run.txt"
 
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 # Only some studies have these.
@@ -90,28 +96,23 @@ def beside(kind: str, other: str) -> str:
     return artifact(kind, dataset_of(other), key_in(other))
 
 
-def order(dataset: str) -> str:
-    """Says how the dataset's source is to be read in this run."""
-    return f"{CURRENT}/orders/{dataset}.json"
+def inferred_schema(dataset: str, folder: str = CURRENT) -> str:
+    return f"{folder}/schemas/{dataset}.json"
 
 
-def inferred_schema(dataset: str, run: str = CURRENT) -> str:
-    return f"{run}/schemas/{dataset}.json"
-
-
-def parts_read(dataset: str, number: int | str, run: str = CURRENT) -> str:
+def parts_read(dataset: str, number: int | str, folder: str = CURRENT) -> str:
     """An empty file that says that one job has read its parts."""
-    return f"{run}/parts/{dataset}/{number}"
+    return f"{folder}/parts/{dataset}/{number}"
 
 
-def trial(dataset: str) -> str:
-    """Names the plan of a new export's models, while they are trained for the gate."""
-    return f"{CURRENT}/trials/{dataset}.json"
+def export(dataset: str, folder: str = CURRENT) -> str:
+    """Says what came of reading the dataset's source."""
+    return f"{folder}/exports/{dataset}.json"
 
 
-def verdict(dataset: str, run: str = CURRENT) -> str:
-    """As `export`, once the gate has compared the models."""
-    return f"{run}/verdicts/{dataset}.json"
+def verdict(served_name: str, folder: str = CURRENT) -> str:
+    """Says whether a new export gives this served model a clearly worse successor."""
+    return f"{folder}/verdicts/{served_name}.json"
 
 
 def study_of(summary: str) -> str:
@@ -147,27 +148,16 @@ def plan_seal(key: str) -> str:
     return f"{PLANS}/{key}.seal"
 
 
-def export(dataset: str, run: str = CURRENT) -> str:
-    """Says what came of reading the dataset's source in this run."""
-    return f"{run}/exports/{dataset}.json"
+def results_stamp(study: str, folder: str = STAMPS) -> str:
+    return f"{folder}/results/{study}"
 
 
-# Files with fixed names are published in sets: served/<name>, results/<study>, figures and report.
+def figures_stamp(folder: str = STAMPS) -> str:
+    return f"{folder}/figures"
 
 
-def trigger(files: str) -> str:
-    """Planning writes it when the set is out of date, so that its rule runs."""
-    return f"{RUN}/triggers/{files}"
-
-
-def published(files: str) -> str:
-    """Stands in for the set, because Snakemake removes a job's outputs before it starts."""
-    return {"figures": PICTURES, "report": SUMMARY}.get(files, f"{RUN}/published/{files}")
-
-
-def awaited(files: str) -> str:
-    """The output of the checkpoint that lies between the set and the user's rules."""
-    return f"{RUN}/awaited/{files}"
+def report_stamp(folder: str = STAMPS) -> str:
+    return f"{folder}/report"
 
 
 def result(study: str, table: str) -> str:

@@ -1,7 +1,7 @@
 """Parquet files that carry a format version and a JSON description."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ PLAIN: dict[str, Any] = {"compression": "none", "use_dictionary": False, "write_
 def write_parts(
     path: str | Path,
     parts: Iterable[pd.DataFrame | pa.Table],
-    description: dict[str, Any] | None = None,
+    description: Mapping[str, object] | None = None,
     **options: Any,
 ) -> None:
     """Write each part as one row group, holding only that part in memory."""
@@ -37,7 +37,7 @@ def write_parts(
 
 
 def write_table(
-    path: str | Path, frame: pd.DataFrame, description: dict[str, Any] | None = None
+    path: str | Path, frame: pd.DataFrame, description: Mapping[str, object] | None = None
 ) -> None:
     write_parts(path, [frame], description)
 

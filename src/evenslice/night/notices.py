@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evenslice.errors import EvensliceError, listing, show_failure
+from evenslice.errors import listing
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts, signing
 from evenslice.journal.history import History, Request
@@ -15,42 +15,37 @@ from evenslice.reporting.names import printable
 from evenslice.store import paths
 
 MOST_RECEIPTS = 20
-_warned: set[str] = set()
+_shown: set[str] = set()
 
 
 def warn(text: str) -> None:
-    if text not in _warned:
-        _warned.add(text)
+    if text not in _shown:
+        _shown.add(text)
         print(f"Warning: {printable(text)}", file=sys.stderr)
 
 
-def show_messages() -> bool:
-    """Those that the jobs have left. Returns whether one was an error."""
-    lines, taken = [], Path(paths.MESSAGES).with_suffix(".shown")
+def note(text: str) -> None:
+    if text not in _shown:
+        _shown.add(text)
+        print(f"Note: {printable(text)}", flush=True)
+
+
+def show_notes() -> None:
+    """Those that the jobs have left."""
     with suppress(FileNotFoundError):
-        lines = Path(paths.MESSAGES).rename(taken).read_text().splitlines()
-        taken.unlink()  # an error may quote a cell
-    messages = [json.loads(line) for line in dict.fromkeys(lines)]
-    for kind, text in messages:
-        if kind == "Error":
-            show_failure(EvensliceError(text))
-        elif kind == "Warning":
-            warn(text)
-        else:
-            print(f"{kind}: {printable(text)}")
-    return any(kind == "Error" for kind, _ in messages)
+        for line in Path(paths.NOTES).read_text().splitlines():
+            note(json.loads(line))
+        os.unlink(paths.NOTES)
 
 
 def show_receipts(history: History, after_line: int) -> None:
     done = history.completed_after(after_line)
     lines = [line for one in done for line in _account(history, one)]
     lines += [f"Receipt: {receipts.path_of(one)}" for one in done[:MOST_RECEIPTS]]
-    lines += [f"And {len(done) - MOST_RECEIPTS:,} more receipts."] * (len(done) > MOST_RECEIPTS)
-    print(
-        *map(printable, dict.fromkeys(["", *lines] if lines else [])),
-        sep="\n",
-        end="\n" * bool(lines),
-    )
+    if len(done) > MOST_RECEIPTS:
+        lines.append(f"And {len(done) - MOST_RECEIPTS:,} more receipts.")
+    if lines:
+        print("", *map(printable, dict.fromkeys(lines)), sep="\n")
     if history.chain.head[0] > after_line and history.chain.has_lapsed():
         warn(
             f"this run could not sign the journal. Set {signing.VARIABLE} to its key, and "

@@ -1,10 +1,10 @@
 """What people call a job, whose output is named by a hash: its study, arm, shard and slice."""
 
 from evenslice.plan.specs import all_checkpoints, with_rounds
-from evenslice.plan.tasks import Plan, read_spec
+from evenslice.plan.tasks import Plan
 from evenslice.store import paths
 
-Label = dict[str, object]
+Label = dict[str, str | int]
 
 
 def in_words(label: Label) -> str:
@@ -16,8 +16,8 @@ def labels_in(key: str, plan: Plan) -> dict[str, Label]:
     labels: dict[str, Label] = {}
     for study, summary in plan.summaries().items():
         labels[summary] = {"study": study}
-        for entry in with_rounds(read_spec(key, summary)["ensembles"]):
-            arm = {"study": study, "arm": entry["arm"], "repeat": entry["repeat"]}
+        for entry in with_rounds(plan.spec(key, summary)["ensembles"]):
+            arm: Label = {"study": study, "arm": entry["arm"], "repeat": entry["repeat"]}
             for one in all_checkpoints(entry):
                 labels.setdefault(one["path"], arm | {"shard": one["shard"], "slice": one["slice"]})
             audit = entry.get("audit", {}).get("path")
@@ -27,7 +27,7 @@ def labels_in(key: str, plan: Plan) -> dict[str, Label]:
         labels[bundle] = {"served": name}
         for path in plan.outstanding(plan.tasks[bundle].needs, exists=labels.__contains__):
             if paths.kind_of(path) == "checkpoints":
-                spec = read_spec(key, path)
+                spec = plan.spec(key, path)
                 labels[path] = {"served": name, "shard": spec["shard"], "slice": spec["slices"][1]}
     for path, task in plan.of_kind("scores").items():
         labels[path] = next((labels[need] for need in task.needs if need in labels), {})

@@ -1,0 +1,136 @@
+"""Works out, before any job, how much of a source a night must read."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from pydantic import BaseModel
+
+from evenslice.config.products import Product, ServedName
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.records.sampling import Quota
+from evenslice.datasets.sources.digests import Digests
+from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
+from evenslice.errors import EvensliceError, is_disk_full, message_of
+from evenslice.exports.verdicts import Verdict
+from evenslice.forgetting import intake, survivors
+from evenslice.forgetting.reading import Reading
+from evenslice.journal.events import Waiver
+from evenslice.journal.history import History
+from evenslice.plan import stored
+from evenslice.plan.quotas import joint_quota, quota_of
+from evenslice.plan.specs import StoredSurvey
+from evenslice.plan.survey import Survey
+from evenslice.serving import folder
+
+MOST_READING_JOBS = 200
+
+
+class ReadPlan(BaseModel):
+    """The spec of the jobs that read one dataset."""
+
+    survey: StoredSurvey
+    waivers: list[Waiver] = []
+    # The export's fingerprint. None for a query, which must be run to tell.
+    export: str | None = None
+    # Set if a sample of the records will do.
+    quota: Quota | None = None
+    # Whether the night could go on from stored records, and those that have rows to reuse.
+    has_stored: bool = False
+    reuses: str | None = None
+    # For each job, the names of the parts that it reads.
+    jobs: list[list[str]] = []
+
+
+def plan_reading(
+    history: History,
+    survey: Survey,
+    name: str,
+    waivers: Collection[Waiver] = (),
+    is_own: bool = True,
+    afresh: bool = False,
+    only_if_needed: bool = False,
+) -> ReadPlan | Verdict | None:
+    """A verdict if that needs no job, and None if there is nothing new.
+
+    A survey that is not the config's own may be out of date, so its source is read only if no
+    stored records will do. With `afresh`, every part is read.
+    """
+    dataset, barred = survey.datasets[name], history.barred(name)
+    quota = joint_quota(quota_of(own, user) for user, own in users_of(survey, name).items())
+    accepted = survivors.accepted(history, name, survivors.readings(name))
+    alike = survivors.latest(accepted, survey.basis(name))
+    last = alike if alike and alike.covers(quota, barred) else None
+    if not is_own and (
+        last or intake.declaration(name, dataset).source != history.datasets[name].source
+    ):
+        return None
+    reusable = last if last and not afresh and _stands_in(history, name, last) else None
+
+    digests = Digests()
+    try:
+        if is_own:
+            intake.check_list(history, name, dataset)
+        if reusable and only_if_needed:
+            return None
+        export = None if dataset.query else fingerprint(dataset, history.writes, digests)
+        is_divided = is_read_in_parts(dataset) and not dataset.query
+        parts = {p.name: p.fingerprint for p in parts_of(dataset, digests)} if is_divided else {}
+    except (EvensliceError, OSError) as error:
+        if is_disk_full(error):
+            return Verdict(error=message_of(error))
+        return Verdict(refusal=message_of(error))
+    finally:
+        if history.writes:
+            with suppress(OSError):  # it is only a cache
+                digests.save()
+
+    if reusable:
+        if reusable.said.fingerprint == export and not reusable.holds_more_than(quota):
+            event = history.last_export.get(name)
+            if event and (event.export, event.outcome) == (export, "accepted"):
+                return None
+            return Verdict(export=export, records=reusable.path)
+        known = {part.fingerprint for part in reusable.said.parts}
+        parts = {part: mark for part, mark in parts.items() if mark not in known}
+    job_count = min(len(parts), MOST_READING_JOBS)
+    return ReadPlan(
+        survey=survey.to_dict(),
+        waivers=sorted(waivers),
+        export=export,
+        quota=quota,
+        has_stored=bool(last),
+        reuses=reusable.path if reusable else None,
+        jobs=[[*parts][at::job_count] for at in range(job_count)],
+    )
+
+
+def _stands_in(history: History, name: str, last: Reading) -> bool:
+    """Whether these stored records are enough, or the parts behind them must be read again.
+
+    They are not if somebody was let back in. Nor can they tell whether the source has a requested
+    id that they lack, if it was dropped for an earlier request, or if a part has rows that are not
+    stored.
+    """
+    if not last.lacks_nobody(history.barred(name)):
+        return False
+    waiting = (one for one in history.reaching(name) if one.is_listed and not one.completed)
+    sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
+    if any(part.is_partial for part in last.said.parts):
+        return not sought
+    return all(len(history.by_id[entry]) == 1 for entry in sought)
+
+
+def users_of(survey: Survey, dataset: str) -> dict[Product, Survey]:
+    """All that this night builds from these records, and all that another config serves."""
+    surveys = [survey]
+    for product, key in stored.last_plans().items():
+        is_served = isinstance(product, ServedName) and folder.is_in_service(product.name)
+        if is_served and product not in survey.products:
+            with suppress(Exception):  # its code may be gone or broken
+                surveys.append(stored.last_survey(key, [product]))
+    return {
+        product: one.only([product])
+        for one in surveys
+        for product, study in one.studies.items()
+        if study.dataset == dataset and one.basis(dataset) == survey.basis(dataset)
+    }

@@ -1,0 +1,98 @@
+"""Plans the training of a new export's served models, so that they can be compared with today's."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from evenslice.config import code
+from evenslice.config.products import ServedName
+from evenslice.datasets.records.selection import load_records
+from evenslice.errors import EvensliceError
+from evenslice.exports import gate
+from evenslice.exports.read_plans import users_of
+from evenslice.exports.verdicts import Verdict
+from evenslice.forgetting import head_starts, survivors
+from evenslice.forgetting.reading import hash_ids
+from evenslice.forgetting.replanning import Planned, Replanner
+from evenslice.journal.history import History
+from evenslice.plan import stored
+from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.planner import make_plan
+from evenslice.plan.stored import StoredPlan
+from evenslice.plan.survey import Survey
+from evenslice.serving import folder
+
+
+class Comparison(BaseModel):
+    """The spec of the job that judges one served model."""
+
+    # The new export's model, and the file of the one that it must not be clearly worse than.
+    bundle: str
+    baseline: str
+    # The new export's records, and the last accepted ones, whose validation records both score.
+    records: str
+    compared_with: str
+
+
+@dataclass
+class Trial:
+    served_name: str
+    dataset: str
+    comparison: Comparison
+    # By bundle: the plan that makes it.
+    plans: dict[str, Planned]
+
+
+def plan_trials(history: History, survey: Survey, dataset: str, verdict: Verdict) -> list[Trial]:
+    """One for each model that has been served. Raises if the export allows no such model."""
+    published = {event.name: event for event in history.served}
+    trials = []
+    for product, alone in users_of(survey, dataset).items():
+        event = published.get(product.name)
+        was_served = folder.is_in_service(product.name) or (event and event.version)
+        if not (isinstance(product, ServedName) and was_served):
+            continue
+        if product in survey.products:
+            trials.append(_trial(history, alone, dataset, verdict))
+            continue
+        # Another config's model is tried only with the very code that it was built with.
+        with suppress(EvensliceError):
+            if not code.changed_since(alone.code):
+                trials.append(_trial(history, alone.taken_again(), dataset, verdict))
+    return [trial for trial in trials if trial]
+
+
+def _trial(history: History, survey: Survey, dataset: str, verdict: Verdict) -> Trial | None:
+    (name,), records = (one.name for one in survey.served), verdict.records
+    assert records and verdict.compared_with and verdict.applied
+    earlier, plans, baseline = StoredPlan.all(), {}, folder.model_file(name)
+    if not _is_as_published(history, name, dataset):
+        readings = {dataset: survivors.readings(dataset)}
+        last = Replanner(history, readings, earlier, writes=True).plan(survey, is_to_run=True)
+        if not last.products:
+            gate.check_not_held(history, dataset, verdict.export, "worse")
+            return None
+        baseline = last.plan.bundles()[name]
+        plans[baseline] = last
+
+    blueprint = Blueprint(survey, {dataset: records}, {dataset: verdict.applied})
+    with code.pinned(survey.code):
+        plan = make_plan(blueprint, lambda _: load_records(records), stores=True)
+    stored.store(blueprint, plan)
+    earlier_plans = {key: old.plan for key, old in earlier.items()}
+    head_starts.prepare(blueprint.key, plan, earlier_plans, hash_ids(history.barred(dataset)))
+    bundle = plan.bundles()[name]
+    plans[bundle] = Planned(blueprint, plan, is_stored=True)
+    comparison = Comparison(
+        bundle=bundle, baseline=baseline, records=records, compared_with=verdict.compared_with
+    )
+    return Trial(name, dataset, comparison, plans)
+
+
+def _is_as_published(history: History, name: str, dataset: str) -> bool:
+    """A file that we did not publish may run any code. Its facts may have gone back to a backup."""
+    model = folder.in_service(name)
+    if not model or model.dataset != dataset:
+        return False
+    return bool(model.facts) or model.version in {event.version for event in history.served}

@@ -1,0 +1,1 @@
+"""A night: one run over a working folder. `order.py` states its steps, top to bottom."""

@@ -1,0 +1,55 @@
+"""The step `erase`: plan on the survivors of the last accepted export, and remove the rest."""
+
+from evenslice.config.products import ServedName
+from evenslice.errors import EvensliceError, show_failure
+from evenslice.forgetting import closing, intake, survivors
+from evenslice.forgetting.collector import Collector
+from evenslice.night import notices
+from evenslice.night.start import Night
+from evenslice.plan.survey import Survey
+from evenslice.serving import folder
+
+
+def is_due(night: Night) -> bool:
+    """Whether a request is open, or a forgotten record has come back, as from a backup."""
+    history = night.history
+    if history.open_requests() or closing.outdated(history):
+        return True
+    barring = [name for name in history.datasets if history.barred(name)]
+    with history.locked():
+        intake.note_matches(history, {name: survivors.readings(name) for name in barring})
+    return bool(history.open_requests())
+
+
+def erase(night: Night, survey: Survey | None) -> Collector:
+    """Returns the plans of what is left. It reads no source, and runs no job."""
+    history = night.history
+    plans = Collector(history, [survey] if survey else [], writes=True)
+    plans.collect()
+    for path in plans.garbage.damaged:
+        notices.warn(f"{path} was missing or damaged, and will be rebuilt if it is needed.")
+    for product, cause in plans.lost.items():
+        if not (survey and product in survey.products):  # else its own error is shown
+            notices.warn(
+                f"every checkpoint of {product.setting} is erased, because its last settings "
+                f"cannot be planned here: {cause}"
+            )
+    if plans.superseded:
+        notices.note(
+            "The served models need only a sample of the records, so the rest are no longer "
+            "stored, nor the studies' results. `evenslice run` makes them again."
+        )
+    for model in closing.outdated(history):
+        if ServedName(model.name) in plans.untrainable:
+            withdraw(night, model, plans.untrainable[ServedName(model.name)])
+    return plans
+
+
+def withdraw(night: Night, model: folder.InService, cause: str) -> None:
+    folder.withdraw(night.history, model)
+    show_failure(
+        EvensliceError(
+            f"served/{model.name} is withdrawn. It held a record that is to be forgotten, and "
+            f"cannot be trained without it: {cause}"
+        )
+    )

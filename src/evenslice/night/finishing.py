@@ -1,0 +1,156 @@
+"""The last step: judge the night by the journal and the disk, and say what it has done."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenslice.errors import EvensliceError, failures, show_failure
+from evenslice.forgetting import closing, lookalikes
+from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.replanning import Planned
+from evenslice.journal.history import Request
+from evenslice.night import jobs, notices, publishing
+from evenslice.night.exports import Verdicts
+from evenslice.night.options import Goals
+from evenslice.night.start import Night
+from evenslice.plan.survey import Survey
+from evenslice.serving import folder
+from evenslice.serving.describing import describe_served
+from evenslice.steps import published
+from evenslice.store import files, outputs, paths
+
+
+@dataclass
+class Outcome:
+    # The config's own plan, if it has one.
+    planned: Planned | None
+    # Why a file that was asked for is not up to date, and what else has gone wrong.
+    missing: list[str]
+    problems: list[str]
+
+    @property
+    def status(self) -> int:
+        return 1 if self.missing or self.problems else 0
+
+
+def finish(night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector) -> Outcome:
+    own = next((one for one in plans.own if one.is_stored), None)
+    for message in _unexplained(night, survey, verdicts, plans):
+        show_failure(EvensliceError(message))
+    left_open = _left_open(night, plans)
+    outcome = Outcome(
+        own,
+        list(_missing(night, survey, own)),
+        list(_problems(night, survey, verdicts, own, left_open)),
+    )
+    if own and not night.options.selection.is_limited:
+        _show_results(night, own)
+    notices.show_receipts(night.history, night.first_line)
+    if outcome.status and not failures:  # such as when Snakemake ends early with no error
+        show_failure(EvensliceError(" ".join([*outcome.missing, *outcome.problems])))
+    for name in sorted({one.asked.dataset for one in plans.requests if not one.completed}):
+        stream = sys.stderr if outcome.status else sys.stdout
+        print(f"A request is still open: see `evenslice status {name}`.", file=stream)
+    return outcome
+
+
+def _missing(night: Night, survey: Survey | None, own: Planned | None) -> Iterator[str]:
+    goals, selection = night.options.goals, night.options.selection
+    if not (survey and own):
+        yield "The config could not be planned."
+        return
+    for product in survey.products:
+        is_served = product in survey.served
+        is_wanted = goals.served if is_served else goals.all_studies or goals.studies
+        if is_wanted and product not in own.products:
+            yield f"{product.setting} could not be planned."
+    if due := jobs.limited(jobs.for_goals(own, goals), selection):
+        yield f"Jobs that are still due: {len(due):,}."
+    for name, built in own.plan.bundles().items() if goals.served else ():
+        if not (selection.is_limited or publishing.facts_if_in_place(name, built)):
+            yield f"served/{name} is not up to date."
+
+
+def _problems(
+    night: Night,
+    survey: Survey | None,
+    verdicts: Verdicts,
+    own: Planned | None,
+    left_open: list[Request],
+) -> Iterator[str]:
+    history = night.history
+    if history.failure:
+        yield "The journal could not be written."
+    if survey and own and len(own.products) < len(survey.products):
+        yield "Not all of the config could be planned."
+    for name, verdict in verdicts.items():
+        if not verdict.records or [verdict.export] != history.accepted[name][-1:]:
+            yield f"The export of {name} was not accepted."
+    if left_open or any(lookalikes.of_open_requests(history)):
+        yield "A request is still open."
+    if _is_to_train(night):
+        for model in closing.outdated(history):
+            yield f"served/{model.name} may hold a forgotten record."
+    for name in {event.name for event in history.served if event.line > night.first_line}:
+        if not (serving := folder.in_service(name)):
+            yield f"served/{name} is withdrawn."
+        elif _misses_its_target(serving):
+            yield f"served/{name} misses its target."
+
+
+def _misses_its_target(model: folder.InService) -> bool:
+    try:
+        return bool(model.facts and folder.BundleFacts.of(model.facts.bundle).shortfall)
+    except files.DamagedFile:
+        return False
+
+
+def _is_to_train(night: Night) -> bool:
+    return night.options.goals != Goals() and not night.options.selection.is_limited
+
+
+def _left_open(night: Night, plans: Collector) -> list[Request]:
+    """Not those that came after the last erasure, or wait for training that was not asked for."""
+    if not (_is_to_train(night) and night.options.goals.checkpoints):
+        return []
+    return [one for one in plans.requests if not one.completed]
+
+
+def _unexplained(
+    night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector
+) -> Iterator[str]:
+    """What planning met. It is shown only now, because a new export may have put it right."""
+    if night.history.failure:
+        show_failure(night.history.failure)
+    for lookalike in lookalikes.of_open_requests(night.history):
+        yield lookalike.message
+    for product, cause in plans.unusable.items():
+        if _is_to_train(night):
+            yield (
+                f"served/{product.name} may still hold a forgotten record, and cannot be rebuilt "
+                f"from here ({cause}). Run the config that serves it, or remove that folder."
+            )
+    if not survey:
+        return
+    (own,) = plans.own
+    if not own.is_stored:
+        yield "The disk is full. Free some space (`evenslice clean` may help) and run again."
+    yield from own.failures.values()
+    for product, study in survey.studies.items():
+        name = study.dataset
+        if product in own.products or plans.planner.can_plan(survey, product):
+            continue
+        if plans.planner.records(name, survey.basis(name)):
+            yield f"Only a sample of {name} is stored, and more is needed from its source."
+        elif name not in verdicts or verdicts[name].records:
+            yield f"The stored records of {name} are lost, so it needs its source. Run again."
+
+
+def _show_results(night: Night, own: Planned) -> None:
+    key = published.report_key(own.blueprint, own.plan)
+    if own.plan.summaries() and outputs.is_current(paths.REPORT_SEAL, key):
+        print(Path(paths.SUMMARY).read_text(), end="")
+    if night.options.goals.served:
+        for line in describe_served(own.plan.bundles()):
+            print(line)

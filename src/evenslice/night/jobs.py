@@ -1,0 +1,197 @@
+"""Which jobs a step hands to Snakemake. Keys decide that: a job is due if its file is missing."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.trials import Trial
+from evenslice.forgetting.replanning import Planned
+from evenslice.night.options import Goals, Selection
+from evenslice.plan.labels import labels_in
+from evenslice.steps import published
+from evenslice.steps.client import TABLES, TORCH
+from evenslice.steps.work import JobOutline, Work
+from evenslice.store import outputs, paths
+
+Jobs = dict[str, JobOutline]
+# By kind of artifact: the rule that makes it.
+RULES = {
+    "features": "extract_features",
+    "checkpoints": "train_slice",
+    "scores": "score_model",
+    "selections": "select_candidate",
+    "predictions": "evaluate_ensemble",
+    "audits": "audit_ensemble",
+    "summaries": "compute_metrics",
+    "bundles": "build_served",
+}
+
+
+def for_reading(reads: Mapping[str, ReadPlan], folder: str = paths.CURRENT) -> Work:
+    jobs = {}
+    for name, plan in reads.items():
+        parts = [paths.parts_read(name, number, folder) for number in range(len(plan.jobs))]
+        schema = []
+        if parts and name not in plan.survey["schemas"]:  # all parts are read under one schema
+            schema = [paths.inferred_schema(name, folder)]
+            jobs[schema[0]] = JobOutline("infer_schema")
+        jobs |= {output: JobOutline("read_parts", schema) for output in parts}
+        jobs[paths.export(name, folder)] = JobOutline("read_export", parts)
+    return Work(jobs=jobs, reads=dict(reads))
+
+
+def for_trials(trials: Collection[Trial]) -> Work:
+    jobs: Jobs = {}
+    for trial in trials:
+        for bundle, planned in trial.plans.items():
+            jobs = for_artifacts(planned, [bundle]) | jobs
+        bundle = trial.comparison.bundle
+        judging = _outline(trial.plans[bundle], bundle)
+        judging.rule, judging.label = "judge_export", {"served": trial.served_name}
+        judging.needs = [one for one in trial.plans if one in jobs]
+        jobs[paths.verdict(trial.served_name)] = judging
+    return Work(jobs=jobs, comparisons={one.served_name: one.comparison for one in trials})
+
+
+def for_artifacts(
+    planned: Planned, wanted: Iterable[str], exists: Callable[[str], bool] = os.path.exists
+) -> Jobs:
+    """The jobs that must run before the wanted files exist."""
+    due = planned.plan.outstanding(wanted, exists)
+    labels = labels_in(planned.key, planned.plan) if due else {}
+    jobs = {output: _outline(planned, output) for output in planned.plan.tasks if output in due}
+    for output, job in jobs.items():
+        job.needs = [need for need in due[output].needs if need in due]
+        job.label = labels.get(output, {})
+    return jobs
+
+
+def _outline(planned: Planned, output: str) -> JobOutline:
+    task, survey = planned.plan.tasks[output], planned.blueprint.survey
+    uses_gpu = task.heavy_import == TORCH and survey.device == "cuda"
+    return JobOutline(
+        "unlearn_model" if paths.UNLEARNED in output else RULES[paths.kind_of(output)],
+        plan=planned.key,
+        libraries=task.heavy_import or TABLES,
+        threads=survey.settings.compute.threads,
+        gpu=survey.settings.compute.slurm if uses_gpu else None,
+        seconds=task.seconds,
+        memory_mb=task.memory_mb,
+        short=task.short,
+    )
+
+
+def for_goals(
+    planned: Planned,
+    goals: Goals,
+    stamps: str = paths.STAMPS,
+    exists: Callable[[str], bool] = os.path.exists,
+    is_current: Callable[[str, str], bool] = outputs.is_current,
+) -> Jobs:
+    """`is_current` takes the seal of some published files, and the key that they should have."""
+    plan, blueprint = planned.plan, planned.blueprint
+    publishing: Jobs = {}
+    for study, summary in plan.summaries().items():
+        key = published.results_key(blueprint, summary)
+        is_wanted = goals.all_studies or study in goals.studies
+        if is_wanted and not is_current(paths.results_seal(study), key):
+            needs = [summary, *plan.tasks[summary].needs]
+            publishing[paths.results_stamp(study, stamps)] = JobOutline("publish_results", needs)
+    if plan.summaries():
+        key = published.figures_key(blueprint, plan)
+        if goals.figures and not is_current(paths.FIGURES_SEAL, key):
+            publishing[paths.figures_stamp(stamps)] = JobOutline("draw_figures", [*publishing])
+        key = published.report_key(blueprint, plan)
+        if goals.report and not is_current(paths.REPORT_SEAL, key):
+            needs = [*publishing, *plan.bundles().values()]
+            publishing[paths.report_stamp(stamps)] = JobOutline("write_report", needs)
+
+    wanted = [need for job in publishing.values() for need in job.needs if need in plan.tasks]
+    if goals.checkpoints:  # each one, so that a missing one is rebuilt even if its successor exists
+        wanted += plan.kept_checkpoints()
+    if goals.served:
+        wanted += plan.bundles().values()
+    jobs = for_artifacts(planned, wanted, exists) | publishing
+    for job in publishing.values():
+        job.plan, job.needs = planned.key, [need for need in job.needs if need in jobs]
+    return jobs
+
+
+def whole_graph(planned: Planned, goals: Goals, stamps: str = paths.STAMPS) -> Jobs:
+    """Also the jobs that are done."""
+    return for_goals(planned, goals, stamps, lambda path: False, lambda seal, key: False)
+
+
+def named(jobs: Jobs, names: Collection[str]) -> list[str]:
+    """By their rules or their outputs."""
+    return [output for output, job in jobs.items() if job.rule in names or output in names]
+
+
+def with_all_before(jobs: Jobs, outputs: Iterable[str]) -> set[str]:
+    return _reached(outputs, {output: job.needs for output, job in jobs.items()})
+
+
+def with_all_after(jobs: Jobs, outputs: Iterable[str]) -> set[str]:
+    users = defaultdict(list)
+    for output, job in jobs.items():
+        for need in job.needs:
+            users[need].append(output)
+    return _reached(outputs, users)
+
+
+def _reached(first: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str]:
+    waiting, found = list(first), set()
+    while waiting:
+        if (output := waiting.pop()) not in found:
+            found.add(output)
+            waiting += neighbours.get(output, [])
+    return found
+
+
+def without(jobs: Jobs, names: Collection[str]) -> Jobs:
+    """Leaves out these rules or outputs, and all that waits for them."""
+    left_out = with_all_after(jobs, named(jobs, names))
+    return {output: job for output, job in jobs.items() if output not in left_out}
+
+
+def limited(jobs: Jobs, selection: Selection) -> Jobs:
+    """Applies --omit-from and --until."""
+    jobs = without(jobs, selection.omitted)
+    if not selection.until:
+        return jobs
+    needed = with_all_before(jobs, named(jobs, selection.until))
+    return {output: job for output, job in jobs.items() if output in needed}
+
+
+def forced(planned: Planned, goals: Goals, selection: Selection, stamps: str) -> Jobs:
+    """The jobs that --forceall or --forcerun names, and all that follow from them."""
+    if not (selection.forces_all or selection.forced):
+        return {}
+    graph = whole_graph(planned, goals, stamps)
+    if selection.forces_all:
+        return graph
+    found = with_all_after(graph, named(graph, selection.forced))
+    return {output: job for output, job in graph.items() if output in found}
+
+
+def due_or_forced(
+    planned: Planned,
+    goals: Goals,
+    again: Jobs,
+    stamps: str = paths.STAMPS,
+    exists: Callable[[str], bool] = os.path.exists,
+) -> Jobs:
+    """As `for_goals`, where the jobs in `again` count as not done."""
+    studies = planned.plan.summaries()
+    seals = {paths.results_stamp(study, stamps): paths.results_seal(study) for study in studies}
+    seals[paths.figures_stamp(stamps)] = paths.FIGURES_SEAL
+    seals[paths.report_stamp(stamps)] = paths.REPORT_SEAL
+    stale = {seal for stamp, seal in seals.items() if stamp in again}
+    return for_goals(
+        planned,
+        goals,
+        stamps,
+        lambda path: path not in again and exists(path),
+        lambda seal, key: seal not in stale and outputs.is_current(seal, key),
+    )

@@ -1,0 +1,106 @@
+"""Which config owns what, where several share a folder.
+
+A served name belongs to the config file that built it, for as long as that file serves it. A source
+belongs to the owner of the first name that was served from it.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from evenslice.config.loading import Layer, load_settings, read_config
+from evenslice.config.products import ServedName
+from evenslice.config.settings import Settings
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.errors import EvensliceError
+from evenslice.journal.history import History
+from evenslice.plan import stored
+from evenslice.serving.folder import model_file
+from evenslice.store import files, paths
+
+
+@dataclass
+class Owner:
+    config_file: str
+    # The model that it serves from the source, and its own name for the dataset.
+    served_name: str
+    dataset: str
+
+    def has_accepted(self, history: History, dataset: str, export: str | None) -> bool:
+        """Whether this dataset of another config, read now, has nothing that the owner has not."""
+        accepted = history.accepted[self.dataset][-1:]
+        if accepted == [export]:
+            return True
+        if dataset == self.dataset:
+            return False
+        # The other dataset may have a test file of its own, and so another fingerprint.
+        product = ServedName(self.served_name)
+        with suppress(EvensliceError, OSError, KeyError):
+            survey = stored.last_survey(stored.last_plans()[product], [product])
+            settings = survey.datasets[self.dataset]
+            return not settings.query and accepted == [fingerprint(settings)]
+        return False
+
+
+def other_owner(history: History, dataset: str, config_files: Sequence[str]) -> Owner | None:
+    """The owner of this dataset's source, unless it has none or is one of these files."""
+    source, keepers = history.datasets[dataset].source, _keepers()
+    served_from = {event.name: event.dataset for event in history.served}
+    for name, theirs in served_from.items():
+        declared, file = history.datasets.get(theirs), keepers.get(name)
+        if declared and declared.source == source and file and _still_serves(file, name):
+            return None if file in config_files else Owner(file, name, theirs)
+    return None
+
+
+def claim_names(settings: Settings, layers: Sequence[Layer], history: History) -> None:
+    """Raises if these settings would put their own model in the place of another config's."""
+    before = _keepers()
+    keepers, published = dict(before), {event.name for event in history.served}
+    for name in settings.serve:
+        ours = [
+            os.path.relpath(one.file) for one in layers if one.file and _serves(one.given, name)
+        ]
+        keeper = keepers.get(name)
+        was_built = name in published or os.path.exists(model_file(name))
+        if not keeper or keeper in ours or not (was_built and _still_serves(keeper, name)):
+            keepers[name] = next(iter(ours), None)
+        elif not _is_alike(keeper, settings, name):
+            raise EvensliceError(
+                f"serve.{name}: {paths.served(name)} is the model of {keeper}, and this config "
+                "would replace it with another. Serve this one under another name, or first take "
+                f"{name} out of `serve` in {keeper}."
+            )
+    if history.writes and keepers != before:
+        files.write_json(paths.SERVED_BY, {"configs": keepers})
+
+
+def _keepers() -> dict[str, str | None]:
+    """By served name: its config file."""
+    with suppress(files.DamagedFile), files.reading(paths.SERVED_BY):
+        return dict(files.read_json(paths.SERVED_BY)["configs"])
+    return {}
+
+
+def _serves(given: object, name: str) -> bool:
+    served = given.get("serve") if isinstance(given, dict) else None
+    return isinstance(served, dict) and name in served
+
+
+def _still_serves(file: str, name: str) -> bool:
+    if not os.path.exists(file):
+        return False
+    with suppress(EvensliceError):
+        return _serves(read_config([file]), name)
+    return True  # a typo gives nothing away
+
+
+def _is_alike(file: str, settings: Settings, name: str) -> bool:
+    def recipe(config: Settings) -> list[object]:
+        study = config.study_of(ServedName(name))
+        return [config.serve[name], study, config.datasets[study.dataset], config.seed]
+
+    with suppress(EvensliceError):
+        return recipe(load_settings([file])) == recipe(settings)
+    return False

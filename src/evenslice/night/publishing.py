@@ -1,0 +1,82 @@
+"""Puts a served model's finished file into service."""
+
+import os
+from pathlib import Path
+
+from evenslice.errors import EvensliceError, show_failure
+from evenslice.forgetting import closing
+from evenslice.forgetting.replanning import Planned
+from evenslice.journal.history import History
+from evenslice.night import erasing, notices
+from evenslice.night.start import Night
+from evenslice.serving import bundle, folder
+from evenslice.store import paths, seals
+
+
+def facts_if_in_place(name: str, built: str) -> folder.Facts | None:
+    """Those of the model in service, if it is a whole copy of this bundle."""
+    facts = model.facts if (model := folder.in_service(name)) else None
+    is_in_place = (
+        facts
+        and facts.bundle == built
+        and seals.is_intact(built, thorough=False)
+        and seals.sha256_of(built).startswith(facts.version)
+        and os.path.exists(f"{paths.served(name)}/{bundle.REQUIREMENTS_FILE}")
+    )
+    return facts if is_in_place else None
+
+
+def publish(night: Night, planned: Planned, name: str) -> None:
+    """Nothing happens if its job has failed."""
+    history, built = night.history, planned.plan.bundles()[name]
+    applied = planned.blueprint.applied[paths.dataset_of(built)]
+    if facts := facts_if_in_place(name, built):
+        if (
+            history.unapplied(applied, held := history.held_by(facts.version, facts.dataset))
+            != held
+        ):
+            folder.reaffirm(history, name, facts, applied)
+    elif seals.is_intact(built):
+        try:
+            _replace(night, planned, name, built)
+        except (EvensliceError, OSError) as error:
+            show_failure(error)
+
+
+def _replace(night: Night, planned: Planned, name: str, built: str) -> None:
+    """If the new model misses its target, the old one stays in service. The exception is an old
+    model that holds a forgotten record: it is replaced all the same."""
+    content, sealed = Path(built).read_bytes(), folder.BundleFacts.of(built)
+    outdated = next((one for one in closing.outdated(night.history) if one.name == name), None)
+    serving = folder.in_service(name)
+    is_the_same = serving and serving.version == bundle.version_of(content)
+    if content and (outdated or is_the_same or not sealed.shortfall):
+        _put_in_service(night.history, planned, name, content, sealed)
+        if sealed.shortfall:
+            raise EvensliceError(
+                f"serve.{name}: {sealed.shortfall} The nearest threshold is served."
+            )
+    elif outdated:
+        erasing.withdraw(night, outdated, str(sealed.shortfall))
+    else:
+        raise EvensliceError(f"serve.{name}: {sealed.shortfall}")
+
+
+def _put_in_service(
+    history: History, planned: Planned, name: str, content: bytes, sealed: folder.BundleFacts
+) -> None:
+    built, survey = planned.plan.bundles()[name], planned.blueprint.survey
+    dataset = paths.dataset_of(built)
+    facts = folder.Facts(
+        version=bundle.version_of(content),
+        bundle=built,
+        dataset=dataset,
+        settings=survey.settings.datasets[dataset].given(),
+        libraries=survey.versions,
+        report=sealed.report,
+        hardware=sealed.hardware,
+        made_with=sealed.made_with,
+    )
+    applied = planned.blueprint.applied[dataset]
+    for warning in folder.publish(history, name, content, facts, applied):
+        notices.warn(warning)

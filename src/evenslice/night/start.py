@@ -1,0 +1,107 @@
+"""The first step of a night, and what the later ones share."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from evenslice.config.products import Product
+from evenslice.config.settings import Settings
+from evenslice.datasets.tables.schema import stored_schema
+from evenslice.errors import EvensliceError, show_failure
+from evenslice.journal import receipts
+from evenslice.journal.history import History
+from evenslice.night import notices, owners
+from evenslice.night.folder import take_folder
+from evenslice.night.options import Config, Options
+from evenslice.plan.survey import Survey
+from evenslice.steps.work import Work
+from evenslice.store import artifacts, files, paths
+
+
+class Scheduler(Protocol):
+    """Snakemake, with the user's choice of where and how jobs run."""
+
+    is_local: bool
+    # How many jobs may run at once.
+    slots: int
+
+    def started(self, survey: Survey | None) -> AbstractContextManager[None]: ...
+
+    def expect_training(self, survey: Survey) -> None:
+        """Begin to import the learners' libraries."""
+
+    def run(self, work: Work, keep_going: bool) -> None:
+        """Returns once no job can run any more. It has then shown why any failed."""
+
+
+@dataclass(frozen=True)
+class Night:
+    config: Config
+    options: Options
+    scheduler: Scheduler
+    history: History
+    # None if the config cannot be used.
+    survey: Survey | None
+    # The journal's length when the night began.
+    first_line: int
+
+    def run_jobs(self, work: Work, keep_going: bool = True) -> None:
+        """What came of them is then on the disk."""
+        if not work.jobs:
+            return
+        files.remove(*work.jobs)  # such as the stamp of results that are out of date
+        work.write()
+        self.scheduler.run(work, keep_going)
+        files.remove(paths.WORK)
+        notices.show_notes()
+        self.history.read_on()
+
+
+@contextmanager
+def start(config: Config, options: Options, scheduler: Scheduler) -> Iterator[Night]:
+    if config.error and not paths.is_project():
+        raise config.error  # there is nothing to erase
+    history, survey = take_folder(config.datasets), None
+    first_line = history.chain.head[0]
+    _clear_messages()
+    try:
+        survey = checked_survey(config, options, history)
+        if history.writes:
+            receipts.write_missing(history)
+    except (EvensliceError, OSError) as error:
+        show_failure(error)
+    try:
+        with scheduler.started(survey):
+            yield Night(config, options, scheduler, history, survey, first_line)
+    finally:
+        shutil.rmtree(paths.CURRENT, ignore_errors=True)
+
+
+def _clear_messages() -> None:
+    """Those that a killed night left may quote a cell."""
+    shutil.rmtree(paths.CURRENT, ignore_errors=True)
+    files.remove(*artifacts.run_logs())
+
+
+def checked_survey(config: Config, options: Options, history: History) -> Survey:
+    """Raises if the config cannot be used in this folder."""
+    if not (settings := config.settings):
+        raise config.error or EvensliceError("There is no config.")
+    if options.only_served and not settings.serve:
+        raise EvensliceError(
+            "The config serves nothing. Add serve: {NAME: {study: STUDY, arm: ARM}}."
+        )
+    for name in sorted(options.goals.studies - settings.studies.keys()):
+        raise EvensliceError(f'The config has no study "{name}".')
+    owners.claim_names(settings, config.layers, history)
+    return survey_of(
+        settings, settings.served_products if options.only_served else settings.products
+    )
+
+
+def survey_of(settings: Settings, products: Collection[Product]) -> Survey:
+    used = {settings.study_of(product).dataset for product in products}
+    schemas = {name: stored_schema(name, settings.datasets[name]) for name in used}
+    return Survey.take(settings, products, {name: one for name, one in schemas.items() if one})

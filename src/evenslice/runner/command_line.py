@@ -1,0 +1,120 @@
+"""Snakemake, as the options of an `evenslice` command ask for it."""
+
+import io
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from pathlib import Path
+
+from evenslice.config.base import Given
+from evenslice.errors import failures
+from evenslice.night.options import Selection
+from evenslice.runner import PIPELINE, selection
+from evenslice.runner.scheduling import ForkingScheduler
+from evenslice.store import paths
+
+_SNAKEFILE = PIPELINE / "Snakefile"
+# With any of these, Snakemake does something else than just to run the jobs.
+_OTHER_USES = """
+    dryrun touch lint list_rules list_target_rules print_compilation dag rulegraph filegraph d3dag
+    summary detailed_summary report reporter containerize generate_unit_tests archive unlock
+    cleanup_metadata cleanup_shadow conda_cleanup_envs conda_create_envs_only list_conda_envs
+    container_cleanup_images list_changes list_input_changes list_params_changes list_untracked
+    delete_all_output delete_temp_output directory
+""".split()  # noqa: SIM905
+
+
+class CommandLine(ForkingScheduler):
+    def __init__(self, options: Sequence[str]) -> None:
+        """If Snakemake refuses the options, it says why and exits."""
+        _find_a_cache()
+        from snakemake.cli import parse_args
+        from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+
+        sys.argv[1:] = options  # Snakemake logs the command line, which may hold forgotten ids
+        stderr_text = io.StringIO()
+        try:
+            with redirect_stderr(stderr_text):
+                arguments = ["--snakefile", str(_SNAKEFILE), *map(_resolved, options)]
+                self.parser, self.given = parse_args(arguments)
+        finally:
+            # Snakemake names its profile on standard error, which should hold only what went wrong.
+            lines = stderr_text.getvalue().splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not line.startswith("Using "))
+            failures.extend(line.strip() for line in lines if ": error: " in line)
+        given = self.given
+        executor = ExecutorPluginRegistry().get_plugin(given.executor or "local")
+        self.is_local = executor.common_settings.local_exec
+        self.slots = ((given.cores if self.is_local else None) or given.jobs) or 1
+        self.has_our_logger = "evenslice" in given.logger and not given.verbose
+
+    @property
+    def only_runs_jobs(self) -> bool:
+        is_our_snakefile = Path(self.given.snakefile) == _SNAKEFILE
+        return is_our_snakefile and not any(getattr(self.given, use) for use in _OTHER_USES)
+
+    @property
+    def targets(self) -> list[str]:
+        return [os.path.relpath(target) for target in self.given.targets] or ["all"]
+
+    @property
+    def overrides(self) -> Given:
+        from snakemake.cli import parse_config
+
+        return dict(parse_config(self.given.config))
+
+    @property
+    def selection(self) -> Selection:
+        given = self.given
+        forced = [*given.forcerun, *self.targets] if given.force else given.forcerun
+        return selection.among_ours(given.forceall, forced, given.until, given.omit_from)
+
+    def hand_over(self, configfiles: Sequence[str]) -> int:
+        """Run Snakemake as it was asked. If it is to run jobs, the Snakefile starts the night."""
+        from snakemake.cli import args_to_api
+
+        self.given.configfile = [*map(Path, configfiles), *self.given.configfile]
+        try:
+            return 0 if args_to_api(self.given, self.parser) else 1
+        except SystemExit as end:
+            return 1 if end.code else 0
+
+    def call_snakemake(self, targets: list[str], keep_going: bool) -> None:
+        from snakemake.cli import args_to_api
+
+        given = Namespace(**vars(self.given))
+        # The night has applied these. The jobs take their settings from their plans.
+        given.targets, given.batch, given.configfile, given.config = targets, None, [], None
+        given.force = given.forceall = False
+        given.forcerun = given.until = given.omit_from = set()
+        given.keep_going |= keep_going
+        given.nolock, given.ignore_incomplete, given.no_hooks = True, True, False
+        given.max_jobs_per_timespan = selection.rate_limit(
+            given.max_jobs_per_timespan, self.is_local
+        )
+        args_to_api(given, self.parser)
+
+
+def _resolved(option: str) -> str:
+    """`profiles/slurm` means the packaged profile where the folder has none of its own."""
+    flag, equals, value = option.rpartition("=")
+    packaged = value == "profiles/slurm" and not Path(value).exists()
+    return f"{flag}{equals}{PIPELINE / value}" if packaged else option
+
+
+def _find_a_cache() -> None:
+    """Fall back to a local cache folder if the usual one is unwritable, as in some containers.
+
+    Without one, Snakemake and matplotlib fail or warn.
+    """
+    cache = Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    try:
+        (cache / "snakemake").mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache / "snakemake").close()
+    except OSError:
+        os.environ.setdefault("HF_HOME", str(cache / "huggingface"))  # it can still be read
+        os.environ["XDG_CACHE_HOME"] = os.path.abspath(f"{paths.RUN}/cache")
+        os.environ.setdefault("MPLCONFIGDIR", os.environ["XDG_CACHE_HOME"])

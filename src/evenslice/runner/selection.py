@@ -1,0 +1,52 @@
+"""What Snakemake's options mean for our jobs, whoever has parsed them."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from evenslice.night import jobs
+from evenslice.night.options import READING_RULES, Selection, goals_for_file
+from evenslice.store import paths
+
+PUBLISHING_RULES = "publish_results", "draw_figures", "write_report"
+JOB_RULES = {*READING_RULES, "judge_export", "unlearn_model", *jobs.RULES.values()}
+JOB_RULES |= {*PUBLISHING_RULES}
+# Snakemake's default: so many jobs in so many seconds.
+_DEFAULT_RATE = 100, 1
+
+
+def among_ours(
+    forces_all: bool,
+    forced: Iterable[str],
+    until: Iterable[str],
+    omitted: Iterable[str],
+    our_name: Callable[[str], str] = str,
+) -> Selection:
+    """Leaves out the user's own rules and files. `our_name` undoes a module's renaming."""
+
+    def ours(names: Iterable[str]) -> frozenset[str]:
+        return frozenset(filter(None, (_job_for(our_name(name)) for name in names)))
+
+    return Selection(forces_all, ours(forced), ours(until), ours(omitted))
+
+
+def _job_for(name: str) -> str | None:
+    """A rule or an output. A published file stands for the job that publishes it."""
+    file = os.path.relpath(name)
+    if name in JOB_RULES or paths.is_artifact(file):
+        return file
+    goals = goals_for_file(file)
+    if not goals:
+        return None
+    if goals.studies:
+        return paths.results_stamp(*goals.studies)
+    if goals.figures:
+        return "write_report" if goals.report else "draw_figures"
+    return "build_served"
+
+
+def rate_limit(limit: Any, is_local: bool) -> Any:
+    """Snakemake's limiter leaves a timer that renews itself for every finished job, so its work
+    would grow with the square of the jobs. A local run needs no limit unless the user sets one."""
+    is_default = limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE
+    return None if is_local and is_default else limit
