@@ -347,7 +347,8 @@ def test_a_delta_table_is_read_at_a_version_with_its_names_tidied(project):
     assert contents(reading) == expected and set(reading.said.table_schema.columns) == set(TABLE)
     with pytest.raises(EvensliceError, match="Check that it has version 7"):
         read(project, {"table": "delta"}, version=7)
-    assert len(read(project, {"table": "delta"}).index) == 80
+    latest = read(project, {"table": "delta"})
+    assert len(latest.index) == 80 and latest.said.basis == reading.said.basis
     assert len(project.journal("requested")[-1]["ids"]) == 10
 
 

@@ -18,6 +18,7 @@ from evenslice.journal import aliases, receipts
 from evenslice.journal.chain import HEADS
 from evenslice.journal.history import History
 from evenslice.store import artifacts, outputs, paths, privacy
+from evenslice.store.locations import is_url
 
 
 def lock_folder() -> FileLock:
@@ -56,7 +57,7 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
         )
         inside = (file for path in named if path.is_dir() for file in _files_in(path, dataset))
         privacy.restrict_new_files(mask := privacy.mask_for([*named, *inside]))
-        if mask and named[0].exists():
+        if mask and (is_url(dataset.source) or named[0].exists()):
             stored = [path for seal in outputs.all_seals() for path in outputs.own_files(seal)]
             stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
             stored += [str(path) for path in Path(paths.RUN).glob("*/*.json")]

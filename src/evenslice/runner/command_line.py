@@ -5,12 +5,12 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 from evenslice.config.base import Given
-from evenslice.errors import failures
+from evenslice.errors import EvensliceError, failures
 from evenslice.night.options import Selection
 from evenslice.runner import PIPELINE, selection
 from evenslice.runner.scheduling import ForkingScheduler
@@ -31,13 +31,13 @@ class CommandLine(ForkingScheduler):
     def __init__(self, options: Sequence[str]) -> None:
         """If Snakemake refuses the options, it says why and exits."""
         _find_a_cache()
-        from snakemake.cli import parse_args
+        from snakemake.cli import parse_args, parse_config
         from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
         sys.argv[1:] = options  # Snakemake logs the command line, which may hold forgotten ids
         stderr_text = io.StringIO()
         try:
-            with redirect_stderr(stderr_text):
+            with redirect_stderr(stderr_text), _refusals_explained():
                 arguments = ["--snakefile", str(_SNAKEFILE), *map(_resolved, options)]
                 self.parser, self.given = parse_args(arguments)
         finally:
@@ -46,7 +46,10 @@ class CommandLine(ForkingScheduler):
             sys.stderr.writelines(line for line in lines if not line.startswith("Using "))
             failures.extend(line.strip() for line in lines if ": error: " in line)
         given = self.given
-        executor = ExecutorPluginRegistry().get_plugin(given.executor or "local")
+        with _refusals_explained():
+            executor = ExecutorPluginRegistry().get_plugin(given.executor or "local")
+            # What --config gives.
+            self.overrides: Given = dict(parse_config(given.config))
         self.is_local = executor.common_settings.local_exec
         self.slots = ((given.cores if self.is_local else None) or given.jobs) or 1
         self.has_our_logger = "evenslice" in given.logger and not given.verbose
@@ -61,12 +64,6 @@ class CommandLine(ForkingScheduler):
         return [os.path.relpath(target) for target in self.given.targets] or ["all"]
 
     @property
-    def overrides(self) -> Given:
-        from snakemake.cli import parse_config
-
-        return dict(parse_config(self.given.config))
-
-    @property
     def selection(self) -> Selection:
         given = self.given
         forced = [*given.forcerun, *self.targets] if given.force else given.forcerun
@@ -78,7 +75,8 @@ class CommandLine(ForkingScheduler):
 
         self.given.configfile = [*map(Path, configfiles), *self.given.configfile]
         try:
-            return 0 if args_to_api(self.given, self.parser) else 1
+            with _refusals_explained():
+                return 0 if args_to_api(self.given, self.parser) else 1
         except SystemExit as end:
             return 1 if end.code else 0
 
@@ -96,6 +94,15 @@ class CommandLine(ForkingScheduler):
             given.max_jobs_per_timespan, self.is_local
         )
         args_to_api(given, self.parser)
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    """Snakemake raises errors of many kinds for a wrong option or profile."""
+    try:
+        yield
+    except Exception as error:
+        raise EvensliceError(f"Snakemake refuses the options: {error}") from None
 
 
 def _resolved(option: str) -> str:
