@@ -29,8 +29,8 @@ class Reading:
         return cls("t.csv", **settings)
 
     def encode_file(self, path):
-        batches = read_unlabelled(Path(path), self.dataset, self.description, self.seen)[1]
-        return np.concatenate(list(batches))
+        batches = read_unlabelled(Path(path), self.dataset, self.description, self.seen)
+        return np.concatenate([batch.inputs for batch in batches])
 
     def column(self, name):
         return self.values[:, self.encode.columns.index(name)]

@@ -73,8 +73,8 @@ def test_a_deep_image_is_read_at_its_own_range(name):
 def test_an_old_model_gets_the_pixels_that_it_was_trained_on():
     Image.fromarray(GREY * 16).save("12.png")
     old = {"layout": {"kind": "image", "shape": [40, 40, 1]}}
-    (batch,) = read_unlabelled(Path("12.png"), Dataset(images="."), old)[1]
-    assert (batch[0, ..., 0] == GREY >> 4).all()
+    (batch,) = read_unlabelled(Path("12.png"), Dataset(images="."), old)
+    assert (batch.inputs[0, ..., 0] == GREY >> 4).all()
 
 
 class Trained(Reading):

@@ -128,7 +128,7 @@ def test_skipped_files_are_named_when_reading_and_when_predicting(photos, capsys
     assert named in capsys.readouterr().out
     description = {"layout": {"kind": "image", "shape": [8, 8, 3]}}
     with pytest.warns(evenslice.DataWarning, match=named):
-        read_unlabelled(Path("photos"), Dataset(images="photos"), description)
+        next(read_unlabelled(Path("photos"), Dataset(images="photos"), description))
 
 
 def write_people(count=30):

@@ -45,8 +45,8 @@ def inputs_of(project, rows, name="new.csv"):
         rows.to_excel(name, index=False)
     else:
         rows.to_csv(name, sep=";", index=False)
-    batches = read_unlabelled(Path(name), Dataset(table=name, **ROLES), encoding)[1]
-    return np.concatenate(list(batches))
+    batches = read_unlabelled(Path(name), Dataset(table=name, **ROLES), encoding)
+    return np.concatenate([batch.inputs for batch in batches])
 
 
 @pytest.mark.parametrize(

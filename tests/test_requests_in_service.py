@@ -244,4 +244,7 @@ def test_a_container_needs_only_the_listed_packages(served, tmp_path_factory, mo
         script += "model.predict(rows[0]); print(model.predict_proba(rows).tolist())"
         answer = json.loads(subprocess.check_output([home / "bin/python", "-c", script]))
         assert answer == evenslice.load(f"served/{name}").predict_proba(rows).tolist()
+        served.table[:20].to_csv("new.csv", index=False)
+        printed = subprocess.check_output([home / "bin/evenslice", "predict", name, "new.csv"])
+        assert len(printed.splitlines()) == 21
     assert not list(home.glob("lib/*/site-packages/torch"))

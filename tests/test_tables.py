@@ -11,7 +11,7 @@ from project import patients
 from readings import Reading
 
 from evenslice.commands.init import init
-from evenslice.commands.predict import check_output
+from evenslice.commands.predictions_file import check_output
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets.reading import read_source

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-import warnings
+from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -105,12 +105,14 @@ def create_parser() -> argparse.ArgumentParser:
     add = command(
         "predict", "score a new table, or a folder of images, with a served model or an arm"
     )
-    add("study", metavar="name", help="a served name; with --arm, a study")
+    add("study", metavar="name", help="a served name or folder; with --arm, a study")
     add("source", metavar="file")
     add("--database", metavar="VARIABLE", help=_DATABASE)
     add("--arm")
     add("--repeat", type=int, default=0)
-    add("--output", required=True, help="the path or URL of a .csv or .parquet file")
+    add("--output", help="the path or URL of a .csv or .parquet file (default: print CSV)")
+    add("--id", dest="id_column", metavar="COLUMN", help="default: that of the training file")
+    add("--skip-bad", action="store_true", help="score the good records, and list the bad ones")
     add("--sheet", help="the Excel sheet")
     add("--encoding", help="default: that of the training file")
     add("--trust-code", action="store_true", help="run the code that a served model carries")
@@ -198,6 +200,8 @@ def _enter_project(given: argparse.Namespace) -> None:
         for key in ["test_file", "from_file", "output", *["source"] * (not is_query)]:
             if path := getattr(given, key, None):
                 setattr(given, key, from_there(path))
+        if given.command == "predict" and os.sep in given.study:  # a served folder
+            given.study = os.path.abspath(given.study)
         given.configfile = list(map(from_there, given.configfile or []))
         os.chdir(given.directory)
     if not given.configfile:
@@ -261,26 +265,9 @@ def _dataset_settings(given: argparse.Namespace) -> "DatasetOptions":
 
 
 def _predict(given: argparse.Namespace, config: str) -> int:
-    from evenslice.commands.predict import check_output, predict
-    from evenslice.commands.predict_served import OpenRequestWarning
-    from evenslice.datasets.tables.seen import DataWarning
-    from evenslice.reporting.names import printable
-    from evenslice.store import privacy
-    from evenslice.store.locations import locate
-    from evenslice.store.spreadsheets import to_csv
+    from evenslice.commands.predict import Options, predict_to_file
 
-    check_output(output := locate(given.output))
-    keys = {
-        key: getattr(given, key)
-        for key in ("arm", "repeat", "sheet", "encoding", "trust_code", "database")
-    }
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
-        warnings.simplefilter("always", OpenRequestWarning)
-        predictions = predict(given.study, given.source, configfile=config, **keys)
-    for warning in caught:
-        print(f"Warning: {printable(str(warning.message))}", file=sys.stderr)
-    privacy.restrict_new_files(privacy.mask_for([given.source]))
-    output.write(predictions.to_parquet() if output.suffix == ".parquet" else to_csv(predictions))
-    print(f"Wrote {len(predictions):,} predictions to {given.output}.")
+    chosen = {field.name: getattr(given, field.name) for field in fields(Options)}
+    options = replace(Options(**chosen), configfile=config)
+    predict_to_file(given.study, given.source, given.output, options)
     return 0

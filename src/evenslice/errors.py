@@ -18,6 +18,10 @@ class StaleModelWarning(UserWarning):
     """A loaded model cannot tell whether it is still the one in service."""
 
 
+def printable(text: str) -> str:
+    return "".join(mark if mark.isprintable() else " " for mark in text)
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [f'"{name}"' for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from evenslice.commands.predict import open_voters
+from evenslice.commands.predict_arm import open_voters
 from evenslice.config.arm import Model
 from evenslice.config.learners import NEURAL
 from evenslice.config.loading import DEFAULT

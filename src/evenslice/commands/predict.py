@@ -1,41 +1,47 @@
-"""`evenslice predict`: score new records with an arm's ensemble."""
+"""`evenslice predict`: score new records with a served model, or with a study's arm.
+
+With a served model it needs only the libraries that scoring does, so others are imported late.
+"""
 
 import codecs
 import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
-from evenslice.commands.predict_served import predict_served
-from evenslice.config.arm import Model
-from evenslice.config.code import changed_since
-from evenslice.config.dataset import Dataset
-from evenslice.config.loading import DEFAULT, valid_datasets, validate_dataset
-from evenslice.config.unlearning import EXACT
-from evenslice.datasets.ids.arrays import in_normal_spelling, named_by
-from evenslice.datasets.images.backbones import backbone_weights
-from evenslice.datasets.source import StoredLayout
-from evenslice.datasets.unlabelled import read_unlabelled
-from evenslice.errors import EvensliceError
-from evenslice.evaluation.ensemble import aggregate, as_predictions, has_diverged
-from evenslice.evaluation.publishing import open_study
-from evenslice.evaluation.summary import ArmSummary, Summary
-from evenslice.forgetting.intake import open_history
-from evenslice.learners import learner_named
-from evenslice.learners.interface import Scorer, Setup
-from evenslice.learners.text.embeddings import row_embedder
-from evenslice.learners.text.encoder_files import find_encoder, read_files
-from evenslice.store import paths, tables
-from evenslice.store.hashing import texts_among
-from evenslice.store.keys import file_digest
-from evenslice.store.locations import Location, is_url, locate
+from evenslice.commands.predict_served import OpenRequestWarning, served_predictor
+from evenslice.commands.predictions_file import check_output, write_predictions
+from evenslice.commands.predictor import Predictor
+from evenslice.config.loading import DEFAULT, validate_dataset
+from evenslice.datasets.tables.seen import DataWarning
+from evenslice.errors import EvensliceError, printable
+from evenslice.store import privacy
+from evenslice.store.locations import is_url, locate
+
+MOST_ERRORS_SHOWN = 5
+
+
+@dataclass
+class Options:
+    arm: str | None
+    repeat: int
+    configfile: str
+    sheet: str | None
+    encoding: str | None
+    trust_code: bool
+    database: str | None
+    id_column: str | None
+    skip_bad: bool
 
 
 def predict(
-    study: str,
+    study: str | Path,
     source: str | Path | pd.DataFrame,
     *,
     arm: str | None = None,
@@ -45,86 +51,99 @@ def predict(
     encoding: str | None = None,
     trust_code: bool = False,
     database: str | None = None,
+    id_column: str | None = None,
+    skip_bad: bool = False,
 ) -> pd.DataFrame:
-    """Predict a table, a data frame or a folder of images, with a model of the working folder.
+    """Predict a table, a data frame or a folder of images. Raises `EvensliceError`.
 
-    Without `arm`, `study` is the name of a served model. A table may be in a bucket. With
+    Without `arm`, `study` is a served model's name or folder. A table may be in a bucket. With
     `database`, the name of an environment variable that holds a URL, `source` is a query.
-    Returns one row for each record: `id`, `predicted` and `probability_<class>`. The config is
-    optional, and is read only to find the deletion list. Raises `EvensliceError`.
+    Returns one row for each record: `id`, `predicted` and `probability_<class>`, and with
+    `skip_bad` also `error`. A served model's version is in `attrs["version"]`. The config is
+    optional, and is read only to find the deletion list.
     """
-    records: Any = source
-    if database:
-        records = validate_dataset({"query": source, "database": database, "label": "none"})
-    elif isinstance(source, str | os.PathLike):
-        records = locate(str(source)) if is_url(str(source)) else Path(source)
-    if isinstance(records, dict | list):
-        raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
-    if configfile != DEFAULT and not Path(configfile).exists():
-        raise EvensliceError(f"There is no {configfile} here.")
-    if arm is None:
-        given = {"sheet": sheet, "encoding": encoding and _codec(encoding)}
-        return predict_served(study, records, configfile, given, trust_code)
-    summary, voters = open_voters(study, arm, repeat, configfile)
-    settings, described = Dataset.model_validate(summary["dataset_settings"]), summary["arms"][arm]
-    reading = {"sheet": sheet, "encoding": _codec(encoding or settings.encoding)}
-    ids, batches = read_unlabelled(
-        records, settings.model_copy(update=reading), summary["records"], summary.get("seen_values")
+    options = Options(
+        arm, repeat, configfile, sheet, encoding, trust_code, database, id_column, skip_bad
     )
-    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"])
-    probabilities = [aggregate(score(batch), described["aggregation"]) for batch in batches]
-    predictions = as_predictions(np.concatenate(probabilities), summary["records"]["classes"])
-    if has_diverged(predictions["predicted"]):
-        raise EvensliceError(
-            f"{arm} of {study} has no predictions, because its scores are not finite. Its training "
-            "diverged. Lower its learning rate, and run `evenslice run`."
-        )
-    predictions.insert(0, "id", pd.array(ids, dtype="str"))
+    records, predictor = _records(source, options), _predictor(os.fspath(study), options)
+    predictions = pd.concat(predictor.predictions(records, skip_bad), ignore_index=True)
+    if predictor.version:
+        predictions.attrs["version"] = predictor.version
     return predictions
 
 
-def open_voters(study: str, arm: str, repeat: int, configfile: str) -> tuple[Summary, pd.DataFrame]:
-    """The study's summary, and each shard's last checkpoint, if they are fit to be used."""
-    summary, checkpoints = open_study(study, arm)
-    if not 0 <= repeat < summary["repeats"]:
-        raise EvensliceError(f"{study} has the repeats 0 to {summary['repeats'] - 1}. Choose one.")
-    settings = Dataset.model_validate(summary["dataset_settings"])
-    _refuse_if_held(summary, settings, arm, repeat, configfile)
-    described = summary["arms"][arm]
-    _refuse_changed_code(described)
-    models = checkpoints[
-        (checkpoints["repeat"] == repeat)
-        & (checkpoints["candidate"] == described["chosen"][repeat])
-        & (checkpoints["role"] == "model")
-    ]
-    voters = models.sort_values(["shard", "slice"]).drop_duplicates("shard", keep="last")
-    for voter in voters.itertuples():
-        if not Path(voter.path).is_file() or file_digest(voter.path) != voter.sha256:
-            raise EvensliceError(
-                f"{voter.path} is missing or damaged. Remove it if it is there, and run "
-                "`evenslice run` to rebuild it."
-            )
-    return summary, voters
+def predict_to_file(name: str, source: str, output: str | None, options: Options) -> None:
+    """It holds one block of records at a time. Without `output`, it prints CSV."""
+    if output:
+        check_output(locate(output))
+    privacy.restrict_new_files(privacy.mask_for([source]))
+    count, bad, errors = 0, 0, list[str]()
+
+    def counted(predictor: Predictor) -> Iterator[pd.DataFrame]:
+        nonlocal count, bad
+        for frame in predictor.predictions(_records(source, options), options.skip_bad):
+            own = frame["error"].dropna().tolist() if options.skip_bad else []
+            count, bad = count + len(frame) - len(own), bad + len(own)
+            errors.extend(own[: MOST_ERRORS_SHOWN - len(errors)])
+            yield frame.assign(version=predictor.version) if predictor.version else frame
+        if not count:
+            raise EvensliceError("\n".join(["No record could be scored.", *errors]))
+
+    with _for_the_terminal():
+        predictor = _predictor(name, options)
+        write_predictions(counted(predictor), locate(output) if output else None)
+    if bad:
+        lines = [f'Warning: records not scored: {bad:,}. The column "error" says why.', *errors]
+        print(*map(printable, lines), sep="\n  ", file=sys.stderr)
+    if output:
+        version = f", by version {predictor.version}" if predictor.version else ""
+        print(f"Wrote {count:,} predictions to {output}{version}.")
 
 
-def check_output(output: Path | Location) -> None:
-    """Only earlier predictions may be overwritten, so a slip of the hand costs no data."""
-    path = locate(output)
-    if path.suffix not in {".csv", ".parquet"}:
-        raise EvensliceError(f"--output: {path} must end in .csv or .parquet.")
-    if path.is_folder():
-        raise EvensliceError(f"--output: {path} is a folder. Name a file.")
-    if not path.size:
-        return
-    with path.open_for_ranges() as file:
+@contextmanager
+def _for_the_terminal() -> Iterator[None]:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"Warning: {printable(str(message))}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        warnings.simplefilter("always", OpenRequestWarning)
+        warnings.showwarning = show
         try:
-            is_csv = path.suffix == ".csv"
-            names = list(pd.read_csv(file, nrows=0)) if is_csv else pq.read_schema(file).names
-        except ValueError:
-            names = []
-    ours = names[:2] == ["id", "predicted"] and all(n.startswith("probability_") for n in names[2:])
-    if not ours:
-        raise EvensliceError(f"--output: {path} holds other data. Name another file, or remove it.")
+            yield
+        except ModuleNotFoundError as error:
+            raise EvensliceError(
+                f"This needs the Python module {error.name}. Install the served folder's "
+                "requirements.txt, and if that lacks it, evenslice with all its dependencies."
+            ) from None
+
+
+def _records(source: str | Path | pd.DataFrame, options: Options) -> Path | Any:
+    if options.database:
+        return validate_dataset({"query": source, "database": options.database, "label": "none"})
+    if isinstance(source, str | os.PathLike):
+        return locate(str(source)) if is_url(str(source)) else Path(source)
+    if isinstance(source, dict | list):
+        raise EvensliceError("predict takes a path or a data frame. For dicts, use evenslice.load.")
+    return source
+
+
+def _predictor(name: str, options: Options) -> Predictor:
+    if options.configfile != DEFAULT and not Path(options.configfile).exists():
+        raise EvensliceError(f"There is no {options.configfile} here.")
+    if options.arm is None:
+        predictor = served_predictor(name, options.configfile, options.trust_code)
+    else:
+        from evenslice.commands.predict_arm import arm_predictor
+
+        predictor = arm_predictor(name, options.arm, options.repeat, options.configfile)
+    given = {
+        "sheet": options.sheet,
+        "encoding": options.encoding and _codec(options.encoding),
+        "id": options.id_column,
+    }
+    settings = predictor.settings.model_copy(update={k: v for k, v in given.items() if v})
+    return replace(predictor, settings=settings, needs_ids=bool(options.id_column))
 
 
 def _codec(encoding: str) -> str:
@@ -132,74 +151,3 @@ def _codec(encoding: str) -> str:
         return codecs.lookup(encoding).name
     except LookupError:
         raise EvensliceError(f'There is no encoding "{encoding}". Try utf-8 or cp1252.') from None
-
-
-def _refuse_if_held(
-    summary: Summary, settings: Dataset, arm: str, repeat: int, configfile: str
-) -> None:
-    study, name = summary["study"], summary["dataset"]
-    history = open_history(valid_datasets([configfile]))
-    if name not in history.datasets:
-        history = open_history({name: settings})
-    listed = history.barred(name)
-    subjects = tables.read_table(paths.result(study, "subjects"))
-    asked = subjects[named_by(in_normal_spelling(subjects["subject"]), listed)]
-    if asked.empty:
-        return
-    chosen = [("arm", "=", arm), ("repeat", "=", repeat)]
-    # An approximate arm still holds the records that its rehearsal deleted.
-    if summary["arms"][arm]["settings"].get("unlearning", EXACT) != EXACT:
-        study = summary["settings"].get("rehearses", study)
-    trained = pd.read_parquet(paths.result(study, "assignments"), columns=["id"], filters=chosen)
-    held = texts_among(asked["id"], trained["id"])
-    described = summary["arms"][arm]
-    learner = learner_named(Model(**described["model"]).learner)
-    if described["settings"].get("grid") or learner.validation_rows(2):
-        held = held | (asked["split"] == "validation")
-    if held.any():
-        raise EvensliceError(
-            f"{arm} of {study} still holds a record that is on the deletion list. "
-            "Run `evenslice run` to forget it first."
-        )
-
-
-def _refuse_changed_code(arm: ArmSummary) -> None:
-    # Format 1 kept the hash of a model's own code only.
-    model, digest = arm["model"]["name"], arm["made_with"]["versions"]["code"][1]
-    if changed := changed_since(arm.get("own_code", {model: digest} if digest else {})):
-        raise EvensliceError(
-            f"{changed[0]} has changed since this arm was trained. Restore it, or run "
-            "`evenslice run` to use it as it now is."
-        )
-
-
-def _scorer(checkpoints: list[str], arm: ArmSummary, layout: StoredLayout) -> Scorer:
-    """A function from stored inputs to every shard's logits, on the CPU."""
-    model, made_with = Model(**arm["model"]), arm["made_with"]
-    learner = learner_named(model.learner)
-    shards = [
-        learner.open(Path(path).read_bytes(), Setup.on_this_cpu(made_with["setup"]))
-        for path in checkpoints
-    ]
-    extract = None
-    if model.encoder:
-        encoder = find_encoder(model.encoder)
-        files = read_files(encoder | {"sha256": made_with["versions"]["encoder"][0]})
-        extract = row_embedder(files, model.encoder, layout, made_with["setup"]["threads"])
-    elif model.frozen:
-        from evenslice.learners.backbone import feature_extractor
-
-        weights, versions = (
-            backbone_weights(str(model.pretrained), model.weights),
-            made_with["versions"],
-        )
-        if file_digest(weights) != versions["weights"]:
-            raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
-        setup = Setup.on_this_cpu(versions["features"])
-        extract, _ = feature_extractor(str(model.pretrained), layout["shape"], str(weights), setup)
-
-    def score(batch: np.ndarray) -> np.ndarray:
-        inputs = extract(batch) if extract else batch
-        return np.stack([shard(inputs) for shard in shards])
-
-    return score

@@ -9,9 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
 
 from evenslice.config.base import FolderName, Given, WrongKey
 from evenslice.config.dataset import Dataset
@@ -122,6 +119,9 @@ def validate_dataset(given: Given) -> Dataset:
 
 
 def _read(file: Path) -> Given:
+    from ruamel.yaml import YAML  # which `predict` can lack
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
     try:
         with file.open("rb") as opened:
             text = opened.read(MOST_BYTES + 1)
@@ -143,6 +143,9 @@ def _read(file: Path) -> Given:
 
 def _check_size(file: Path, text: bytes) -> None:
     """Measure the config as it will be once each alias is replaced, without building it."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, NodeEvent
+
     if len(text) > MOST_BYTES:
         raise EvensliceError(
             f"{file} is too large. The limit for a config is {MOST_BYTES:,} bytes."

@@ -20,6 +20,21 @@ class Misread(EvensliceError):
         self.when_predicting = f"{what} {to_predict}"
 
 
+class BadLine(EvensliceError):
+    """A line of a text file that cannot be split into cells."""
+
+    def __init__(self, file: object, line: int, what: str) -> None:
+        super().__init__(f"{file}, line {line}: {what}")
+        self.file, self.line, self.what = file, line, what
+
+    def moved_down(self, lines: int) -> "BadLine":
+        return BadLine(self.file, self.line + lines, self.what)
+
+
+class UnclosedQuote(BadLine):
+    pass
+
+
 class Problems:
     """Collects errors, so that the user can mend them all in one go."""
 

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from filelock import FileLock
-
 from evenslice.datasets.ids.normal import id_key
 from evenslice.journal import events
 from evenslice.journal.aliases import Aliases
@@ -97,6 +95,8 @@ class History:
         if self._is_locked or not self.writes:
             yield
             return
+        from filelock import FileLock  # which `predict` can lack
+
         lock = FileLock(f"{paths.RECEIPTS}/.lock")
         self._is_locked = self._try(lock.acquire)
         try:

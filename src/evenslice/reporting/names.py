@@ -6,16 +6,13 @@ from pydantic import JsonValue
 from rich.cells import cell_len
 
 from evenslice.config.sweeps import spell
+from evenslice.errors import printable
 from evenslice.reporting.results import Results
 
 # In the widths of a small Latin letter.
 WIDEST_NAME, WIDEST_ARM = 40, 24
 # Matplotlib's own font has the letters up to here.
 LAST_CYRILLIC = "\u052f"
-
-
-def printable(text: str) -> str:
-    return "".join(mark if mark.isprintable() else " " for mark in text)
 
 
 def width_of(text: str) -> float:

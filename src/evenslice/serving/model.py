@@ -13,7 +13,6 @@ from evenslice.config import code
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.spelling import spell
 from evenslice.datasets.tables.notation import folded
-from evenslice.datasets.unlabelled import square_of
 from evenslice.errors import (
     EvensliceError,
     StaleModelWarning,
@@ -28,7 +27,6 @@ from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import Embeddings, row_embedder
 from evenslice.serving import bundle
 from evenslice.serving.explaining import Leads
-from evenslice.serving.pictures import encode_pictures
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import files, paths
 
@@ -109,6 +107,10 @@ class ServedModel:
         if description["layout"]["kind"] == "table":
             self._encode = RowEncoder(self._settings, description, manifest.seen_values)
         else:
+            # A model of a table runs without Pillow.
+            from evenslice.datasets.images.unlabelled import square_of
+            from evenslice.serving.pictures import encode_pictures
+
             self._encode = partial(encode_pictures, square=square_of(self._settings, description))
         self._open_parts(known)
 

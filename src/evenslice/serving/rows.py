@@ -18,7 +18,7 @@ from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of_empty_rows
 from evenslice.datasets.tables.texts import packed
-from evenslice.datasets.unlabelled import FRAME, encode_table, needed_cells
+from evenslice.datasets.unlabelled import FRAME, TableEncoder, needed_cells
 from evenslice.errors import EvensliceError, listing
 
 FEW_ROWS = 16
@@ -49,9 +49,8 @@ class RowEncoder:
         return self._by_column(ROWS, Grid(columns, f"{ROWS}, row", np.arange(1, len(rows) + 1)))
 
     def _by_column(self, name: str, grid: Grid) -> np.ndarray:
-        cells = needed_cells(name, [grid], self.settings, self.columns)
-        batches = encode_table(name, cells, self.settings, self.description, self.seen)
-        return np.concatenate(list(batches))
+        cells = needed_cells(name, grid, self.settings, self.columns)
+        return TableEncoder(self.settings, self.description, self.seen).encode(name, cells)
 
     def _by_cell(self, rows: Rows) -> np.ndarray:
         values = [list(map(call, self._functions, row)) for row in rows]

@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from typing import Self
 
-from xxhash import xxh3_128
-
 from evenslice.store import files, paths
 from evenslice.store.keys import file_digest
 
@@ -71,6 +69,8 @@ class Facts:
 @cache
 def _digest(path: str, inode: int, changed_at: int) -> str:
     """One command reads an unchanged file only once. Records may take gigabytes."""
+    from xxhash import xxh3_128  # which `predict` can lack
+
     return file_digest(path, xxh3_128 if path.endswith(".arrow") else "sha256")
 
 

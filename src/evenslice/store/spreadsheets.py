@@ -12,6 +12,7 @@ def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def to_csv(frame: pd.DataFrame) -> bytes:
+def to_csv(frame: pd.DataFrame, header: bool = True) -> bytes:
     safe = frame.apply(lambda cells: cells if cells.dtype.kind in "iufb" else cells.map(as_text))
-    return str(safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n")).encode()
+    text = safe.rename(columns=as_text).to_csv(index=False, header=header, lineterminator="\n")
+    return str(text).encode()

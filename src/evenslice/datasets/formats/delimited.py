@@ -17,10 +17,11 @@ from evenslice.datasets.formats.header import completed, find_start, first_row, 
 from evenslice.datasets.formats.names import column_names
 from evenslice.datasets.formats.quoting import as_usual
 from evenslice.datasets.formats.text import line_at
+from evenslice.datasets.problems import BadLine, UnclosedQuote
 from evenslice.errors import EvensliceError
 from evenslice.store.locations import Location
 
-_LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
+LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _UNCLOSED = re.compile(rb'(?<![^\r\n])(?:[^"\r\n]*+"[^"\r\n]*+")*+[^"\r\n]*+"')
 
 
@@ -55,7 +56,7 @@ def read_delimited(
 
 
 def _top(content: bytes | bytearray) -> list[bytes]:
-    return [bytes(line[0]) for line in islice(_LINE.finditer(content), HEADER_WITHIN)]
+    return [bytes(line[0]) for line in islice(LINE.finditer(content), HEADER_WITHIN)]
 
 
 def _parse(
@@ -103,14 +104,16 @@ def _ragged(
     text = row.text.encode().splitlines()[0]
     # Arrow counts rows, which are not lines where a cell has several.
     lines = (
-        line.start() for line in _LINE.finditer(content, offset) if line[0].rstrip(b"\r\n") == text
+        line.start() for line in LINE.finditer(content, offset) if line[0].rstrip(b"\r\n") == text
     )
     line = line_at(content, next(lines, offset))
     if _UNCLOSED.match(text):
         return _badly_quoted(path, line)
-    return EvensliceError(
-        f"{path}, line {line}: {row.actual_columns} fields, but line {top} has "
-        f"{row.expected_columns}. Mend or remove it; quote a field that holds the delimiter."
+    return BadLine(
+        path,
+        line,
+        f"{row.actual_columns} fields, but line {top} has "
+        f"{row.expected_columns}. Mend or remove it; quote a field that holds the delimiter.",
     )
 
 
@@ -132,8 +135,10 @@ def _check_quotes(
 
 
 def _badly_quoted(path: Location, line: int) -> EvensliceError:
-    return EvensliceError(
-        f"{path}, line {line}: a quoted field is not closed properly. "
+    return UnclosedQuote(
+        path,
+        line,
+        "a quoted field is not closed properly. "
         'Put the field in quotes and double each " inside it. If the file quotes no field, set '
-        "quotes: false (init --no-quotes)."
+        "quotes: false (init --no-quotes).",
     )

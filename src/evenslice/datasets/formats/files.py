@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Literal
 
 from evenslice.config.dataset import PACKED_SUFFIXES, Dataset
 from evenslice.datasets.formats.delimited import read_delimited
@@ -55,26 +55,40 @@ def read_file(
     if not file.status():
         raise EvensliceError(f"{file} is not a file.") if file.is_folder() else file.missing()
     with file.open() as opened:
-        start = opened.read(8)
+        kind = format_of(file, opened.read(8))
         opened.seek(0)
-        if _PARQUET_START.match(start) or file.suffix in _PARQUET_SUFFIXES:
+        if kind == "parquet":
             return read_parquet(file, raw_times, content=opened.read())
-        if file.suffix in EXCEL_SUFFIXES:
+        if kind == "excel":
             from evenslice.datasets.formats.excel import read_excel  # which a served model can lack
 
             return read_excel(file, opened, settings, holds)
-        by_start = (suffix for suffix, mark in _OTHER_STARTS.items() if mark.match(start))
-        if (suffix := next(by_start, _unpacked_suffix(file))) in _OTHER_FORMATS:
-            raise EvensliceError(
-                f"{file} is a {suffix} file. Export it as CSV, Excel, JSON Lines or Parquet."
-            )
-        return _read_text(file, opened, settings, holds, is_part)
+        return parse_text(
+            file, read_utf8(file, settings.encoding, opened), settings, holds, is_part
+        )
 
 
-def _read_text(
-    file: Location, opened: BinaryIO, settings: Dataset, holds: Sequence[str], is_part: bool
+def format_of(file: Location, start: bytes) -> Literal["parquet", "excel", "text"]:
+    """From its first eight bytes, or else its name."""
+    if _PARQUET_START.match(start) or file.suffix in _PARQUET_SUFFIXES:
+        return "parquet"
+    if file.suffix in EXCEL_SUFFIXES:
+        return "excel"
+    by_start = (suffix for suffix, mark in _OTHER_STARTS.items() if mark.match(start))
+    if (suffix := next(by_start, _unpacked_suffix(file))) in _OTHER_FORMATS:
+        raise EvensliceError(
+            f"{file} is a {suffix} file. Export it as CSV, Excel, JSON Lines or Parquet."
+        )
+    return "text"
+
+
+def parse_text(
+    file: Location,
+    content: bytes | bytearray,
+    settings: Dataset,
+    holds: Sequence[str],
+    is_part: bool = False,
 ) -> Grid:
-    content = read_utf8(file, settings.encoding, opened)
     if is_part and (not content or content.isspace()):
         return Grid.empty(str(file))
     is_named_json = _unpacked_suffix(file) in {".json", *_JSON_LINES_SUFFIXES}

@@ -12,15 +12,16 @@ from pydantic import JsonValue
 
 from evenslice.datasets.formats.grid import Grid, column_of
 from evenslice.datasets.formats.names import column_names
+from evenslice.datasets.problems import BadLine
 from evenslice.errors import EvensliceError
 from evenslice.store.locations import Location
 
 
-def read_json_lines(file: Location, content: bytearray) -> Grid:
+def read_json_lines(file: Location, content: bytes | bytearray) -> Grid:
     records, lines = [], []
-    for number, line in enumerate(content.splitlines(), 1):
+    for number, line in enumerate(bytes(content).splitlines(), 1):
         if line.strip():
-            records.append(_record(f"{file}, line {number}", line.decode()))
+            records.append(_record(file, number, line.decode()))
             lines.append(number)
     keys = list(dict.fromkeys(key for record in records for key in record))
     columns = {
@@ -30,15 +31,17 @@ def read_json_lines(file: Location, content: bytearray) -> Grid:
     return Grid(columns, f"{file}, line", np.array(lines, int), omits_empty_columns=True)
 
 
-def _record(place: str, line: str) -> dict[str, JsonValue]:
+def _record(file: object, number: int, line: str) -> dict[str, JsonValue]:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
-        raise EvensliceError(
-            f"{place}: this is not one whole JSON object. The file may be half written. Export "
-            "it as JSON Lines, with one record on each line."
+        raise BadLine(
+            file,
+            number,
+            "this is not one whole JSON object. The file may be half written. Export "
+            "it as JSON Lines, with one record on each line.",
         )
     return record
 
@@ -46,6 +49,6 @@ def _record(place: str, line: str) -> dict[str, JsonValue]:
 def keys_in(line: str) -> list[str]:
     """Those with a single value, if the line is an object."""
     with suppress(EvensliceError):
-        record = _record("", line)
+        record = _record("", 0, line)
         return [key for key, value in record.items() if not isinstance(value, dict | list)]
     return []

@@ -1,5 +1,8 @@
 """Parquet files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,20 +26,50 @@ def read_parquet(
 
     With `raw_times`, INT96 dates wrap around after 2262 and intervals stay bytes.
     """
+    with (
+        _explained(path),
+        path.open_for_ranges() if content is None else pa.BufferReader(content) as source,
+    ):
+        unit = None if raw_times else "us"
+        file = pq.ParquetFile(source, coerce_int96_timestamp_unit=unit, pre_buffer=True)
+        table = file.read_row_groups(groups) if groups else file.read()
+    start = sum(file.metadata.row_group(at).num_rows for at in range(groups.start)) if groups else 0
+    return _grid(path, file, table, start, raw_times)
+
+
+def parquet_batches(
+    path: Location, opened: pa.NativeFile, raw_times: bool, rows: int
+) -> Iterator[Grid]:
+    """Of at most this many rows. However large a row group, only a buffer of it is held."""
+    with _explained(path):
+        unit, start = None if raw_times else "us", 0
+        file = pq.ParquetFile(
+            opened, coerce_int96_timestamp_unit=unit, pre_buffer=False, buffer_size=1 << 20
+        )
+        for batch in file.iter_batches(rows, use_threads=False):
+            yield _grid(
+                path, file, pa.Table.from_batches([batch], file.schema_arrow), start, raw_times
+            )
+            start += len(batch)
+
+
+@contextmanager
+def _explained(path: Location) -> Iterator[None]:
     try:
-        with path.open_for_ranges() if content is None else pa.BufferReader(content) as source:
-            unit = None if raw_times else "us"
-            file = pq.ParquetFile(source, coerce_int96_timestamp_unit=unit, pre_buffer=True)
-            table = file.read_row_groups(groups) if groups else file.read()
+        yield
     except (pa.ArrowException, OSError) as error:
         raise EvensliceError(
             f"{path} is not a Parquet file, or is half written ({error}). Save it again."
         ) from None
+
+
+def _grid(
+    path: Location, file: pq.ParquetFile, table: pa.Table, start: int, raw_times: bool
+) -> Grid:
     for leaf in () if raw_times else file.schema:
         if leaf.converted_type == "INTERVAL" and leaf.path in table.column_names:
             position = table.column_names.index(leaf.path)
             table = table.set_column(position, leaf.path, _durations(table[position]))
-    start = sum(file.metadata.row_group(at).num_rows for at in range(groups.start)) if groups else 0
     return frame_grid(str(path), table, start, file.metadata.num_rows)
 
 

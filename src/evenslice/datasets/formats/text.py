@@ -6,14 +6,14 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from evenslice.config.base import MOST_LINE_LENGTH
 from evenslice.datasets import progress
-from evenslice.datasets.problems import Misread
+from evenslice.datasets.problems import BadLine, Misread
 from evenslice.errors import EvensliceError, listing
 from evenslice.store.locations import Location, locate
 
@@ -28,8 +28,19 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 
 def read_utf8(name: Path | Location, encoding: str, opened: IO[bytes] | None = None) -> bytearray:
-    """Without byte order marks, which joined exports have in their middle too."""
-    path, content = locate(name), bytearray()
+    content = bytearray()
+    for _ in append_utf8(content, locate(name), encoding, opened):
+        pass
+    return content
+
+
+def append_utf8(
+    content: bytearray, path: Location, encoding: str, opened: IO[bytes] | None
+) -> Iterator[None]:
+    """Yields after every few whole lines, so that the caller can take them out of `content`.
+
+    It drops byte order marks, which joined exports have in their middle too.
+    """
     try:
         with (
             opened or path.open() as file,
@@ -42,12 +53,15 @@ def read_utf8(name: Path | Location, encoding: str, opened: IO[bytes] | None = N
                 content += (block + rest).replace("\N{BYTE ORDER MARK}", "").encode()
                 _refuse_nul(path, content, start)
                 if begun + len(rest) > MOST_LINE_LENGTH:
-                    raise EvensliceError(
-                        f"{path}, line {line_at(content, len(content) - 1)}: the limit for a line "
-                        f"is {MOST_LINE_LENGTH:,} characters. Check that the file is a table."
+                    raise BadLine(
+                        path,
+                        line_at(content, len(content) - 1),
+                        "the limit for a line "
+                        f"is {MOST_LINE_LENGTH:,} characters. Check that the file is a table.",
                     )
                 if len(content) // REPORTED_EVERY > start // REPORTED_EVERY:
                     progress.report(f"Reading {path.name}", file.tell() / path.size)
+                yield
     except UnicodeError:
         usual = (
             'Excel on Windows saves CSV as cp1252, and "Unicode text" as utf-16. If it is an '
@@ -66,7 +80,6 @@ def read_utf8(name: Path | Location, encoding: str, opened: IO[bytes] | None = N
             "Copy it again, or unpack it."
         ) from None
     progress.report(f"Reading {path.name}", 1)
-    return content
 
 
 def unpacked_start(path: Location, start: bytes) -> str:
@@ -88,7 +101,7 @@ def _refuse_nul(path: Location, content: bytearray, start: int) -> None:
     if 20 * content.count(0) > len(content):
         raise UnicodeError
     line = line_at(content, first)
-    raise EvensliceError(f"{path}, line {line}: it holds a NUL character. Remove that.")
+    raise BadLine(path, line, "it holds a NUL character. Remove that.")
 
 
 def _unpacked(path: Location, file: IO[bytes]) -> Any:

@@ -47,8 +47,26 @@ class ColumnEncoder:
     def all(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
         """The value of each text. Raises at a bad cell in the rows of this mask."""
         column = column.under(self.notation)
+        values, wrong = self._values_and_faults(column)
+        if wrong.any() and (wrong_rows := column.spread(wrong) & rows).any():
+            raise self._misread(column, wrong_rows, place)
+        return values
+
+    def bad_cells(self, column: Column, place: Callable[[int], str]) -> dict[int, str]:
+        """By row: what is wrong with each."""
+        column = column.under(self.notation)
+        rows = np.flatnonzero(column.spread(self._values_and_faults(column)[1])).tolist()
+        return {row: f"{place(row)}: {self._fault(column.text_at(row))}" for row in rows}
+
+    def _fault(self, text: str) -> str:
+        if self.kind == "category":
+            return f'"{text}" in column "{self.name}" has lost its leading zeros.'
+        return f'column "{self.name}" holds {self.kind}s, but "{text[:60]}" is not one.'
+
+    def _values_and_faults(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """For each text: its value, and whether it cannot be read."""
         if self.kind == "text":
-            return _text_values(self.stored_texts(column))
+            return _text_values(self.stored_texts(column)), np.zeros(len(column.texts), bool)
         if self.kind == "category":
             values, wrong = self._hashed(column.category_hashes), np.zeros(len(column.texts), bool)
             if self.code_length > 1:
@@ -56,9 +74,7 @@ class ColumnEncoder:
         else:
             values = column.numbers if self.kind == "number" else column.dates
             wrong = np.isnan(values) & ~column.missing
-        if wrong.any() and (wrong_rows := column.spread(wrong) & rows).any():
-            raise self._misread(column, wrong_rows, place)
-        return values
+        return values, wrong
 
     def stored_texts(self, column: Column, chosen: np.ndarray | None = None) -> list[bytes]:
         """For a text column: what is kept of each text, or of those at the chosen positions."""
@@ -122,13 +138,13 @@ class ColumnEncoder:
     def _misread(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> Misread:
         first, count = int(rows.argmax()), int(rows.sum())
         text, name, kind = column.text_at(first), self.name, self.kind
+        what = f"{place(first)}: {self._fault(text)}"
         if kind == "category":
             return Misread(
-                f'{place(first)}: "{text}" in column "{name}" has lost its leading zeros.',
+                what,
                 "Export the column as text. If the code is right, lower code_length in the schema.",
                 "Keep the column as text; with pandas, read the file with dtype=str.",
             )
-        what = f'{place(first)}: column "{name}" holds {kind}s, but "{text[:60]}" is not one.'
         if count > 1:
             others = pc.unique(column.only(rows).texts)[:4].to_pylist()
             what += f" It has {count:,} such cells, like {listing(one[:30] for one in others)}."

@@ -116,8 +116,8 @@ class ColumnCheck:
             return value in self.categories
         return bool(self.low <= value <= self.high)
 
-    def warn(self, source: str, values: np.ndarray, text_at: Callable[[int], str]) -> None:
-        """At most once. `values` has an entry for each row."""
+    def warn(self, source: str, values: np.ndarray, text_at: Callable[[int], str]) -> bool:
+        """At most once, and returns whether it did. `values` has an entry for each row."""
         missing = self.encoder.is_missing(values)
         rare = ~missing & ~np.isin(_keys(values, self.encoder), self.known)
         is_large = len(values) >= MANY_ROWS
@@ -143,6 +143,7 @@ class ColumnCheck:
             if re.search("[\xc2-\xdf][^\x00-\x7f]", what):
                 what += " If the file is UTF-8, give predict --encoding utf-8."
             _warn(what)
+        return bool(findings)
 
 
 def warn_of_empty_rows(source: str, empty: np.ndarray) -> None:
