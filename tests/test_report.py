@@ -14,7 +14,7 @@ import evenslice
 from evenslice.reporting.cautions import cautions, data_cautions
 from evenslice.reporting.exports import as_latex
 from evenslice.reporting.figures.costs import placement
-from evenslice.reporting.figures.errors import precision_recall_curve
+from evenslice.reporting.figures.errors import by_class, precision_recall_curve
 from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.groups import by_cell, worst_in_sight
 from evenslice.reporting.figures.style import line_styles
@@ -132,6 +132,12 @@ def test_the_worst_cell_stays_in_sight_though_it_is_small_and_many_are_smaller()
     titles = [text.get_text() for text in by_cell(study).figure.axes[0].texts]
     assert len(titles) == 16 and "“b”, g=small, n=17†" in titles
     assert 1 <= sum("tiny" in title for title in titles) <= 4
+
+
+def test_the_worst_class_is_drawn_though_it_is_neither_common_nor_rare():
+    cells = {f"c{number:02}": (0, 70 - number) for number in range(45)}
+    study = invented(cells, {"mine": Arm([0.1] * 3 + [0.9] + [0.1] * 41)})
+    assert "for c03, n=67 with mine. Lowest" in by_class(study).description
 
 
 def test_every_group_column_and_every_arm_keeps_its_worst_cell():

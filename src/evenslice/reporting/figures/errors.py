@@ -40,13 +40,23 @@ def by_class(study: Results) -> Drawing:
             f"{shortened(study, key)}, n={len(study.test_records.scopes['class', key]):,}": (
                 study.errors("class", key)
             )
-            for key in study.leading_keys(MOST_ROWS)
+            for key in _shown_classes(study)
         }
         figure, reading = chart_rows(study, rows, "test error")
         more = " n counts the test records."
-        more += left_out(len(rows), len(study.keys("class")), "most common and rarest classes")
+        more += left_out(
+            len(rows), len(study.keys("class")), "most common, rarest and worst classes"
+        )
     caption = f"From the most common classes to the rarest. {reading}{more}"
     return Drawing(figure, "Who pays", caption, extremes(study, rows))
+
+
+def _shown_classes(study: Results) -> list[str]:
+    """Each arm's worst class is among them, however many there are."""
+    keys = study.keys("class")
+    errors = pd.DataFrame([study.values("error", "class", key).mean() for key in keys], keys)
+    shown = {*study.leading_keys(MOST_ROWS), *errors.dropna(axis=1).idxmax()}
+    return [key for key in keys if key in shown]
 
 
 def _points_by_size(study: Results) -> Points:
