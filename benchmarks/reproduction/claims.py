@@ -33,6 +33,8 @@ class Claim:
     @property
     def verdict(self):
         low, high = self.ours.low, self.ours.high
+        if not self.ours.interval:  # one repeat, or equal ones, say nothing of the noise
+            return "too close to call"
         ends = [self._allows(low), self._allows(high)]
         if all(ends):
             return "holds"
