@@ -65,7 +65,7 @@ def test_only_new_and_changed_parts_are_downloaded(project, s3, monkeypatch):
     source = {"table": s3.upload("parts", f"{s3.url}/visits") + "/"}
     read(project, source, test_file=s3.upload("test.csv", f"{s3.url}/test.csv"))
     s3.downloaded()
-    assert accept()[1].outcome and not s3.downloaded()
+    assert len(accept()[0].index) == 70 and not s3.downloaded()
 
     write_parts(TABLE[60:80], 1, first=3)
     s3.upload("parts", f"{s3.url}/visits")  # which writes the same bytes again, too
