@@ -197,9 +197,7 @@ def test_own_code_may_import_scikit_learn_beside_trees(project):
 
 @slow
 def test_checkpoints_that_go_with_another_config_s_broken_code_are_named(risk):
-    Path("mine.py").write_text(
-        "def first(subjects, *_): return [[0] * len(subjects.likelihood)] * 2\n"
-    )
+    Path("mine.py").write_text("def first(subjects, *_): return [[0] * len(subjects.label)] * 2\n")
     arm = {"placement": "mine:first", "model": {"name": "trees", "rounds": 3}}
     trial = second_config(risk, studies={"t": {"dataset": "patients", "arms": {"a": arm}}})
     risk.cli("run", "train", *trial)

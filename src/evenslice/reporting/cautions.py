@@ -29,7 +29,7 @@ def data_cautions(study: Results) -> Iterator[str]:
         if shares.max() > 0.01:
             arm = arm_name(shares.idxmax())
             yield f"{arm} still predicts it for {shares.max():.0%} of the test records."
-    yield from _divergence(study)
+    yield from divergence(study)
     yield from _unbalanced_copies(study)
     sliced = [
         n for n, arm in study.arms.items() if arm["settings"].get("slices", 1) > arm["slices"]
@@ -41,7 +41,7 @@ def data_cautions(study: Results) -> Iterator[str]:
         )
 
 
-def _divergence(study: Results) -> Iterator[str]:
+def divergence(study: Results) -> Iterator[str]:
     if study.diverged:
         yield (
             f"Training diverged in {arm_names(study.diverged)}. An arm that diverges in any repeat "

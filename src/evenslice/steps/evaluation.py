@@ -11,9 +11,10 @@ from evenslice.evaluation.study_tables import StudyTables
 from evenslice.plan.specs import EvaluationSpec, SelectionSpec, SummarySpec
 from evenslice.plan.tasks import summary_in
 from evenslice.reporting.advice_file import advice_file
+from evenslice.reporting.cautions import divergence
 from evenslice.reporting.results import Results, arms_served
 from evenslice.steps import published
-from evenslice.steps.job import Job
+from evenslice.steps.job import Job, note
 from evenslice.store import files, paths, tables
 
 
@@ -72,6 +73,8 @@ def publish_results(job: Job[None]) -> None:
     settings = job.blueprint.survey.settings
     served = arms_served(name, settings.serve.values())
     study = Results(name, settings.report, served_arms=served, source=summary_in(key, name))
+    for caution in divergence(study):  # the run may end before the report
+        note(f"studies.{name}: {caution}")
     publish_study(
         job.blueprint,
         name,
