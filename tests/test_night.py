@@ -112,6 +112,13 @@ def test_another_config_reads_the_accepted_export_and_its_model_follows_a_depart
 
 
 @slow
+def test_a_source_keeps_its_owner_when_the_artifacts_are_lost(risk):
+    shutil.rmtree("artifacts")
+    trial = second_config(with_a_bad_export(risk))
+    assert "Only config.yaml accepts" in risk.cli("run", "plan", *trial, status=1)
+
+
+@slow
 def test_a_source_is_free_once_its_owner_serves_nothing_from_it(risk):
     trial = second_config(risk)
     risk.config["serve"] = {}
@@ -145,6 +152,16 @@ def test_a_clock_that_was_set_back_hides_nothing_that_is_due(risk):
     date_every_file(3600)
     assert risk.ask("run", "serve")["finished"] and risk.receipts()
     assert risk.served_bytes() == risk.never_having_seen([gone]).build("serve").served_bytes()
+
+
+@slow
+def test_a_clock_that_was_set_back_keeps_out_nobody_who_is_let_back_in(risk):
+    before = risk.served_bytes()
+    risk.cli("forget", "patients", risk.trained_id())
+    date_every_file(3600)
+    Path("deletions/patients.txt").write_text("")
+    risk.cli("accept-list", "patients")
+    assert risk.build("serve").served_bytes() == before
 
 
 def test_a_run_is_judged_by_the_disk_and_not_by_snakemake_s_word(risk):

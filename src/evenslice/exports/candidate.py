@@ -20,6 +20,7 @@ from evenslice.datasets.records.selection import select_records
 from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.exports.part_reader import Findings, Form, PartReader
+from evenslice.forgetting import survivors
 from evenslice.forgetting.reading import (
     PartFacts,
     Provenance,
@@ -161,6 +162,7 @@ class Candidate:
         survey = replace(
             reader.survey, schemas=reader.survey.schemas | ({reader.name: schema} if schema else {})
         )
+        stored = survivors.readings(reader.name)
         marks = (part.fingerprint for part in self.parts)
         return Provenance(
             basis=survey.basis(reader.name),
@@ -173,6 +175,7 @@ class Candidate:
             parts=self.parts,
             left_out=left_out,
             normal_ids=True,
+            sequence=1 + max((one.said.sequence for one in stored), default=0),
         )
 
 

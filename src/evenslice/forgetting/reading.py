@@ -56,6 +56,8 @@ class Provenance(BaseModel):
     parts: list[PartFacts] = []
     # For a sample: how many rows of each stratum are only in its index.
     left_out: dict[int, int] = {}
+    # Higher than that of any reading that was stored when this one was made.
+    sequence: int = 0
     # False for records of format 3, whose ids are spelt as their source spelt them.
     normal_ids: bool = False
 

@@ -1,6 +1,5 @@
 """Which stored readings count, and what is left of each without the forgotten."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -80,8 +79,9 @@ def readings(dataset: str, thorough: bool = False) -> list[Reading]:
     for path in artifacts.of_kind(dataset, "records"):
         with suppress(files.DamagedFile), files.reading(path):
             if seals.is_intact(path, thorough):
-                found.append((-os.path.getmtime(path), path, Reading.open(path)))
-    return [reading for *_, reading in sorted(found)]
+                found.append(Reading.open(path))
+    # A deletion's survivors keep their reading's number, and have more ids barred.
+    return sorted(found, key=lambda one: (one.said.sequence, one.said.barred[0]), reverse=True)
 
 
 def accepted(history: History, dataset: str, found: list[Reading]) -> list[Reading]:

@@ -217,6 +217,8 @@ def convert_artifacts(history: History) -> None:
     Results cannot be converted without them, or on a full disk. They are then left to the
     collector, which would not know format 1's figures and tables.
     """
+    with suppress(OSError):
+        _move_served_by()
     datasets = [one.name for one in sorted(Path(paths.ARTIFACTS).glob("*/"))]
     old = [path for kind in _KINDS for name in datasets for path in _old_files(name, kind)]
     old += map(str, Path(paths.RUN).glob("served/*.seal"))
@@ -231,6 +233,14 @@ def convert_artifacts(history: History) -> None:
         files.remove(*stamps, *Path(paths.RUN).glob("held-back/*.json"), f"{paths.RUN}/notice.txt")
     unconverted = {study for study, seal in outputs.result_seals().items() if not seal.made_from}
     files.remove(*_exports_of(unconverted), *reversed(old))
+
+
+def _move_served_by() -> None:
+    """Format 3 kept it under artifacts/."""
+    if os.path.exists(old := f"{paths.RUN}/served-by.json"):
+        if not os.path.exists(paths.SERVED_BY):
+            files.copy(old, paths.SERVED_BY)
+        files.remove(old)
 
 
 def _convert_readings(history: History, name: str) -> None:

@@ -7,7 +7,7 @@ from evenslice.forgetting import closing
 from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
 from evenslice.night import disk, jobs, publishing
-from evenslice.night.options import TARGETS, Goals
+from evenslice.night.options import TARGETS
 from evenslice.night.start import Night
 from evenslice.steps.work import Work
 from evenslice.store import files, outputs, paths
@@ -41,7 +41,7 @@ def build(night: Night, plans: Collector) -> None:
 
 def _outdated(night: Night) -> list[str]:
     """None for the target `plan`, which is to train nothing."""
-    if night.options.goals == Goals():
+    if night.options.goals.only_plan:
         return []
     return [model.name for model in closing.outdated(night.history)]
 

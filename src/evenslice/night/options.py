@@ -61,6 +61,10 @@ class Goals:
     figures: bool = False
     report: bool = False
 
+    @property
+    def only_plan(self) -> bool:
+        return self == Goals()
+
     def __or__(self, other: "Goals") -> "Goals":
         return Goals(**{name: value | getattr(other, name) for name, value in vars(self).items()})
 

@@ -14,6 +14,8 @@ FIGURES_SEAL = f"{REPORTS}/.figures.seal"
 REPORT_SEAL = f"{REPORTS}/.report.seal"
 
 JOURNAL = f"{RECEIPTS}/journal.jsonl"
+# For each served name: the config file that it belongs to. It must outlast a loss of artifacts/.
+SERVED_BY = f"{RECEIPTS}/served-by.json"
 
 # A dataset's name cannot start with an underscore.
 RUN = f"{ARTIFACTS}/_run"
@@ -21,8 +23,6 @@ LOCK = f"{RUN}/lock"
 PLANS = f"{RUN}/plans"
 # For each study and served model: the plan that holds its last valid settings.
 LAST_PLANS = f"{RUN}/last-plans.json"
-# For each served name: the config file that it belongs to.
-SERVED_BY = f"{RUN}/served-by.json"
 SCRATCH = f"{RUN}/scratch"
 SUMMARY = f"{RUN}/summary.txt"
 # The figures, on their way into the page.
