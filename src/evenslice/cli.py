@@ -196,8 +196,10 @@ def _enter_project(given: argparse.Namespace) -> None:
         if not Path(given.directory).is_dir():
             raise EvensliceError(f"--directory: {given.directory} is not a folder.")
         from_there = partial(path_from, given.directory)
-        is_query = getattr(given, "database", None)
-        for key in ["test_file", "from_file", "output", *["source"] * (not is_query)]:
+        keys = ["test_file", "from_file", "output"]
+        if not getattr(given, "database", None):  # else the source is a query
+            keys.append("source")
+        for key in keys:
             if path := getattr(given, key, None):
                 setattr(given, key, from_there(path))
         if given.command == "predict" and os.sep in given.study:  # a served folder

@@ -50,7 +50,7 @@ class Effects(BaseModel):
 
     def lines(self) -> Iterator[str]:
         shards = sorted({one.shard for one in self.rebuilt})
-        where = f", in shard {', '.join(map(str, shards))}" * (0 < len(shards) <= 10)
+        where = f", in shard {', '.join(map(str, shards))}" if 0 < len(shards) <= 10 else ""
         yield (
             f"Checkpoints erased: {len(self.erased):,}; rebuilt: {len(self.rebuilt):,}{where}, "
             f"which is {self.work.share:.1%} of a full retraining."

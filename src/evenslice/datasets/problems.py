@@ -58,5 +58,6 @@ class Problems:
 
 def all_at_once(messages: list[str]) -> EvensliceError:
     distinct = list(dict.fromkeys(messages))
-    rest = len(distinct) - MOST_NAMED
-    return EvensliceError("\n".join(distinct[:MOST_NAMED] + [f"And {rest:,} more."] * (rest > 0)))
+    if len(distinct) > MOST_NAMED:
+        distinct[MOST_NAMED:] = [f"And {len(distinct) - MOST_NAMED:,} more."]
+    return EvensliceError("\n".join(distinct))

@@ -18,7 +18,8 @@ def _of_receipts(history: History) -> Iterator[str]:
     for path, request in issued.items():
         old = request.completed and request.completed.receipt
         if path not in stored:
-            yield f"{path} was removed." + " `evenslice run` writes it again." * (not old)
+            way = "" if old else " `evenslice run` writes it again."
+            yield f"{path} was removed.{way}"
         elif old and upgrade.digest_of(path) != old:
             yield f"{path} was changed."
         elif not old and _content(path) != receipts.content_of(history, request):

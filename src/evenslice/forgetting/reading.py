@@ -151,7 +151,7 @@ class Reading:
         )
 
     def seal(self) -> None:
-        seals.seal(self.path, [paths.beside("indexes", self.path)] * bool(self.rest))
+        seals.seal(self.path, [paths.beside("indexes", self.path)] if self.rest else [])
 
     @cached_property
     def index(self) -> Stored:
@@ -213,7 +213,7 @@ class Reading:
     @cached_property
     def label_sizes(self) -> pd.Series:
         """By spelling."""
-        rows = self.stored.frame(["label", *["stratum"] * bool(self.rest)])
+        rows = self.stored.frame(["label", "stratum"] if self.rest else ["label"])
         counts = represented(rows, self.said.left_out) if self.rest else 1
         return pd.Series(counts, rows.index).groupby(rows["label"]).sum()
 

@@ -366,7 +366,7 @@ def redact_receipts(history: History, dataset: str, records: str | None) -> None
     if old and records and os.path.exists(records):
         stored = storage.Stored.open(records)
         for column in _scopes(stored.table.column_names):
-            prefix = f"{column.removeprefix(GROUP)}=" * column.startswith(GROUP)
+            prefix = f"{column.removeprefix(GROUP)}=" if column.startswith(GROUP) else ""
             present |= {prefix + value for value in stored.frame([column])[column].unique()}
     for path in old:
         if errors := (receipt := _read(path)).get("errors"):

@@ -22,7 +22,8 @@ def checked_index(records: str, positions: np.ndarray, digest: str, grouped: boo
     """With a column `group`: a hash of each row's groups, or zero unless they are read."""
     index = load_records(records).index.iloc[positions]
     groups = group_hashes(index) if grouped else np.zeros(len(index), np.uint64)
-    if rows_digest(index, *[groups] * grouped) != digest:
+    found = rows_digest(index, groups) if grouped else rows_digest(index)
+    if found != digest:
         raise EvensliceError(f"{records} differs from the plan. Run `evenslice redo records`.")
     return index.assign(group=groups)
 

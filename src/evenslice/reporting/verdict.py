@@ -113,7 +113,7 @@ def _no_advice(study: Results) -> tuple[str, str]:
 def _why(study: Results, arm: str, left_out: pd.DataFrame) -> str:
     (caught, alarms), errors = study.catches(), study.worst_errors().mean()
     which = "" if study.has_many_classes else f" ({worst_cell_name(study, arm)})"
-    rank = ", and no arm has less" * bool(errors[arm] <= errors.min())
+    rank = ", and no arm has less" if errors[arm] <= errors.min() else ""
     if len(left_out) and "test" in study.judged_splits:
         rank += f". That leaves out {cell_names(study, left_out)}, for lack of test records"
     return (

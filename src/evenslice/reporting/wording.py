@@ -83,7 +83,7 @@ def cell_names(study: Results, cells: pd.DataFrame) -> str:
     """The largest first."""
     names = (
         name_of("class", shortened(study, cell.label))
-        + f" with {shortened(study, cell.group)}" * bool(cell.group)
+        + (f" with {shortened(study, cell.group)}" if cell.group else "")
         for cell in cells.sort_values("records", ascending=False, kind="stable").itertuples()
     )
     return joined(names, 3, "; ")
@@ -129,7 +129,9 @@ def describe_arm(arm: ArmSummary) -> str:
         what = f"{count(arm['shards'], 'shard')}, with no rare records to share"
     # `even` brings its own loss.
     methods = arm["methods"] if arm["kind"] != "even" or arm["settings"].get("methods") else []
-    parts = [what, *[f"with {joined(map(_describe_method, methods))}"] * bool(methods)]
+    parts = [what]
+    if methods:
+        parts.append(f"with {joined(map(_describe_method, methods))}")
     if (unlearning := arm["settings"].get("unlearning", "exact")) != "exact":
         name = unlearning if isinstance(unlearning, str) else next(iter(unlearning))
         parts.append(f"unlearning: {printable(name)}")
@@ -137,7 +139,7 @@ def describe_arm(arm: ArmSummary) -> str:
 
 
 def _describe_method(name: str) -> str:
-    purpose = " for the worst group" * (describe(name).purpose == PROTECT)
+    purpose = " for the worst group" if describe(name).purpose == PROTECT else ""
     return _METHODS.get(name, printable(name) + purpose)
 
 
@@ -171,8 +173,10 @@ def arm_details(arm: ArmSummary) -> str:
         parts.append("each slice trained alone")
     if settings.get("grid"):
         parts.append(f"the best of {count(len(arm['candidates']), 'candidate')}")
-    parts += ["trained with the group labels"] * arm["reads_groups"]
-    parts += ["its own training settings"] * ("training" in settings)
+    if arm["reads_groups"]:
+        parts.append("trained with the group labels")
+    if "training" in settings:
+        parts.append("its own training settings")
     return "; ".join(parts)
 
 

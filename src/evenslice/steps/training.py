@@ -49,7 +49,7 @@ def train_slice(job: Job[TrainingSpec]) -> None:
     seconds = time.perf_counter() - started
 
     job.confirm_plan()
-    histories = [paths.beside("histories", job.output)] * spec["traced"]
+    histories = [paths.beside("histories", job.output)] if spec["traced"] else []
     if fitted.history:
         _write_history(histories[0], spec["records"], positions, fitted.history)
     curves = []

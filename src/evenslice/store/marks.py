@@ -19,7 +19,7 @@ def files_of(seal: str) -> list[str]:
     if seal == paths.REPORT_SEAL:
         names = _on_page(r"tables/[\w.+-]+/", "csv", "tex")
         names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
-        return names + [paths.SUMMARY, paths.PAGE] * _is_our_page()
+        return [*names, paths.SUMMARY, paths.PAGE] if _is_our_page() else names
     folder = Path(seal).parent
     names = paths.result_files(folder.name)
     names += (paths.result(folder.name, table) for table in paths.OPTIONAL_TABLES)

@@ -48,7 +48,8 @@ class Seal:
                 found.append(name)
             elif thorough or status.st_mtime_ns > sealed_at:
                 was_read |= not thorough
-                found += [name] * (_digest(name, status.st_ino, status.st_ctime_ns) != digest)
+                if _digest(name, status.st_ino, status.st_ctime_ns) != digest:
+                    found.append(name)
         if was_read and not found:
             with suppress(OSError):
                 os.utime(self.path)  # so that a copied folder is read in full only once

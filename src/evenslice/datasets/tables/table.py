@@ -128,7 +128,7 @@ def _needed_columns(settings: Dataset, extras: Extras, schema: Schema | None) ->
     needed: Extras = {role: [getattr(settings, role)] for role in ROLES} | extras
     needed |= {
         "groups": settings.groups,
-        "path_column": [settings.path_column] * bool(settings.images),
+        "path_column": [settings.path_column] if settings.images else [],
         "features": [name for name in features if not ignored.find(name)],
     }
     if schema and None in extras.get("date", ()):
@@ -154,7 +154,7 @@ def _check_columns(
     }
     absent = [
         f'{key}: {file} has no column "{name}". {suggestion(name, present)}'
-        + (" If it is gone for good, add it to ignore." * (key == "features"))
+        + (" If it is gone for good, add it to ignore." if key == "features" else "")
         for key, names in (needed | described).items()
         for name in names
         if not known.find(name)

@@ -105,7 +105,9 @@ def by_layout(study: Results) -> Drawing | None:
         }
         names = sorted(names, key=sizes.__getitem__)
         monolith = study.counterpart(names[0])
-        ticks = ["monolith"] * bool(monolith) + [str(sizes[name]) for name in names]
+        ticks = [str(sizes[name]) for name in names]
+        if monolith:
+            ticks.insert(0, "monolith")
         for key, style in styles.items():
             errors = study.errors(study.scope, key)
             _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], style)

@@ -21,7 +21,7 @@ def glance(study: Results) -> Iterator[Table]:
         ("precision", bare(study.values("rare_precision").mean())),
         (f"error in {study.worst}", bare(study.worst_errors().mean())),
         (
-            "time to forget" + f" {study.requests:,}" * (study.requests > 1),
+            f"time to forget {study.requests:,}" if study.requests > 1 else "time to forget",
             bare(study.seconds, "seconds"),
         ),
         ("standing", {arm: standing.value for arm, standing in advise(study).standings.items()}),

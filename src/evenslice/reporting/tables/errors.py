@@ -50,7 +50,7 @@ def multiples(study: Results) -> Iterator[Table]:
 
 
 def by_class(study: Results) -> Iterator[Table]:
-    note = " Which classes are cut changes with the repeat." * study.is_synthetic
+    note = " Which classes are cut changes with the repeat." if study.is_synthetic else ""
     return _by_scope(study, "class", note)
 
 

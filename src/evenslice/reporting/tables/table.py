@@ -83,7 +83,7 @@ class Table:
         return [
             replace(
                 self,
-                title=self.title + f", part {number}" * (count > 1),
+                title=f"{self.title}, part {number}" if count > 1 else self.title,
                 header=[self.header[at] for at in [*keys, *own]],
                 rows=[[row[at] for at in [*keys, *own]] for row in self.rows],
             )
