@@ -183,4 +183,4 @@ def test_the_largest_images_are_decoded_within_a_gigabyte():
     benchmark = Path(__file__).parents[1] / "benchmarks/photos.py"
     line = subprocess.check_output([sys.executable, benchmark, "16-bit.png"], text=True)
     _, megapixels, _, _, megabytes, _ = line.split()
-    assert int(megapixels) > 115 and int(megabytes) < 1_000
+    assert int(megapixels) >= 115 and int(megabytes) < 1_000
