@@ -142,5 +142,10 @@ def serve(study, cells, arm, errors, **more):
     return study
 
 
+def night(date, auc, group_aucs):
+    figures = {"rows": 5000, "auc": auc, "recall": 0.8, "precision": 0.5, "group_aucs": group_aucs}
+    return {"date": date, "version": "3f9a1c", "balanced_error": 0.31, "groups": {}} | figures
+
+
 def page_of(study, pictures=()):
     return render_page([study], {"s": tables_of(study)}, {"s": list(pictures)})

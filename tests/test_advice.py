@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from invented import Arm, invented, page_of, serve
+from invented import Arm, invented, night, page_of, serve
 from ruamel.yaml import YAML
 
 from evenslice.evaluation.forget_time import START_SECONDS
@@ -312,8 +312,9 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
 
 def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
     nights = [
-        {"date": "2026-03-01", "balanced_error": 0.2, "groups": {"g=a": 0.11}},
-        {"date": "2026-03-02", "balanced_error": 0.31, "groups": {"g=a": 0.12, "g=b": 0.4}},
+        {"date": "2026-02-28", "balanced_error": 0.2, "groups": {"g=a": 0.11}},
+        night("2026-03-01", 0.9, {"g=a": 0.91}),
+        night("2026-03-02", 0.85, {"g=a": 0.88, "g=b": 0.6}),
     ]
     study = invented(GROUPS, {"monolith": Arm([0.3] * 4), "even": Arm([0.2] * 4)})
     serve(study, GROUPS, "even", [0.4, 0.1, 0.5, 0.01], nights=nights)
@@ -321,7 +322,7 @@ def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
         own = "It catches 347 of 400 test records of class “yes”, with 370 false alarms"
         assert 0 < text.index(own) < text.index("It catches 320 of 400")
         assert (
-            re.search("20% on 2026-03-01 ?, and 31% on 2026-03-02", text) and "serve:" not in text
+            re.search("0.90 on 2026-03-01 ?, and 0.85 on 2026-03-02", text) and "serve:" not in text
         )
         assert re.search(r"recall is “g=a”: 50 of 100, or 50.0% \(40.. to 59..\), against 86", text)
     cells = table(study, "served-risk-catches").map(lambda cell: cell.split()[0])
@@ -330,7 +331,8 @@ def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
         "g=a": ["100", "50", "50.0%", "360", "40.0%", "12.2%"],
         "g=b": ["300", "297", "99.0%", "10", "10.0%", "96.7%"],
     }
-    assert [*table(study, "served-risk-nights").iloc[0]] == ["31%", "12%", "40%"]
+    latest = " ".join(table(study, "served-risk-nights").iloc[0])
+    assert latest == "3f9a1c 5,000 0.850 80.0% 50.0% 31% 0.880 0.600"
 
 
 def test_a_tiny_group_gets_a_wide_interval_and_hides_no_group_that_is_clearly_worse_off():

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from invented import Arm, invented, page_of, serve
+from invented import Arm, invented, night, page_of, serve
 
 from evenslice.reporting.figures import served_figures, study_figures
 
@@ -81,10 +81,7 @@ def write_pages(folder):
     study = invented(cells, arms)
     drawn = [picture for picture, _ in study_figures(study)]
     (folder / "advice.html").write_text(page_of(study, drawn))
-    nights = [
-        {"date": f"2026-03-{day:02}", "balanced_error": 0.2, "groups": {"g=東京": day / 100}}
-        for day in range(1, 29)
-    ]
+    nights = [night(f"2026-03-{day:02}", 0.9, {"g=東京": 0.9 - day / 100}) for day in range(1, 29)]
     serve(study, cells, "even", arms["even"].errors, nights=nights)
     drawn += [picture for picture, _ in served_figures(study)]
     (folder / "served.html").write_text(page_of(study, drawn))

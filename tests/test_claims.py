@@ -122,8 +122,11 @@ def test_status_shows_a_served_model_s_nights(served):
     facts.report["nights"][0]["date"] = "2020-01-01"
     store_facts("risk", facts)
     served.list_ids(served.trained_id()).build("serve")
-    assert "2020-01-01, served/risk: balanced error about" in served.cli("status", "patients")
-    assert len(stored_facts("risk").report["nights"]) == 2
+    first, latest = stored_facts("risk").report["nights"]
+    shown = " ".join(served.cli("status", "patients").split())
+    assert f"2020-01-01 {facts.version} 400 {first['auc']:.3f}" in shown
+    figures = " ".join(f"{latest[key]:.3f}" for key in ("auc", "recall", "precision"))
+    assert f"{stored_facts('risk').version} 399 {figures}" in shown
 
 
 def test_an_old_ledger_that_turns_up_late_bars_its_ids(project):

@@ -106,7 +106,6 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
     [
         (lambda table: table.assign(weight=None), '"weight" have gone blank'),
         (lambda table: table.assign(sex=""), '"sex" have gone blank'),
-        (lambda table: table.assign(stroke=table["stroke"].to_numpy()[::-1]), "another label"),
         (lambda table: table.assign(stroke=table["stroke"].str.upper(), weight=1.5), None),
     ],
 )

@@ -9,6 +9,7 @@ from evenslice.commands.calls import Call
 from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.datasets.ids.lists import tidy_ids
 from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.evaluation.served import Night
 from evenslice.forgetting import intake
 from evenslice.forgetting.status import (
     DatasetStatus,
@@ -23,6 +24,7 @@ from evenslice.reporting.names import printable
 
 MOST_LINES = 20
 NIGHTS_SHOWN = 7
+NIGHT_HEADER = ["night", "version", "rows", "AUC", "recall", "precision", "least AUC of a group"]
 
 
 def history_for(configfile: str, name: str) -> History:
@@ -82,11 +84,29 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
     if found.held_back_since:
         yield f"An export is held back since {found.held_back_since}. A run says why."
     for name, nights in found.nights.items():
-        for night in nights[-NIGHTS_SHOWN:]:
-            worst = sorted(night["groups"].items(), key=lambda item: -item[1])[:3]
-            groups = "".join(f"; {key} {error:.0%}" for key, error in worst)
-            error = f"balanced error about {night['balanced_error']:.0%}"
-            yield f"{night['date']}, served/{name}: {error}{groups}."
+        if nights:
+            yield f"The nights of served/{name}, on validation records. Earlier ones are blurred."
+            yield from _in_columns([NIGHT_HEADER, *map(_cells_of, nights[-NIGHTS_SHOWN:])])
+
+
+def _cells_of(night: Night) -> list[str]:
+    """A night of an earlier release has only its date."""
+    groups = night.get("group_aucs", {})
+    worst = min(groups, key=groups.__getitem__, default=None)
+    shares = night.get("auc"), night.get("recall"), night.get("precision")
+    return [
+        night["date"],
+        night.get("version", "-"),
+        f"{night['rows']:,}" if "rows" in night else "-",
+        *("-" if share is None else f"{share:.3f}" for share in shares),
+        f"{groups[worst]:.3f} ({worst})" if worst else "-",
+    ]
+
+
+def _in_columns(rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def _of_id(found: IdStatus) -> Iterator[str]:

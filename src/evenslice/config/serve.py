@@ -22,6 +22,15 @@ class Target(Section):
         return self
 
 
+class Floor(Section):
+    auc: float | None = Field(None, gt=0, le=1)
+    """The least AUC. With more than two classes, the mean of each class's against the rest."""
+    recall: float | None = Field(None, gt=0, le=1)
+    """The least recall of the rarer of two classes, or else the least mean over the classes."""
+    precision: float | None = Field(None, gt=0, le=1)
+    """The least precision, likewise."""
+
+
 class Served(Section):
     study: Text
     """One of `studies`."""
@@ -29,6 +38,8 @@ class Served(Section):
     """One of its arms. The model is that of the first repeat."""
     target: Target | None = None
     """Sets a binary task's threshold. Without it, the model decides as its arm did in the study."""
+    floor: Floor | None = None
+    """A model that is below it on the validation records is not served, except for a deletion."""
     train_on_test: bool = False
     """Train on the test records too. The model's errors are then those on validation records."""
 

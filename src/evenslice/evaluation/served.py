@@ -28,14 +28,44 @@ class Catches(TypedDict):
     false_alarms: int
 
 
+class Measured(TypedDict):
+    value: float
+    # Its standard error, and about how far one record can move it.
+    error: float
+    one_record: float
+
+
+class Quality(TypedDict):
+    """On the validation records. The gate and a floor go by these, and never by test records."""
+
+    # The dataset's records, in all splits.
+    rows: int
+    # None with too few records.
+    auc: Measured | None
+    recall: Measured
+    precision: Measured
+    group_aucs: dict[str, Measured]
+
+
 class Night(TypedDict):
-    """The model that was in service on one day. Errors are shares, to a whole percent: 0.12."""
+    """A model that has been in service. A night of an earlier release lacks what is optional."""
 
     # As YYYY-MM-DD.
     date: str
-    balanced_error: float
+    # Errors on the report's records, as shares to a whole percent: 0.12. None with no records.
+    balanced_error: float | None
     # By group, such as "sex=f".
     groups: dict[str, float]
+    version: NotRequired[str]
+    # The journal's line that accepted its export, and whether that took --allow-worse.
+    export_line: NotRequired[int]
+    waived: NotRequired[bool]
+    # As in `Quality`, to three decimals.
+    rows: NotRequired[int]
+    auc: NotRequired[float | None]
+    recall: NotRequired[float]
+    precision: NotRequired[float]
+    group_aucs: NotRequired[dict[str, float]]
 
 
 class ServedReport(TypedDict):
@@ -60,6 +90,7 @@ class ServedReport(TypedDict):
     notes: list[str]
     # By group, such as "sex=f". A model that an earlier release built lacks it.
     groups: NotRequired[dict[str, Catches]]
+    quality: NotRequired[Quality]
     # The oldest first.
     nights: NotRequired[list[Night]]
 

@@ -20,7 +20,7 @@ from evenslice.exports.candidate import Candidate
 from evenslice.exports.change import Change
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
-from evenslice.exports.verdicts import Verdict
+from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting import lookalikes, survivors
 from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
@@ -49,14 +49,17 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
         else:
             gate.check_not_held(history, name, verdict.export, "vanished")
     if "worse" not in plan.waivers:
+        has_served = any(event.dataset == name for event in history.served)
         if change and gate.are_comparable(change):
-            gate.check_cells(dataset, change)
+            verdict.doubt = gate.check_cells(dataset, change)
+            if verdict.doubt and not has_served:
+                raise FailedCheck(verdict.doubt, "worse")
             # An export that only lacks rows is a deletion, which no model's accuracy may hold up.
             if len(change.gained("origin")):
                 verdict.compared_with = change.last.path
         else:
             gate.check_not_held(history, name, verdict.export, "worse")
-            if change and any(event.dataset == name for event in history.served):
+            if change and has_served:
                 verdict.remarks.append(
                     f"The settings of {name} changed, so no models are compared."
                 )

@@ -1,19 +1,23 @@
 """What holds a new export back: it looks cut or broken, or gives a clearly worse model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.records.sampling import HELD_OUT
+from evenslice.datasets.records.selection import Records
 from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import listing
-from evenslice.evaluation.gaps import accuracy_gap, auc_gap
+from evenslice.evaluation.gaps import ALL, Answers, Gap
+from evenslice.evaluation.quality import rows_in
+from evenslice.evaluation.regression import Evidence, Finding, compare
+from evenslice.evaluation.served import Night
 from evenslice.exports.change import Change
 from evenslice.exports.verdicts import FailedCheck
 from evenslice.forgetting.reading import Reading
-from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.events import Waiver
 from evenslice.journal.history import History
 from evenslice.plan.chains import held_out_sample
@@ -22,8 +26,6 @@ from evenslice.serving.model import ServedModel
 MOST_COMPARED = 20_000
 # With fewer records than this, a large share proves nothing.
 FEWEST = 20
-# Two models are compared on at most this many records of a class.
-MOST_SCORED = 5_000
 _SPLIT_BY = ("id", "subject", "split", "test", "test_file", "validation")
 _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 
@@ -63,27 +65,30 @@ def check_not_held(history: History, name: str, export: str | None, waiver: Waiv
         )
 
 
-def check_cells(dataset: Dataset, change: Change) -> None:
-    """The two must be encoded alike."""
+def check_cells(dataset: Dataset, change: Change) -> str | None:
+    """The two must be encoded alike. Returns why the labels are in doubt, if they are.
+
+    Many changed labels are a fault or the repair of one, and only a model can tell which.
+    """
     last, new = change.last, change.new
     old = _spread_over_classes(last, change.before.stays)
-    was = last.stored.rows(old, ["id_hash", "label"]).astype({"label": "str"})
-    is_read = change.old_rows[old]
-    now = was["label"].mask(is_read, was["id_hash"].map(new.labels_of(was["id_hash"][is_read])))
-    was, now = was["label"][now.notna()], now.dropna()
-    for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
-        if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
-            raise FailedCheck(
-                f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
-                f"have another label. {_WAY_OUT}",
-                "worse",
-            )
     if names := list(_gone_blank(last, old, new)):
         raise FailedCheck(
             f"{dataset.source}: over half of the cells of {listing(names)} have gone blank. "
             + _WAY_OUT,
             "worse",
         )
+    was = last.stored.rows(old, ["id_hash", "label"]).astype({"label": "str"})
+    is_read = change.old_rows[old]
+    now = was["label"].mask(is_read, was["id_hash"].map(new.labels_of(was["id_hash"][is_read])))
+    was, now = was["label"][now.notna()], now.dropna()
+    for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
+        if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
+            return (
+                f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
+                f"have another label. {_WAY_OUT}"
+            )
+    return None
 
 
 def _spread_over_classes(reading: Reading, stays: np.ndarray | None = None) -> np.ndarray:
@@ -120,24 +125,47 @@ def are_comparable(change: Change) -> bool:
     return marks(change.last) == marks(change.new)
 
 
-def check_model(name: str, served: ServedModel, new: ServedModel, last: Survivors) -> None:
-    """On the last accepted export's validation records, as the new one's labels may be wrong."""
-    records, seed = last.records(), last.reading.said.seed
-    positions = held_out_sample(records.index, "validation", MOST_SCORED, seed)
-    inputs, labels = records.inputs(positions), records.index["label"].iloc[positions]
-    truth = labels.map(folded).to_numpy()
-    (said, risks), (says, new_risks) = (_answers(model, inputs) for model in (served, new))
-    for gap in (auc_gap(truth, risks, new_risks), accuracy_gap(truth, said, says)):
-        if gap and gap.is_clear:
-            raise FailedCheck(
-                f"The new export gives a clearly worse model than served/{name}: {gap.measure} of "
-                f"{gap.after:.3f} against {gap.before:.3f}, on {len(truth):,} validation records "
-                f"of the last accepted export (standard error {gap.error:.3f}). {_WAY_OUT}",
-                "worse",
-            )
+def compare_models(
+    served: ServedModel,
+    new: ServedModel,
+    last: Records,
+    export: Records,
+    nights: Sequence[Night],
+    seed: int,
+) -> Finding:
+    """`last` are the survivors of the last accepted export, and `export` the new one's records."""
+    on_last, on_new = (_answers(served, new, records, seed) for records in (last, export))
+    return compare(Evidence(*on_last, *on_new, new.version, rows_in(export), nights))
 
 
-def _answers(model: ServedModel, inputs: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
-    classes = np.array(list(map(folded, model.classes_)), object)
-    predicted, probabilities = model._outcomes(inputs)
-    return classes[predicted], pd.DataFrame(probabilities, columns=classes)
+def refusal_for(name: str, gap: Gap) -> str:
+    among = "" if gap.among == ALL else f" for the group {listing([gap.among])}"
+    figures = f"{gap.measure} of {gap.after:.3f} against {gap.before:.3f}{among}"
+    where = "on the validation records of the last accepted export"
+    if not gap.is_paired:
+        where = "each on its own export's validation records"
+    than = f"served/{name} had from {gap.since} on" if gap.since else f"served/{name}"
+    return (
+        f"The new export gives a clearly worse model than {than}: {figures}, {where} "
+        f"(standard error {gap.error:.3f}). {_WAY_OUT}"
+    )
+
+
+def _answers(
+    served: ServedModel, new: ServedModel, records: Records, seed: int
+) -> tuple[Answers, Answers]:
+    """On the validation records that a model of these records is calibrated on."""
+    positions = held_out_sample(records.index, "validation", HELD_OUT, seed)
+    inputs, rows = records.inputs(positions), records.named(positions)
+    sampled = rows["label"].value_counts()
+    weights = rows["label"].map(records.class_sizes("validation") / sampled).to_numpy(float)
+    rows["label"] = rows["label"].map({label: folded(label) for label in sampled.index})
+
+    def answers(model: ServedModel) -> Answers:
+        classes = np.array(list(map(folded, model.classes_)), object)
+        predicted, probabilities = model._outcomes(inputs)
+        return Answers(
+            rows, weights, classes[predicted], pd.DataFrame(probabilities, None, classes)
+        )
+
+    return answers(served), answers(new)

@@ -34,6 +34,9 @@ class Verdict(BaseModel):
     applied: Applied | None = None
     # The last accepted records, if the served models are to be compared on them.
     compared_with: str | None = None
+    # Why it is to be held back, unless a served model's trial shows that it is a repair.
+    doubt: str | None = None
+    is_a_repair: bool = False
     remarks: list[str] = []
 
     def held(self, refusal: str, waiver: Waiver | None = None) -> "Verdict":

@@ -99,16 +99,24 @@ def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdi
             except EvensliceError as error:
                 verdicts[name] = verdict.held(str(error), waiver="worse")
     night.run_jobs(jobs.for_trials(trials))
+    repaired = set()
     for trial in trials:
         name, found = trial.dataset, Verdict.stored_at(paths.verdict(trial.served_name))
+        if found.is_a_repair:
+            repaired.add(name)
         if found.refusal and not verdicts[name].refusal:
-            verdicts[name] = verdicts[name].held(found.refusal, waiver="worse")
+            verdicts[name] = verdicts[name].held(
+                verdicts[name].doubt or found.refusal, waiver="worse"
+            )
         elif found.records or verdicts[name].refusal:
             continue
         elif ServedName(trial.served_name) in survey.products:
             verdicts[name] = verdicts[name].model_copy(update={"records": None})
         else:  # another config's fault must not hold up this one's export
             notices.warn(f"served/{trial.served_name} could not be tried on the new export.")
+    for name, verdict in verdicts.items():
+        if verdict.records and verdict.doubt and name not in repaired:
+            verdicts[name] = verdict.held(verdict.doubt, waiver="worse")
     shutil.rmtree(paths.CURRENT, ignore_errors=True)
     return verdicts
 

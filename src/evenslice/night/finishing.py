@@ -95,11 +95,11 @@ def _problems(
     for name in {event.name for event in history.served if event.line > night.first_line}:
         if not (serving := folder.in_service(name)):
             yield f"served/{name} is withdrawn."
-        elif _misses_its_target(serving):
-            yield f"served/{name} misses its target."
+        elif _falls_short(serving):
+            yield f"served/{name} misses its target or its floor."
 
 
-def _misses_its_target(model: folder.InService) -> bool:
+def _falls_short(model: folder.InService) -> bool:
     try:
         return bool(model.facts and folder.BundleFacts.of(model.facts.bundle).shortfall)
     except files.DamagedFile:

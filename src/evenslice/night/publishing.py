@@ -44,8 +44,8 @@ def publish(night: Night, planned: Planned, name: str) -> None:
 
 
 def _replace(night: Night, planned: Planned, name: str, built: str) -> None:
-    """If the new model misses its target, the old one stays in service. The exception is an old
-    model that holds a forgotten record: it is replaced all the same."""
+    """If the new model misses its target or its floor, the old one stays in service. The exception
+    is an old model that holds a forgotten record: it is replaced all the same."""
     content, sealed = Path(built).read_bytes(), folder.BundleFacts.of(built)
     outdated = next((one for one in closing.outdated(night.history) if one.name == name), None)
     serving = folder.in_service(name)
@@ -53,8 +53,13 @@ def _replace(night: Night, planned: Planned, name: str, built: str) -> None:
     if content and (outdated or is_the_same or not sealed.shortfall):
         _put_in_service(night.history, planned, name, content, sealed)
         if sealed.shortfall:
+            why = "the last one held a forgotten record" if outdated else "it is already in service"
+            nearest = (
+                ", with the nearest threshold" if sealed.shortfall.startswith("target") else ""
+            )
             raise EvensliceError(
-                f"serve.{name}: {sealed.shortfall} The nearest threshold is served."
+                f"serve.{name}: {sealed.shortfall} The model is served all the same{nearest}, "
+                f"because {why}."
             )
     elif outdated:
         erasing.withdraw(night, outdated, str(sealed.shortfall))

@@ -101,6 +101,6 @@ def _sentences(study: Results, served: ServedReport) -> Iterator[str]:
             f"of {percent(served['threshold'])}{''.join(aims)}."
         )
     yield from _worst_off(study, served)
-    if len(nights := served.get("nights", [])) > 1:
-        ends = (f"{one['balanced_error']:.0%} on {one['date']}" for one in (nights[0], nights[-1]))
-        yield f"Its balanced error was about {', and '.join(ends)}."
+    if len(nights := [one for one in served.get("nights", []) if one.get("auc")]) > 1:
+        ends = (f"{one['auc']:.2f} on {one['date']}" for one in (nights[0], nights[-1]))
+        yield f"On validation records, its AUC was about {', and '.join(ends)}."

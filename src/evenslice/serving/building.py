@@ -17,8 +17,10 @@ from evenslice.errors import EvensliceError
 from evenslice.evaluation import served as measuring
 from evenslice.evaluation.calibration import Calibration, fit_calibration
 from evenslice.evaluation.ensemble import aggregate
+from evenslice.evaluation.gaps import Answers
+from evenslice.evaluation.quality import below_floor, quality_of, rows_in
 from evenslice.evaluation.selection import best_candidate
-from evenslice.evaluation.served import ServedReport
+from evenslice.evaluation.served import Quality, ServedReport
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.interface import Setup
@@ -77,7 +79,7 @@ class Builder:
         self.records = load_records(spec["records"])
         self.assignments = blueprint.assignments[ServedName(spec["name"])]
         self.classes, self.index = self.records.classes, self.records.index
-        # Why the target is not met, if it is not.
+        # Why the target or the floor is not met, if one is not.
         self.shortfall: str | None = None
 
     def build(self) -> tuple[bytes, ServedReport]:
@@ -104,6 +106,10 @@ class Builder:
         scores = scores if judged is validation else _unless_diverged(self._scores(voters, judged))
         report = self._report(judged, scores, calibration.apply(scores), positive, threshold)
         report["version"], report["split"] = bundle.version_of(content), split
+        report["quality"] = self._quality(
+            validation, candidates[chosen], calibration, positive, threshold
+        )
+        self.shortfall = self.shortfall or below_floor(self.served.floor, report)
         if counts.min() < ENOUGH_RECORDS:
             report["notes"].append(
                 f"{measuring.few_records(counts.min())} the class "
@@ -210,6 +216,24 @@ class Builder:
             ],
         )
         return bundle.pack(manifest, parts)
+
+    def _quality(
+        self,
+        sample: Sample,
+        scores: np.ndarray,
+        calibration: Calibration,
+        positive: int | None,
+        threshold: float | None,
+    ) -> Quality:
+        classes, probabilities = np.array(self.classes, object), calibration.apply(scores)
+        answers = Answers(
+            self.records.named(sample.positions),
+            sample.weights,
+            classes[decide(scores, probabilities, positive, threshold)],
+            pd.DataFrame(probabilities, columns=classes),
+        )
+        rare = None if positive is None else self.classes[positive]
+        return quality_of(answers, rare, rows_in(self.records))
 
     def _report(
         self,

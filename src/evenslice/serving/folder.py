@@ -3,13 +3,13 @@
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
 from evenslice.config.base import Given
-from evenslice.evaluation.nights import nights_until
-from evenslice.evaluation.served import ServedReport
+from evenslice.evaluation.nights import Occasion, nights_until
+from evenslice.evaluation.served import Night, ServedReport
 from evenslice.journal.events import Applied, Served
 from evenslice.journal.history import History
 from evenslice.plan.specs import MadeWith
@@ -119,11 +119,25 @@ def publish(
             applied=applied,
         )
     )
-    if facts.report and any(map(any, facts.report["confusion"])):
+    if facts.report:
         before = earlier.facts.report if earlier and earlier.facts else None
-        facts.report["nights"] = nights_until(date.today().isoformat(), facts.report, before)
+        facts.report["nights"] = nights_until(_tonight(history, name, facts), facts.report, before)
     store_facts(name, facts)
     return warnings
+
+
+def _tonight(history: History, name: str, facts: Facts) -> Occasion:
+    today, export = date.today().isoformat(), history.last_export.get(facts.dataset)
+    if export and export.outcome == "accepted":
+        return Occasion(today, export.line, "worse" in export.waived)
+    # The latest export is held back, so the model is of the same one as the last.
+    nights = nights_of(name)
+    return replace(Occasion.of(nights[-1]), date=today) if nights else Occasion(today, 0)
+
+
+def nights_of(name: str) -> list[Night]:
+    facts = stored_facts(name)
+    return facts.report.get("nights", []) if facts and facts.report else []
 
 
 def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> None:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from evenslice.datasets import progress
 from evenslice.datasets.reading import inferred
+from evenslice.datasets.records.selection import load_records
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.schema import Schema
 from evenslice.errors import EvensliceError, is_disk_full, message_of
+from evenslice.evaluation.quality import below_floor
 from evenslice.exports import acceptance, gate
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
@@ -92,21 +94,24 @@ def judge_export(job: Job[None]) -> None:
     comparison = Work.read().comparisons[name := Path(job.output).stem]
     verdict, path = Verdict(records=comparison.records), Path(comparison.baseline)
     old, new = path.read_bytes(), Path(job.intact(comparison.bundle)).read_bytes()
-    if not new:
-        shortfall = folder.BundleFacts.of(comparison.bundle).shortfall
-        verdict = verdict.held(f"serve.{name}: {shortfall}")
+    built, settings = folder.BundleFacts.of(comparison.bundle), job.blueprint.survey.settings
+    if not (new and built.report):
+        verdict = verdict.held(f"serve.{name}: {built.shortfall}")
+    elif missed := below_floor(settings.serve[name].floor, built.report):
+        verdict = verdict.held(f"serve.{name}: {missed}")
     elif old:
         known = cached_in(read_spec(job.plan_key, comparison.bundle)["inputs"])
         is_shared = known and _encoder_of(old) == _encoder_of(new)
         served = ServedModel(old, path, known if is_shared else None)
         successor = ServedModel(new, path, known)
-        barred = History.writer().barred(paths.dataset_of(comparison.records))
-        last = Survivors(Reading.open(comparison.compared_with), barred)
-        try:
-            if served.reads_inputs_as(successor):
-                gate.check_model(name, served, successor, last)
-        except FailedCheck as error:
-            verdict = verdict.held(str(error))
+        if served.reads_inputs_as(successor):
+            barred = History.writer().barred(paths.dataset_of(comparison.records))
+            last = Survivors(Reading.open(comparison.compared_with), barred).records()
+            export, nights = load_records(comparison.records), folder.nights_of(name)
+            found = gate.compare_models(served, successor, last, export, nights, settings.seed)
+            verdict.is_a_repair = found.is_a_repair
+            if found.worse:
+                verdict = verdict.held(gate.refusal_for(name, found.worse))
     verdict.write(job.output)
 
 

@@ -1,7 +1,6 @@
 """Figures of a model in service."""
 
 import pandas as pd
-from matplotlib.dates import DateFormatter
 
 from evenslice.evaluation.served import ServedReport
 from evenslice.reporting.figures.rows import left_out
@@ -20,38 +19,46 @@ from evenslice.reporting.numbers import percent
 from evenslice.reporting.results import Results
 from evenslice.reporting.wording import quoted
 
-MOST_GROUPS = 4
+MOST_GROUPS = 3
 
 
 def nights(study: Results, served: ServedReport) -> Drawing | None:
-    if len(past := served.get("nights", [])) < 2:
+    """By their order, because a day may have several."""
+    if len(past := [night for night in served.get("nights", []) if "rows" in night]) < 2:
         return None
-    dates = pd.to_datetime([night["date"] for night in past])
-    errors = pd.DataFrame([night["groups"] for night in past], dates)
-    ranked, total = errors.mean().sort_values(ascending=False, kind="stable"), errors.shape[1]
-    # Each group column's worst comes first.
-    leading = ranked.index[~ranked.index.astype("str").str.split("=").str[0].duplicated()]
-    worst = list(dict.fromkeys([*leading, *ranked.index]))[: max(MOST_GROUPS, len(leading))]
-    errors["balanced error"] = [night["balanced_error"] for night in past]
-    styles = {"balanced error": Style(color=INK, linewidth=2)} | {
-        key: Style(color=PALETTE[at % 6], linestyle=DASHES[at % 3 + 1])
-        for at, key in enumerate(worst)
+    measures = pd.DataFrame(past)[["auc", "recall", "precision", "rows"]].astype(float)
+    groups = pd.DataFrame([night["group_aucs"] for night in past], measures.index)
+    worst = groups.mean().sort_values(kind="stable").index[:MOST_GROUPS]
+    of_aucs = {"all records": Style(color=INK, linewidth=2)} | {
+        key: Style(color=PALETTE[2 + at], linestyle=DASHES[1 + at]) for at, key in enumerate(worst)
     }
-    figure, (panel,) = panels(1, 2.2)
-    for key, style in styles.items():
-        panel.plot(errors[key], marker="." * (len(past) <= 40), **style)
-    panel.set(ylabel="error", ylim=(0, 0.01 + 1.15 * errors[[*styles]].max(axis=None)))
-    panel.set_xticks(pd.date_range(dates[0], dates[-1], 3).floor("D").unique())
-    panel.xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))
-    panel.yaxis.set_major_formatter(PERCENT)
-    panel.grid(True, axis="y")
-    legend(figure, study, styles)
-    low, high = errors["balanced error"].agg(["min", "max"])
+    of_rates = {"recall": Style(color=PALETTE[0]), "precision": Style(color=PALETTE[1])}
+    lines = groups.assign(**{"all records": measures["auc"]}).join(measures)
+
+    figure, (aucs, rates, rows) = panels(3, 1.35, sharex=True, height_ratios=[3, 3, 1.5])
+    for panel, styles in (aucs, of_aucs), (rates, of_rates), (rows, {"rows": Style(color=SOFT)}):
+        for key, style in styles.items():
+            panel.plot(lines[key], marker="." if len(past) <= 40 else "", clip_on=False, **style)
+        panel.grid(True, axis="y")
+    # So that the blur alone does not fill the panel.
+    low, high = aucs.get_ylim()
+    aucs.set(ylabel="AUC", ylim=(min(low, high - 0.1), min(high, 1)))
+    rates.set(ylabel="share", ylim=(0, 1))
+    rates.yaxis.set_major_formatter(PERCENT)
+    rows.set(ylabel="rows", ylim=(0, 1.15 * measures["rows"].max()))
+    rows.yaxis.set_major_formatter("{x:,.0f}")
+    ticks = sorted({0, len(past) // 2, len(past) - 1})
+    rows.set_xticks(ticks, [past[at]["date"] for at in ticks])
+    legend(figure, study, of_aucs | of_rates)
+    low, high = measures["auc"].agg(["min", "max"])
     return Drawing(
         figure,
         f"The nights of {quoted(served['name'])}",
-        "The error of each night's model." + left_out(len(worst), total, "worst groups"),
-        f"Over {len(past):,} nights, the balanced error lay between {low:.0%} and {high:.0%}.",
+        "Each night's model, on its validation records."
+        + left_out(len(worst), groups.shape[1], "worst groups"),
+        f"Over {len(past):,} nights, the AUC lay between {low:.2f} and {high:.2f}."
+        if high > 0
+        else f"The recall, the precision and the rows of {len(past):,} nights.",
     )
 
 

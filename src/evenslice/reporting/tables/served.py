@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from evenslice.evaluation.served import Catches, ServedReport
-from evenslice.reporting.numbers import Number
+from evenslice.reporting.numbers import Number, Unit
 from evenslice.reporting.results import Results
 from evenslice.reporting.service import all_catches, catches_by_class, rates_of
 from evenslice.reporting.tables.table import Table
@@ -47,18 +47,31 @@ def catches(study: Results) -> Iterator[Table]:
 
 
 def nights(study: Results) -> Iterator[Table]:
-    for served in (one for one in study.served if len(one.get("nights", [])) > 1):
-        groups = sorted({group for night in served["nights"] for group in night["groups"]})
+    def number(value: float | None, unit: Unit) -> Number:
+        return Number(np.nan if value is None else value, unit=unit)
+
+    for served in (one for one in study.served if one.get("nights")):
+        groups = sorted({key for night in served["nights"] for key in night.get("group_aucs", {})})
         rows = [
-            [night["date"], Number(night["balanced_error"], unit="whole percent")]
-            + [Number(night["groups"].get(key, np.nan), unit="whole percent") for key in groups]
+            [
+                night["date"],
+                night.get("version", ""),
+                number(night.get("rows"), "count"),
+                number(night.get("auc"), "plain"),
+                number(night.get("recall"), "percent"),
+                number(night.get("precision"), "percent"),
+                number(night["balanced_error"], "whole percent"),
+                *(number(night.get("group_aucs", {}).get(key), "plain") for key in groups),
+            ]
             for night in reversed(served["nights"])
         ]
-        header = ["night", "balanced error", *(f"error: {key}" for key in groups)]
-        title, note = (
-            f"The nights of {quoted(served['name'])}",
-            "The latest first. Earlier ones are blurred by about one record.",
+        header = ["night", "version", "rows", "AUC", "recall", "precision", "balanced error"]
+        header += [f"AUC: {key}" for key in groups]
+        note = (
+            "The latest first. Earlier ones are blurred by about one record. The balanced error is "
+            f"on {served['split']} records, and the other shares are on validation records."
         )
+        title = f"The nights of {quoted(served['name'])}"
         yield Table(f"served-{served['name']}-nights", title, note, header, rows)
 
 

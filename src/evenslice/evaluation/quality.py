@@ -1,0 +1,75 @@
+"""How good a served model is on its own validation records, and whether it reaches its floor."""
+
+import numpy as np
+
+from evenslice.config.serve import Floor
+from evenslice.datasets.records.selection import Records
+from evenslice.evaluation.gaps import ALL, FEWEST, Answers, auc_of
+from evenslice.evaluation.served import Measured, Quality, ServedReport
+
+
+def rows_in(records: Records) -> int:
+    """Among all of the records, though these be a sample."""
+    return round(sum(records.class_sizes(split).sum() for split in ("train", "validation", "test")))
+
+
+def aucs_of(answers: Answers) -> dict[str, Measured]:
+    """Of all records and of each group, where there are enough of two classes."""
+    labels, found = answers.labels, {}
+    for key, members in answers.parts():
+        if auc := auc_of(labels[members], answers.probabilities.iloc[members]):
+            error = float(np.linalg.norm(auc.influence))
+            found[key] = Measured(value=auc.value, error=error, one_record=auc.one_record)
+    return found
+
+
+def quality_of(answers: Answers, positive: str | None, rows: int) -> Quality:
+    """Recall and precision are those of the `positive` class, or else the means of the classes'."""
+    labels, aucs = answers.labels, aucs_of(answers)
+    classes = sorted(set(labels)) if positive is None else [positive]
+    is_right = answers.predicted == labels
+
+    def share_right(among: np.ndarray) -> Measured:
+        members = [among == label for label in classes]
+        shares = np.array(
+            [np.average(is_right[m], weights=answers.weights[m]) if m.any() else 0 for m in members]
+        )
+        sizes = np.maximum([m.sum() for m in members], 1)
+        return Measured(
+            value=float(shares.mean()),
+            error=float(np.sqrt(np.sum(shares * (1 - shares) / sizes)) / len(classes)),
+            one_record=float(1 / (len(classes) * sizes.min())),
+        )
+
+    return Quality(
+        rows=rows,
+        auc=aucs.pop(ALL, None),
+        recall=share_right(labels),
+        precision=share_right(answers.predicted),
+        group_aucs=aucs,
+    )
+
+
+def below_floor(floor: Floor | None, report: ServedReport) -> str | None:
+    """Why the model does not reach it, if it does not."""
+    if not floor:
+        return None
+    quality = report["quality"]
+    if floor.auc and not quality["auc"]:
+        return (
+            f"floor: an AUC needs {FEWEST} validation records of each of two classes. "
+            "Raise the dataset's validation, or remove the floor."
+        )
+    missed = [
+        f"its {name} is {found['value']:.4g}, and the floor is {least:g}"
+        for name, least, found in [
+            ("AUC", floor.auc, quality["auc"]),
+            ("recall", floor.recall, quality["recall"]),
+            ("precision", floor.precision, quality["precision"]),
+        ]
+        # A share that equals the floor may differ from it in its last bits.
+        if least and found and found["value"] < least - 1e-12
+    ]
+    if not missed:
+        return None
+    return f"floor: on validation records {'; '.join(missed)}. Check the data, or lower the floor."
