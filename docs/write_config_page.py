@@ -12,6 +12,7 @@ SCHEMA = Path(__file__).parents[1] / "workflow/schemas/config.schema.json"
 SECTIONS = {
     "Top level": settings.Settings,
     "`datasets.<name>`": dataset.Dataset,
+    "`requests`": dataset.RequestSource,
     "`studies.<name>`": study.Study,
     "`studies.<name>.arms.<name>`": arm.Arm,
     "`model`": arm.Model,

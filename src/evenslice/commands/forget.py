@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pydantic import BaseModel
 
@@ -10,11 +11,12 @@ from evenslice.commands.calls import Call
 from evenslice.commands.effects import Effects, Snapshot
 from evenslice.commands.known_ids import check_known
 from evenslice.commands.run import run
-from evenslice.commands.status import history_for, served_lines
+from evenslice.commands.status import at_most, history_for, served_lines
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import valid_datasets
 from evenslice.datasets.ids import lists
-from evenslice.datasets.ids.exported import read_request
+from evenslice.datasets.ids.exported import read_request_table
+from evenslice.datasets.ids.request_rows import RequestRow
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import intake, lookalikes
 from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
@@ -64,9 +66,10 @@ def answer(
     reply.answer = told = Forgetting(dataset=dataset, ids=ids)
     datasets, history = valid_datasets([call.configfile]), history_for(call.configfile, dataset)
     _check_settings(history, dataset, datasets)
+    rows = [RequestRow(entry) for entry in lists.tidy_ids(ids)]
     if from_file:
-        ids = [*ids, *read_request(from_file, history.datasets[dataset].column.name)]
-    told.ids = ids = _checked(ids, reference)
+        rows += _rows_in(from_file, history, dataset, datasets)
+    told.ids = ids = _checked([row.id for row in rows], reference)
     check_known(history, dataset, datasets, ids, allow_unknown)
     told.datasets = sorted(history.people(dataset))
     told.elsewhere = list(lookalikes.elsewhere(history, dataset, ids))
@@ -81,7 +84,7 @@ def answer(
 
     keep_private(datasets)
     history = intake.open_history(datasets, writes=True)
-    new = intake.accept(history, dataset, ids, reference, later)
+    new = _accept(history, dataset, rows, reference, later)
     if later and history.failure:  # otherwise the erasure may free the disk
         raise history.failure
     told.accepted = True
@@ -119,6 +122,37 @@ def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]
                 f"datasets.{other.dataset} reads the same source as {name}, but names its records "
                 "differently, so it would keep them. Give both the same id and subject."
             )
+
+
+def _rows_in(
+    file: str, history: History, name: str, datasets: Mapping[str, Dataset]
+) -> list[RequestRow]:
+    source = datasets[name].requests if name in datasets else None
+    date_format = source.date_format if source else None
+    table = read_request_table(file, history.datasets[name].column.name, date_format)
+    for line in at_most(table.undated):
+        notices.warn(line)
+    return table.rows
+
+
+def _accept(
+    history: History, name: str, rows: list[RequestRow], reference: str | None, later: bool
+) -> int:
+    """Rows with no reference or date of their own are one request. Returns how many ids are new."""
+    together = [row.id for row in rows if not (row.reference or row.received)]
+    apart = [
+        replace(row, reference=row.reference or reference)
+        for row in rows
+        if row.reference or row.received
+    ]
+    with history.locked():
+        known = history.barred(name, only_own=True)
+        intake.accept_rows(history, name, intake.unseen(history, name, apart), later)
+        # Unlike a run, this command bars an id again whose request was withdrawn.
+        withdrawn = set(intake.lacking([row.id for row in apart], history.barred(name)))
+        intake.accept_rows(history, name, [row for row in apart if row.id in withdrawn], later)
+        intake.accept(history, name, lists.tidy_ids(together), reference, later)
+    return len(intake.lacking(lists.tidy_ids(row.id for row in rows), known))
 
 
 def _checked(ids: list[str], reference: str | None) -> list[str]:

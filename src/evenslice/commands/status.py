@@ -76,7 +76,7 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         f"last verified: {found.last_verified or 'never'}."
     )
     yield from at_most(
-        f"Open for {timedelta(seconds=one.open_seconds)}, since {one.requested}: "
+        f"Open for {timedelta(seconds=one.open_seconds)}, since {one.received or one.requested}: "
         f"{listing(one.ids) or 'edited records'}{f' ({one.reference})' * bool(one.reference)}. "
         + ("Stored files are erased." if one.files_erased else "Nothing is erased yet.")
         for one in found.open
@@ -121,6 +121,8 @@ def _of_id(found: IdStatus) -> Iterator[str]:
         yield "No record matched this id. If you expected one, check its spelling."
     if found.lookalikes and found.state != "open":
         yield f"Stored ids that look like it: {listing(one.stored_id for one in found.lookalikes)}."
+    if found.received:
+        yield f"  received   {found.received}"
     if found.requested:
         yield f"  requested  {found.requested}" + f" ({found.reference})" * bool(found.reference)
     if found.receipt:

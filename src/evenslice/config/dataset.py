@@ -1,12 +1,13 @@
 """The settings of a dataset."""
 
 import codecs
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from evenslice.config.base import MOST_IMAGE_SIZE, Section, Text, WrongKey
 from evenslice.config.builtins import BUILTINS, Builtin
@@ -43,10 +44,62 @@ _ONLY_FOR = {
 }
 
 
+def _known_url(name: str) -> str:
+    try:
+        return str(locate(name)) if is_url(name) else name
+    except EvensliceError as error:
+        raise ValueError(str(error)) from None
+
+
+def _known_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # refuses a codec that is not for text, such as hex
+        return codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError(f'there is no encoding "{encoding}". Try utf-8 or cp1252.') from None
+
+
+def _check_database(query: str | None, database: str | None) -> None:
+    # The message does not quote it, because a URL may hold a password.
+    if query and not re.fullmatch(r"[A-Za-z_]\w*", database or ""):
+        raise WrongKey("database", "name the environment variable that holds the URL.")
+
+
+PathOrUrl = Annotated[str, AfterValidator(_known_url)]
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+
+
+class RequestSource(Section):
+    table: PathOrUrl | None = None
+    """A file, a folder of parts or a Delta table. Give exactly one of `table` and `query`."""
+    query: str | None = None
+    """A `select` on PostgreSQL or SQLite."""
+    database: str | None = None
+    """For a query: the name of the environment variable that holds the database's URL."""
+    sheet: Text | None = None
+    """The Excel sheet. Needed when more than one has the column of ids."""
+    encoding: Encoding = "utf-8"
+    """The table's text encoding."""
+    date_format: DateFormat | None = None
+    """A `strptime` format for `received`, such as `%d/%m/%Y`, if it can be read in two ways."""
+    timeout: int = Field(60, ge=1, le=86_400)
+    """The seconds after which a run gives this source up, with an error."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if bool(self.table) == bool(self.query):
+            raise ValueError("give exactly one of table and query.")
+        foreign = {"database"} if self.table else {"sheet", "encoding"}
+        for key in sorted(foreign & self.model_fields_set):
+            raise WrongKey(key, f"does not apply to a {'table' if self.table else 'query'}.")
+        _check_database(self.query, self.database)
+        return self
+
+
 class Dataset(Section):
     name: str | None = None
     """A built-in dataset. Give exactly one of `name`, `table`, `query` and `images`."""
-    table: str | None = None
+    table: PathOrUrl | None = None
     """A file, a folder of parts or a Delta table: a path, or a URL such as `s3://lake/visits`."""
     version: int | None = Field(None, ge=0)
     """The version of a Delta table to read. The default is the latest."""
@@ -54,7 +107,7 @@ class Dataset(Section):
     """A `select` on PostgreSQL or SQLite."""
     database: str | None = None
     """For a query: the name of the environment variable that holds the database's URL."""
-    images: str | None = None
+    images: PathOrUrl | None = None
     """A folder with a folder per class, or a table of image paths."""
     label: Text | None = None
     """The column that holds the class."""
@@ -83,7 +136,7 @@ class Dataset(Section):
     """The sign to drop from a column's numbers, as in `{rate: "%", fee: "$"}`."""
     split: Text | None = None
     """A column that says `train`, `validation` or `test`."""
-    test_file: str | None = None
+    test_file: PathOrUrl | None = None
     """A second table or folder that holds the test records. For a `table`, it may be a URL."""
     test: float = Field(0.2, gt=0, lt=1)
     """The share of subjects held out for testing, where the data names none."""
@@ -91,6 +144,9 @@ class Dataset(Section):
     """The share of the rest held out for validation, where the data names none."""
     deletions: str | None = None
     """The deletion list, one id a line. The default is `deletions/<dataset>.txt`."""
+    requests: RequestSource | None = None
+    """A table or a query of [deletion requests](forgetting.md#requests-from-a-table), which every
+    run reads."""
     max_vanished: float = Field(0.2, ge=0, le=1)
     """The largest share of records that may leave the source in one run without being listed."""
     smallest_class: int = Field(5, ge=1)
@@ -107,7 +163,7 @@ class Dataset(Section):
     """The character between fields. The default is to detect it."""
     quotes: bool = True
     """`false` if the file quotes no field, so that a `"` is a character like any other."""
-    encoding: str = "utf-8"
+    encoding: Encoding = "utf-8"
     """The text encoding, such as `cp1252` or `utf-16`."""
     decimal: Literal[".", ","] = "."
     """The decimal mark. Unless this or `thousands` is set, the schema gives both."""
@@ -143,23 +199,6 @@ class Dataset(Section):
             return BUILTINS[name].dataset | given
         return given
 
-    @field_validator("table", "test_file", "images")
-    @classmethod
-    def _known_url(cls, name: str | None) -> str | None:
-        try:
-            return str(locate(name)) if name and is_url(name) else name
-        except EvensliceError as error:
-            raise ValueError(str(error)) from None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "".encode(encoding)  # refuses a codec that is not for text, such as hex
-            return codecs.lookup(encoding).name
-        except LookupError:
-            raise ValueError(f'there is no encoding "{encoding}". Try utf-8 or cp1252.') from None
-
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         sources = [key for key in _ONLY_FOR if getattr(self, key)]
@@ -181,14 +220,14 @@ class Dataset(Section):
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
-        # The message does not quote it, because a URL may hold a password.
-        if self.query and not re.fullmatch(r"[A-Za-z_]\w*", self.database or ""):
-            raise WrongKey("database", "name the environment variable that holds the URL.")
+        _check_database(self.query, self.database)
         if self.has_columns and not self.label:
             raise WrongKey("label", "is required: name the column that holds the class.")
         others = filter(None, [self.id, self.subject, self.split, *self.groups])
         if self.label and self.label.casefold() in map(str.casefold, others):
             raise WrongKey("label", f'"{self.label}" cannot have a second role.')
+        if self.requests and self.is_own_source(self.requests):
+            raise WrongKey("requests", "is the dataset's own source, so it would erase everybody.")
         if self.split and self.test_file:
             raise WrongKey("test_file", "give either split or test_file, not both.")
         if self.decimal == self.thousands:
@@ -215,6 +254,12 @@ class Dataset(Section):
         if self.query:  # its text may quote ids
             return f"{self.database} (query {key_of(self.query.split())[:6]})"
         return str(self.name or self.table or self.images)
+
+    def is_own_source(self, requests: RequestSource) -> bool:
+        if requests.table:
+            own = filter(None, [self.table, self.images, self.test_file])
+            return os.path.realpath(requests.table) in map(os.path.realpath, own)
+        return (requests.query, requests.database) == (self.query, self.database)
 
     def list_for(self, name: str) -> str:
         """The path of the deletion list, where this is the dataset of that name."""

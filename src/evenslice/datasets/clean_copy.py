@@ -31,7 +31,7 @@ from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files
 
 _ABSOLUTE_PATHS = "evenslice: path"
-_OF_ORIGINAL = {"deletions", "query", "database", "version"}
+_OF_ORIGINAL = {"deletions", "requests", "query", "database", "version"}
 
 
 def copy_without(

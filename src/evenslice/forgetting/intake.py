@@ -7,6 +7,7 @@ from contextlib import suppress
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import lists
 from evenslice.datasets.ids.normal import id_key, is_rounded, rounded_id
+from evenslice.datasets.ids.request_rows import RequestRow
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import copies, lookalikes, upgrade
 from evenslice.forgetting.reading import Reading
@@ -114,6 +115,48 @@ def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, 
 def _is_new(history: History, name: str, entry: str, ticket: str | None) -> bool:
     own = (one for one in history.by_id[entry] if one.asked.dataset == name and entry in one.ids)
     return ticket not in {None, *(one.asked.reference for one in own)}
+
+
+def unseen(history: History, name: str, rows: Sequence[RequestRow]) -> list[RequestRow]:
+    """The rows that no request has been made of, even one that was withdrawn since.
+
+    A row is known by its id and its reference. Without a reference, its date counts instead.
+    """
+    people, new = history.people(name), dict[tuple[str, str | None], RequestRow]()
+    for row in rows:
+        earlier = [
+            one.asked
+            for one in history.naming(row.id)
+            if one.is_listed and one.asked.dataset in people
+        ]
+        if row.reference:
+            earlier = [one for one in earlier if one.reference == row.reference]
+        elif row.received:
+            earlier = [one for one in earlier if one.received == row.received]
+        if not earlier:
+            new.setdefault((id_key(row.id), row.reference or row.received), row)
+    return list(new.values())
+
+
+def accept_rows(
+    history: History, name: str, rows: Sequence[RequestRow], later: bool = False
+) -> int:
+    """Each row is a request of its own, so that none waits for another. Returns their number."""
+    if not rows:
+        return 0
+    with history.locked():
+        lists.add_ids(history.datasets[name].deletions, [row.id for row in rows])
+        for row in rows:
+            history.record(
+                Requested(
+                    dataset=name,
+                    ids=[row.id],
+                    reference=row.reference,
+                    received=row.received,
+                    later=later,
+                )
+            )
+    return len(rows)
 
 
 def require_ids(name: str, dataset: Dataset) -> None:

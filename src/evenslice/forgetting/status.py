@@ -15,6 +15,7 @@ from evenslice.forgetting.faults import faults
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
 from evenslice.forgetting.reading import may_hold
+from evenslice.forgetting.tickets import Ticket, tickets
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
 from evenslice.journal.history import History, Request
@@ -48,7 +49,9 @@ class OpenRequest(BaseModel):
     cause: Cause
     ids: list[str]
     reference: str | None
+    received: str | None
     requested: str
+    # Since it was received, if that is known.
     open_seconds: int
     # Whether the stored files that held the records are gone, apart from a served model.
     files_erased: bool
@@ -71,7 +74,10 @@ class Status(BaseModel):
 
 
 class DatasetStatus(Status):
+    # The oldest first.
     open: list[OpenRequest]
+    oldest_open_seconds: int | None
+    tickets: list[Ticket]
     forgotten: int
     receipts: int
     last_verified: str | None
@@ -86,6 +92,7 @@ class IdStatus(Status):
     state: State
     # Whether the stored records have it now.
     stored: bool
+    received: str | None = None
     requested: str | None = None
     erased: str | None = None
     verified: str | None = None
@@ -191,9 +198,14 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
     requests = [one for one in history.requests.values() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
     held = (e.time for n, e in history.last_export.items() if n in people and e.outcome == "held")
+    common = _status(history, name, barred, None)
+    still_open = [_as_open(one) for one in requests if not one.completed and one.stands]
+    still_open.sort(key=lambda one: -one.open_seconds)
     return DatasetStatus(
-        **dict(_status(history, name, barred, None)),
-        open=[_as_open(one) for one in requests if not one.completed and one.stands],
+        **dict(common),
+        open=still_open,
+        oldest_open_seconds=still_open[0].open_seconds if still_open else None,
+        tickets=tickets(history, requests, _unsettled(history, requests, common)),
         forgotten=len(barred),
         receipts=sum(1 for one in requests if one.completed),
         last_verified=passed[-1] if passed else None,
@@ -206,18 +218,33 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
     )
 
 
+def _unsettled(history: History, requests: list[Request], found: Status) -> set[Request]:
+    """Those that are open, and those whose records may be back, as from a backup."""
+    if found.leftovers:
+        return set(requests)
+    unsettled = {one for one in requests if not one.completed and one.stands}
+    for model in folder.all_in_service():
+        unsettled.update(history.held_by(model.version, model.dataset))
+    in_doubt = [one.id for one in found.lookalikes]
+    # A record that has come back gets a further request, with no reference.
+    for one in unsettled:
+        if one.is_listed and not one.asked.reference:
+            in_doubt += one.ids
+    return unsettled.union(*map(history.naming, in_doubt))
+
+
 def _as_open(request: Request) -> OpenRequest:
     asked = request.asked
+    since = min(map(datetime.fromisoformat, [asked.time, asked.received or asked.time]))
     return OpenRequest(
         dataset=asked.dataset,
         number=asked.number,
         cause=asked.cause,
         ids=list(request.ids),
         reference=asked.reference,
+        received=asked.received,
         requested=asked.time,
-        open_seconds=round(
-            (datetime.now(UTC) - datetime.fromisoformat(asked.time)).total_seconds()
-        ),
+        open_seconds=round((datetime.now(UTC) - since).total_seconds()),
         files_erased=bool(request.erased),
     )
 
@@ -245,6 +272,7 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
         return status
     asked = [one.asked for one in (requests if requests and last.is_listed else [last])]
     status.requested = asked[0].time
+    status.received = min((one.received for one in asked if one.received), default=None)
     status.reference = next((one.reference for one in reversed(asked) if one.reference), None)
     # Leaving one source bars nobody, so only stored records can show that a dataset lacks them.
     is_unsure = not last.is_listed and (

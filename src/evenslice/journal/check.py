@@ -172,7 +172,9 @@ def receipt_of(request: Request, completed: Json, erasures: dict[str, list[Reque
         if one.line["dataset"] in completed["datasets"]
     }
     is_erasure = len(unfound) < len(request.ids) or not is_listed
-    copied = ("dataset", "number", "cause", "subjects", "edited", "reference", "later")
+    copied = ["dataset", "number", "cause", "subjects", "edited", "reference", "later"]
+    if asked.get("received"):
+        copied.append("received")
     return {name: asked[name] for name in copied} | {
         "outcome": "erased" if is_erasure else "erased earlier" if earlier else "no record matched",
         "ids": list(request.ids),

@@ -54,6 +54,8 @@ class Requested(Line):
     # The listed ids, or the records that are gone from the source.
     ids: list[str]
     reference: str | None = None
+    # When it reached the user, if its row in a table of requests says so.
+    received: str | None = None
     later: bool = False
     # After a change of the source: the subjects with no record left, how many records were edited
     # (None if the settings changed too, so that they cannot be counted), and the new export.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from evenslice.journal.events import Cause, Versions
 from evenslice.journal.history import History, Request
@@ -36,6 +36,8 @@ class Receipt(BaseModel):
     files_erased: str | None
     completed: str
     reference: str | None
+    # Left out if it is not known, so that older receipts stay as they are.
+    received: str | None = Field(exclude_if=lambda time: time is None)
     later: bool
     datasets: list[str]
     served: list[Versions]
@@ -97,6 +99,7 @@ def receipt_of(history: History, request: Request) -> Receipt:
         files_erased=request.erased,
         completed=completed.time,
         reference=asked.reference,
+        received=asked.received,
         later=asked.later,
         datasets=completed.datasets,
         served=completed.served,

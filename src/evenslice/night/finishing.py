@@ -34,7 +34,10 @@ class Outcome:
         return 1 if self.missing or self.problems else 0
 
 
-def finish(night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector) -> Outcome:
+def finish(
+    night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector, unread: set[str]
+) -> Outcome:
+    """`unread` are the datasets whose source of requests may hold one that the journal lacks."""
     own = next((one for one in plans.own if one.is_stored), None)
     for message in _unexplained(night, survey, verdicts, plans):
         show_failure(EvensliceError(message))
@@ -44,6 +47,7 @@ def finish(night: Night, survey: Survey | None, verdicts: Verdicts, plans: Colle
         list(_missing(night, survey, own)),
         list(_problems(night, survey, verdicts, own, left_open)),
     )
+    outcome.problems += [f"Not all requests for {name} could be read." for name in sorted(unread)]
     if own and not night.options.selection.is_limited:
         _show_results(night, own)
     notices.show_receipts(night.history, night.first_line)

@@ -132,5 +132,6 @@ class Options:
     # The checks that a new export need not pass.
     waivers: frozenset[Waiver] = frozenset()
     # Which sources are looked at although the stored records would do. `forget` waits for no query.
+    # The sources of requests are read only with "all".
     looks_at: Literal["all", "files", "none"] = "all"
     selection: Selection = Selection()

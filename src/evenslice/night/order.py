@@ -9,6 +9,8 @@
              plan names any more
     rebuild  train the served models that held them,    That model stays in service, and the
              publish those, and write the receipts      request stays open. The others go on.
+    fetch    read the tables and queries of requests;   One that is broken or hangs is an error.
+             erase and rebuild as each one answers      The others' requests do not wait for it.
     read     store the source's new parts               A source that is missing or cut is held
                                                         back. A job that dies gives no verdict.
     try      train the served models on the new         A clearly worse model holds the export
@@ -20,15 +22,16 @@
     finish   judge the night by the journal and the
              disk
 
-So a request never waits for a source or for the gate: by the time that a bad export is read, the
-records are erased and the receipt is written. After a bad export, or one without a verdict, the
-rest of the night uses the last accepted one.
+So a request, once it is known, never waits for a source or for the gate: by the time that a bad
+export is read, the records are erased and the receipt is written. After a bad export, or one
+without a verdict, the rest of the night uses the last accepted one.
 
 No step keeps a note of how far it came. If the whole night is killed, the next one finds in the
 journal which requests are open, and on the disk which files are missing, and does those.
 """
 
 from evenslice.night import building, erasing, exports, finishing
+from evenslice.night.fetching import RequestSources
 from evenslice.night.finishing import Outcome
 from evenslice.night.options import Config, Options
 from evenslice.night.start import Scheduler, start
@@ -41,6 +44,11 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
 
         plans = None
         if erasing.is_due(night):
+            plans = erasing.erase(night, survey)
+            building.rebuild(night, plans)
+
+        request_sources = RequestSources(night)
+        for _ in request_sources.arrivals():
             plans = erasing.erase(night, survey)
             building.rebuild(night, plans)
         if night.history.failure:  # with no journal to write to, only the erasure is safe
@@ -60,4 +68,4 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
             plans = erasing.erase(night, survey)
 
         building.build(night, plans)
-        return finishing.finish(night, survey, verdicts, plans)
+        return finishing.finish(night, survey, verdicts, plans, request_sources.unread)

@@ -33,7 +33,7 @@ READING_LIBRARIES = ["numpy", "pandas", "pillow", "pyarrow", "python-calamine"]
 LIBRARIES = ["evenslice", "torch", "timm", "scipy", "aif360", "snakemake", "lightgbm", "pydantic"]
 LIBRARIES += ["safetensors", "threadpoolctl", *READING_LIBRARIES]
 # These decide which exports and requests reach a dataset, and not what is stored of a row.
-_NOT_READ = {"deletions", "distinct_ids", "max_vanished", "people", "version"}
+_NOT_READ = {"deletions", "distinct_ids", "max_vanished", "people", "requests", "version"}
 
 
 def weights_name(model: Model) -> str:

@@ -6,31 +6,43 @@ from pathlib import Path
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.files import is_text, read_grid
 from evenslice.datasets.formats.grid import Grid
-from evenslice.datasets.formats.names import tidy
 from evenslice.datasets.formats.spelling import spell_all
 from evenslice.datasets.formats.text import read_utf8
 from evenslice.datasets.ids import arrays, lists
 from evenslice.datasets.ids.normal import rounded_id
-from evenslice.datasets.problems import Misread
+from evenslice.datasets.ids.request_rows import RequestRow, RequestTable, headings_like
+from evenslice.datasets.problems import Misread, all_at_once
 from evenslice.errors import EvensliceError
 
 
 def read_request(path: str | Path, column: str | None) -> list[str]:
     """The ids in a list, or under the heading `column` in a table of any format."""
+    return lists.tidy_ids(row.id for row in read_request_table(path, column).rows)
+
+
+def read_request_table(
+    path: str | Path, column: str | None, date_format: str | None = None
+) -> RequestTable:
+    """The same, with any references and dates. It raises unless every row can be used."""
     if not Path(path).is_file():
         raise EvensliceError(f"--from: {path} is not a file.")
-    if not (ids := _exported_ids(Path(path), column or "id")):
+    table = _exported(Path(path), column or "id", date_format)
+    if table.unusable:
+        raise all_at_once(table.unusable)
+    if not table.rows:
         raise EvensliceError(f"{path} holds no ids. Export it again.")
-    return ids
+    return table
 
 
-def _exported_ids(path: Path, heading: str) -> list[str]:
+def _exported(path: Path, heading: str, date_format: str | None) -> RequestTable:
     settings = Dataset(table=str(path), label=heading)
     try:
         if (cells := _only_column(path, settings, heading)) is not None:
-            return lists.without_heading(_without_title(cells, heading), heading)
-        # A spreadsheet has "Member ID" where a database has member_id.
-        return _under(read_grid(path, settings, [heading, heading.replace("_", " ")]), heading)
+            ids = lists.without_heading(_without_title(cells, heading), heading)
+            return RequestTable(list(map(RequestRow, ids)))
+        table = RequestTable()
+        table.add_rows(read_grid(path, settings, headings_like(heading)), heading, date_format)
+        return table
     except Misread as error:
         raise EvensliceError(
             f"{error.what} Save the ids as UTF-8 with one a line, or as one table with the "
@@ -69,16 +81,3 @@ def _without_title(cells: list[str], heading: str) -> list[str]:
         return cells
     above = [cell for cell in cells[:at] if " " not in cell.strip() and cell[:4] != "sep="]
     return above + cells[at:]
-
-
-def _under(grid: Grid, heading: str) -> list[str]:
-    named = [name for name in grid.columns if lists.bare_name(name) == lists.bare_name(heading)]
-    if len(named) != 1:
-        raise Misread(f'The file has {len(named)} columns like "{heading}".', "", "")
-    ids = list(map(tidy, _cells(grid, named[0])))
-    if "" in ids:
-        raise EvensliceError(
-            f'{grid.where} {grid.lines[ids.index("")]}: "{named[0]}" is empty. Fill it in, or '
-            "remove the row."
-        )
-    return lists.tidy_ids(ids)
