@@ -7,7 +7,11 @@ from pathlib import Path
 import pandas as pd
 import portable
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from project import patients, write_image
+
+from evenslice.journal.signing import VARIABLE
 
 slow = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
@@ -37,6 +41,24 @@ def on_a_card(self, recipe, materials, key):
 
 Neural.fit = on_a_card
 """
+# File modes do not bind root, so it also gives up the capability to override them.
+AS_A_READER = """
+import ctypes, os
+if os.geteuid() == 0:
+    libc, header, sets = ctypes.CDLL(None), (ctypes.c_int * 2)(0x20080522), (ctypes.c_uint * 6)()
+    assert libc.capset(header, sets) == 0
+"""
+
+
+def contents(project):
+    return {path: path.read_bytes() for path in project.files()}
+
+
+def as_a_stranger(project):
+    """Leaves only the source, the config, the schema and the served folders."""
+    for path in project.folder.iterdir():
+        if path.is_dir() and path.name not in {"schemas", "served"}:
+            shutil.rmtree(path)
 
 
 def test_a_tampered_checkpoint_and_a_leftover_are_named_and_a_run_mends_both(boosted):
@@ -107,6 +129,8 @@ def test_a_table_of_images_is_verified(project):
     source = {"images": "data/images.csv", "label": "kind", "image_size": 8}
     project.configure({"a": {}}, source=source).list_ids("p/3.png").build()
     shutil.move("data/p/3.png", "gone.png")
+    table.drop(3).to_csv("data/images.csv", index=False)
+    project.cli("verify", "s")
     project.build().cli("verify", "s")
 
 
@@ -116,6 +140,66 @@ def test_a_new_export_is_not_comparable_and_takes_nothing_from_an_earlier_verifi
     assert served.ask("verify", "tr", status=3)["result"] == "not comparable"
     status = served.ask("status", "patients")
     assert status["last_verified"] and not status["verification_failed"]
+
+
+@slow
+def test_the_forgotten_may_leave_the_source_but_nothing_else_may_change(served):
+    gone, old = served.trained_id(), served.served_bytes("tr")["model.safetensors"]
+    served.cli("forget", "patients", gone)
+    survivors = served.table[served.table["id"] != gone]
+    output = served.write_table(survivors[::-1]).cli("verify", "tr")
+    version = served.journal("verified")[0]["version"]
+    assert f"In service: served/tr, version {version}." in output and " is version" not in output
+    assert "Compared: served/tr/model.safetensors with a training" in output
+    for other in (survivors[1:], survivors.assign(age=survivors["age"] + (survivors.index == 7))):
+        assert "no longer the export" in served.write_table(other).cli("verify", "tr", status=3)
+    served.write_table(survivors)
+    Path("served/tr/model.safetensors").write_bytes(old)
+    assert served.ask("verify", "tr", status=1)["version"] != version
+
+
+@slow
+def test_without_the_key_or_in_a_read_only_copy_it_changes_nothing(
+    served, monkeypatch, tmp_path_factory
+):
+    key, plain = tmp_path_factory.mktemp("key") / "key.pem", serialization.NoEncryption()
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key.write_bytes(Ed25519PrivateKey.generate().private_bytes(*form, plain))
+    monkeypatch.setenv(VARIABLE, str(key))
+    served.cli("accept-journal")
+    assert served.ask("verify", "tr")["record"]
+    before = contents(served)
+    for path in [served.folder, *served.folder.rglob("*")]:
+        path.chmod(path.stat().st_mode & ~0o222)
+    output = served.cli("verify", "tr", before=AS_A_READER)
+    assert "Verified" in output and "read-only" in output
+    for path in [served.folder, *served.folder.rglob("*")]:
+        path.chmod(path.stat().st_mode | 0o200)
+    monkeypatch.delenv(VARIABLE)
+    answer = served.ask("verify", "tr")
+    assert (answer["result"], answer["record"]) == ("verified", None)
+    assert contents(served) == before
+
+
+@slow
+def test_a_stranger_needs_only_the_source_the_config_the_schema_and_the_served_folder(served):
+    served.cli("forget", "patients", gone := served.trained_id())
+    as_a_stranger(served)
+    before = contents(served)
+    assert "still has forgotten rows" in served.cli("verify", "risk", status=1)
+    assert contents(served) == before
+    assert served.list_ids(gone).ask("verify", "tr")["result"] == "verified"
+    shutil.rmtree("deletions")
+    served.write_table(served.table[served.table["id"] != gone])
+    assert "Verified" in served.cli("verify", "risk", env=os.environ | portable.OLD_KERNELS)
+
+
+def test_a_stranger_is_told_which_libraries_to_install(served):
+    as_a_stranger(served)
+    model, own = Path("served/tr/model.safetensors"), f"pandas=={pd.__version__}"
+    other = own.replace("==", "==0")[:-1]
+    model.write_bytes(model.read_bytes().replace(own.encode(), other.encode()))
+    assert f"made with {other}. Install" in served.cli("verify", "tr", status=3)
 
 
 @slow

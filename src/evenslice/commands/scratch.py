@@ -4,8 +4,9 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -23,17 +24,21 @@ from evenslice.store import files, paths
 
 
 @contextmanager
-def scratch_folder() -> Iterator[None]:
-    remove = partial(shutil.rmtree, os.path.abspath(paths.SCRATCH), ignore_errors=True)
+def scratch_folder(is_in_project: bool) -> Iterator[Path]:
+    """Outside the project, it is a private folder among the system's temporary files."""
+    folder = Path(paths.SCRATCH if is_in_project else tempfile.mkdtemp(prefix="evenslice-verify-"))
+    remove = partial(shutil.rmtree, folder.absolute(), ignore_errors=True)
     on_interrupt(remove)
-    remove()
+    if is_in_project:
+        remove()
     try:
-        yield
+        yield folder.absolute()
     finally:
         remove()
 
 
 def run_afresh(
+    scratch: Path,
     survey: Survey,
     barred: list[str],
     name: str,
@@ -54,7 +59,7 @@ def run_afresh(
         for arm in study["arms"].values():
             arm.pop("unlearning", None)
     dataset = study["dataset"]
-    schema, folder = survey.schemas.get(dataset), Path(paths.SCRATCH, "source").absolute()
+    schema, folder = survey.schemas.get(dataset), scratch / "source"
     copy = copy_without(settings.datasets[dataset], barred, folder, schema)
     for model in (section.get("model", {}) for section in [study, *study["arms"].values()]):
         if model.get("weights"):
@@ -63,13 +68,15 @@ def run_afresh(
             model["encoder"] = os.path.abspath(model["encoder"])
     config = settings.given() | {"datasets": {dataset: copy}, "studies": {rehearsed or name: study}}
     config["serve"] = {served: config["serve"][served]} if served else {}
-    files.write_bytes(Path(paths.SCRATCH, DEFAULT), json.dumps(config, ensure_ascii=False).encode())
-    pretrained.share_with(paths.SCRATCH)
+    files.write_bytes(scratch / DEFAULT, json.dumps(config, ensure_ascii=False).encode())
+    pretrained.share_with(str(scratch))
     # The user's own modules and profiles are still to be found from the scratch folder.
     sys.path.insert(0, os.getcwd())
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getcwd(), os.getenv("PYTHONPATH")]))
     options = [os.path.abspath(o) if Path(o, DEFAULT).is_file() else o for o in options]
-    with chdir(paths.SCRATCH):
+    print("Training afresh, in a scratch folder.", flush=True)
+    # What that run says of its own `served/` would pass for news of the model in service.
+    with chdir(scratch), open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
         if schema:
             save_schema(dataset, schema := schema.moved_to(Dataset(**copy)))
         run([DEFAULT], ["serve" if served else "train", *options])

@@ -1,9 +1,11 @@
 """`evenslice verify`: train again with no cache, compare the bytes, and look for leftovers."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import pandas as pd
@@ -13,18 +15,18 @@ from evenslice.commands.answers import Reply
 from evenslice.commands.calls import Call
 from evenslice.commands.scratch import run_afresh, scratch_folder
 from evenslice.commands.status import at_most
-from evenslice.config.loading import valid_datasets
+from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.config.products import Product, ServedName, StudyName
-from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
-from evenslice.forgetting import lookalikes, survivors, verification
-from evenslice.journal import receipts
+from evenslice.forgetting import intake, lookalikes, survivors, verification
+from evenslice.journal import receipts, signing
 from evenslice.journal.events import Result, Verified
 from evenslice.journal.history import History
 from evenslice.learners import hardware, is_portable
 from evenslice.night import notices
-from evenslice.night.folder import take_folder
+from evenslice.night.folder import keep_private, lock_folder, take_folder
+from evenslice.night.start import survey_of
 from evenslice.plan import stored
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import MadeWith
@@ -33,11 +35,15 @@ from evenslice.plan.tasks import Plan
 from evenslice.reporting.names import printable
 from evenslice.runner.command_line import CommandLine
 from evenslice.serving import bundle, folder
-from evenslice.store import artifacts, files, outputs, paths
+from evenslice.store import files, outputs, paths
 
 FAILED, NOT_COMPARABLE = 1, 3
 _ANYWHERE = "These bytes are promised on any x86-64 processor, with any number of threads."
 _ON_LIKE_MACHINES = "These bytes are promised only with the same hardware, libraries and threads."
+_WITHOUT_PROJECT = (
+    "This folder has no stored run, so only the model's bytes are checked. `evenslice check` "
+    "checks a journal and its receipts."
+)
 _RETRAIN = "Verify where it was trained, or retrain here with `evenslice redo train` first."
 
 
@@ -71,84 +77,188 @@ class Verification(BaseModel):
     faults: list[str] = []
     notes: list[str] = []
     elsewhere: list[lookalikes.Elsewhere] = []
+    # The journal, if the result was entered there.
     record: str | None = None
-    # Of a served model, and of a study.
+    # Of the model in service, and of a study.
     version: str | None = None
     checkpoints: int | None = None
-    # Whether its bytes are promised on any processor. None if it did not come to a comparison.
+    # What was compared with what, and whether those bytes are promised on any processor. Both are
+    # None if it did not come to a comparison.
+    compared: str | None = None
     portable: bool | None = None
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    # Why the bytes cannot be compared.
+    obstacles: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    compared: str | None = None
+    portable: bool | None = None
+
+    @property
+    def result(self) -> Result:
+        return "failed" if self.faults else "not comparable" if self.obstacles else "verified"
 
 
 def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
     reply.answer = Verification(name=name)
-    if not paths.is_project():
-        raise EvensliceError("Nothing has been built in this folder. Run `evenslice run` first.")
-    history = take_folder(valid_datasets([call.configfile]))
+    has_project = os.path.exists(paths.RUN) or bool(arm) or not folder.in_service(name)
+    if has_project and not paths.is_project():
+        raise EvensliceError(
+            f"Nothing has been built in this folder, and it has no {folder.model_file(name)}. Run "
+            "`evenslice run` first, or put the served folder there."
+        )
+    history, why_unrecorded = _open_folder(call, has_project)
     claim = _claim(name, arm)
     applied = history.applied(claim.dataset)
-    faults = list(verification.untrue_claims(claim.dataset))
-    obstacles, notes, portable = list[str](), list[str](), None
-    if all(one.completed for one in history.reaching(claim.dataset)):
-        survey, obstacles = _survey_or_obstacle(claim)
-        if survey:
-            portable = _is_portable(survey, claim)
-            mismatches, obstacles, notes = _compare(history, survey, claim, call.options)
-            # A live source may have changed just before it was copied.
-            if mismatches and (changed := _survey_or_obstacle(claim)[1]):
-                mismatches, obstacles = [], changed
-            faults = mismatches + faults
-
-    result: Result = "failed" if faults else "not comparable" if obstacles else "verified"
-    history.record(
-        Verified(
-            dataset=claim.dataset,
-            name=name,
-            version=claim.version,
-            arm=claim.only_arm,
-            result=result,
-            applied=applied,
+    check = _check_in_project if has_project else _check_model_alone
+    found = check(call, history, claim)
+    if not why_unrecorded:
+        history.record(
+            Verified(
+                dataset=claim.dataset,
+                name=name,
+                version=claim.version,
+                arm=claim.only_arm,
+                result=found.result,
+                applied=applied,
+            )
         )
-    )
     if history.failure:
         raise history.failure
+
     barred = history.barred(claim.dataset)
-    elsewhere = list(lookalikes.elsewhere(history, claim.dataset, barred))
-    if unmatched := receipts.unmatched(history, claim.dataset, barred):
-        notes.append(
+    if has_project and (unmatched := receipts.unmatched(history, claim.dataset, barred)):
+        found.notes.append(
             f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
         )
-    count = None if claim.checkpoints is None else int(claim.checkpoints["path"].nunique())
-    reply.answer = Verification(
+    reply.answer = told = Verification(
         name=name,
-        result=result,
-        faults=faults + obstacles,
-        notes=notes,
-        elsewhere=elsewhere,
-        record=paths.JOURNAL,
+        result=found.result,
+        faults=found.faults + found.obstacles,
+        notes=[*found.notes, *filter(None, [why_unrecorded])],
+        elsewhere=list(lookalikes.elsewhere(history, claim.dataset, barred)) if barred else [],
+        record=None if why_unrecorded else paths.JOURNAL,
         version=claim.version,
-        checkpoints=count,
-        portable=portable,
+        checkpoints=None if claim.checkpoints is None else claim.checkpoints["path"].nunique(),
+        compared=found.compared,
+        portable=found.portable,
     )
-    if claim.version:
-        verified = f"served/{name}, version {claim.version}, equals"
+    _show(told, found, has_project)
+    return {"verified": 0, "failed": FAILED, "not comparable": NOT_COMPARABLE}[found.result]
+
+
+def _open_folder(call: Call, has_project: bool) -> tuple[History, str | None]:
+    """The journal, and why this command must not write to it, if it must not."""
+    datasets = valid_datasets([call.configfile])
+    if not has_project:
+        return intake.open_history(datasets), _WITHOUT_PROJECT
+    ours = filter(os.path.exists, [paths.RUN, paths.RECEIPTS, paths.JOURNAL])
+    if not all(os.access(path, os.W_OK) for path in ours):
+        reason = "this folder is read-only"
+    elif History().chain.would_break_signature():
+        reason = f"the journal is signed, and {signing.VARIABLE} cannot sign it further"
     else:
-        verified = f"all {count:,} checkpoints of {name} equal"
-    for one in elsewhere:
+        return take_folder(datasets), None
+    if _can_train_in_folder():
+        keep_private(datasets)
+        lock_folder()
+    return intake.open_history(datasets), f"The result is not recorded, because {reason}."
+
+
+def _can_train_in_folder() -> bool:
+    """There a cluster's nodes can see it, and an erasure finds what a killed `verify` has left."""
+    return all(os.access(path, os.W_OK) for path in (paths.RUN, paths.LOCK) if Path(path).exists())
+
+
+def _check_in_project(call: Call, history: History, claim: Claim) -> Findings:
+    untrue = list(verification.untrue_claims(valid_datasets([call.configfile]), claim.dataset))
+    if not all(one.completed for one in history.reaching(claim.dataset)):
+        return Findings(untrue)
+    survey, obstacles = _survey_or_obstacle(history, claim)
+    found = _compare(history, survey, claim, call.options) if survey else Findings([], obstacles)
+    # A live source may have changed just before it was copied.
+    if found.faults and (changed := _survey_or_obstacle(history, claim)[1]):
+        found = Findings(obstacles=changed)
+    found.faults += untrue
+    return found
+
+
+def _check_model_alone(call: Call, history: History, claim: Claim) -> Findings:
+    """For someone who has only the source, the config, the schema and the served folder."""
+    settings, file = load_settings([call.configfile]), folder.model_file(claim.name)
+    if claim.name not in settings.serve:
+        raise EvensliceError(
+            f'{call.configfile} does not serve "{claim.name}". Give the config that built it, and '
+            "keep the served folder's name."
+        )
+    content = Path(file).read_bytes()
+    needed = bundle.manifest_of(content, file).requirements
+    if lacking := [one for one in needed if not _is_installed(one)]:
+        advice = f"Install {paths.served(claim.name)}/{bundle.REQUIREMENTS_FILE} with pip."
+        return Findings(obstacles=[f"it was made with {', '.join(lacking)}. {advice}"])
+
+    survey = survey_of(settings, [claim.product])
+    (dataset,) = survey.datasets
+    barred, served = history.barred(dataset), settings.serve[claim.name]
+    with scratch_folder(is_in_project=False) as scratch:
+        differences = run_afresh(
+            scratch, survey, barred, served.study, [served.arm], claim.name, [*call.options]
+        )
+        fresh = Path(scratch, _finished_plan(scratch, claim)[1].bundles()[claim.name]).read_bytes()
+    found = _after_training(survey, claim, barred, differences)
+    if survey.datasets[dataset].is_own_table and dataset not in survey.schemas:
+        found.notes.append(f"There is no schemas/{dataset}.yaml, so the schema was inferred.")
+    if fresh != content:
+        causes = (
+            f"{file} differs from a fresh training. If the source still has forgotten rows, list "
+            f"their ids in {history.datasets[dataset].deletions}. Check too that the export, the "
+            "config, the schema and the release of evenslice are those that built it."
+        )
+        if found.portable:
+            found.faults.append(causes)
+        else:
+            found.obstacles += [causes, _ON_LIKE_MACHINES]
+    return found
+
+
+def _is_installed(requirement: str) -> bool:
+    """A served file names the versions of its libraries, so its bytes depend on them."""
+    name, _, wanted = requirement.partition("==")
+    try:
+        return version(name).partition("+")[0] == wanted
+    except (PackageNotFoundError, ValueError):
+        return False
+
+
+def _show(told: Verification, found: Findings, has_project: bool) -> None:
+    for one in told.elsewhere:
         notices.warn(one.message)
-    if faults:
-        print("Verification failed.", *map(printable, at_most(faults)), sep="\n", file=sys.stderr)
-    if obstacles:
+    lines = [f"In service: served/{told.name}, version {told.version}."] if told.version else []
+    if told.compared:
+        lines.append(f"Compared: {told.compared}.")
+    if told.result == "verified":
+        equal = f"served/{told.name}, version {told.version}, equals"
+        if not told.version:
+            equal = f"all {told.checkpoints:,} checkpoints of {told.name} equal"
+        leftovers = ", and nothing is left over" if has_project else ""
+        lines += [
+            f"Verified: {equal} a fresh training on the surviving records, byte for byte"
+            f"{leftovers}.",
+            _ANYWHERE if told.portable else _ON_LIKE_MACHINES,
+        ]
+    if told.record:
+        lines.append(f"The result is recorded in {told.record}.")
+    lines += [f"Note: {note}" for note in told.notes]
+    print(*map(printable, lines), sep="\n", flush=True)
+    if found.faults:
+        faults = map(printable, at_most(found.faults))
+        print("Verification failed.", *faults, sep="\n", file=sys.stderr)
+    if found.obstacles:
+        obstacles = map(printable, found.obstacles)
         print("The bytes cannot be compared here:", *obstacles, sep="\n  ", file=sys.stderr)
-    if faults or obstacles:
-        return FAILED if faults else NOT_COMPARABLE
-    print(
-        f"Verified: {verified} a fresh training on the surviving records, byte for byte, and "
-        f"nothing is left over. This is recorded in {paths.JOURNAL}.",
-        _ANYWHERE if portable else _ON_LIKE_MACHINES,
-        *(f"Note: {printable(note)}" for note in notes),
-        sep="\n",
-    )
-    return 0
 
 
 def _claim(name: str, arm: str | None) -> Claim:
@@ -182,14 +292,14 @@ def _claim(name: str, arm: str | None) -> Claim:
     )
 
 
-def _survey_or_obstacle(claim: Claim) -> tuple[Survey | None, list[str]]:
+def _survey_or_obstacle(history: History, claim: Claim) -> tuple[Survey | None, list[str]]:
     try:
-        return _survey_behind(claim), []
+        return _survey_behind(history, claim), []
     except EvensliceError as error:
         return None, [str(error)]
 
 
-def _survey_behind(claim: Claim) -> Survey:
+def _survey_behind(history: History, claim: Claim) -> Survey:
     """The settings that it was built with, on this machine. Raises if its inputs are gone."""
     out_of_date = EvensliceError(
         f"{claim.name} is not from the latest run. Run `evenslice run` on its config first."
@@ -203,11 +313,6 @@ def _survey_behind(claim: Claim) -> Survey:
     reading = next((one for one in survivors.readings(claim.dataset) if one.path == records), None)
     if not reading or not plan.tasks.keys() >= set(claim.made_from):
         raise out_of_date
-    if fingerprint(dataset := then.datasets[claim.dataset]) != reading.said.fingerprint:
-        raise EvensliceError(
-            f"{dataset.source} is no longer the export that {claim.name} was built from. Verify "
-            "after the run that accepts the new one."
-        )
     now = Survey.take(then.settings, [claim.product], then.schemas)
     # A learner's own number is among the versions that a checkpoint was made with.
     stages = ["RECORDS", "PIXELS", "SHARDING", "SERVING" if claim.version else "UNLEARNING"]
@@ -216,13 +321,16 @@ def _survey_behind(claim: Claim) -> Survey:
             f"{claim.name} is from a release that computes it differently. "
             "Verify after the next run."
         )
+    if not verification.source_gives(reading, now, history.barred(claim.dataset)):
+        raise EvensliceError(
+            f"{now.datasets[claim.dataset].source} is no longer the export that {claim.name} was "
+            "built from, even apart from the forgotten rows. Verify after the run that accepts the "
+            "new one."
+        )
     return now
 
 
-def _compare(
-    history: History, survey: Survey, claim: Claim, options: Sequence[str]
-) -> tuple[list[str], list[str], list[str]]:
-    """What is wrong, why the bytes cannot be compared, and notes."""
+def _compare(history: History, survey: Survey, claim: Claim, options: Sequence[str]) -> Findings:
     obstacles = list(dict.fromkeys(_differences(survey, claim)))
     if survey.device == "cpu" and CommandLine(options).is_local:  # else jobs run elsewhere
         here = hardware.cpu_name()
@@ -230,42 +338,61 @@ def _compare(
         if is_elsewhere and not _is_portable(survey, claim):
             obstacles.append(f"it was trained on {', '.join(claim.hardware)}, and this is {here}.")
     if obstacles:
-        return [], [*obstacles, _RETRAIN], []
+        return Findings(obstacles=[*obstacles, _RETRAIN])
     served = survey.settings.serve[claim.name] if claim.version else None
     study, arms = (served.study, [served.arm]) if served else (claim.name, list(claim.made_with))
-    with scratch_folder():
-        barred = history.barred(claim.dataset)
+    barred = history.barred(claim.dataset)
+    with scratch_folder(is_in_project=_can_train_in_folder()) as scratch:
         differences = run_afresh(
-            survey, barred, study, arms, claim.name if served else None, [*options]
+            scratch, survey, barred, study, arms, claim.name if served else None, [*options]
         )
-        with chdir(paths.SCRATCH):
-            key = stored.last_plans().get(claim.product)
-            plan = Plan.read(key) if key else None
-            if (
-                not key
-                or not plan
-                or plan.outstanding([*plan.kept_checkpoints(), *plan.bundles().values()])
-            ):
-                raise EvensliceError("The fresh training failed, so nothing was verified.")
-            fresh = (
-                artifacts.of_kind(claim.dataset, "checkpoints")
-                if served
-                else kept_checkpoints(key, study)
-            )
+        key, plan = _finished_plan(scratch, claim)
         if claim.checkpoints is None:
-            built = Path(paths.SCRATCH, plan.bundles()[claim.name])
-            faults, obstacles = verification.served_mismatches(claim.name, built, fresh)
+            built = plan.bundles()[claim.name]
+            faults, obstacles = verification.served_mismatches(claim.name, scratch, built)
         else:
-            faults, obstacles = verification.mismatches(claim.checkpoints, fresh)
-    notes = [f"The survivors alone would give another schema: {one}" for one in differences]
-    notes += ["Your own code ran as it is. What it reads from other files is not checked."] * bool(
-        survey.code
+            with chdir(scratch):
+                fresh = kept_checkpoints(key, study)
+            faults, obstacles = verification.mismatches(claim.checkpoints, scratch, fresh)
+    found = _after_training(survey, claim, barred, differences)
+    found.faults, found.obstacles = faults, obstacles and [*obstacles, _RETRAIN]
+    return found
+
+
+def _finished_plan(scratch: Path, claim: Claim) -> tuple[str, Plan]:
+    """The fresh run's plan, and its key."""
+    with chdir(scratch):
+        if key := stored.last_plans().get(claim.product):
+            plan = Plan.read(key)
+            if not plan.outstanding([*plan.kept_checkpoints(), *plan.bundles().values()]):
+                return key, plan
+    raise EvensliceError("The fresh training failed, so nothing was verified.")
+
+
+def _after_training(
+    survey: Survey, claim: Claim, barred: list[str], schema_differences: list[str]
+) -> Findings:
+    """All but whether the bytes are equal."""
+    ours = folder.model_file(claim.name)
+    if not claim.version:
+        ours = f"the checkpoints of {listing(claim.made_with)}"
+    (dataset,) = survey.datasets.values()
+    found = Findings(
+        compared=f"{ours} with a training from scratch on {dataset.source} as it is now, leaving "
+        f"out the barred ids ({len(barred):,})",
+        portable=_is_portable(survey, claim),
+        notes=[f"The survivors alone would give another schema: {d}" for d in schema_differences],
     )
-    return faults, obstacles and [*obstacles, _RETRAIN], notes
+    if survey.code:
+        found.notes.append(
+            "Your own code ran as it is. What it reads from other files is not checked."
+        )
+    return found
 
 
 def _is_portable(survey: Survey, claim: Claim) -> bool:
-    study, dataset = survey.studies[claim.product], survey.datasets[claim.dataset]
+    study = survey.studies[claim.product]
+    dataset = survey.datasets[study.dataset]
     arms = [study.arms[name] for name in claim.made_with if name] or study.arms.values()
     return dataset.is_table and all(is_portable(study.model_of(arm, dataset)) for arm in arms)
 

@@ -1,21 +1,58 @@
-"""The two checks of `verify`: equal bytes, and nothing left over."""
+"""The checks of `verify`: the same records, equal bytes, and nothing left over."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.fingerprint import fingerprint
+from evenslice.datasets.reading import read_source
+from evenslice.datasets.records.building import build_rows
+from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
+from evenslice.datasets.tables.in_parts import read_part
+from evenslice.errors import EvensliceError
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
+from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.status import dataset_status
-from evenslice.journal.history import History
+from evenslice.plan.survey import Survey
 from evenslice.plan.training_facts import hardware_behind
 from evenslice.serving import folder
-from evenslice.store import paths
+from evenslice.store import artifacts, paths
 from evenslice.store.keys import file_digest
 
 
-def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], list[str]]:
+def source_gives(reading: Reading, survey: Survey, barred: list[str]) -> bool:
+    """Whether the source has exactly these records now, apart from any rows of the barred."""
+    name = paths.dataset_of(reading.path)
+    if fingerprint(survey.datasets[name]) == reading.said.fingerprint:
+        return True
+    try:
+        found = np.concatenate([np.empty(0, np.uint64), *_row_hashes(survey, name, barred)])
+    except EvensliceError:  # the accepted export could be read
+        return False
+    return np.array_equal(np.sort(found), np.sort(reading.index["origin"]))
+
+
+def _row_hashes(survey: Survey, name: str, barred: list[str]) -> Iterator[np.ndarray]:
+    dataset, schema, seed = survey.datasets[name], survey.schemas.get(name), survey.settings.seed
+    extras = survey.settings.columns_read_by_studies(name)
+    sources = (
+        (read_part(part, dataset, extras, schema) for part in parts_of(dataset))
+        if is_read_in_parts(dataset)
+        else [read_source(dataset, seed, extras, schema)]
+    )
+    for source in sources:
+        if source and source.surviving(barred).any():
+            yield build_rows(source, dataset, seed, barred, is_part=True)[0]["origin"].to_numpy()
+
+
+def mismatches(
+    stored: pd.DataFrame, scratch: Path, fresh: pd.DataFrame
+) -> tuple[list[str], list[str]]:
     """What is wrong, and why some bytes cannot be compared.
 
     Both have the key and `path`, and `stored` also `sha256`. The fresh files are in the scratch
@@ -32,13 +69,9 @@ def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], li
             )
         elif not Path(row.path).exists():
             faults.append(f"{row.path} ({where}) is missing. Run `evenslice run`.")
-        elif (
-            (found := file_digest(row.path))
-            == row.sha256
-            == file_digest(Path(paths.SCRATCH, row.path))
-        ):
+        elif (found := file_digest(row.path)) == row.sha256 == file_digest(scratch / row.path):
             continue
-        elif found == row.sha256 and (differences := other_hardware(row.path)):
+        elif found == row.sha256 and (differences := other_hardware(row.path, scratch)):
             obstacles += differences
         else:
             faults.append(
@@ -47,10 +80,10 @@ def mismatches(stored: pd.DataFrame, fresh: pd.DataFrame) -> tuple[list[str], li
     return faults, list(dict.fromkeys(obstacles))
 
 
-def other_hardware(checkpoint: str) -> list[str]:
+def other_hardware(checkpoint: str, scratch: Path) -> list[str]:
     """How the hardware behind a checkpoint differs from that behind its fresh training."""
     then = hardware_behind(checkpoint)
-    with chdir(paths.SCRATCH):
+    with chdir(scratch):
         fresh = hardware_behind(checkpoint)
     pairs = {(then[path], fresh[path]) for path in then.keys() & fresh.keys()}
     return [
@@ -58,25 +91,25 @@ def other_hardware(checkpoint: str) -> list[str]:
     ]
 
 
-def served_mismatches(
-    name: str, fresh: Path, checkpoints: list[str]
-) -> tuple[list[str], list[str]]:
-    """As `mismatches`, given the fresh model's file and the checkpoints behind it."""
-    if Path(path := folder.model_file(name)).read_bytes() == fresh.read_bytes():
+def served_mismatches(name: str, scratch: Path, fresh: str) -> tuple[list[str], list[str]]:
+    """As `mismatches`, given the fresh model's file."""
+    if Path(path := folder.model_file(name)).read_bytes() == (scratch / fresh).read_bytes():
         return [], []
+    with chdir(scratch):
+        checkpoints = artifacts.of_kind(paths.dataset_of(fresh), "checkpoints")
     model = folder.in_service(name)
     if (
         model
         and model.facts
-        and (differences := {d for one in checkpoints for d in other_hardware(one)})
+        and (differences := {d for one in checkpoints for d in other_hardware(one, scratch)})
     ):
         return [], sorted(differences)
     return [f"{path} differs from a fresh training. Run `evenslice run serve`."], []
 
 
-def untrue_claims(dataset: str) -> Iterator[str]:
+def untrue_claims(datasets: Mapping[str, Dataset], dataset: str) -> Iterator[str]:
     """Where the disk belies the journal, for this dataset's people."""
-    found = dataset_status(History(), dataset)
+    found = dataset_status(open_history(datasets), dataset)
     yield from found.faults
     if found.open:
         yield f"A deletion request for {dataset} is unfinished. Run `evenslice run`."

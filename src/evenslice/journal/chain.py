@@ -124,6 +124,12 @@ class Chain:
         except EvensliceError as error:
             return [*self._breaks, str(error)]
 
+    def would_break_signature(self) -> bool:
+        """Whether the journal is signed, and a line that is written now would not be."""
+        return bool(self.signed_since) and (
+            not os.getenv(VARIABLE) or bool(self.unaccepted(self.faults()))
+        )
+
     def has_lapsed(self) -> bool:
         """Whether a journal that is meant to be signed ends in work that is not."""
         rest = (
