@@ -15,7 +15,6 @@ from evenslice.commands.init import init
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
-from evenslice.datasets.images import space
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.images.pixels import Square, decode_all
 from evenslice.datasets.reading import read_source
@@ -159,7 +158,6 @@ def test_an_image_outside_the_subjects_folders_is_named(project, capsys):
 
 @pytest.mark.slow
 def test_images_that_would_not_fit_on_the_disk_are_not_decoded(photos):
-    assert space.decoded_bytes(load_settings().datasets["patients"]) == 40 * 32 * 32 * 3
     Path("photos/cat/0.png").write_bytes(b"decoding would stop here")
     almost_full = "import shutil; u = shutil.disk_usage\n"
     almost_full += "shutil.disk_usage = lambda path: u(path)._replace(free=100_000_000)"

@@ -159,7 +159,7 @@ def test_it_needs_no_config_and_only_the_libraries_for_scoring(served, tmp_path_
     NEW.to_csv(new := elsewhere / "new.csv", index=False)
     served.list_ids("r0001")
     for folder, name in [(elsewhere, "model"), (served.folder, "served/risk")]:
-        command = [sys.executable, "-c", WITHOUT_THE_REST, "predict", name, new, "--id", "id"]
+        command = [sys.executable, "-c", WITHOUT_THE_REST, "predict", name, new]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         found = pd.read_csv(io.StringIO(done.stdout)).drop(columns="version")

@@ -247,4 +247,4 @@ def test_a_container_needs_only_the_listed_packages(served, tmp_path_factory, mo
         served.table[:20].to_csv("new.csv", index=False)
         printed = subprocess.check_output([home / "bin/evenslice", "predict", name, "new.csv"])
         assert len(printed.splitlines()) == 21
-    assert not list(home.glob("lib/*/site-packages/torch"))
+    assert not [*home.glob("lib/*/site-packages/torch"), *home.glob("lib/*/site-packages/PIL")]

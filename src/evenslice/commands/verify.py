@@ -400,7 +400,9 @@ def _is_portable(survey: Survey, claim: Claim) -> bool:
 def _differences(survey: Survey, claim: Claim) -> Iterator[str]:
     study, dataset = survey.studies[claim.product], survey.datasets[claim.dataset]
     # Pillow decides an image's pixels, and a served folder lists the versions of its libraries.
-    read_with = bundle.PACKAGES if claim.version else ["pillow"] * (not dataset.is_table)
+    read_with = [] if dataset.is_table else ["pillow"]
+    if claim.version:
+        read_with += bundle.PACKAGES
     then = {name: claim.libraries[name] for name in read_with if name in claim.libraries}
     for arm, made_with in claim.made_with.items():
         model = study.model_of(study.arms.get(arm) or next(iter(study.arms.values())), dataset)

@@ -195,12 +195,15 @@ class Builder:
         ]
         own = filter(code.is_reference, [str(model.name), self.spec["aggregation"], *methods])
         packages = {*bundle.PACKAGES, *learner.scores_with}
+        packages |= set() if self.dataset.is_table else {"pillow"}
         packages |= {"timm", "torch"} if model.pretrained else set()
         places = next(load_assignments(self.assignments)).places
         packages |= set(LIBRARIES if model.encoder else ())
+        # So that `predict` can name a table's records, wherever the folder lies.
+        notation = _NOTATION | {"id"} if self.dataset.is_own_table else _NOTATION
         manifest = bundle.Manifest(
             dataset=self.dataset_name,
-            notation=self.dataset.model_dump(include=_NOTATION),
+            notation=self.dataset.model_dump(include=notation),
             records=self.records.description,  # the manifest drops its notes
             seen_values=seen_values(self.records, places["row"].unique()),
             learner=self.spec["learner"],

@@ -21,8 +21,8 @@ from evenslice.store.keys import canonical
 
 MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"
 REQUIREMENTS_MARK = "# What evenslice.load needs for this model"
-# What loading any model needs.
-PACKAGES = ["numpy", "pandas", "pillow", "pyarrow", "pydantic", "safetensors"]
+# What loading any model needs. One of images needs Pillow too.
+PACKAGES = ["numpy", "pandas", "pyarrow", "pydantic", "safetensors"]
 SHARD, BACKBONE, ENCODER = "shard/", "backbone", "encoder/"
 
 
@@ -35,7 +35,8 @@ class Manifest(BaseModel):
     """Nothing here may depend on the model's history, on paths or on a single record."""
 
     dataset: str
-    # The dataset's settings that say how it writes numbers, dates and missing values.
+    # The dataset's settings that say how it writes numbers, dates and missing values, and a table's
+    # id column.
     notation: Given
     records: Learnt
     seen_values: Seen
