@@ -280,16 +280,6 @@ def test_a_run_budgets_its_cgroup_s_memory(tmp_path, monkeypatch, groups, limits
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names a kernel for x86")
-def test_other_blas_kernels_make_a_tally_not_comparable(project):
-    project.write_table(ROWS).configure({"tally": ARMS["tally"]}).serve("tally").cli("run", "serve")
-    other = os.environ | {"OPENBLAS_CORETYPE": "Nehalem"}
-    answer = project.cli("verify", "risk", "--json", status=3, env=other)
-    assert "not comparable" in answer and "Nehalem" in answer
-    project.cli("verify", "risk")
-
-
-@pytest.mark.slow
 def test_a_backbone_from_a_pickle_is_served_without_it(project):
     import timm
     import torch

@@ -13,12 +13,16 @@ from project import Project
 STRIDE = 1 if os.getenv("EVENSLICE_EVERY_KILL") else 17
 
 
+def served_by(project):
+    return [project.served_bytes(name) for name in ("risk", "tr")]
+
+
 def outcome(project):
     varying = dict.fromkeys(["requested", "files_erased", "completed", "journal"])
     stored = project.folder.glob("artifacts/patients/*/*")
     return {
         "checkpoints": project.checkpoint_bytes(),
-        "served": [project.served_bytes(name) for name in ("risk", "tr")],
+        "served": served_by(project),
         "receipts": [receipt | varying for receipt in project.receipts()],
         "files": {path.name for path in stored if path.suffix != ".log"},
         "faults": project.ask("status", "patients")["faults"],
@@ -59,9 +63,7 @@ def test_a_killed_request_ends_with_the_same_files_and_receipt(
             break
         kills += 1
         if project.ask("status", "patients", record["id"], status=None)["state"] == "erased":
-            assert (
-                not project.traces_of(record) and outcome(project)["served"] == expected["served"]
-            )
+            assert not project.traces_of(record) and served_by(project) == expected["served"]
         project.cli(*command)
         assert outcome(project) == expected and not project.traces_of(record), instant
     assert kills

@@ -93,6 +93,7 @@ def test_no_other_config_accepts_an_export_that_its_owner_has_not(risk):
     assert "Only config.yaml accepts" in risk.cli("run", "serve", *trial, status=1)
     study = second_config(risk, {"ignore": ["ward"]})
     assert "Only config.yaml accepts" in risk.cli("run", "plan", *study, status=1)
+    assert "Only config.yaml accepts" in risk.cli("run", "plan", "--config", "seed=1", status=1)
     assert exports(risk) == ["accepted"] and not Path("served/trial").exists()
     assert "clearly worse" in risk.cli("run", "serve", status=1)
     assert risk.served_bytes() == before
@@ -109,6 +110,26 @@ def test_another_config_reads_the_accepted_export_and_its_model_follows_a_depart
     assert "Rebuilding served/trial" in risk.cli("run", "serve")
     assert risk.receipts() and not risk.traces_of(record)
     assert "Verified" in risk.cli("verify", "trial", *trial)
+
+
+@slow
+def test_a_model_that_its_gate_refuses_is_not_published_though_the_owner_has_accepted(risk):
+    trial = second_config(risk, seed=1, serve={"trial": {"study": "s", "arm": "tally"}})
+    risk.cli("run", "serve", *trial)
+    before, table = risk.served_bytes("trial"), more_patients(risk.table, 1_200, 1)
+    inverted = table["stroke"].map({"yes": "no", "no": "yes"})
+    risk.write_table(table.assign(stroke=table["stroke"].mask(table.index >= 400, inverted)))
+    risk.cli("run", "serve", "--allow-worse")
+    for _ in range(2):
+        assert "held back" in risk.cli("run", "serve", *trial, status=1)
+        assert risk.served_bytes("trial") == before
+
+
+@slow
+def test_a_mistake_in_the_config_is_no_verdict_on_the_export(risk):
+    risk.config["studies"]["s"]["arms"]["tally"]["shards"] = 1_000
+    output = risk.save().write_table(more_patients(risk.table, 5, 1)).cli("run", "serve", status=1)
+    assert "shards" in output and "held back" not in output and exports(risk) == ["accepted"]
 
 
 @slow
@@ -191,6 +212,9 @@ def test_a_lost_served_folder_does_not_let_a_bad_export_in(risk):
 def test_a_held_export_stays_held_when_it_can_no_longer_be_checked(risk, loss):
     before = risk.served_bytes()
     with_a_bad_export(risk).cli("run", "serve", status=1)
+    Path("patients.csv").rename("away.csv")
+    risk.cli("run", "serve", status=1)
+    Path("away.csv").rename("patients.csv")
     if loss == "records":
         shutil.rmtree("artifacts")
     else:

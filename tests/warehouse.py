@@ -53,7 +53,7 @@ def accept(names=("s",), allowed=(), remarks=None):
     settings = load_settings()
     history = intake.open_history(settings.datasets, writes=True)
     survey = survey_of(settings, list(map(product_stored_as, names)))
-    found = plan_reading(history, survey, "patients", allowed)
+    found = plan_reading(history, survey, "patients", waivers=allowed)
     if isinstance(found, ReadPlan):
         reader, verdict = PartReader(history, survey, "patients"), Verdict()
         if not reader.schema and is_read_in_parts(reader.dataset):
@@ -63,12 +63,10 @@ def accept(names=("s",), allowed=(), remarks=None):
             remarks += verdict.remarks
     elif (verdict := found) and verdict.refusal:
         raise EvensliceError(verdict.refusal)
-    stored = survivors.readings("patients")
     if not verdict:
-        accepted = survivors.accepted(history, "patients", stored)
+        accepted = survivors.accepted(history, "patients", survivors.readings("patients"))
         return survivors.latest(accepted, survey.basis("patients")), found
-    new = next(one for one in stored if one.path == verdict.records)
-    acceptance.accept(history, "patients", new, stored)
+    new = acceptance.accept(history, "patients", verdict.records)
     save_schema("patients", new.said.table_schema)
     return new, found
 

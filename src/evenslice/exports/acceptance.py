@@ -26,6 +26,7 @@ from evenslice.forgetting.reading import Reading
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.events import Export, Found, Requested, Waiver
 from evenslice.journal.history import History
+from evenslice.store import seals
 from evenslice.store.hashing import texts_among
 
 
@@ -66,7 +67,10 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     asked = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
     if present := sorted(asked & candidate.near):
         history.record(Found(dataset=name, ids=present))
-    new.seal()
+    # Until it is accepted it has no seal, so that nothing takes it for the stored records. The
+    # exception is a second reading of those very records.
+    if any(one.path == new.path for one in stored):
+        new.seal()
     verdict.records = new.path
 
 
@@ -133,6 +137,8 @@ def hold(history: History, name: str, verdict: Verdict) -> None:
     last = history.last_export.get(name)
     if not (history.accepted[name] and last):
         return
+    if last.needs_waiver and not verdict.waiver:  # such as a source that is missing for a night
+        return
     is_known = (last.export, last.outcome) == (verdict.export, "held")
     if not is_known or verdict.waiver not in {None, last.needs_waiver}:
         history.record(
@@ -140,13 +146,11 @@ def hold(history: History, name: str, verdict: Verdict) -> None:
         )
 
 
-def accept(
-    history: History,
-    name: str,
-    new: Reading,
-    stored: list[Reading],
-    waivers: Collection[Waiver] = (),
-) -> None:
+def accept(history: History, name: str, records: str, waivers: Collection[Waiver] = ()) -> Reading:
+    new = Reading.open(records)
+    if not seals.is_intact(records, thorough=False):
+        new.seal()
+    stored = survivors.readings(name)
     said, last_event = new.said, history.last_export.get(name)
     request = Requested(dataset=name, cause="source changed", ids=[], export=said.fingerprint)
     if change := change_to(new, history, name, stored):
@@ -167,6 +171,7 @@ def accept(
                     waived=sorted(waivers),
                 )
             )
+    return new
 
 
 def _name_the_departed(request: Requested, change: Change, changed: np.ndarray) -> None:

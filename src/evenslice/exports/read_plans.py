@@ -45,6 +45,7 @@ def plan_reading(
     history: History,
     survey: Survey,
     name: str,
+    dropped: int = 0,
     waivers: Collection[Waiver] = (),
     is_own: bool = True,
     afresh: bool = False,
@@ -53,7 +54,7 @@ def plan_reading(
     """A verdict if that needs no job, and None if there is nothing new.
 
     A survey that is not the config's own may be out of date, so its source is read only if no
-    stored records will do. With `afresh`, every part is read.
+    stored records will do. With `afresh`, every part is read. `dropped` is from `dropped_counts`.
     """
     dataset, barred = survey.datasets[name], history.barred(name)
     quota = joint_quota(quota_of(own, user) for user, own in users_of(survey, name).items())
@@ -64,7 +65,7 @@ def plan_reading(
         last or intake.declaration(name, dataset).source != history.datasets[name].source
     ):
         return None
-    reusable = last if last and not afresh and _stands_in(history, name, last) else None
+    reusable = last if last and not afresh and _stands_in(history, name, last, dropped) else None
 
     digests = Digests()
     try:
@@ -104,7 +105,16 @@ def plan_reading(
     )
 
 
-def _stands_in(history: History, name: str, last: Reading) -> bool:
+def dropped_counts(history: History) -> dict[str, int]:
+    """By dataset: how many barred ids its stored records lack already. Ask before erasing."""
+    reached = {name for one in history.open_requests() for name in history.reached_by(one)}
+    return {
+        name: max((one.said.barred[0] for one in survivors.readings(name)), default=0)
+        for name in reached
+    }
+
+
+def _stands_in(history: History, name: str, last: Reading, dropped: int) -> bool:
     """Whether these stored records are enough, or the parts behind them must be read again.
 
     They are not if somebody was let back in. Nor can they tell whether the source has a requested
@@ -117,7 +127,7 @@ def _stands_in(history: History, name: str, last: Reading) -> bool:
     sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
     if any(part.is_partial for part in last.said.parts):
         return not sought
-    return all(len(history.by_id[entry]) == 1 for entry in sought)
+    return set(history.barred(name)[:dropped]).isdisjoint(sought)
 
 
 def users_of(survey: Survey, dataset: str) -> dict[Product, Survey]:

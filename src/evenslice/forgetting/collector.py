@@ -10,9 +10,11 @@ import traceback
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from evenslice.config.products import Product, ServedName
+from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, message_of
 from evenslice.forgetting import head_starts, intake, survivors, upgrade
 from evenslice.forgetting.garbage import find_garbage
@@ -97,7 +99,7 @@ class Collector:
                 self.unusable[product] = "its settings are not known"
         for key, products in products_of.items():
             try:
-                survey = stored.last_survey(key, products).taken_again()
+                survey = _with_schemas(stored.last_survey(key, products)).taken_again()
                 again = self.planner.plan(self.planner.on_what_is_stored(survey), is_to_run=True)
             except Exception as error:
                 self.unusable |= dict.fromkeys(products, _cause_of(error))
@@ -134,7 +136,8 @@ class Collector:
             try:
                 again = self.planner.plan(stored.last_survey(key, products), is_to_run=False)
             except Exception as error:
-                if key in self.earlier:  # else its files went earlier
+                # Otherwise its files went earlier, or its settings were never stored.
+                if key in self.earlier and not isinstance(error, files.DamagedFile):
                     self.lost |= dict.fromkeys(products, _cause_of(error))
                 continue
             self.untrainable |= again.failures
@@ -197,6 +200,13 @@ class Collector:
     def _note_last_plans(self) -> None:
         with suppress(OSError):  # a full disk must not hold up the erasure
             stored.write_last_plans(self.last_plans)
+
+
+def _with_schemas(survey: Survey) -> Survey:
+    """Settings that were stored before a table's schema was written go with today's."""
+    missing = {name: one for name, one in survey.datasets.items() if name not in survey.schemas}
+    found = {name: schema for name, one in missing.items() if (schema := stored_schema(name, one))}
+    return replace(survey, schemas=survey.schemas | found)
 
 
 def _cause_of(error: Exception) -> str:

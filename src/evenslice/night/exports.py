@@ -4,21 +4,24 @@ Each passes on a `Verdict` for every dataset whose source has something new to s
 """
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 
-from evenslice.config.products import ServedName
+from evenslice.config.products import Product, ServedName
 from evenslice.datasets.tables.schema import save_schema
-from evenslice.errors import EvensliceError, show_failure
+from evenslice.errors import EvensliceError, message_of, show_failure
 from evenslice.exports import acceptance
 from evenslice.exports.read_plans import ReadPlan, plan_reading
 from evenslice.exports.trials import Trial, plan_trials
-from evenslice.exports.verdicts import Verdict
+from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting import survivors
+from evenslice.forgetting.replanning import Replanner
 from evenslice.journal.history import History
 from evenslice.night import jobs, notices
 from evenslice.night.options import READING_RULES, Config, Options
 from evenslice.night.owners import Owner, other_owner
 from evenslice.night.start import Night
+from evenslice.plan.planner import Unplannable
 from evenslice.plan.survey import Survey
 from evenslice.store import paths
 
@@ -29,7 +32,9 @@ def read(night: Night, survey: Survey | None) -> Verdicts:
     if not survey:
         return {}
     is_own = survey is night.survey
-    due, verdicts = what_to_read(night.history, night.config, night.options, survey, is_own)
+    due, verdicts = what_to_read(
+        night.history, night.config, night.options, survey, night.dropped, is_own
+    )
     if night.options.goals.checkpoints and not all(one.has_stored for one in due.values()):
         night.scheduler.expect_training(survey)
     night.run_jobs(jobs.for_reading(due))
@@ -39,7 +44,7 @@ def read(night: Night, survey: Survey | None) -> Verdicts:
         for remark in verdicts[name].remarks:
             notices.note(remark)
         # What a query gives is known only now.
-        owner = other_owner(night.history, name, night.config.files)
+        owner = other_owner(night.history, name, night.config)
         export = verdicts[name].export
         if owner and export and not owner.has_accepted(night.history, name, export):
             verdicts[name] = _left_to(owner, name)
@@ -47,7 +52,12 @@ def read(night: Night, survey: Survey | None) -> Verdicts:
 
 
 def what_to_read(
-    history: History, config: Config, options: Options, survey: Survey, is_own: bool = True
+    history: History,
+    config: Config,
+    options: Options,
+    survey: Survey,
+    dropped: Mapping[str, int],
+    is_own: bool = True,
 ) -> tuple[dict[str, ReadPlan], Verdicts]:
     """The datasets that need a job, and the verdicts that are known without one."""
     selection, due, verdicts = options.selection, {}, {}
@@ -55,12 +65,19 @@ def what_to_read(
         return {}, {}
     afresh = selection.forces_all or bool(selection.forced & READING_RULES)
     for name, dataset in survey.datasets.items():
-        owner = other_owner(history, name, config.files)
+        owner = other_owner(history, name, config)
         is_spared = options.looks_at == "none" or (
             dataset.query and (owner or options.looks_at == "files")
         )
         found = plan_reading(
-            history, survey, name, options.waivers, is_own, afresh, only_if_needed=bool(is_spared)
+            history,
+            survey,
+            name,
+            dropped.get(name, 0),
+            options.waivers,
+            is_own,
+            afresh,
+            only_if_needed=bool(is_spared),
         )
         if isinstance(found, Verdict):
             verdicts[name] = found
@@ -96,8 +113,15 @@ def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdi
         if verdict.records and verdict.compared_with:
             try:
                 trials += plan_trials(night.history, survey, name, verdict)
-            except EvensliceError as error:
-                verdicts[name] = verdict.held(str(error), waiver="worse")
+            except Unplannable as error:
+                if _fails_on_accepted_records(night.history, survey, error.product):
+                    verdicts[name] = Verdict(error=str(error))  # the settings are at fault
+                else:
+                    verdicts[name] = verdict.held(str(error), waiver="worse")
+            except FailedCheck as error:
+                verdicts[name] = verdict.held(str(error), error.waiver)
+            except (EvensliceError, OSError) as error:
+                verdicts[name] = Verdict(error=message_of(error))
     night.run_jobs(jobs.for_trials(trials))
     repaired = set()
     for trial in trials:
@@ -121,23 +145,28 @@ def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdi
     return verdicts
 
 
+def _fails_on_accepted_records(history: History, survey: Survey, product: Product) -> bool:
+    readings = {name: survivors.readings(name) for name in survey.datasets}
+    planner = Replanner(history, readings, earlier={}, writes=False)
+    return bool(planner.plan(survey.only([product]), is_to_run=False).failures)
+
+
 def decide(night: Night, survey: Survey | None, verdicts: Verdicts) -> Survey | None:
     """Enters the verdicts in the journal. Returns the survey, with any schema that is new."""
     history = night.history
     for name, verdict in _together(history, verdicts).items():
         assert survey
-        stored = survivors.readings(name)
-        if new := next((one for one in stored if one.path == verdict.records), None):
-            acceptance.accept(history, name, new, stored, night.options.waivers)
+        if verdict.records:
+            new = acceptance.accept(history, name, verdict.records, night.options.waivers)
             if (schema := new.said.table_schema) and name not in survey.schemas:
                 save_schema(name, schema)
                 survey = replace(survey, schemas=survey.schemas | {name: schema})
         elif verdict.refusal:
             message = verdict.refusal
-            if survivors.accepted(history, name, stored):
+            if survivors.accepted(history, name, survivors.readings(name)):
                 message += " This export is held back, and the last good one is used."
             show_failure(EvensliceError(message))
-            owner = other_owner(history, name, night.config.files)
+            owner = other_owner(history, name, night.config)
             if not owner or owner.dataset != name:
                 acceptance.hold(history, name, verdict)
         elif verdict.error:

@@ -92,11 +92,12 @@ def for_goals(
     """`is_current` takes the seal of some published files, and the key that they should have."""
     plan, blueprint = planned.plan, planned.blueprint
     publishing: Jobs = {}
+    wanted: list[str] = []
     for study, summary in plan.summaries().items():
-        key = published.results_key(blueprint, summary)
-        is_wanted = goals.all_studies or study in goals.studies
-        if is_wanted and not is_current(paths.results_seal(study), key):
-            needs = [summary, *plan.tasks[summary].needs]
+        if not (goals.all_studies or study in goals.studies):
+            continue
+        wanted += (needs := [summary, *plan.tasks[summary].needs])
+        if not is_current(paths.results_seal(study), published.results_key(blueprint, summary)):
             publishing[paths.results_stamp(study, stamps)] = JobOutline("publish_results", needs)
     if plan.summaries():
         key = published.figures_key(blueprint, plan)
@@ -107,7 +108,6 @@ def for_goals(
             needs = [*publishing, *plan.bundles().values()]
             publishing[paths.report_stamp(stamps)] = JobOutline("write_report", needs)
 
-    wanted = [need for job in publishing.values() for need in job.needs if need in plan.tasks]
     if goals.checkpoints:  # each one, so that a missing one is rebuilt even if its successor exists
         wanted += plan.kept_checkpoints()
     if goals.served:

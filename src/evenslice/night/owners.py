@@ -15,6 +15,7 @@ from evenslice.config.settings import Settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.journal.history import History
+from evenslice.night.options import Config
 from evenslice.plan import stored
 from evenslice.serving.folder import model_file
 from evenslice.store import files, paths
@@ -35,23 +36,44 @@ class Owner:
         if dataset == self.dataset:
             return False
         # The other dataset may have a test file of its own, and so another fingerprint.
-        product = ServedName(self.served_name)
-        with suppress(EvensliceError, OSError, KeyError):
-            survey = stored.last_survey(stored.last_plans()[product], [product])
-            settings = survey.datasets[self.dataset]
-            return not settings.query and accepted == [fingerprint(settings)]
+        with suppress(EvensliceError, OSError):
+            settings = last.datasets.get(self.dataset) if (last := self.last_settings()) else None
+            return bool(settings and not settings.query and accepted == [fingerprint(settings)])
         return False
 
+    def last_settings(self) -> Settings | None:
+        """Those that its model was last planned with."""
+        product = ServedName(self.served_name)
+        with suppress(EvensliceError, KeyError):
+            return stored.last_survey(stored.last_plans()[product], [product]).settings
+        return None
 
-def other_owner(history: History, dataset: str, config_files: Sequence[str]) -> Owner | None:
-    """The owner of this dataset's source, unless it has none or is one of these files."""
+
+def other_owner(history: History, dataset: str, config: Config) -> Owner | None:
+    """The owner of this dataset's source, unless it has none or this config is it."""
     source, keepers = history.datasets[dataset].source, _keepers()
     served_from = {event.name: event.dataset for event in history.served}
     for name, theirs in served_from.items():
         declared, file = history.datasets.get(theirs), keepers.get(name)
         if declared and declared.source == source and file and _still_serves(file, name):
-            return None if file in config_files else Owner(file, name, theirs)
+            owner = Owner(file, name, theirs)
+            return None if _speaks_for(owner, config) else owner
     return None
+
+
+def _speaks_for(owner: Owner, config: Config) -> bool:
+    """A second file or --config may make a trial of the owner's own file."""
+    if owner.config_file not in config.files:
+        return False
+    if not config.settings or sum(1 for layer in config.layers if layer.given) == 1:
+        return True
+    ours = config.settings.datasets.get(owner.dataset), config.settings.seed
+    with suppress(EvensliceError):
+        alone = load_settings([owner.config_file])
+        if ours == (alone.datasets.get(owner.dataset), alone.seed):
+            return True
+    last = owner.last_settings()  # the model may always have been built with them
+    return not last or ours == (last.datasets.get(owner.dataset), last.seed)
 
 
 def claim_names(settings: Settings, layers: Sequence[Layer], history: History) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evenslice.errors import EvensliceError
+from evenslice.exports.read_plans import dropped_counts
 from evenslice.forgetting import intake
 from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
@@ -32,7 +33,9 @@ class Preview:
         survey = checked_survey(config, options, history)
         plans = Collector(history, [survey])
         (own,) = plans.own
-        due, verdicts = exports.what_to_read(history, config, options, survey)
+        due, verdicts = exports.what_to_read(
+            history, config, options, survey, dropped_counts(history)
+        )
         causes = [*own.failures.values(), *(one.refusal or one.error for one in verdicts.values())]
         if not (own.products or due) and any(causes):
             raise EvensliceError(next(filter(None, causes)))

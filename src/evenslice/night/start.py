@@ -10,6 +10,7 @@ from evenslice.config.products import Product
 from evenslice.config.settings import Settings
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, show_failure
+from evenslice.exports.read_plans import dropped_counts
 from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.night import notices, owners
@@ -46,6 +47,8 @@ class Night:
     survey: Survey | None
     # The journal's length when the night began.
     first_line: int
+    # See `dropped_counts`.
+    dropped: dict[str, int]
 
     def run_jobs(self, work: Work, keep_going: bool = True) -> None:
         """What came of them is then on the disk."""
@@ -74,7 +77,9 @@ def start(config: Config, options: Options, scheduler: Scheduler) -> Iterator[Ni
         show_failure(error)
     try:
         with scheduler.started(survey):
-            yield Night(config, options, scheduler, history, survey, first_line)
+            yield Night(
+                config, options, scheduler, history, survey, first_line, dropped_counts(history)
+            )
     finally:
         shutil.rmtree(paths.CURRENT, ignore_errors=True)
 
