@@ -218,9 +218,7 @@ def test_a_rehearsal_leaves_the_deletion_list_alone(project):
     left = project.table[project.table["id"].isin(set(before["id"]) - set(after["id"]))]
     assert left["stroke"].tolist() == ["yes"] * 3
     assert 0 < project.metric("rehearsal_cost", study="s-rehearsed")["sisa"] < 1.5
-    assert (
-        "cost of this batch" in project.page and "equal opportunity difference: sex" in project.page
-    )
+    assert "rehearsal cost" in project.page and "equal opportunity difference: sex" in project.page
     assert not (project.folder / "deletions").exists() and project.receipts() == []
 
 

@@ -1,30 +1,40 @@
 """The order of a night. `run`, `forget`, `Project` and plain `snakemake` all go through it.
 
+A *request* asks that some people be forgotten. An *export* is one state of a dataset's source.
+Its records are stored here once it is accepted. A *plan* names every file that should exist for
+some records and settings.
+
     step     what it does                               if it fails
     -------  -----------------------------------------  ------------------------------------------
-    start    lock the folder, take in the requests,     With a broken config the night goes on,
-             and check the config                       from each model's last valid settings.
-    erase    drop the forgotten from the stored         What cannot be planned again is erased
-             records, and remove every file that no     whole.
-             plan names any more
-    rebuild  train the served models that held them,    That model stays in service, and the
-             publish those, and write the receipts      request stays open. The others go on.
+    start    lock the folder, enter new requests in     With a broken config, the next two steps
+             the journal, and check the config          use each model's last valid settings.
+    erase    drop the people from the stored records,   A study that cannot be planned loses all
+             plan again, and remove every file that     of its files.
+             no plan names any more
+    rebuild  retrain the served models that were        That model stays in service, and its
+             made from them, publish those, and write   request stays open. The others go on, and
+             the receipts                               `build` tries it once more.
     fetch    read the tables and queries of requests;   One that is broken or hangs is an error.
              erase and rebuild as each one answers      The others' requests do not wait for it.
-    read     store the source's new parts               A source that is missing or cut is held
-                                                        back. A job that dies gives no verdict.
-    try      train the served models on the new         A clearly worse model holds the export
-             export, and compare them with today's      back. A job that dies gives no verdict.
-    decide   accept the export, or hold it back; then   Without a verdict, the export is dropped,
-             erase what no plan names any more          and the next night reads it again.
-    build    publish the served models, build the       What depends on the failed job stays due.
-             studies, and write the last receipts
-    finish   judge the night by the journal and the
-             disk
+    read     store the new export's records             A missing or cut source is held back.
+    try      train the served models on them, and       A clearly worse model holds the export
+             compare those with the ones in service     back.
+    decide   accept the export, or record that it is    If a job of `read` or `try` died, nothing
+             held back; then erase again, since rows    is known of the export. It is dropped, and
+             that have left it are a request too        the next night reads it again.
+    build    publish the served models, build the       What depends on a failed job stays due.
+             studies, and write any receipts left
+    finish   look at the journal and the disk           The exit status is 1 if the config is
+                                                        broken, an export was not accepted, a file
+                                                        is still due, or a request is still open.
 
-So a request, once it is known, never waits for a source or for the gate: by the time that a bad
-export is read, the records are erased and the receipt is written. After a bad export, or one
-without a verdict, the rest of the night uses the last accepted one.
+So by the time that a bad export is read, the records are erased, the served models are replaced and
+the receipts are written. The rest of the night then uses the last accepted export. Three kinds of
+request get their receipt only in `build`:
+
+- one with an id that no stored record has, since the new export may have it;
+- one for people of whom no model is served, since their studies are retrained first;
+- one whose stored records are lost or too few to rebuild from, since that needs the source.
 
 No step keeps a note of how far it came. If the whole night is killed, the next one finds in the
 journal which requests are open, and on the disk which files are missing, and does those.
@@ -42,6 +52,7 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
     with start(config, options, scheduler) as night:
         survey = night.survey
 
+        # They stay None on a night without requests, until the export has been decided on.
         plans = None
         if erasing.is_due(night):
             plans = erasing.erase(night, survey)
@@ -57,7 +68,7 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
         verdicts = exports.read(night, survey)
         verdicts = exports.try_models(night, survey, verdicts)
         survey = exports.decide(night, survey, verdicts)
-        if verdicts or not plans:
+        if verdicts or not plans:  # there are no verdicts if no source has changed
             plans = erasing.erase(night, survey)
 
         # Another config's served model may hold a forgotten record, and have no stored records left
