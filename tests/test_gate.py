@@ -127,6 +127,7 @@ def test_a_decay_is_stopped_though_no_night_is_clearly_worse_than_the_last():
     assert not judged(*decay[:2]).worse and not judged(*decay[-2:]).worse
     assert judged(*decay).worse.since == "night 0"
     assert not judged(*decay, waived=[2]).worse
+    assert judged(Export(shuffled=0.7), *decay, waived=[0]).worse.since == "night 1"
 
 
 def test_a_loss_that_no_export_caused_does_not_hold_back_the_next():

@@ -159,8 +159,10 @@ class _OwnAucs:
         """`nights` must end with the one before that of the model in service."""
         known = [(len(nights) + 1 - at, one) for at, one in enumerate(nights) if _auc(one, key)]
         runs = [known[at : at + NIGHTS_IN_A_MEAN] for at in range(0, len(known), NIGHTS_IN_A_MEAN)]
-        if len(known) > 1:  # a decay may have begun on the second night
-            runs.append(known[:1])
+        # A mean would hide a decay that began just after the first night, or after a step up.
+        aucs = [_auc(night, key) for _, night in known]
+        steps = np.flatnonzero(np.diff(aucs, prepend=0) >= OWN_AUC_LOSS)
+        runs += [[known[at]] for at in steps if [known[at]] not in runs]
         for run in runs:
             age, first = run[0]
             # No record of those nights is known. They are taken to have turned over as they did
