@@ -23,7 +23,7 @@ from evenslice.reporting.figures.trace import trace_against_cost
 from evenslice.reporting.page import render_page
 from evenslice.reporting.results import load_studies
 from evenslice.reporting.tables import tables_of
-from evenslice.reporting.tables.trace import trace, trace_by_class
+from evenslice.reporting.tables.trace import accuracies, trace, trace_by_class
 from evenslice.reporting.terminal import headline
 
 AFTER = "s-rehearsed"
@@ -54,6 +54,7 @@ def memorised(tmp_path_factory):
         "fine-tune": {"fine-tune": {"epochs": 20, "learning_rate": 0.03}},
         "gradient-ascent": {"gradient-ascent": {"epochs": 8, "learning_rate": 0.01, "ascent": 0.3}},
         "scrub": {"scrub": {"epochs": 8, "learning_rate": 0.01, "forget_passes": 5}},
+        "salun": {"salun": {"epochs": 8, "learning_rate": 0.02}},
         "ssd": {"ssd": {"selection": 1.5, "dampening": 0.5}},
     }
     arms = {name: {"unlearning": way} for name, way in ways.items()}
@@ -82,7 +83,7 @@ def test_an_overfitted_model_shows_a_trace_until_it_is_retrained(memorised):
         assert memorised.metric("membership_auc", "class", label, AFTER)["none"] > 0.7
 
 
-@pytest.mark.parametrize("arm", ["fine-tune", "gradient-ascent", "scrub", "ssd"])
+@pytest.mark.parametrize("arm", ["fine-tune", "gradient-ascent", "scrub", "salun", "ssd"])
 def test_each_method_weakens_the_trace_for_less_than_retraining(memorised, arm):
     auc, cost, agreement = (
         memorised.metric(name, study=AFTER)
@@ -93,6 +94,34 @@ def test_each_method_weakens_the_trace_for_less_than_retraining(memorised, arm):
     assert agreement[arm] < agreement["exact"] == 1
     errors = memorised.metric("error", study=AFTER)
     assert memorised.metric("error_retrained", study=AFTER)[arm] == errors["exact"]
+
+
+def test_the_three_accuracies_stand_against_retraining(memorised):
+    forget, exact, retain = (
+        memorised.metric(name, study=AFTER)
+        for name in ("forget_accuracy", "forget_accuracy_retrained", "retain_accuracy")
+    )
+    assert forget["none"] > 0.95 and retain["exact"] > 0.95
+    assert 0.35 < forget["exact"] == exact["none"] < 0.65
+    traces = memorised.result("traces", AFTER).query("arm == 'none'")
+    assert len(traces) == 150 and (traces["confidence"] > 0).mean() == forget["none"]
+    (study,) = load_studies(["s", AFTER], Report(), memorised.folder)
+    (table,) = accuracies(study)
+    gaps = {row[0]: row[2] for row in table.rows}
+    assert gaps["none"].value == pytest.approx(forget["none"] - exact["none"])
+    assert gaps["none"].low > 0.3 and gaps["exact"].value == 0
+    assert "Points of accuracy on the deleted records" in headline([study])
+
+
+def test_salun_changes_only_the_salient_half_of_the_weights(memorised):
+    old, new = (
+        load_file(
+            memorised.folder / found.query("arm == 'salun' and role == 'model'")["path"].item()
+        )
+        for found in (memorised.result("checkpoints", study) for study in ("s", AFTER))
+    )
+    changed = np.concatenate([(old[name] != new[name]).ravel() for name in old if ".body." in name])
+    assert 0.45 < changed.mean() <= 0.5
 
 
 def test_a_real_request_costs_an_approximate_arm_a_retraining(memorised):
@@ -201,6 +230,7 @@ def test_fine_tuning_keeps_the_loss_of_its_arm(project):
         ({"unlearning": None}, {}, "give one name"),
         ({"unlearning": {"ssd": {"epochs": 1}}}, {}, 'ssd has no setting "epochs"'),
         ({"unlearning": {"scrub": {"rounds": 0}}}, {}, "scrub.rounds must be a whole number"),
+        ({"unlearning": "scrub", "grid": {"scrub.epochs": [1]}}, {}, "sweep: {unlearning"),
         ({"unlearning": "ssd", "model": "trees"}, {}, "unlearning: .* neural"),
         ({"unlearning": "ssd"}, {"rehearsal": None}, "unlearning: .* rehearsal"),
         ({"unlearning": "none"}, {"serve": {"x": {"study": "s", "arm": "a"}}}, "serve.x.arm"),

@@ -45,6 +45,18 @@ def test_resnet_computes_torchvision_s_function(size, training):
     torch.testing.assert_close(*(torch.autograd.grad(o.square().sum(), images) for o in outputs))
 
 
+def test_the_cifar_stem_is_a_small_convolution_without_pooling():
+    theirs = torchvision.models.resnet18()
+    theirs.conv1 = nn.Conv2d(3, 64, 3, 1, 1, bias=False)
+    theirs.maxpool, theirs.fc = nn.Identity(), nn.Identity()
+    layout, architecture = Layout("image", [32, 32, 3]), Architecture("resnet18-cifar")
+    recipe = Recipe(layout, ["a", "b"], architecture, Optimization(), Setup(), [], 1, 0, True)
+    ours = Network(recipe).body[0]
+    copy_weights(theirs, ours)
+    images = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(theirs.eval()(images), ours.eval()(images), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("side", [8, 9, 17, 28, 37, 38, 64, 224])
 def test_the_cnn_fits_any_image_size(side):
     layout = Layout("image", [side, side, 3])

@@ -94,7 +94,7 @@ def create_parser() -> argparse.ArgumentParser:
     add("--preset", help=f"{presets} or tab-cpu")
     add("source", nargs="?", help="a table's path or URL, a query, or a folder of images")
     add("--database", default=argparse.SUPPRESS, metavar="VARIABLE", help=_DATABASE)
-    add("--model", help="trees, tally, mlp, cnn, resnet18, timm/NAME or module:function")
+    add("--model", help="trees, tally, mlp, cnn, resnet18[-cifar], timm/NAME or module:function")
     for option, details in _DATASET_OPTIONS.items():
         add(option, default=argparse.SUPPRESS, **details)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.commands.predictor import Predictor
-from evenslice.config.arm import Model
+from evenslice.config.arm import Arm, Model, parse_methods
 from evenslice.config.code import changed_since
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import valid_datasets
@@ -92,7 +92,9 @@ def _refuse_if_held(
     held = texts_among(asked["id"], trained["id"])
     described = summary["arms"][arm]
     learner = learner_named(Model(**described["model"]).learner)
-    if described["settings"].get("grid") or learner.validation_rows(2):
+    given = Arm.model_construct(**described["settings"])
+    has_read = given.grid or given.unlearning_method[1].get("with_validation")
+    if has_read or learner.validation_rows_with(parse_methods(given.methods), 2):
         held = held | (asked["split"] == "validation")
     if held.any():
         raise EvensliceError(

@@ -53,8 +53,12 @@ def run_afresh(
     settings = survey.settings
     study = settings.studies[name].given()
     study["arms"] = {arm: study["arms"][arm] for arm in arms}
-    # A rehearsed study is made from its original. Any other needs no rehearsal.
-    if not (rehearsed := study.pop("rehearses", None)):
+    rehearsal = settings.studies[name].rehearsal
+    if rehearsal and rehearsal.file:
+        study["rehearsal"]["requests"] = os.path.abspath(rehearsal.file)
+    # A rehearsed study is made from its original. Any other needs no rehearsal, unless that is by
+    # record, which fixes the sample.
+    if not (rehearsed := study.pop("rehearses", None)) and not settings.studies[name].is_by_record:
         study.pop("rehearsal", None)
         for arm in study["arms"].values():
             arm.pop("unlearning", None)

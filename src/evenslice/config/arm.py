@@ -16,7 +16,13 @@ from evenslice.errors import listing, suggestion
 PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
 BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")
 AGGREGATIONS = ("softmax", "vote", "logits")
-_HEADS = {"resnet18": ([256, 128], 0.2), "cnn": ([128], 0.0), "mlp": ([128, 64], 0.1)}
+RESNETS = ("resnet18", "resnet18-cifar")
+_HEADS: dict[str, tuple[list[int], float]] = {
+    "resnet18": ([256, 128], 0.2),
+    "resnet18-cifar": ([], 0.0),
+    "cnn": ([128], 0.0),
+    "mlp": ([128, 64], 0.1),
+}
 
 
 def _is_absent(value: Any) -> bool:
@@ -52,11 +58,11 @@ def _not_a_timm_name(name: str) -> str:
 
 class Model(Section):
     name: str | None = None
-    """`trees`, `tally`, `mlp`, `cnn`, `resnet18`, `timm/<name>` or `module:function`."""
+    """`trees`, `tally`, `mlp`, `cnn`, `resnet18[-cifar]`, `timm/<name>` or `module:function`."""
     hidden: list[int] | None = Field(None, max_length=16)
-    """Widths of the hidden dense layers: [256, 128], [128], [128, 64] and [] for those models."""
+    """Widths of the hidden dense layers: `resnet18` [256, 128], `cnn` [128], `mlp` [128, 64]."""
     dropout: float | None = Field(None, ge=0, lt=1)
-    """Dropout after each of them: 0.2, 0, 0.1 and 0."""
+    """Dropout after each of them: 0.2, 0 and 0.1 for those models."""
     frozen: bool = False
     """Train only a head on a timm backbone's cached features."""
     weights: str | None = None
@@ -144,7 +150,7 @@ class Model(Section):
 
     @property
     def is_convolutional(self) -> bool:
-        return self.name in {"cnn", "resnet18"} or bool(self.pretrained and not self.frozen)
+        return self.name in {"cnn", *RESNETS} or bool(self.pretrained and not self.frozen)
 
     def with_params(self, params: Params) -> Self:
         return self.model_copy(update=_by_place(self.params | params))

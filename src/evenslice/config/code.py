@@ -42,6 +42,11 @@ def reference_digest(reference: str) -> str:
     return key_of([ast.dump(node) for node in used], [ast.dump(_parse(p)) for p in imported])
 
 
+def statements_of(reference: str) -> list[ast.stmt]:
+    """The definition, and what it uses in its file."""
+    return _definition(reference)[0]
+
+
 def sources_of(*references: str) -> dict[str, str]:
     """What `reference_digest` hashes of these, as source by file name. Comments are left out."""
     # By file: where each statement that is needed begins. Several definitions may share a file.

@@ -7,6 +7,8 @@ from typing import Literal, TypedDict, cast
 REBALANCE = "rebalance the classes"
 RESHAPE = "reshape the loss"
 PROTECT = "protect the worst-off group"
+# A user's own code gets at most so many of each class's validation records.
+MOST_VALIDATION_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,15 @@ class MethodSettings(TypedDict, total=False):
     epoch_ends: bool
     tau: float
     by_group: bool
+    # For a user's own method.
+    with_validation: bool
 
 
 Methods = dict[str, MethodSettings]
 
 
 def describe(name: str) -> MethodInfo:
-    """A user's own method needs nothing first and trains for the plain number of steps."""
+    """A user's own method needs nothing first. Only training finds out how it resamples."""
     return METHODS.get(name) or MethodInfo(name)
 
 
@@ -117,6 +121,10 @@ def _defaults_of(name: str) -> MethodSettings:
 
 def rebalances(names: Iterable[str]) -> bool:
     return any(describe(name).purpose == REBALANCE for name in names)
+
+
+def reads_validation(methods: Methods) -> bool:
+    return any(settings.get("with_validation") for settings in methods.values())
 
 
 def reads_groups(methods: Methods) -> bool:

@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError, field_validator, model
 from evenslice.config import sweeps
 from evenslice.config.arm import (
     BY_LIKELIHOOD,
+    RESNETS,
     Arm,
     Likelihood,
     Model,
@@ -17,30 +18,74 @@ from evenslice.config.arm import (
     parse_methods,
 )
 from evenslice.config.base import Given, Section, Text, WrongKey
+from evenslice.config.code import is_reference
 from evenslice.config.dataset import Dataset
 from evenslice.config.methods import Methods, describe, reads_groups, with_defaults
+from evenslice.config.signatures import check_own_settings
 from evenslice.config.tree_params import MODEL_KEYS, OPEN, check_params, check_together
-from evenslice.errors import suggestion
+from evenslice.errors import EvensliceError, suggestion
 
 # Where an `mlp` reads text, these replace its defaults. They were chosen on validation records.
 NGRAM_HEAD = {"hidden": [128], "dropout": 0.5}
 EMBEDDING_HEAD = {"hidden": [512], "dropout": 0.5}
 TEXT_TRAINING = {"epochs": 20, "learning_rate": 1e-3, "schedule": "linear"}
 
+# A record's variance needs three repeats, besides the one that is tested.
+FEWEST_REPEATS_BY_RECORD = 4
+ALL = "all"
+
 
 class Rehearsal(Section):
-    requests: int = Field(ge=1)
-    """How many subjects ask to be forgotten, in each round."""
+    requests: int | float | str
+    """How many subjects ask, in each round. Or a share below 1, `all`, or a file of their ids."""
     rounds: int | None = Field(None, ge=1, le=1_000, exclude_if=lambda rounds: rounds is None)
     """Retrain after each of this many rounds of requests, and write `series.parquet`."""
     by: Literal["random", "likelihood"] = "random"
     """How they are drawn."""
     among: Text | None = None
     """Draw only from `minority`, `majority`, `class=<label>` or `<group>=<value>`."""
+    by_record: bool = Field(False, exclude_if=lambda by_record: not by_record)
+    """Delete the same records in every repeat, and [test each of them](audit.md#by-record)."""
+
+    @field_validator("requests", mode="before")
+    @classmethod
+    def _known_form(cls, given: object) -> object:
+        if isinstance(given, str) and given.isdecimal():
+            given = int(given)
+        if isinstance(given, float) and given.is_integer():
+            given = int(given)
+        is_count = type(given) is int and given >= 1
+        is_share = isinstance(given, float) and 0 < given < 1
+        if not (is_count or is_share or (isinstance(given, str) and given)):
+            raise ValueError(
+                "give a whole number from 1, a share between 0 and 1, all, or a file of ids."
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _check_requests(self) -> Self:
+        if self.rounds and not isinstance(self.requests, int):
+            raise WrongKey("requests", "with rounds, give the number of subjects in each.")
+        if self.requests == ALL and not self.among:
+            raise WrongKey("requests", "all would leave no record. Add among, as in class=3.")
+        return self
 
     @property
-    def all_requests(self) -> int:
-        return self.requests * (self.rounds or 1)
+    def file(self) -> str | None:
+        """The one that lists who asks."""
+        return self.requests if isinstance(self.requests, str) and self.requests != ALL else None
+
+    def count(self, able: int) -> int:
+        """How many ask in all, if so many can."""
+        if isinstance(self.requests, str):
+            return able
+        if isinstance(self.requests, float):
+            return max(round(self.requests * able), 1)
+        return self.after_round(self.rounds or 1)
+
+    def after_round(self, number: int) -> int:
+        assert isinstance(self.requests, int)
+        return number * self.requests
 
 
 class LongTail(Section):
@@ -115,7 +160,17 @@ class Study(Section):
             raise WrongKey("minority_size", "needs imbalance, and replaces class_size.")
         if self.rehearsal and self.rehearsal.by == "likelihood" and not self.likelihood:
             raise WrongKey("rehearsal.by", "needs the study's likelihood.")
+        if self.is_by_record and self.repeats < FEWEST_REPEATS_BY_RECORD:
+            raise WrongKey(
+                "repeats",
+                f"by_record learns from the other repeats, and needs at least "
+                f"{FEWEST_REPEATS_BY_RECORD}. Try 16.",
+            )
         return self
+
+    @property
+    def is_by_record(self) -> bool:
+        return bool(self.rehearsal and self.rehearsal.by_record)
 
     def model_of(self, arm: Arm, dataset: Dataset) -> Model:
         values: Given = {"name": "mlp" if dataset.is_table else "cnn"}
@@ -157,6 +212,13 @@ class Study(Section):
                     params[key] = value
                 elif key in training:
                     training[key] = value
+                elif method and method in {arm.unlearning_method[0], "unlearning"}:
+                    way = f"{{{arm.unlearning_method[0]}: {{{setting}: ...}}}}"
+                    raise ValueError(
+                        f'cannot search "{key}": a grid chooses by accuracy, which favours '
+                        f"forgetting nothing. Make an arm for each value with sweep: "
+                        f"{{unlearning: [{way}, ...]}}."
+                    )
                 else:
                     own = [f"{name}.{setting}" for name in methods for setting in methods[name]]
                     raise ValueError(f'cannot search "{key}". {suggestion(key, [*training, *own])}')
@@ -178,7 +240,7 @@ class Study(Section):
         if not candidates:
             raise WrongKey("grid", "give each key at least one value.")
         model = self.model_of(arm, dataset)
-        if dataset.is_table and (model.name in {"cnn", "resnet18"} or model.pretrained):
+        if dataset.is_table and (model.name in {"cnn", *RESNETS} or model.pretrained):
             raise WrongKey(
                 "model",
                 f"{model.pretrained or model.name} is for images. Use trees, tally or mlp.",
@@ -204,6 +266,7 @@ class Study(Section):
             raise WrongKey(
                 "unlearning", "approximate unlearning is rehearsed in one batch. Remove rounds."
             )
+        _check_own_code(arm, candidates[0].methods)
         for name in candidates[0].methods:
             if describe(name).needs_pixels and (dataset.is_table or model.frozen):
                 raise WrongKey("methods", f"{name} needs images, and a model that is not frozen.")
@@ -212,6 +275,8 @@ class Study(Section):
         for name, settings in (method for c in candidates for method in c.methods.items()):
             if reads_groups({name: settings}) and not dataset.group_columns:
                 raise WrongKey("methods", f"{name} needs the dataset to name its groups.")
+        if arm.unlearning_method[1].get("by_group") and not dataset.group_columns:
+            raise WrongKey("unlearning", "by_group needs the dataset to name its groups.")
         if arm.placement in BY_LIKELIHOOD and not (arm.likelihood or self.likelihood):
             raise WrongKey(
                 "placement",
@@ -226,6 +291,17 @@ def _is_for_trees(key: str, model: Model) -> bool:
     """Whether this key of a grid is to be taken for one of LightGBM's settings."""
     is_another_s = "." in key or (key in Training.model_fields and key not in OPEN)
     return model.learner == "trees" and not is_another_s
+
+
+def _check_own_code(arm: Arm, methods: Methods) -> None:
+    used = [("methods", name, list(settings)) for name, settings in methods.items()]
+    used.append(("unlearning", arm.unlearning_method[0], list(arm.unlearning_method[1])))
+    for key, name, settings in used:
+        if is_reference(name):
+            try:
+                check_own_settings(name, settings)
+            except EvensliceError as error:
+                raise WrongKey(key, str(error)) from None
 
 
 def _check_learner(arm: Arm, model: Model, dataset: Dataset, methods: Methods) -> None:

@@ -13,11 +13,15 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.study import Study
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
+from evenslice.evaluation.by_record import record_metrics, with_scores
 from evenslice.evaluation.ensemble import has_diverged
 from evenslice.evaluation.fairness import fairness_metrics
 from evenslice.evaluation.forget_time import Training, forget_seconds
 from evenslice.evaluation.membership import (
+    ACCURACIES,
     FORGOTTEN,
+    KEPT,
+    accuracy_metrics,
     membership_metrics,
     rankings,
     retraining_metrics,
@@ -38,11 +42,20 @@ from evenslice.sharding.cost import deletion_costs
 from evenslice.sharding.synthesis import Sample
 
 Rows = list[dict[str, object]]
+# An audit's columns, and their names in the table `traces`.
+TRACED = {
+    "before": "confidence_before",
+    "after": "confidence",
+    "retrained": "confidence_retrained",
+    "is_right_after": "is_right",
+    "is_right_retrained": "is_right_retrained",
+}
 
 
 @dataclass
 class Audit:
-    # For the forgotten and the held-out records: split, id and each ensemble's confidence.
+    # For the forgotten, some kept and the held-out records: split, id, and for each ensemble its
+    # confidence and whether it is right.
     confidences: pd.DataFrame
     # The predictions after exact retraining.
     retrained: pd.DataFrame
@@ -92,10 +105,12 @@ class Measurement:
         self._subject_numbers = pd.factorize(index["subject_hash"])[0]
         self._guesses: list[Guesses] = []
         self._rankings: list[pd.DataFrame] = []
+        self._trained: dict[str, list[pd.DataFrame]] = {FORGOTTEN: [], KEPT: []}
+        self._sizes: dict[str, str] = {}
         self._batches: dict[str, list[pd.DataFrame]] = defaultdict(list)
 
     def add(self, one: Measured) -> None:
-        costs = self._costs(one)
+        costs, accuracies = self._costs(one), self._accuracies(one)
         for (selected_by, split), part in one.predictions.groupby(["selected_by", "split"]):
             rows = self.held_out[split].assign(predicted=part["predicted"].array)
             where = {"arm": one.arm, "repeat": one.sample.repeat}
@@ -107,7 +122,8 @@ class Measurement:
             elif split == "test":
                 self.keep_guesses(one.arm, one.sample.repeat, selected_by, rows["predicted"])
             found += [Metric("overall", "all", "diverged", float(is_diverged), len(rows)), *costs]
-            found += self._audited(one, rows, split) if selected_by == "mean" else []
+            if selected_by == "mean":
+                found += [*self._audited(one, rows, split), *accuracies]
             self.rows["metrics"] += [
                 where | {"selected_by": selected_by, "split": split} | metric._asdict()
                 for metric in found
@@ -138,6 +154,37 @@ class Measurement:
             *membership_metrics(compared, one.sample.sizes),
             *retraining_metrics(rows, exact.to_numpy(), one.sample.sizes),
         ]
+
+    def _accuracies(self, one: Measured) -> list[Metric]:
+        """On the forgotten and the kept records, whose rows it keeps for the tables."""
+        if one.audit is None:
+            return []
+        found: list[Metric] = []
+        columns, self._sizes = ["id", "subject", *self.held_out["test"]], one.sample.sizes
+        for split, name in ACCURACIES.items():
+            own = one.audit.confidences[one.audit.confidences["split"] == split]
+            rows = self.records.index.iloc[self._ids.get_indexer(own["id"])][columns]
+            rows = rows.assign(**{new: own[old].array for old, new in TRACED.items()})
+            found += accuracy_metrics(rows, name, one.sample.sizes)
+            rows.insert(0, "arm", one.arm)
+            rows.insert(1, "repeat", one.sample.repeat)
+            self._trained[split].append(rows)
+        return found
+
+    def _traces(self) -> tuple[pd.DataFrame, Rows]:
+        """The table, and the metrics of an audit by record, which need all of the repeats."""
+        traces = pd.concat(self._trained[FORGOTTEN], ignore_index=True)
+        if not self.study.is_by_record or traces.empty:
+            return traces, []
+        by_arm = {arm: with_scores(own) for arm, own in traces.groupby("arm", sort=False)}
+        splits = [split for split, rows in self.held_out.items() if len(rows)]
+        metrics = [
+            {"arm": arm, "repeat": repeat, "selected_by": "mean", "split": split} | metric._asdict()
+            for arm, own in by_arm.items()
+            for repeat, metric in record_metrics(own, self.study.repeats, self._sizes)
+            for split in splits
+        ]
+        return pd.concat(by_arm.values(), ignore_index=True), metrics
 
     @cached_property
     def _ids(self) -> pd.Index:
@@ -193,7 +240,7 @@ class Measurement:
         found += cost_metrics(sample, costs, weights)
         found += batch_metrics(sample, costs, seconds, at_once)
         if one.retrained is not None and self.study.rehearsal:
-            asked = self.study.rehearsal.all_requests
+            asked = sample.requests
             cost = costs.batches(np.array([asked]))[0] if update else one.retrained / whole
             found.append(Metric("overall", "all", "rehearsal_cost", float(cost), asked))
         return found
@@ -209,4 +256,7 @@ class Measurement:
         found["guesses"] = pd.DataFrame(self._guesses, columns=Guesses._fields)
         if self._rankings:
             found["rankings"] = pd.concat(self._rankings)
+            found["traces"], by_record = self._traces()
+            found["metrics"] = pd.DataFrame(self.rows["metrics"] + by_record)
+            found["kept"] = pd.concat(self._trained[KEPT]).filter(regex="^(?!confidence)")
         return found | {"batches": batches}

@@ -14,7 +14,9 @@ from evenslice.evaluation.intervals import Estimate, rate
 from evenslice.evaluation.metrics import Metric, fraction
 from evenslice.evaluation.scopes import scopes
 
-FORGOTTEN = "forgotten"
+# An audit's two kinds of training record. They stand where a held-out one has its split.
+FORGOTTEN, KEPT = "forgotten", "kept"
+ACCURACIES = {FORGOTTEN: "forget_accuracy", KEPT: "retain_accuracy"}
 # The three ensembles of an audit, and the metric of each.
 AUCS = {
     "before": "membership_auc_before",
@@ -42,7 +44,7 @@ def membership_metrics(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[Me
         shares, variance = [], 0.0
         for label in np.intersect1d(labels[forgotten], labels[held_out]):
             own, others = (confidences[at[labels[at] == label]] for at in (forgotten, held_out))
-            shares.append(np.stack(list(map(_shares_below, own.T, others.T)), 1))
+            shares.append(np.stack(list(map(shares_below, own.T, others.T)), 1))
             # Mann and Whitney's variance of a class's sum of shares, where there is no trace.
             variance += len(own) * (len(own) + len(others) + 1) / (12 * len(others))
         if count := sum(map(len, shares)):
@@ -51,7 +53,7 @@ def membership_metrics(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[Me
             yield Metric(scope, key, "membership_margin", 1.96 * variance**0.5 / count, count)
 
 
-def _shares_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+def shares_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each value, the share of the others that are lower. A tie counts half."""
     if np.isnan(values).any():  # the model diverged
         return np.full(len(values), np.nan)
@@ -71,8 +73,8 @@ def rankings(rows: pd.DataFrame) -> pd.DataFrame:
         forgotten, held_out = members[is_forgotten[members]], members[~is_forgotten[members]]
         if len(forgotten) and len(held_out):
             own, others = confidences[forgotten].T, confidences[held_out].T
-            shares[forgotten] = np.stack(list(map(_shares_below, own, others)), 1)
-            shares[held_out] = 1 - np.stack(list(map(_shares_below, others, own)), 1)
+            shares[forgotten] = np.stack(list(map(shares_below, own, others)), 1)
+            shares[held_out] = 1 - np.stack(list(map(shares_below, others, own)), 1)
             weights[forgotten], weights[held_out] = 1, len(forgotten) / len(held_out)
     found = pd.DataFrame(shares, columns=list(AUCS))
     return found.assign(label=rows["label"].array, is_forgotten=is_forgotten, weight=weights)
@@ -89,6 +91,22 @@ def auc_estimate(ranked: pd.DataFrame, ensemble: str, repeats: int) -> Estimate:
         sides.append(rate(shares, side.drop_duplicates("record")["subject"].to_numpy(), weights))
     forgotten, held_out = sides
     return Estimate(forgotten.values, forgotten.terms + held_out.terms, (0.0, 1.0))
+
+
+def accuracy_metrics(rows: pd.DataFrame, name: str, sizes: dict[str, str]) -> Iterator[Metric]:
+    """`rows` has label, the groups, `is_right` and `is_right_retrained`."""
+    for scope, key, members in scopes(rows, sizes):
+        for ending in ("", "_retrained") if len(members) else ():
+            accuracy = fraction(rows[f"is_right{ending}"].to_numpy()[members])
+            yield Metric(scope, key, name + ending, accuracy, len(members))
+
+
+def accuracy_estimate(rows: pd.DataFrame, column: str, repeats: int) -> Estimate:
+    """From one arm's forgotten or kept records."""
+    columns, records = pd.factorize(rows["id"])
+    hits, among = np.zeros((2, repeats, len(records)))
+    hits[rows["repeat"], columns], among[rows["repeat"], columns] = rows[column], 1
+    return rate(hits, pd.factorize(rows.drop_duplicates("id")["subject"])[0], among)
 
 
 def retraining_metrics(

@@ -12,7 +12,7 @@ from evenslice.evaluation.summary import Summary
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import all_checkpoints
 from evenslice.plan.tasks import ensembles_in, summary_in
-from evenslice.plan.training_facts import TrainingFacts
+from evenslice.plan.training_facts import TrainingFacts, with_true_work
 from evenslice.store import files, outputs, paths, seals, tables
 
 CHECKPOINT_KEY = ["arm", "repeat", "candidate", "role", "shard", "slice"]
@@ -25,7 +25,7 @@ def read_summary(path: str | Path) -> Summary:
 def kept_checkpoints(run: str, study: str) -> pd.DataFrame:
     return pd.DataFrame(
         {"arm": entry["arm"], "repeat": entry["repeat"], **checkpoint}
-        for entry in ensembles_in(run, study)
+        for entry in with_true_work(ensembles_in(run, study))
         for checkpoint in all_checkpoints(entry)
         if checkpoint["kept"]
     )

@@ -22,7 +22,7 @@ def series_of(entry: EnsembleEntry, sample: Sample, measurement: Measurement) ->
     monolith, work, rows = measurement.monolith_samples(entry["arm"], sample), 0.0, []
     spent = [0, *(_samples(*pair, resumes=study.keep == "all") for pair in pairwise(states))]
     for number, (state, samples) in enumerate(zip(states, spent, strict=True)):
-        asked, work = number * study.rehearsal.requests, work + samples / monolith
+        asked, work = study.rehearsal.after_round(number), work + samples / monolith
         left = after_requests(sample, study, asked)
         facts = [*_records(sample, left), Metric("overall", "all", "rehearsal_cost", work, asked)]
         predictions = tables.read_table(state["predictions"], ["selected_by", "split", "predicted"])

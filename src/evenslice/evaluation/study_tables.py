@@ -22,7 +22,7 @@ from evenslice.plan import inputs
 from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.specs import AuditEntry, EnsembleEntry
 from evenslice.plan.tasks import ensembles_in
-from evenslice.plan.training_facts import TrainingFacts
+from evenslice.plan.training_facts import TrainingFacts, with_true_work
 from evenslice.sharding.assignment import Assignment
 from evenslice.store import files, tables
 
@@ -35,7 +35,7 @@ class StudyTables:
         self.blueprint, self.name, self.settings = blueprint, name, blueprint.survey.settings
         self.study = self.settings.studies[name]
         self.records = load_records(blueprint.records[self.study.dataset]).with_names()
-        self.entries = ensembles_in(blueprint.key, name)
+        self.entries = with_true_work(ensembles_in(blueprint.key, name))
 
     def measure(self) -> tuple[Summary, dict[str, Parts]]:
         study, samples = (

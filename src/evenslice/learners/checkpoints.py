@@ -36,10 +36,12 @@ class StoredRecipe(TypedDict):
 
 
 def as_dict(recipe: Recipe) -> "dict[str, JsonValue]":
-    """Without texts, a layout does not mention them, so that other models keep their keys."""
+    """Texts and a budget are left out where unused, so that other models keep their keys."""
     stored = asdict(recipe)  # type: ignore[call-overload]
     if not recipe.layout.texts:
         stored["layout"] = {key: stored["layout"][key] for key in ("kind", "shape", "numbers")}
+    if stored.get("budget") is None:
+        stored.pop("budget", None)
     return stored
 
 

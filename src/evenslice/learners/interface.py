@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from evenslice.config.methods import Methods, MethodSettings
+from evenslice.config.methods import MOST_VALIDATION_ROWS, Methods, MethodSettings, reads_validation
 from evenslice.datasets.tables.texts import slots_for
 from evenslice.learners.hardware import cpu_has_bf16
 
@@ -161,7 +161,7 @@ class Materials:
     # Whether to record a history, and whether at epoch ends and not at doubling steps.
     wants_history: bool = False
     at_epoch_ends: bool = False
-    # For a learner that asks for them with `validation_rows`.
+    # For a learner that asks for them with `validation_rows`, or a method that does.
     validation: Rows | None = None
     # Using it may save time, but must not change the bytes.
     head_start: HeadStart | None = None
@@ -186,6 +186,8 @@ class Fitted:
     update: Update | None = None
     # From a learner that trains in steps: the loss of each step's batch.
     losses: np.ndarray | None = None
+    # The steps and the samples, where the plan could only guess them.
+    work: tuple[int, int] | None = None
 
 
 @dataclass
@@ -196,6 +198,7 @@ class Deletion:
     settings: "dict[str, JsonValue]"
     forgotten: Rows
     kept: Rows
+    validation: Rows | None = None
 
 
 @dataclass
@@ -264,6 +267,9 @@ class Learner(ABC, Generic[R]):
     def validation_rows(self, classes: int) -> int:
         """How many of each class's validation records a fit reads. The model then holds them."""
         return 0
+
+    def validation_rows_with(self, methods: Methods, classes: int) -> int:
+        return MOST_VALIDATION_ROWS if reads_validation(methods) else self.validation_rows(classes)
 
     def without(self, checkpoint: bytes, departed: Rows) -> bytes:
         """A head start for the next fit. Only a learner whose fits report an `Update` has it."""

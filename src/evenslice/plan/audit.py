@@ -6,23 +6,27 @@ an approximate arm, whose own models come from those of the original study.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from evenslice.config.methods import MOST_VALIDATION_ROWS
 from evenslice.config.unlearning import NONE
 from evenslice.datasets.records.selection import group_hashes
 from evenslice.errors import EvensliceError
+from evenslice.learners.interface import lowest_hashed
 from evenslice.plan import specs
 from evenslice.plan.chains import Ensemble, rows_digest
+from evenslice.plan.study_planner import StudyPlanner
 from evenslice.plan.tasks import JOB_SECONDS, Task
 from evenslice.sharding.synthesis import rehearsed_rows
 from evenslice.store import paths
+from evenslice.store.hashing import uniform
 from evenslice.store.keys import key_of
 
-if TYPE_CHECKING:
-    from evenslice.plan.planner import StudyPlanner
+# The accuracy on the kept records is measured on at most this many.
+MOST_KEPT = 2_000
 
 
 @dataclass
@@ -30,6 +34,8 @@ class _Before:
     entry: specs.EnsembleEntry
     # The positions of the records that it was trained on and is to forget.
     forgotten: np.ndarray
+    # Those of a sample of the ones that stay.
+    kept: np.ndarray
     # For an approximate arm: the models that vote after the deletion.
     unlearned: list[specs.CheckpointEntry]
 
@@ -37,10 +43,12 @@ class _Before:
 class Rehearsal:
     """It hears of each ensemble of the original study, and later of its rehearsed twin."""
 
-    def __init__(self, original: "StudyPlanner") -> None:
+    def __init__(self, original: StudyPlanner) -> None:
         self.planner, self.plan, self.survey = original, original.plan, original.survey
         self.index, self.before = original.records.index, dict[tuple[str, int], _Before]()
         records, study, seed = original.records, original.study, self.survey.settings.seed
+        if study.rehearsal and study.rehearsal.file:
+            self.survey.confirm_list(study.rehearsal.file)
         self.leaving = cache(lambda repeat: rehearsed_rows(records, study, seed, repeat))
 
     def add_original(self, entry: specs.EnsembleEntry, ensemble: Ensemble, part: int) -> None:
@@ -58,7 +66,10 @@ class Rehearsal:
                 elif not own["leaves"].all():  # an empty shard does not vote
                     unlearned.append(self._unlearn(voter, ensemble, own, part))
         forgotten = np.unique(places["row"][places["leaves"]])
-        self.before[entry["arm"], entry["repeat"]] = _Before(entry, forgotten, unlearned)
+        kept = np.unique(places["row"][~places["leaves"]])
+        lots = uniform(self.index["id_hash"].to_numpy()[kept], self.survey.settings.seed, "kept")
+        kept = kept[lowest_hashed(lots, MOST_KEPT)]
+        self.before[entry["arm"], entry["repeat"]] = _Before(entry, forgotten, kept, unlearned)
 
     def _unlearn(
         self, voter: specs.CheckpointEntry, ensemble: Ensemble, places: pd.DataFrame, part: int
@@ -69,6 +80,9 @@ class Rehearsal:
             cast(specs.TrainingSpec, self.plan.specs[parent]),
         )
         forgotten, kept = (places["row"][places["leaves"] == leaves] for leaves in (True, False))
+        grouped = trained["grouped"] or bool(settings.get("by_group"))
+        most = MOST_VALIDATION_ROWS if settings.get("with_validation") else 0
+        validation = ensemble.validation(most, grouped)
         spec = specs.UnlearningSpec(
             **specs.model_spec_in(trained),
             parent=parent,
@@ -78,14 +92,16 @@ class Rehearsal:
             part=part,
             shard=voter["shard"],
             forgotten=forgotten.tolist(),
-            grouped=trained["grouped"],
-            forgotten_digest=self._digest(forgotten.to_numpy(), trained["grouped"]),
-            kept_digest=self._digest(kept.to_numpy(), trained["grouped"]),
+            grouped=grouped,
+            forgotten_digest=self._digest(forgotten.to_numpy(), grouped),
+            kept_digest=self._digest(kept.to_numpy(), grouped),
+            validation_digest=validation[0] if validation else None,
         )
         key = key_of(
             paths.key_in(parent),
             [spec["forgotten_digest"], spec["kept_digest"]],
             [method, settings, self.survey.code.get(method), self.survey.numerics["UNLEARNING"]],
+            *validation or (),
         )
         # A guess, since only the job finds out how much work a method does.
         epochs = settings.get("epochs")
@@ -142,16 +158,20 @@ class Rehearsal:
             aggregation=arm.aggregation_rule,
             forgotten=before.forgotten.tolist(),
             forgotten_digest=digest,
+            kept=before.kept.tolist(),
+            kept_digest=self._digest(before.kept),
         )
         like = self.plan.tasks[scoring]
         task = Task(
             list(dict.fromkeys(needs)),
             memory_mb=like.memory_mb,
-            disk_bytes=24 * len(self.planner.scored),
+            disk_bytes=40 * (len(self.planner.scored) + len(before.forgotten) + len(before.kept)),
             short=like.short,
             heavy_import=like.heavy_import,
         )
-        key = key_of([one["predictions"] for one in ensembles.values()], digest)
+        key = key_of(
+            [one["predictions"] for one in ensembles.values()], digest, spec["kept_digest"]
+        )
         entry["audit"] = specs.AuditEntry(
             path=self.planner.put(self.planner.path("audits", key), task, spec),
             retrained=retrained["predictions"],

@@ -49,12 +49,14 @@ class Blueprint:
     def assignments(self) -> dict[Product, str]:
         survey, found = self.survey, {}
         for product, study in survey.studies.items():
+            file = study.rehearsal.file if study.rehearsal else None
             key = key_of(
                 product.stored,
                 self.records[study.dataset],
                 study.model_dump_json(),
                 [survey.numerics["SHARDING"], survey.versions["scipy"]],
                 [survey.code.get(arm.placement) for arm in study.arms.values()],
+                *([survey.lists.get(file)] if file else []),
             )
             found[product] = paths.artifact("assignments", study.dataset, key)
         return found

@@ -14,6 +14,7 @@ from evenslice.config.methods import Methods, describe, reads_groups, rebalances
 from evenslice.config.study import Candidate
 from evenslice.datasets.records.sampling import lots_of
 from evenslice.datasets.records.selection import Records, group_hashes
+from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.learners.interface import Layout, Order, Recipe, lowest_hashed
@@ -206,12 +207,14 @@ class Ensemble:
             samples=passes * size,
             final=gives == "network" or (not by_date and slice_ == self.arm.slices - 1),
         )
-        recipe = learner_named(self.model.learner).recipe(order)
+        learner = learner_named(self.model.learner)
+        recipe = learner.recipe(order)
         digest = rows_digest(self._hashes.iloc[rows], *groups)
         parents = previous.key if previous else None, helper.key if helper else None
         own_code = [self.survey.code[name] for name in methods if is_reference(name)]
         versions = self.survey.versions_of(self.model)
-        validation = self._validation(grouped)
+        most = learner.validation_rows_with(methods, len(self.records.classes))
+        validation = self.validation(most, grouped)
         key = key_of(as_dict(recipe), digest, parents, own_code, versions, *validation or ())
         return Checkpoint(
             key_of(key, history) if history == "epochs" else key,
@@ -230,17 +233,24 @@ class Ensemble:
             at_epoch_ends=history == "epochs",
         )
 
-    def _validation(self, grouped: bool) -> tuple[str, int] | None:
-        if (rows := self._validation_rows) is None:
+    def validation(self, most_a_class: int, grouped: bool) -> tuple[str, int] | None:
+        """The hash and the number of the validation rows that a job reads."""
+        if not most_a_class:
             return None
-        return rows_digest(self._hashes.iloc[rows], *[self._groups[rows]] if grouped else []), len(
-            rows
-        )
+        if most_a_class not in self._validation_rows:
+            sample = held_out_sample(self.records.index, "validation", most_a_class)
+            self._validation_rows[most_a_class] = sample
+        rows = self._validation_rows[most_a_class]
+        if not len(rows) and self.model.info.resumes:
+            raise EvensliceError(
+                "with_validation: there is no validation record. Raise the dataset's validation."
+            )
+        groups = [self._groups[rows]] if grouped else []
+        return rows_digest(self._hashes.iloc[rows], *groups), len(rows)
 
     @cached_property
-    def _validation_rows(self) -> np.ndarray | None:
-        most = learner_named(self.model.learner).validation_rows(len(self.records.classes))
-        return held_out_sample(self.records.index, "validation", most) if most else None
+    def _validation_rows(self) -> dict[int, np.ndarray]:
+        return {}
 
     @cached_property
     def _hashes(self) -> pd.DataFrame:

@@ -30,6 +30,8 @@ def naming(key: str) -> Iterator[None]:
 def draw_samples(blueprint: Blueprint, product: Product, records: Records) -> list[Sample]:
     study, seed = blueprint.survey.studies[product], blueprint.survey.settings.seed
     with naming(product.setting):
+        if study.rehearsal and (file := study.rehearsal.file):
+            blueprint.survey.confirm_list(file)
         return [draw_sample(records, study, seed, repeat) for repeat in range(study.repeats)]
 
 
@@ -48,7 +50,7 @@ def _after_each_round(product: Product, study: Study, samples: list[Sample]) -> 
         for number in range(1, study.rounds + 1):
             assert study.rehearsal
             with naming(product.setting):
-                yield after_requests(sample, study, number * study.rehearsal.requests)
+                yield after_requests(sample, study, study.rehearsal.after_round(number))
 
 
 def assignments_of(

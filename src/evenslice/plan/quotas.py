@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from evenslice.config.methods import reads_groups
+from evenslice.config.methods import reads_groups, reads_validation
 from evenslice.config.products import Product, ServedName
 from evenslice.datasets.records.sampling import Quota
 from evenslice.plan.survey import Survey
@@ -17,7 +17,10 @@ def quota_of(survey: Survey, product: Product) -> Quota | None:
         and dataset.is_own_table
         and (arm.placement, arm.strategy) == ("random", "sisa")
         and not (study.imbalance or study.class_size or study.model_of(arm, dataset).info.balances)
-        and not any(reads_groups(one.methods) for one in study.candidates_of(arm, dataset))
+        and not any(
+            reads_groups(one.methods) or reads_validation(one.methods)
+            for one in study.candidates_of(arm, dataset)
+        )
     )
     per_class = arm.undersample.per_class if arm.undersample else None
     return Quota(per_class, study.trains_on_test) if is_sampled and per_class else None

@@ -6,19 +6,16 @@ A checkpoint that a round does not touch keeps its key, and so is trained only o
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING
 
 from evenslice.plan.chains import Ensemble
 from evenslice.plan.inputs import naming
 from evenslice.plan.specs import EnsembleEntry
+from evenslice.plan.study_planner import StudyPlanner
 from evenslice.sharding.assignment import Assignment
-
-if TYPE_CHECKING:
-    from evenslice.plan.planner import StudyPlanner
 
 
 def add_rounds(
-    planner: "StudyPlanner",
+    planner: StudyPlanner,
     originals: list[tuple[EnsembleEntry, Ensemble]],
     assignments: Iterator[Assignment],
 ) -> None:

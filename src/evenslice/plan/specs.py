@@ -40,6 +40,7 @@ class StoredSurvey(TypedDict):
     has_bf16: bool
     encoders: NotRequired[dict[str, FoundEncoder]]
     older_bases: NotRequired[dict[str, str]]
+    lists: NotRequired[dict[str, str]]
 
 
 class FeatureSpec(TypedDict):
@@ -108,6 +109,7 @@ class UnlearningSpec(ModelSpec):
     grouped: bool
     forgotten_digest: str
     kept_digest: str
+    validation_digest: str | None
 
 
 class Judged(TypedDict):
@@ -123,6 +125,9 @@ class AuditSpec(ModelSpec):
     aggregation: str
     forgotten: list[int]
     forgotten_digest: str
+    # A sample of the training records that stay.
+    kept: list[int]
+    kept_digest: str
 
 
 class SelectionSpec(TypedDict):

@@ -26,6 +26,7 @@ from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.encoder_files import FoundEncoder, find_encoder
 from evenslice.learners.text.rows import embedded
 from evenslice.plan.specs import StoredSurvey, Versions
+from evenslice.sharding.synthesis import listed_ids
 from evenslice.store import numerics
 from evenslice.store.keys import file_digest, key_of
 
@@ -38,6 +39,14 @@ _NOT_READ = {"deletions", "distinct_ids", "max_vanished", "people", "requests", 
 
 def weights_name(model: Model) -> str:
     return str(model.weights or model.pretrained)
+
+
+def _list_digest(file: str) -> str:
+    """Empty if the file cannot be used. That fails its study's plan, and holds up no erasure."""
+    try:
+        return key_of(sorted(listed_ids(file)))
+    except EvensliceError:
+        return ""
 
 
 @dataclass
@@ -60,6 +69,8 @@ class Survey:
     # By dataset: the `basis` of records that an older release or library has read. A deletion is
     # carried out on those, so that it need not wait for the source to be read again.
     older_bases: dict[str, str] = field(default_factory=dict)
+    # By the file that lists a rehearsal's requests: the hash of its ids.
+    lists: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def take(
@@ -68,7 +79,10 @@ class Survey:
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
         encoders: dict[str, FoundEncoder] = {}
+        lists: dict[str, str] = {}
         for study in map(settings.study_of, products):
+            if study.rehearsal and (file := study.rehearsal.file):
+                lists[file] = _list_digest(file)
             dataset = settings.datasets[study.dataset]
             for arm in study.arms.values():
                 model = study.model_of(arm, dataset)
@@ -94,6 +108,7 @@ class Survey:
             device=device,
             has_bf16=hardware.has_bf16(device),
             encoders=encoders,
+            lists=lists,
         )
 
     def to_dict(self) -> StoredSurvey:
@@ -111,6 +126,7 @@ class Survey:
             has_bf16=self.has_bf16,
             encoders=self.encoders,
             older_bases=self.older_bases,
+            lists=self.lists,
         )
 
     @classmethod
@@ -127,7 +143,12 @@ class Survey:
             has_bf16=stored["has_bf16"],
             encoders=stored.get("encoders", {}),
             older_bases=stored.get("older_bases", {}),
+            lists=stored.get("lists", {}),
         )
+
+    def confirm_list(self, file: str) -> None:
+        if _list_digest(file) != self.lists.get(file):
+            raise EvensliceError(f"rehearsal.requests: {file} has changed. Run again.")
 
     def only(self, products: Collection[Product]) -> Self:
         return replace(self, products=[one for one in self.products if one in products])

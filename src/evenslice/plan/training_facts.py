@@ -1,9 +1,11 @@
 """What a checkpoint's seal says of its training."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 
-from evenslice.plan.specs import MadeWith, StoredSetup, Versions
+from evenslice.config.code import is_reference
+from evenslice.plan.specs import EnsembleEntry, MadeWith, StoredSetup, Versions, with_rounds
 from evenslice.store import files, seals
 
 
@@ -19,10 +21,26 @@ class TrainingFacts(seals.Facts):
     # seconds to make it again, and what trained it.
     retraining_seconds: dict[str, float] = field(default_factory=dict)
     lineage: dict[str, str] = field(default_factory=dict)
+    # Likewise, the steps and the samples of each whose resampling the plan could not foresee.
+    work: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def made_with(self) -> MadeWith:
         return MadeWith(setup=self.setup, versions=self.versions)
+
+
+def with_true_work(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
+    """Of trained ensembles. The steps of a user's own method are known only afterwards."""
+    entries = deepcopy(entries)
+    for entry in with_rounds(entries):
+        if any(map(is_reference, entry["methods"])):
+            work: dict[str, list[int]] = {}
+            for voter in (one for one in entry["checkpoints"] if one["votes"]):
+                work |= TrainingFacts.of(voter["path"]).work
+            for one in entry["checkpoints"]:
+                if one["path"] in work:
+                    one["steps"], one["samples"] = work[one["path"]]
+    return entries
 
 
 def hardware_behind(checkpoint: str) -> dict[str, str]:

@@ -291,6 +291,17 @@ class Results:
         return "rehearsal cost, in one batch" if has_rounds else "rehearsal cost"
 
     @property
+    def rehearsed_requests(self) -> int:
+        """How many subjects were deleted. A share or a class can differ by repeat: the mean."""
+        assert self.rehearsed
+        return round(self.rehearsed.values("rehearsal_cost", column="n").mean().max())
+
+    @property
+    def is_by_record(self) -> bool:
+        after = self.rehearsed
+        return bool(after and after.has("traces") and "score" in after.table("traces"))
+
+    @property
     def rehearsed(self) -> "Results | None":
         twin = self.run.get(f"{self.name}-rehearsed")
         return twin if twin and twin.is_rehearsed else None

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.arm import Likelihood
 from evenslice.config.study import LongTail, Study
+from evenslice.datasets.ids.arrays import named_by
+from evenslice.datasets.ids.lists import read_ids
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
@@ -30,6 +33,16 @@ class Sample:
     repeat: int
     # Whether a rehearsal's requests have left it, which may have emptied a class or a group.
     is_rehearsed: bool = False
+    # How many subjects those were.
+    requests: int = 0
+    # Whether every repeat has the first one's records and requests, as an audit by record needs.
+    is_fixed: bool = False
+    # The hashes of the subjects that a rehearsal's file names.
+    listed: np.ndarray | None = None
+
+    @property
+    def draw(self) -> int:
+        return 0 if self.is_fixed else self.repeat
 
     @cached_property
     def subjects(self) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +91,7 @@ class Sample:
             return values
         from scipy.special import ndtri
 
-        normal = ndtri(uniform(self.subjects[1], self.seed, self.repeat, "likelihood"))
+        normal = ndtri(uniform(self.subjects[1], self.seed, self.draw, "likelihood"))
         for selector, shift in likelihood.shift.items():
             normal = normal + shift * self.per_subject(self.members(selector))
         return np.maximum(LIKELIHOOD_MEAN + LIKELIHOOD_DEVIATION * normal, 1e-6)
@@ -121,6 +134,7 @@ def draw_sample(records: Records, study: Study, seed: int, repeat: int) -> Sampl
     if study.trains_on_test:
         used |= (splits == "test") & records.index["label"].isin(records.classes)
     rows, sizes = records.index[used], dict[str, str]()
+    draw = 0 if study.is_by_record else repeat
     if study.imbalance or study.class_size:
         rows = rows.astype({"label": "str"})
         smallest = int(rows["label"].value_counts().min())
@@ -135,11 +149,24 @@ def draw_sample(records: Records, study: Study, seed: int, repeat: int) -> Sampl
                 f"training records in every class, and the smallest has {smallest:,}. "
                 "Lower it, or set the dataset's validation to 0."
             )
-        quotas, sizes = _quotas_and_sizes(study, records.classes, whole, repeat)
-        lots = pd.Series(uniform(rows["id_hash"].to_numpy(), seed, repeat, "synthesis"), rows.index)
+        quotas, sizes = _quotas_and_sizes(study, records.classes, whole, draw)
+        lots = pd.Series(uniform(rows["id_hash"].to_numpy(), seed, draw, "synthesis"), rows.index)
         rows = rows[lots.groupby(rows["label"]).rank(method="first") <= rows["label"].map(quotas)]
-    sample = Sample(rows, sizes, seed, repeat)
+    sample = Sample(rows, sizes, seed, repeat, is_fixed=study.is_by_record)
+    if study.rehearsal and study.rehearsal.file:
+        subjects = records.named(rows.index.to_numpy())["subject"]
+        is_listed = named_by(subjects, listed_ids(study.rehearsal.file))
+        sample.listed = rows["subject_hash"].to_numpy()[is_listed]
     return after_requests(sample, study) if study.rehearses else sample
+
+
+def listed_ids(file: str) -> list[str]:
+    if not Path(file).is_file():
+        raise EvensliceError(
+            f'rehearsal.requests: there is no file "{file}". Give a number, a share such as 0.1, '
+            "all, or a file with one id a line."
+        )
+    return read_ids(file)
 
 
 def rehearsed_rows(records: Records, study: Study, seed: int, repeat: int) -> pd.Index:
@@ -155,13 +182,22 @@ def after_requests(sample: Sample, study: Study, requests: int | None = None) ->
     weights = sample.likelihoods(study.likelihood if rehearsal.by == "likelihood" else None)
     if rehearsal.among:
         weights = weights * sample.per_subject(sample.members(rehearsal.among))
+    if sample.listed is not None:
+        weights = weights * np.isin(hashes, sample.listed)
+        if not weights.any():
+            raise EvensliceError(
+                f"rehearsal.requests: {rehearsal.file} names no subject of the training records "
+                "who can ask. List one id a line, from the dataset's subject column if it has one."
+            )
     able = np.flatnonzero(weights)
-    if rehearsal.all_requests > min(len(able), len(hashes) - 1):
+    asking = rehearsal.count(len(able))
+    if asking > min(len(able), len(hashes) - 1):
         raise EvensliceError(
             f"rehearsal.requests: only {len(able):,} subjects can ask, and one must remain. "
             + ("Lower it, or rounds." if rehearsal.rounds else "Lower it.")
         )
     # The first to arrive, when each waits an exponential time, are a weighted draw.
-    waits = -np.log(uniform(hashes[able], sample.seed, sample.repeat, "requests")) / weights[able]
-    leaving = able[waits.argsort()[: rehearsal.all_requests if requests is None else requests]]
-    return replace(sample, rows=sample.rows[~np.isin(subject, leaving)], is_rehearsed=True)
+    waits = -np.log(uniform(hashes[able], sample.seed, sample.draw, "requests")) / weights[able]
+    leaving = able[waits.argsort()[: asking if requests is None else requests]]
+    rows = sample.rows[~np.isin(subject, leaving)]
+    return replace(sample, rows=rows, is_rehearsed=True, requests=len(leaving))

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from evenslice.config.methods import MOST_VALIDATION_ROWS
 from evenslice.datasets.records.selection import load_records
 from evenslice.datasets.records.storage import Stored
 from evenslice.evaluation.ensemble import aggregate
-from evenslice.evaluation.membership import FORGOTTEN, confidence
+from evenslice.evaluation.membership import FORGOTTEN, KEPT, confidence
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import recipe_in
 from evenslice.learners.interface import Deletion, Setup
+from evenslice.plan.chains import held_out_sample
 from evenslice.plan.rows import checked_index, planned_rows
 from evenslice.plan.specs import AuditSpec, UnlearningSpec
 from evenslice.plan.training_facts import TrainingFacts
@@ -27,7 +29,12 @@ def planned_deletion(spec: UnlearningSpec, checkpoint: bytes) -> Deletion:
     staying = np.setdiff1d(places["row"][places["shard"] == spec["shard"]], leaving)
     forgotten = planned_rows(spec, classes, np.array(leaving), spec["forgotten_digest"])
     kept = planned_rows(spec, classes, staying, spec["kept_digest"])
-    return Deletion(spec["method"], spec["settings"], forgotten, kept)
+    validation = None
+    if digest := spec.get("validation_digest"):
+        index = load_records(spec["records"]).index
+        sample = held_out_sample(index, "validation", MOST_VALIDATION_ROWS)
+        validation = planned_rows(spec, classes, sample, digest)
+    return Deletion(spec["method"], spec["settings"], forgotten, kept, validation)
 
 
 def unlearn_model(job: Job[UnlearningSpec]) -> None:
@@ -52,12 +59,16 @@ def unlearn_model(job: Job[UnlearningSpec]) -> None:
 
 
 def audit_ensemble(job: Job[AuditSpec]) -> None:
-    """Each ensemble's confidence in the forgotten records, and then in the held-out ones."""
+    """Each ensemble's confidence in the forgotten, some kept and the held-out records."""
     spec = job.spec
-    records, positions = load_records(spec["records"]), np.array(spec["forgotten"], int)
-    checked_index(spec["records"], positions, spec["forgotten_digest"], grouped=False)
-    forgotten = records.named(positions).assign(split=FORGOTTEN)
-    rows = pd.concat([forgotten, records.named(records.held_out())])
+    records = load_records(spec["records"])
+    forgotten, kept = np.array(spec["forgotten"], int), np.array(spec["kept"], int)
+    checked_index(spec["records"], forgotten, spec["forgotten_digest"], grouped=False)
+    checked_index(spec["records"], kept, spec["kept_digest"], grouped=False)
+    positions = np.concatenate([forgotten, kept])
+    splits = np.repeat([FORGOTTEN, KEPT], [len(forgotten), len(kept)])
+    trained = records.named(positions).assign(split=splits)
+    rows = pd.concat([trained, records.named(records.held_out())])
     labels = pd.Index(records.classes).get_indexer(rows["label"])
 
     @cache
@@ -71,7 +82,10 @@ def audit_ensemble(job: Job[AuditSpec]) -> None:
     for name, one in spec["ensembles"].items():
         chosen = tables.read_description(one["predictions"])["chosen"]["mean"]
         shards = np.stack(list(map(logits, one["voters"][chosen], one["scores"][chosen])))
-        found[name] = confidence(aggregate(shards, spec["aggregation"]), labels)
+        probabilities = aggregate(shards, spec["aggregation"])
+        found[name] = confidence(probabilities, labels)
+        is_right = probabilities.argmax(1) == labels
+        found[f"is_right_{name}"] = np.where(np.isnan(probabilities).any(1), np.nan, is_right)
     job.confirm_plan()
     tables.write_parts(job.output, [found], use_dictionary=False)
     job.seal()

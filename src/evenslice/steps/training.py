@@ -39,7 +39,8 @@ def train_slice(job: Job[TrainingSpec]) -> None:
         materials.history = _read_history(spec["history"])
     if digest := spec["validation_digest"]:
         index = load_records(spec["records"]).index
-        sample = held_out_sample(index, "validation", learner.validation_rows(len(recipe.classes)))
+        most = learner.validation_rows_with(dict(recipe.methods), len(recipe.classes))
+        sample = held_out_sample(index, "validation", most)
         materials.validation = planned_rows(spec, recipe.classes, sample, digest)
     if learner.is_portable:
         materials.threads = job.blueprint.survey.settings.compute.threads
@@ -65,10 +66,12 @@ def train_slice(job: Job[TrainingSpec]) -> None:
         samples=fitted.update.samples if fitted.update else None,
         retraining_seconds={job.output: fitted.update.fixed_seconds if fitted.update else seconds},
         lineage={job.output: fitted.hardware},
+        work={job.output: list(fitted.work)} if fitted.work else {},
     )
     for parent in map(TrainingFacts.of, parents):
         facts.retraining_seconds |= parent.retraining_seconds
         facts.lineage |= parent.lineage
+        facts.work |= parent.work
     job.seal([*histories, *curves], facts)
     print(f"Trained on {len(rows):,} rows in {seconds:.2f} s, on {fitted.hardware}")
 

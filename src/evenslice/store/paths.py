@@ -44,7 +44,7 @@ LAST_RUN = f"{RUN}/last-run.txt"
 
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 # Only some studies have these.
-OPTIONAL_TABLES = ("curves", "series")
+OPTIONAL_TABLES = ("curves", "series", "traces")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
     # An index says who else is in an export, where its records are a sample.

@@ -27,6 +27,8 @@ def _trunk(recipe: Recipe, weights_bytes: int) -> tuple[int, int, float]:
         return (5_300, 512, 4e-8 * pixels) if pixels < 1_400 else (100_000, 2_304, 4e-8 * pixels)
     if name == "resnet18":
         return 4_230_000 if pixels <= 1_024 else 11_180_000, 512, 1.2e-6 * pixels
+    if name == "resnet18-cifar":  # its maps have 16 times the pixels
+        return 11_170_000, 512, 16 * 1.2e-6 * pixels
     parameters = weights_bytes // 4 or 1_000_000  # the size of a user's own model is a guess
     return parameters, 512, 1e-13 * parameters * max(pixels, 100)
 

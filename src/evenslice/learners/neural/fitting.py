@@ -18,6 +18,8 @@ from evenslice.learners.neural.stage import History, Stage
 def fit(recipe: Recipe, materials: Materials, key: str) -> Fitted:
     device, rows = configure(recipe.setup), materials.rows
     stage = Stage.of(recipe, rows, device)
+    if materials.validation is not None:
+        stage.validation = Stage.of(recipe, materials.validation, device)
     if given := materials.history:
         stage.history = History(torch.tensor(given.losses), torch.tensor(given.wrong))
     elif materials.helper:
@@ -33,6 +35,8 @@ def fit(recipe: Recipe, materials: Materials, key: str) -> Fitted:
     outcome = train_stage(stage, previous, snapshots=snapshots, weights=materials.weights)
     fitted = Fitted(checkpoint.serialize(outcome.tensors, recipe, key), hardware_name(device))
     fitted.losses = outcome.curve.cpu().numpy()
+    if recipe.budget is not None:
+        fitted.work = stage.recipe.steps, stage.recipe.samples
     if found := outcome.history:
         fitted.history = LossHistory(
             found.losses.cpu().numpy(), found.wrong.cpu().numpy(), snapshots

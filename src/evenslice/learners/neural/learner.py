@@ -1,9 +1,9 @@
 """Neural networks as a `Learner`. Planning uses it too, so torch loads only to fit or to open."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from evenslice.config.code import is_reference
 from evenslice.learners.interface import (
     Deletion,
     Estimate,
@@ -16,14 +16,10 @@ from evenslice.learners.interface import (
     Unlearned,
 )
 from evenslice.learners.neural.estimates import estimate
-from evenslice.learners.neural.recipe import Architecture, Optimization, Recipe
+from evenslice.learners.neural.recipe import Architecture, Optimization, Recipe, steps_for
 
 if TYPE_CHECKING:
     from evenslice.config.arm import Model, Training
-
-
-def steps_for(samples: float, batch_size: int) -> int:
-    return max(math.ceil(samples / batch_size - 1e-9), 1)
 
 
 class Neural(Learner[Recipe]):
@@ -41,6 +37,7 @@ class Neural(Learner[Recipe]):
             steps=steps_for(order.samples, order.training.batch_size),
             seed=order.seed,
             final=order.final,
+            budget=order.samples if any(map(is_reference, order.methods)) else None,
         )
 
     def read_recipe(self, stored: Mapping[str, object]) -> Recipe:

@@ -2,17 +2,19 @@
 
 import gc
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from evenslice.config.code import is_reference
+from evenslice.errors import EvensliceError
 from evenslice.learners.neural import checkpoint
 from evenslice.learners.neural.methods.base import Method, create_methods
 from evenslice.learners.neural.networks.network import Network
-from evenslice.learners.neural.recipe import Optimization
+from evenslice.learners.neural.recipe import Optimization, steps_for
 from evenslice.learners.neural.runtime import autocast
 from evenslice.learners.neural.schedules import SCHEDULES
 from evenslice.learners.neural.scoring import logits_of
@@ -54,9 +56,9 @@ def train_stage(
             _capture_graphs(model, model.prepare(stage.inputs_of(order[0])))
 
     losses, wrong = [], []
-    curve, schedule = torch.empty(recipe.steps, device=device), recipe.optimization.schedule
+    curve, schedule = torch.empty(len(order), device=device), recipe.optimization.schedule
     for step, rows in enumerate(order):
-        factor = SCHEDULES[schedule](step / recipe.steps)
+        factor = SCHEDULES[schedule](step / len(order))
         optimizer.param_groups[0]["lr"] = recipe.optimization.learning_rate * factor
         batch = Batch(rows, model.prepare(stage.inputs_of(rows)), stage.labels[rows])
         optimizer.zero_grad()
@@ -124,10 +126,21 @@ def _create_optimizer(networks: nn.Module, settings: Optimization) -> torch.opti
 
 
 def draw_rows(stage: Stage, methods: dict[str, Method]) -> Tensor:
-    """Cut one shuffle after another into full batches, so no batch is ever short."""
+    """Cut one shuffle after another into full batches, so no batch is ever short.
+
+    A user's own resampling sets the steps, and the stage's recipe has them from then on.
+    """
     pool = torch.arange(len(stage.labels))
-    for method in methods.values():
-        pool = method.resample(pool, stage)
+    growth = 1.0
+    for name, method in methods.items():
+        before, pool = len(pool), method.resample(pool, stage)
+        if not len(pool):
+            raise EvensliceError(f"methods: {name}'s resample must return at least one row.")
+        if is_reference(name):
+            growth *= len(pool) / before
+    if (budget := stage.recipe.budget) is not None:
+        steps = steps_for(budget * growth, stage.recipe.optimization.batch_size)
+        stage.recipe = replace(stage.recipe, steps=steps, budget=None)
     labels = stage.labels.cpu()[pool]
     stage.counts = torch.bincount(labels, minlength=stage.classes).to(stage.device)
     samples = stage.recipe.steps * stage.recipe.optimization.batch_size

@@ -1,5 +1,6 @@
 """Everything, besides its rows and its parent checkpoint, that decides a checkpoint's bytes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -20,6 +21,10 @@ class Architecture:
 def text_width(layout: Layout, buckets: int) -> int:
     """The inputs that one text gives. A text has many more n-grams than a row has categories."""
     return layout.embedding or 4 * buckets
+
+
+def steps_for(samples: float, batch_size: int) -> int:
+    return max(math.ceil(samples / batch_size - 1e-9), 1)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,9 @@ class Recipe:
     seed: int
     # No stage follows, so the checkpoint needs nothing but the model.
     final: bool
+    # With a method of the user's own: the samples to draw. Its resampling scales them, and so
+    # `steps` is only a guess.
+    budget: float | None = None
 
     @property
     def samples(self) -> int:

@@ -35,6 +35,8 @@ class Stage:
     # From the helper, for the methods that have one.
     history: History | None = None
     helper: Network | None = None
+    # The validation records, for a method of the user's own that asks for them.
+    validation: "Stage | None" = None
     # Rows of each class after resampling; set before `Method.start`.
     counts: Tensor = field(init=False)
 

@@ -33,6 +33,7 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "requests": (Topic.COSTS, costs.requests),
     "placement": (Topic.COSTS, costs.placement),
     "trace": (Topic.TRACE, trace.trace_against_cost),
+    "trace-by-record": (Topic.TRACE, trace.record_roc),
     "series": (Topic.REHEARSAL, series.over_rounds),
 }
 

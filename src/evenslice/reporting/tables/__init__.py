@@ -33,6 +33,8 @@ TABLES = [
     (Topic.COSTS, costs.batches),
     (Topic.COSTS, costs.sharing),
     (Topic.TRACE, trace.trace),
+    (Topic.TRACE, trace.accuracies),
+    (Topic.REHEARSAL, trace.by_record),
     (Topic.REHEARSAL, trace.trace_by_class),
     (Topic.REHEARSAL, costs.rounds),
     (Topic.REHEARSAL, costs.rehearsal),

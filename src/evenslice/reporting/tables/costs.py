@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evenslice.config.study import ALL
 from evenslice.evaluation.fairness import DIFFERENCES
 from evenslice.evaluation.intervals import Estimate
 from evenslice.evaluation.outcomes import after_round
@@ -111,10 +112,13 @@ def rehearsal(study: Results) -> Iterator[Table]:
             change = Number.of(new - old, "points" if unit == "percent" else unit)
             rows.append([arm, title, *(Number(one.value, unit=unit) for one in (old, new)), change])
     asked = study.summary["settings"]["rehearsal"]
-    requests = asked["requests"] * (asked.get("rounds") or 1)
+    source = f"drawn by {asked.get('by', 'random')} from {asked.get('among') or 'all subjects'}"
+    if isinstance(asked["requests"], str):
+        is_all = asked["requests"] == ALL
+        source = f"all of {asked['among']}" if is_all else f"listed in {asked['requests']}"
     note = (
-        f"Simulated requests: {requests:,}, drawn by {asked.get('by', 'random')} from "
-        f"{asked.get('among') or 'all subjects'}. The deletion list is untouched. {WITH_INTERVALS}"
+        f"Simulated requests: {study.rehearsed_requests:,}, {source}. The deletion list is "
+        f"untouched. {WITH_INTERVALS}"
     )
     yield Table(
         "rehearsal", "Rehearsal", note, ["arm", "measure", "before", "after", "change"], rows

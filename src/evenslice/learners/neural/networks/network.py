@@ -43,8 +43,8 @@ def _create_body(
         trunk, width = nn.Flatten(), math.prod(shape)
     elif name == "cnn":
         trunk, width = _cnn_trunk(shape)
-    elif name == "resnet18":
-        trunk, width = resnet18_trunk(shape), 512
+    elif name in {"resnet18", "resnet18-cifar"}:
+        trunk, width = resnet18_trunk(shape, cifar_stem=name == "resnet18-cifar"), 512
     else:
         from evenslice.learners.neural.networks.pretrained import Backbone
 

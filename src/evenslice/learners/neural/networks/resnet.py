@@ -34,16 +34,18 @@ class GlobalMean(nn.Module):
         return maps.permute(0, 2, 3, 1).mean((1, 2))
 
 
-def resnet18_trunk(shape: tuple[int, ...]) -> nn.Sequential:
-    """Modules are named as in torchvision."""
+def resnet18_trunk(shape: tuple[int, ...], cifar_stem: bool = False) -> nn.Sequential:
+    """Modules are named as in torchvision. The stem for CIFAR keeps the image's size."""
     channels, height, width = shape
     trunk = nn.Sequential()
-    trunk.add_module("conv1", convolution(channels, 64, 7, 2, (height, width)))
+    kernel, stride = (3, 1) if cifar_stem else (7, 2)
+    trunk.add_module("conv1", convolution(channels, 64, kernel, stride, (height, width)))
     trunk.add_module("bn1", nn.BatchNorm2d(64))
-    # Pooling and ReLU commute, and this way round ReLU has a quarter of the pixels.
-    trunk.add_module("maxpool", nn.MaxPool2d(3, 2, 1))
+    if not cifar_stem:
+        # Pooling and ReLU commute, and this way round ReLU has a quarter of the pixels.
+        trunk.add_module("maxpool", nn.MaxPool2d(3, 2, 1))
     trunk.add_module("relu", nn.ReLU())
-    inputs, size = 64, shrunk((height, width), 4)
+    inputs, size = 64, shrunk((height, width), 1 if cifar_stem else 4)
     for index, (outputs, stride) in enumerate([(64, 1), (128, 2), (256, 2), (512, 2)], 1):
         first = Block(inputs, outputs, stride, size)
         inputs, size = outputs, shrunk(size, stride)

@@ -56,6 +56,8 @@ def unlearn(content: bytes, deletion: Deletion, key: str) -> Unlearned:
     size = recipe.optimization.batch_size
     forgotten = examples(deletion.forgotten, "forgotten", min(size, len(deletion.forgotten)), {})
     kept = examples(deletion.kept, "kept", size, _lasting_methods(recipe))
+    if (held_out := deletion.validation) is not None:
+        kept.validation = examples(held_out, "validation", min(size, len(held_out)), {})
     function = _function(deletion.method)
     torch.manual_seed(seed_of(recipe.seed, "unlearning"))
     returned = function(network, forgotten, kept, **deletion.settings)

@@ -19,7 +19,9 @@ class Examples:
     def __init__(self, stage: Stage, network: Network, methods: dict[str, Method]) -> None:
         self._stage, self._network, self._methods = stage, network, methods
         self._draws = 0
-        self.labels = stage.labels
+        self.labels, self.groups = stage.labels, stage.groups
+        # The validation records, on the kept rows of a method that asks for them.
+        self.validation: Examples | None = None
         self.batch_size = stage.recipe.optimization.batch_size
 
     def __len__(self) -> int:
@@ -38,7 +40,7 @@ class Examples:
         """Drawn as in training, and in a new order at each call."""
         self._draws += 1
         recipe = self._stage.recipe
-        recipe = replace(recipe, steps=steps, seed=seed_of(recipe.seed, self._draws))
+        recipe = replace(recipe, steps=steps, budget=None, seed=seed_of(recipe.seed, self._draws))
         stage = replace(self._stage, recipe=recipe)
         order = draw_rows(stage, self._methods)
         for method in self._methods.values():

@@ -1,0 +1,272 @@
+"""Adds one study's tasks to a plan: training, scoring, evaluation and a summary."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from typing import cast
+
+import pandas as pd
+
+from evenslice.config.arm import Arm, Model
+from evenslice.config.products import Product
+from evenslice.datasets.records.selection import Records, group_hashes
+from evenslice.errors import EvensliceError
+from evenslice.learners import learner_named
+from evenslice.learners.checkpoints import as_dict
+from evenslice.learners.interface import Layout
+from evenslice.plan import specs
+from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
+from evenslice.plan.inputs import naming
+from evenslice.plan.serving import add_bundle
+from evenslice.plan.survey import weights_name
+from evenslice.plan.tasks import JOB_SECONDS, Plan, Task
+from evenslice.sharding.assignment import Assignment
+from evenslice.store import paths
+from evenslice.store.keys import digest_of_arrays, key_of
+
+# A shard that trains within this time is bundled with others on a cluster.
+SHORT_SECONDS = 120
+# Scoring a record takes about this fraction of the time that training on it does.
+SCORING_FRACTION = 0.3
+# Scoring reads the held-out records in large batches, however small the shard was.
+SCORING_MB = 1_000
+# Roughly what a small sentence encoder takes for a text.
+TEXT_SECONDS = {"cpu": 6e-3, "cuda": 3e-4}
+# An ensemble's predictions or its served model, and the checkpoints that are trained for that.
+Trained = tuple[str, list[specs.CheckpointEntry]]
+
+
+class StudyPlanner:
+    def __init__(
+        self, plan: Plan, blueprint: Blueprint, product: Product, records: Records
+    ) -> None:
+        self.plan, self.blueprint, self.product, self.records = plan, blueprint, product, records
+        self.survey = blueprint.survey
+        self.study = self.survey.studies[product]
+        self.dataset = self.survey.settings.datasets[self.study.dataset]
+
+    @cached_property
+    def scored(self) -> pd.DataFrame:
+        return self.records.index[self.records.index["split"] != "train"]
+
+    @cached_property
+    def scored_digest(self) -> str:
+        return rows_digest(self.scored, (self.scored["split"] == "test").to_numpy())
+
+    @cached_property
+    def groups_digest(self) -> str:
+        return digest_of_arrays(group_hashes(self.scored))
+
+    def path(self, kind: str, key: str) -> str:
+        return paths.artifact(kind, self.study.dataset, key)
+
+    def put(self, output: str, task: Task, spec: specs.Spec) -> str:
+        """Arms that need the same artifact share its task."""
+        self.plan.tasks.setdefault(output, task)
+        self.plan.specs.setdefault(output, spec)
+        return output
+
+    def ensembles(self, assignments: Iterator[Assignment]) -> Iterator[tuple[str, Ensemble]]:
+        for name, arm in self.study.arms.items():
+            if arm.grid and not (self.scored["split"] == "validation").any():
+                raise EvensliceError(
+                    f"{self.product.setting}.arms.{name}.grid: choosing needs validation "
+                    "records. Raise the dataset's validation."
+                )
+            model = self.study.model_of(arm, self.dataset)
+            for repeat in range(self.study.repeats):
+                yield (
+                    name,
+                    Ensemble(self.survey, self.records, arm, model, next(assignments), repeat),
+                )
+
+    def add_served(self, assignments: Iterator[Assignment]) -> list[Trained]:
+        ((_, ensemble),) = self.ensembles(assignments)
+        with naming(self.product.setting):
+            listed = self.add_checkpoints(ensemble, part=0)
+        name = self.product.name
+        return [(add_bundle(self.plan, self.blueprint, name, ensemble.arm, listed), listed)]
+
+    def add_checkpoints(self, ensemble: Ensemble, part: int) -> list[specs.CheckpointEntry]:
+        listed = []
+        for number, candidate in enumerate(self.study.candidates_of(ensemble.arm, self.dataset)):
+            checkpoints = ensemble.checkpoints(candidate)
+            voters = {checkpoint.shard: checkpoint for checkpoint in checkpoints}
+            # The report shows the loss history of each shard's last helper.
+            final = {voter.key for voter in voters.values()}
+            final |= {str(v.helper) for v in voters.values() if "tab" in candidate.methods}
+            own = [
+                self.add_training(
+                    one, ensemble.model, part, number, one is voters[one.shard], final
+                )
+                for one in checkpoints
+            ]
+            for shard in voters:
+                chain = [self.plan.tasks[one["path"]] for one in own if one["shard"] == shard]
+                is_short = sum(task.seconds for task in chain) < SHORT_SECONDS
+                for task in chain:
+                    task.short = is_short
+            listed += own
+        return listed
+
+    def add_ensemble(self, name: str, ensemble: Ensemble, part: int) -> specs.EnsembleEntry:
+        listed = self.add_checkpoints(ensemble, part)
+        predictions, selection = self.add_evaluation(ensemble.arm, self.add_scores(listed))
+        recipe = cast(specs.TrainingSpec, self.plan.specs[listed[-1]["path"]])["recipe"]
+        return specs.EnsembleEntry(
+            arm=name,
+            repeat=ensemble.repeat,
+            methods=[method for method, _ in recipe["methods"]],
+            checkpoints=listed,
+            selection=selection,
+            predictions=predictions,
+        )
+
+    def model_spec(self, checkpoint: Checkpoint, model: Model) -> specs.ModelSpec:
+        return specs.ModelSpec(
+            learner=model.learner,
+            setup=cast(specs.StoredSetup, asdict(checkpoint.recipe.setup)),
+            records=self.blueprint.records[self.study.dataset],
+            inputs=self.blueprint.inputs(self.study.dataset, model),
+        )
+
+    def add_features(self, model: Model) -> str | None:
+        if model.encoder:
+            return self.add_embeddings(model, model.encoder)
+        if not model.frozen:
+            return None
+        spec = specs.FeatureSpec(
+            records=self.blueprint.records[self.study.dataset],
+            name=str(model.pretrained),
+            weights=self.survey.weights[weights_name(model)]["path"],
+        )
+        task = Task([], heavy_import="torch", family=self.blueprint.backbone_key(model))
+        return self.put(self.blueprint.inputs(self.study.dataset, model), task, spec)
+
+    def add_embeddings(self, model: Model, encoder: str) -> str:
+        layout = self.survey.layout_for(model, Layout(**self.records.description["layout"]))
+        rows, dataset = len(self.records.index), self.study.dataset
+        task = Task(
+            [],
+            seconds=JOB_SECONDS + TEXT_SECONDS[self.survey.device] * rows * layout.texts,
+            disk_bytes=8 * rows * layout.shape[0],
+            heavy_import="torch",
+            family=self.blueprint.backbone_key(model),
+        )
+        spec = specs.EmbeddingSpec(records=self.blueprint.records[dataset], encoder=encoder)
+        return self.put(self.blueprint.inputs(dataset, model), task, spec)
+
+    def add_training(
+        self, one: Checkpoint, model: Model, part: int, candidate: int, votes: bool, final: set[str]
+    ) -> specs.CheckpointEntry:
+        learner = learner_named(model.learner)
+        previous = one.previous and self.path("checkpoints", one.previous)
+        helper = one.helper and self.path("checkpoints", one.helper)
+        history = (
+            paths.beside("histories", helper) if helper and one.helper_gives == "history" else None
+        )
+        is_tuned = model.pretrained and not model.frozen
+        weights = self.survey.weights[weights_name(model)]["path"] if is_tuned else None
+        weights_bytes = os.path.getsize(weights) if weights else 0
+        work = learner.estimate(one.recipe, one.rows, weights_bytes, one.strata)
+        family, update = None, None
+        if work.update_seconds_a_row is not None:
+            family = key_of(as_dict(one.recipe), one.grouped, self.survey.versions_of(model))
+            update = one.validation[1] if one.validation else 0, work.update_seconds_a_row
+        task = Task(
+            needs=[need for need in (previous, helper, self.add_features(model)) if need],
+            seconds=JOB_SECONDS + work.seconds,
+            memory_mb=work.memory_mb,
+            disk_bytes=work.disk_bytes,
+            samples=work.samples,
+            kept=False,
+            heavy_import=learner.heavy_import,
+            family=family,
+        )
+        spec = specs.TrainingSpec(
+            **self.model_spec(one, model),
+            assignments=self.blueprint.assignments[self.product],
+            part=part,
+            shard=one.shard,
+            slices=(one.first_slice, one.slice),
+            rows_digest=one.rows_digest,
+            grouped=one.grouped,
+            validation_digest=one.validation[0] if one.validation else None,
+            recipe=as_dict(one.recipe),
+            versions=self.survey.versions_of(model),
+            previous=previous,
+            helper=helper,
+            history=history,
+            weights=weights,
+            traced=False,
+            at_epoch_ends=one.at_epoch_ends,
+        )
+        path = self.put(self.path("checkpoints", one.key), task, spec)
+        task, spec = self.plan.tasks[path], cast(specs.TrainingSpec, self.plan.specs[path])
+        kept = one.key in final or self.study.keep == "all"
+        task.kept |= kept
+        task.traced = spec["traced"] = task.traced or one.traced
+        return specs.CheckpointEntry(
+            candidate=candidate,
+            role=one.role,
+            shard=one.shard,
+            slice=one.slice,
+            path=path,
+            rows=one.rows,
+            steps=work.steps,
+            samples=work.samples,
+            update=update,
+            votes=votes,
+            kept=kept,
+            history=history,
+        )
+
+    def add_scores(self, listed: list[specs.CheckpointEntry]) -> list[list[str]]:
+        return [list(map(self.add_scoring, voters)) for voters in specs.voters_in(listed)]
+
+    def add_scoring(self, checkpoint: str) -> str:
+        training = self.plan.tasks[checkpoint]
+        seconds_a_sample = (training.seconds - JOB_SECONDS) / training.samples
+        task = Task(
+            [checkpoint, *(need for need in training.needs if paths.kind_of(need) == "features")],
+            seconds=JOB_SECONDS + SCORING_FRACTION * seconds_a_sample * len(self.scored),
+            memory_mb=training.memory_mb + SCORING_MB,
+            disk_bytes=4 * len(self.scored) * len(self.records.classes),
+            short=training.short,
+            heavy_import=training.heavy_import,
+        )
+        spec = specs.ScoringSpec(
+            **specs.model_spec_in(self.plan.specs[checkpoint]), checkpoint=checkpoint
+        )
+        key = key_of(paths.key_in(checkpoint), self.scored_digest)
+        return self.put(self.path("scores", key), task, spec)
+
+    def add_evaluation(self, arm: Arm, scores: list[list[str]]) -> tuple[str, str | None]:
+        rule, records = arm.aggregation_rule, self.blueprint.records[self.study.dataset]
+        spec = specs.SelectionSpec(records=records, scores=scores, aggregation=rule)
+        needs = list(dict.fromkeys(path for candidate in scores for path in candidate))
+        key = key_of(scores, rule, self.survey.code.get(rule), self.survey.numerics["EVALUATION"])
+        selection = None
+        if arm.grid:
+            key = key_of(key, self.groups_digest)
+            selection = self.put(self.path("selections", key), Task(needs), spec)
+        # Predictions are stored three times: here, in the study's table and in the published copy.
+        disk_bytes = 3 * len(self.scored) * (20 + 4 * len(self.records.classes))
+        task = Task([*needs, selection] if selection else needs, disk_bytes=disk_bytes)
+        evaluation = specs.EvaluationSpec(**spec, selection=selection, discard=[])
+        return self.put(self.path("predictions", key), task, evaluation), selection
+
+    def add_summary(self, entries: list[specs.EnsembleEntry]) -> None:
+        needs = [entry["predictions"] for entry in specs.with_rounds(entries)]
+        needs += [entry["selection"] for entry in entries if entry["selection"]]
+        for audit in (entry["audit"] for entry in entries if "audit" in entry):
+            needs += [audit["path"], audit["retrained"]]
+        listed = (one for entry in entries for one in specs.all_checkpoints(entry))
+        needs += [one["path"] for one in listed if one["kept"]]
+        requests = self.survey.settings.report.requests_at_once
+        versions = self.survey.versions, self.survey.numerics["EVALUATION"]
+        key = key_of(self.blueprint.assignments[self.product], entries, *versions, requests)
+        task = Task(list(dict.fromkeys(needs)), seconds=1 + 0.1 * len(entries))
+        self.put(self.path("summaries", f"{key}.{self.product.name}"), task, {"ensembles": entries})
