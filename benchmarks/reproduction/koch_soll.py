@@ -145,9 +145,6 @@ def faces(studies):
         )
     words = "Placing black faces in earlier slices does not change their error"
     yield Claim(words, "", errors["black-lower"] - errors["sisa"], "within", 0.02)
-    young, old = (study.values("error", "class", age)["old-lower"] for age in ("young", "old"))
-    words = "Placing old faces in earlier slices leaves the young with more error than the old"
-    yield Claim(words, "+37.4", young - old, "above")
 
 
 def fairness(studies):

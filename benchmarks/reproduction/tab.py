@@ -53,7 +53,7 @@ def against_rivals(studies):
         )
         best = others["worst group"][rivals].idxmax()
         lead = points(theirs["tab"] - max(theirs[arm] for arm in rivals))
-        words = f"... and over the other methods without group labels (here, the best is {best})"
+        words = f"... and over our runs of the methods without group labels (the best is {best})"
         yield Unpaired(words, lead, worst["tab"], "above", rival=others.loc[best])
 
 
