@@ -157,6 +157,14 @@ def test_an_export_that_only_looks_better_is_no_repair(fault):
     assert judged(SOUND, Export(shuffled=0.4), fault, waived=[1]).worse
 
 
+def test_other_units_are_no_repair_though_the_model_in_service_copes_with_them():
+    last = SOUND.answers_on(SOUND)
+    risks = last.probabilities["yes"] ** 1.1
+    coping = replace(last, probabilities=pd.DataFrame({"no": 1 - risks, "yes": risks}))
+    lost = Export(second="lost").answers_on(SOUND)
+    assert compare(Evidence(last, lost, coping, last, "new", SOUND.size, [])).worse
+
+
 def test_an_earlier_model_can_come_back_unless_it_needed_a_waiver():
     inverted = Export(inverted="all")
     assert judged(SOUND, inverted, SOUND, waived=[1], version="v0").is_a_repair

@@ -89,7 +89,23 @@ def _is_a_repair(evidence: Evidence, own: "_OwnAucs", paired_losses: list[Gap]) 
             return False
         if not any(map(_is_inverted, worse_aucs)):
             return True
-    return gain.loss > -gain.smallest_loss and _both_do_well_on_new(evidence, paired_losses)
+    return (
+        gain.loss > -gain.smallest_loss
+        and _both_do_well_on_new(evidence, paired_losses)
+        and not _is_only_another_notation(evidence)
+    )
+
+
+def _is_only_another_notation(evidence: Evidence) -> bool:
+    """Such as other units. These move the answers of the model in service, while a model that has
+    learnt them answers each record much as that one did before."""
+    classes = evidence.served_on_last.probabilities.columns
+    before, served, new = (
+        one.probabilities.reindex(columns=classes, fill_value=0.0).set_axis(one.rows["id_hash"])
+        for one in (evidence.served_on_last, evidence.served_on_new, evidence.new_on_new)
+    )
+    # Records that only one export has are left out of the sums.
+    return bool(((new - before) ** 2).sum().sum() < ((served - before) ** 2).sum().sum())
 
 
 def _is_inverted(gap: Gap) -> bool:
