@@ -134,8 +134,11 @@ def compare_models(
     seed: int,
 ) -> Finding:
     """`last` are the survivors of the last accepted export, and `export` the new one's records."""
-    on_last, on_new = (_answers(served, new, records, seed) for records in (last, export))
-    return compare(Evidence(*on_last, *on_new, new.version, rows_in(export), nights))
+    scorers = _Scorer(served), _Scorer(new)
+    served_on_last, new_on_last = _answers(scorers, last, seed)
+    served_on_new, new_on_new = _answers(scorers, export, seed)
+    answers = served_on_last, new_on_last, served_on_new, new_on_new
+    return compare(Evidence(*answers, new.version, rows_in(export), nights))
 
 
 def refusal_for(name: str, gap: Gap) -> str:
@@ -151,21 +154,31 @@ def refusal_for(name: str, gap: Gap) -> str:
     )
 
 
-def _answers(
-    served: ServedModel, new: ServedModel, records: Records, seed: int
-) -> tuple[Answers, Answers]:
+class _Scorer:
+    """Two exports share most of their records, and each of those is scored once."""
+
+    def __init__(self, model: ServedModel) -> None:
+        self.model, self.classes = model, np.array(list(map(folded, model.classes_)), object)
+        self.digests = np.empty(0, np.uint64)
+        self.predicted, self.probabilities = np.empty(0, int), np.empty((0, len(self.classes)))
+
+    def score(self, records: Records, positions: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
+        digests = records.index["digest"].to_numpy()[positions]
+        if (is_new := ~np.isin(digests, self.digests)).any():
+            predicted, probabilities = self.model._outcomes(records.inputs(positions[is_new]))
+            self.digests = np.concatenate([self.digests, digests[is_new]])
+            self.predicted = np.concatenate([self.predicted, predicted])
+            self.probabilities = np.concatenate([self.probabilities, probabilities])
+        at = pd.Index(self.digests).get_indexer(digests)
+        risks = pd.DataFrame(self.probabilities[at], columns=self.classes)
+        return self.classes[self.predicted[at]], risks
+
+
+def _answers(scorers: Sequence[_Scorer], records: Records, seed: int) -> list[Answers]:
     """On the validation records that a model of these records is calibrated on."""
     positions = held_out_sample(records.index, "validation", HELD_OUT, seed)
-    inputs, rows = records.inputs(positions), records.named(positions)
+    rows = records.named(positions)
     sampled = rows["label"].value_counts()
     weights = rows["label"].map(records.class_sizes("validation") / sampled).to_numpy(float)
     rows["label"] = rows["label"].map({label: folded(label) for label in sampled.index})
-
-    def answers(model: ServedModel) -> Answers:
-        classes = np.array(list(map(folded, model.classes_)), object)
-        predicted, probabilities = model._outcomes(inputs)
-        return Answers(
-            rows, weights, classes[predicted], pd.DataFrame(probabilities, None, classes)
-        )
-
-    return answers(served), answers(new)
+    return [Answers(rows, weights, *scorer.score(records, positions)) for scorer in scorers]
