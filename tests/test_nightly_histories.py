@@ -73,8 +73,14 @@ class Nights:
 
     def study(self):
         self.export(self.parts)
-        self.project.build("results")
+        self.run_a_good_export("evaluate", "serve")
         self.accepted = self.table
+
+    def run_a_good_export(self, *targets):
+        """Trees on so few records are now and then clearly worse by the luck of their sample."""
+        if error := self.project.ask("run", *targets, status=None)["error"]:
+            assert "clearly worse" in error
+            self.project.cli("run", *targets, "--allow-worse")
 
     def second_config(self):
         config = self.project.config | {"seed": self.random.randrange(2)}
@@ -117,8 +123,10 @@ class Nights:
         for mishap in self.random.sample([*mishaps, self.lost_served_folder, self.killed_night], 2):
             print(mishap.__name__)
             mishap()
-        output = self.project.cli("run", "serve", status=int(fault != "none"))
-        assert ("held back" in output) == (fault != "none")
+        if fault == "none":
+            self.run_a_good_export("serve")
+        else:
+            assert "held back" in self.project.cli("run", "serve", status=1)
         self.accepted = self.table if fault == "none" else self.accepted
         self.check(stray)
 

@@ -77,6 +77,15 @@ def test_a_request_for_later_never_waits_and_stays_in_plain_sight(served):
     assert not served.traces_of(record)
 
 
+@slow
+def test_nothing_is_claimed_of_an_id_that_waits_or_is_empty_and_a_letter_has_both_dates(served):
+    Path("asked.csv").write_text(f"id,received\n{(entry := served.trained_id())},2020-03-04\n")
+    served.cli("forget", "patients", "--from", "asked.csv", "--later")
+    assert served.ask("verify", "risk", status=1)["notes"] == []
+    assert "The id is empty" in served.cli("confirm", "patients", " ", status=1)
+    assert "Received: 2020-03-04" in served.build("serve").cli("confirm", "patients", entry)
+
+
 def test_a_request_that_comes_while_a_model_trains_is_not_taken_for_done(served):
     first, second = served.result("assignments")["id"][:2]
     meanwhile = (

@@ -1,5 +1,6 @@
 """`evenslice confirm`: a statement for one person, which names nobody else."""
 
+import sys
 from collections.abc import Iterator
 from typing import Literal
 
@@ -14,7 +15,7 @@ from evenslice.forgetting.status import IdStatus, ServedStatus, State, id_status
 from evenslice.journal.chain import now
 from evenslice.journal.history import History
 from evenslice.journal.receipts import JournalLine
-from evenslice.journal.signing import Key
+from evenslice.journal.signing import VARIABLE, Key
 from evenslice.reporting.names import printable
 
 _NO_ERASURE = {
@@ -68,6 +69,11 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     lines = _statement(found, told.journal, history)
     told.statement = "".join(f"{printable(text)}\n" for text in lines)
     told.signature = key.sign(told.statement) if key else None
+    if history.chain.signed_since and not key:
+        print(
+            f"Warning: the journal is signed, but this is not. Set {VARIABLE} to its key.",
+            file=sys.stderr,
+        )
     print(f"{told.statement}Signature: {told.signature or 'none'}")
     return 0
 
@@ -89,6 +95,8 @@ def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator
     yield "Confirmation of erasure" if found.erased else "Confirmation that nothing is held"
     yield f"Id: {found.id}"
     yield f"Datasets: {', '.join(found.datasets)}"
+    if found.received:
+        yield f"Received: {found.received}"
     if found.requested:
         yield f"Requested: {found.requested}"
     if found.erased:

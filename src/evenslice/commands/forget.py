@@ -107,7 +107,10 @@ def answer(
         return 0
     holding = [model for model in told.served if model.holds_forgotten]
     lines = ["The request is accepted, but not finished.", *served_lines(holding)]
-    print(*lines, "Put the error right, and give this command again.", sep="\n", file=sys.stderr)
+    way = "Put the error right, and give this command again."
+    if told.lookalikes:
+        way = "Decide about the ids that look alike, as above, and then give `evenslice run`."
+    print(*lines, way, sep="\n", file=sys.stderr)
     return UNFINISHED
 
 

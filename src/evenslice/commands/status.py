@@ -49,7 +49,9 @@ def answer(call: Call, reply: Reply, name: str, entry: str | None) -> int:
 
 
 def one_id(entry: str) -> str:
-    return "".join(tidy_ids([entry]))
+    if not (ids := tidy_ids([entry])):
+        raise EvensliceError("The id is empty. Name the person.")
+    return ids[0]
 
 
 def show_doubts(found: Status) -> None:
@@ -64,9 +66,9 @@ def show_doubts(found: Status) -> None:
 
 def at_most(lines: Iterable[str]) -> list[str]:
     found = list(lines)
-    return found[:MOST_LINES] + [f"And {len(found) - MOST_LINES:,} more."] * (
-        len(found) > MOST_LINES
-    )
+    if len(found) > MOST_LINES:
+        found[MOST_LINES:] = [f"And {len(found) - MOST_LINES:,} more."]
+    return found
 
 
 def _of_dataset(found: DatasetStatus) -> Iterator[str]:
@@ -77,7 +79,7 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
     )
     yield from at_most(
         f"Open for {timedelta(seconds=one.open_seconds)}, since {one.received or one.requested}: "
-        f"{listing(one.ids) or 'edited records'}{f' ({one.reference})' * bool(one.reference)}. "
+        f"{listing(one.ids) or 'edited records'}{f' ({one.reference})' if one.reference else ''}. "
         + ("Stored files are erased." if one.files_erased else "Nothing is erased yet.")
         for one in found.open
     )
@@ -124,7 +126,9 @@ def _of_id(found: IdStatus) -> Iterator[str]:
     if found.received:
         yield f"  received   {found.received}"
     if found.requested:
-        yield f"  requested  {found.requested}" + f" ({found.reference})" * bool(found.reference)
+        yield f"  requested  {found.requested}" + (
+            f" ({found.reference})" if found.reference else ""
+        )
     if found.receipt:
         yield f"  erased     {found.erased or 'nothing'} ({found.receipt})"
         yield f"  verified   {found.verified or 'not yet'}"
@@ -140,11 +144,13 @@ def _of_the_disk(found: Status) -> Iterator[str]:
     if found.lookalikes:
         is_open = False  # no run can finish it before the user has decided
     if is_open or found.leftovers or any(model.holds_forgotten for model in found.served):
-        yield "`evenslice run` finishes what is open."
+        yield "`evenslice run` finishes what is open, or says what a request is waiting for."
     yield from at_most(f"Accepted fault in the record: {one}" for one in found.accepted_faults)
 
 
 def served_lines(models: list[ServedStatus]) -> Iterator[str]:
     for model in models:
-        holds = ", and may still hold a record that is to be forgotten" * model.holds_forgotten
+        holds = (
+            ", and may still hold a record that is to be forgotten" if model.holds_forgotten else ""
+        )
         yield f"served/{model.name} is version {model.version}{holds}."

@@ -130,7 +130,10 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
         raise history.failure
 
     barred = history.barred(claim.dataset)
-    if has_project and (unmatched := receipts.unmatched(history, claim.dataset, barred)):
+    # An open request has not been looked for yet.
+    waiting = {entry for one in history.open_requests() for entry in one.ids}
+    settled = [entry for entry in barred if entry not in waiting]
+    if has_project and (unmatched := receipts.unmatched(history, claim.dataset, settled)):
         found.notes.append(
             f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
         )

@@ -41,7 +41,10 @@ def letter_faults(path: Path, key: Ed25519PublicKey, hashes: set[str] | None) ->
     text = path.read_text("utf-8-sig", errors="replace").strip()
     statement, found, signature = text.rpartition("Signature: ")
     if not found:
-        yield f"{path} is no confirmation. Give the text that `evenslice confirm` prints, as UTF-8."
+        yield (
+            f"{path} is no confirmation. Give the text that `evenslice confirm` prints, as UTF-8 "
+            "and without --json. To check a receipt, give the whole receipts/ folder."
+        )
     elif signature == "none":
         yield f"{path} is not signed."
     elif not is_signed(key, statement, signature):

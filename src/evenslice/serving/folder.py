@@ -153,7 +153,9 @@ def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> Non
 def withdraw(history: History, model: InService) -> None:
     path = Path(model_file(model.name))
     requirements = path.with_name(bundle.REQUIREMENTS_FILE)
-    files.remove(*[requirements] * _is_as_we_wrote_it(requirements, path), path)
+    if _is_as_we_wrote_it(requirements, path):
+        files.remove(requirements)
+    files.remove(path)
     files.remove(paths.served_facts(model.name))
     history.record(
         Served(
