@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,7 @@ def test_a_model_that_came_back_is_recalled_and_the_dates_stay_true(served):
         shutil.copytree(name, f"backup/{name}")
     served.cli("forget", "patients", entry := served.trained_id(), "--reference", "T-1")
     first = id_status(History(), "patients", entry)
+    time.sleep(1)  # the journal's times are in whole seconds
     shutil.copytree("backup/served", "served", dirs_exist_ok=True)
     assert "Recall any copy of that version" in served.cli("run", "serve")
     assert id_status(History(), "patients", entry).erased > first.erased
@@ -191,9 +193,11 @@ MEANWHILE = """
 from evenslice.exports import gate
 from evenslice.forgetting.status import id_status
 from evenslice.journal.history import History
-def ask(*_):
+compare = gate.compare_models
+def ask(*given, **more):
     open("state", "w").write(id_status(History(), "patients", "r0003").state)
-gate.check_model = ask
+    return compare(*given, **more)
+gate.compare_models = ask
 """
 
 

@@ -95,6 +95,7 @@ def test_a_run_says_what_diverged_and_publishes_no_number_for_it(project):
         measured = {*metrics[metrics["arm"].isin(lost)].dropna()["metric"]}
         unaffected = {"diverged", "error_retrained", "membership_margin"}
         unaffected |= {"membership_auc_before", "membership_auc_retrained"}
+        unaffected |= {"forget_accuracy_retrained", "retain_accuracy_retrained"}
         assert all(name.endswith(("cost", "seconds")) for name in measured - unaffected)
     assert json.loads(Path("results/s/study.json").read_text())["arms"]["searched"]["chosen"] == [1]
     fairness = Path("reports/tables/s/fairness.tex").read_text()
