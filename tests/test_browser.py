@@ -226,8 +226,7 @@ def test_a_screen_reader_gets_each_figure_s_numbers_and_each_table_s_headings(sh
     nodes = [(n["role"]["value"], n.get("name", {}).get("value")) for n in tree if not n["ignored"]]
     described = [name for role, name in nodes if role == "image"]
     assert len(described) == page.locator("svg").count() >= 6
-    # A rate is a percentage, and a fairness difference a decimal.
-    assert all(re.search(r"\d%|\d\.\d{3}, for ", name) for name in described), described
+    assert all(re.search(r"\d%", name) for name in described), described
     tables = [name for role, name in nodes if role == "table"]
     assert len(tables) == page.locator("table:visible").count() and all(tables)
     assert ("columnheader", "error in worst tenth of groups") in nodes

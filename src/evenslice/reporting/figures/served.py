@@ -51,14 +51,17 @@ def nights(study: Results, served: ServedReport) -> Drawing | None:
     rows.set_xticks(ticks, [past[at]["date"] for at in ticks])
     legend(figure, study, of_aucs | of_rates)
     low, high = measures["auc"].agg(["min", "max"])
+    summary = f"The recall, the precision and the rows of {len(past):,} nights."
+    if high > 0:
+        summary = f"Over {len(past):,} nights, the AUC lay between {low:.2f} and {high:.2f}."
+    for rate, last in measures[list(of_rates)].iloc[-1].dropna().items():
+        summary += f" The last {rate} was {last:.1%}."
     return Drawing(
         figure,
         f"The nights of {quoted(served['name'])}",
         "Each night's model, on its validation records."
         + left_out(len(worst), groups.shape[1], "worst groups"),
-        f"Over {len(past):,} nights, the AUC lay between {low:.2f} and {high:.2f}."
-        if high > 0
-        else f"The recall, the precision and the rows of {len(past):,} nights.",
+        summary,
     )
 
 
