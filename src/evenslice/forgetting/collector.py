@@ -78,6 +78,11 @@ class Collector:
     def to_run(self) -> list[Planned]:
         return [one for one in [*self.own, *self.rebuilds] if one.is_stored]
 
+    @property
+    def stored_own(self) -> Planned | None:
+        """For a night, which has at most one config: its plan, if that could be stored."""
+        return next((one for one in self.own if one.is_stored), None)
+
     def _plan_own(self, survey: Survey) -> Planned:
         try:
             return self.planner.plan(survey, self.is_to_run)

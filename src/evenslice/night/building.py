@@ -23,7 +23,7 @@ def rebuild(night: Night, plans: Collector) -> None:
 def build(night: Night, plans: Collector) -> None:
     """The served models come first, so that no study holds them up."""
     goals, selection = night.options.goals, night.options.selection
-    own = next((one for one in plans.own if one.is_stored), None)
+    own = plans.stored_own
     again = jobs.forced(own, goals, selection, paths.STAMPS) if own else {}
     for output in filter(paths.is_artifact, jobs.limited(again, selection)):
         files.remove(output, paths.seal(output))

@@ -12,7 +12,6 @@ from evenslice.forgetting.replanning import Planned
 from evenslice.journal.history import Request
 from evenslice.night import jobs, notices, publishing
 from evenslice.night.exports import Verdicts
-from evenslice.night.options import Goals
 from evenslice.night.start import Night
 from evenslice.plan.survey import Survey
 from evenslice.serving import folder
@@ -38,7 +37,7 @@ def finish(
     night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector, unread: set[str]
 ) -> Outcome:
     """`unread` are the datasets whose source of requests may hold one that the journal lacks."""
-    own = next((one for one in plans.own if one.is_stored), None)
+    own = plans.stored_own
     for message in _unexplained(night, survey, verdicts, plans):
         show_failure(EvensliceError(message))
     left_open = _left_open(night, plans)
@@ -111,7 +110,7 @@ def _falls_short(model: folder.InService) -> bool:
 
 
 def _is_to_train(night: Night) -> bool:
-    return night.options.goals != Goals() and not night.options.selection.is_limited
+    return not (night.options.goals.only_plan or night.options.selection.is_limited)
 
 
 def _left_open(night: Night, plans: Collector) -> list[Request]:

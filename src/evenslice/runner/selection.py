@@ -8,9 +8,8 @@ from evenslice.night import jobs
 from evenslice.night.options import READING_RULES, Selection, goals_for_file
 from evenslice.store import paths
 
-PUBLISHING_RULES = "publish_results", "draw_figures", "write_report"
 JOB_RULES = {*READING_RULES, "judge_export", "unlearn_model", *jobs.RULES.values()}
-JOB_RULES |= {*PUBLISHING_RULES}
+JOB_RULES |= {"publish_results", "draw_figures", "write_report"}
 # Snakemake's default: so many jobs in so many seconds.
 _DEFAULT_RATE = 100, 1
 
