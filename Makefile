@@ -18,7 +18,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/snakefmt --check Snakefile workflow
-	$(BIN)/pytest --quiet tests/test_snakemake.py -k linter
+	$(BIN)/pytest --quiet tests/runner/test_snakemake.py -k linter
 
 .venv/installed: pyproject.toml envs/requirements.txt
 	$(PYTHON) -m venv .venv

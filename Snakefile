@@ -1,4 +1,4 @@
-# The rules are in workflow/. Add your own below, as docs/pipeline.md shows.
+# The rules are in workflow/. Add your own below, as docs/reference/pipeline.md shows.
 module evenslice:
     snakefile:
         "workflow/Snakefile"

@@ -1,4 +1,4 @@
-# The first run: real digits that need no download. docs/config.md lists every key.
+# The first run: real digits that need no download. docs/reference/config.md lists every key.
 seed: 0
 
 datasets:

@@ -1,8 +1,9 @@
 """Whether the audit by record is calibrated: `python benchmarks/audit_calibration.py FOLDER`.
 
-The folder holds a finished run of the config in docs/audit.md, under "Is it calibrated?". An exact
-arm is compared with itself there, which gives 0.5 by construction. So this also sets one half of
-the repeats' retrained models against the other half, which were trained under other seeds.
+The folder holds a finished run of the config in docs/guides/audit.md, under "Is it calibrated?".
+An exact arm is compared with itself there, which gives 0.5 by construction. So this also sets one
+half of the repeats' retrained models against the other half, which were trained under other
+seeds.
 """
 
 import sys

@@ -17,7 +17,7 @@ import pandas as pd
 from workspace import Project, customers, workspace
 
 # isort: split
-import bucket  # from tests/, which `workspace` has put on the path
+import bucket  # from tests/support/, which `workspace` has put on the path
 
 ARM = {"model": "trees", "undersample": {"per_class": 20_000}, "methods": ["logit-adjustment"]}
 

@@ -23,7 +23,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path += [str(ROOT / "tests"), str(ROOT / "benchmarks/reproduction")]
+sys.path += [str(ROOT / "tests/support"), str(ROOT / "benchmarks/reproduction")]
 
 # What Koch and Soll's ResNet-18 is trained on.
 PAPER_SAMPLES = 853_000

@@ -2,8 +2,8 @@
 
     python benchmarks/learners.py [tables] [leaves] [groups] [digits] [photos] [update]
 
-Needs adult/, mnist/, BAR/ and the tables of docs/tally.md under $EVENSLICE_DATA. The peer is
-LightGBM with its defaults, on the same training records, cut at the class prior.
+Needs adult/, mnist/, BAR/ and the tables of docs/reference/tally.md under $EVENSLICE_DATA. The peer
+is LightGBM with its defaults, on the same training records, cut at the class prior.
 """
 
 import os

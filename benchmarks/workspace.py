@@ -16,7 +16,7 @@ import pandas as pd
 from evenslice.night.options import TARGETS, Config, Options
 from evenslice.night.order import run_night
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import project as for_tests
 from project import patients
 

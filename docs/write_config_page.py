@@ -1,13 +1,15 @@
 """Writes config.md and the schema from the settings model: `python docs/write_config_page.py`."""
 
 import json
+import os
+import re
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from evenslice.config import arm, dataset, serve, settings, study
 
-PAGE = Path(__file__).with_name("config.md")
+PAGE = Path(__file__).parent / "reference/config.md"
 SCHEMA = Path(__file__).parents[1] / "workflow/schemas/config.schema.json"
 SECTIONS = {
     "Top level": settings.Settings,
@@ -61,7 +63,17 @@ def row(name, field):
         shown = ""
     else:
         shown = f"`{json.dumps(default).replace(chr(34), '')}`"
-    return f"| `{name}` | {shown} | {field.description} |"
+    return f"| `{name}` | {shown} | {with_folders(field.description)} |"
+
+
+def with_folders(description):
+    """A setting's description links to a page by its bare name, wherever the page lies."""
+
+    def link(found):
+        (target,) = PAGE.parents[1].glob(f"*/{found[1]}")
+        return f"]({os.path.relpath(target, PAGE.parent)}"
+
+    return re.sub(r"\]\(([\w-]+\.md)", link, description)
 
 
 def page():

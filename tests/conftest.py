@@ -1,13 +1,11 @@
 import os
-import shutil
 import sys
-from copy import deepcopy
 from pathlib import Path
 
 import bucket
 import pytest
 from hypothesis import HealthCheck, settings
-from project import Project, patients
+from project import Project, copied, patients
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -67,13 +65,6 @@ def after_serving(tmp_path_factory):
         .configure(arms, {"validation": 0.2})
     )
     return project.serve("tally", target={"recall": 0.8}).serve("trees", "tr").build("results")
-
-
-def copied(original, project):
-    shutil.copytree(original.folder, project.folder, dirs_exist_ok=True)
-    project.config = deepcopy(original.config)
-    project.table = original.table.copy()
-    return project
 
 
 @pytest.fixture

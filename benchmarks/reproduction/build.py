@@ -25,7 +25,7 @@ from evenslice.store import files
 
 ROOT = Path(__file__).parents[2]
 OUTPUT = ROOT / "reports/reproduction"
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 # Left out to keep the repository small, or because they follow the machine's speed. Each run's own
 # report has them.
 SKIPPED = {"by-class", "rehearsal", "arms", "names", "too-small"}

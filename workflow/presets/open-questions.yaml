@@ -1,4 +1,4 @@
-# What Koch and Soll leave open. docs/open-questions.md has the findings, and says how to make the
+# What Koch and Soll leave open. docs/findings/open-questions.md has the findings, and says how to make the
 # folder CIFAR-100-LT.
 datasets:
   mnist: {name: mnist, validation: 0}

@@ -1,5 +1,5 @@
 # TAB and its baselines on all six datasets. It is meant for GPUs. The presentation gives no
-# architectures, epochs or grids, so these are ours. docs/data.md says where the files go.
+# architectures, epochs or grids, so these are ours. docs/guides/data.md says where the files go.
 datasets:
   even-odd: {name: even-odd}
   cmnist: {name: cmnist}

@@ -35,7 +35,7 @@ _COMMENTS = {
     "ignore": "the model does not see these",
 }
 _TEMPLATE = """\
-# Written by `evenslice init`. docs/config.md lists every key.
+# Written by `evenslice init`. docs/reference/config.md lists every key.
 datasets:
   {name}:
 {dataset}
@@ -70,8 +70,8 @@ _TEXT_ARMS = """\
       even: {{shards: {shards}, strategy: even, methods: [{smoothing}]}}  # copies rare records
 """
 _ENCODER_HINT = f"""\
-    # A sentence encoder is usually more accurate (docs/text.md). To download one, change model to:
-    # {{name: mlp, encoder: {ENCODER}}}
+    # A sentence encoder is usually more accurate (docs/guides/text.md). To download one,
+    # change model to: {{name: mlp, encoder: {ENCODER}}}
 """
 _SAMPLED_ARM = """\
       # Trees on a sample of fixed size: a deletion's training does not grow with the table.

@@ -2,8 +2,8 @@
 
 Every figure is a weighted sum of rates: an error is one rate, and a balanced error, a fairness
 difference or a gap between two arms is several. All repeats are scored on the same subjects, and
-all arms in the same repeats, so a sum keeps both pairings. `tests/test_intervals.py` measures how
-often the intervals hold a known truth.
+all arms in the same repeats, so a sum keeps both pairings. `tests/evaluation/test_intervals.py`
+measures how often the intervals hold a known truth.
 """
 
 from collections.abc import Iterable

@@ -19,7 +19,7 @@ class JournalLine(BaseModel):
 
 
 class Receipt(BaseModel):
-    """docs/journal.md explains the fields."""
+    """docs/reference/journal.md explains the fields."""
 
     format_version: Literal[3] = 3
     dataset: str

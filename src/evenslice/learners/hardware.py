@@ -75,7 +75,7 @@ def choose_device(wanted: str) -> str:
 @cache
 def _explain_once(reason: str) -> None:
     print(
-        f"Using the CPU, because {reason}. See docs/cluster.md, or set compute.device to cpu to "
-        "hide this note.",
+        f"Using the CPU, because {reason}. See docs/guides/cluster.md, or set compute.device to "
+        "cpu to hide this note.",
         flush=True,
     )

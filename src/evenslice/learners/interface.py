@@ -1,4 +1,4 @@
-"""What a kind of model must do. tests/test_learners.py checks each registered one."""
+"""What a kind of model must do. tests/learners/test_learners.py checks each registered one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

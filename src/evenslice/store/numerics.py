@@ -2,7 +2,8 @@
 
 These numbers, and not our source code, enter the cache keys. So a comment or a moved file retrains
 nothing. Raise a number whenever its part can give another result for the same input: that renames
-the part's artifacts. tests/test_numerics.py fails if a result changes and its number does not.
+the part's artifacts. tests/store/test_numerics.py fails if a result changes and its number
+does not.
 """
 
 # From a source's cells to records: ids, splits, column types and encodings.
