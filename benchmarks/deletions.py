@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from workspace import patients, workspace
 
+from evenslice.config.build_targets import StudyName
 from evenslice.config.loading import load_settings
-from evenslice.config.products import StudyName
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.records.selection import Records
 from evenslice.learners import learner_named
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 from evenslice.plan.chains import Ensemble
 from evenslice.sharding.assignment import assign
 from evenslice.sharding.cost import deletion_costs
@@ -30,14 +30,14 @@ ARMS = {
 }
 
 
-def plan(records, survey):
+def plan(records, context):
     """By arm: each record's places, and the jobs."""
-    settings = survey.settings
+    settings = context.settings
     study, dataset = settings.studies["s"], settings.datasets["patients"]
     sample, planned = draw_sample(records, study, 0, 0), {}
     for name, arm in study.arms.items():
         assignment = assign(sample, study, arm)
-        ensemble = Ensemble(survey, records, arm, study.model_of(arm, dataset), assignment, 0)
+        ensemble = Ensemble(context, records, arm, study.model_of(arm, dataset), assignment, 0)
         places = assignment.places
         ids = records.index["id_hash"].to_numpy()[places["row"]]
         planned[name] = (
@@ -55,8 +55,8 @@ def main():
         records, _ = build_records(
             read_source(dataset, 0, settings.columns_read_by_studies("patients")), dataset, 0
         )
-        survey = survey_of(settings, [StudyName("s")])
-    sample, before = plan(records, survey)
+        context = context_of(settings, [StudyName("s")])
+    sample, before = plan(records, context)
     whole = learner_named("neural").monolith_samples(
         None, settings.studies["s"].training, len(sample.rows)
     )
@@ -72,7 +72,7 @@ def main():
     for subject in np.random.default_rng(0).choice(len(sample.rows), REQUESTS, replace=False):
         gone = sample.rows.iloc[subject]
         survivors = records.index.drop(index=gone.name).reset_index(drop=True)
-        for name, (places, jobs) in plan(Records(survivors, records.description), survey)[
+        for name, (places, jobs) in plan(Records(survivors, records.description), context)[
             1
         ].items():
             old_places, old_jobs = before[name]

@@ -20,8 +20,8 @@ import numpy as np
 import pandas as pd
 from workspace import workspace
 
+from evenslice.config.build_targets import StudyName
 from evenslice.config.loading import load_settings
-from evenslice.config.products import StudyName
 from evenslice.config.serve import Target
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.tables.schema import save_schema
@@ -38,12 +38,12 @@ from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting import intake
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.scoring import Scorer
 from evenslice.learners.trees.settings import Rebalancing, TreeSettings
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 
 # The label, the delimiter, the columns to drop, and a group column.
 TABLES = {
@@ -145,14 +145,14 @@ def read(table):
     table.to_csv("t.csv", index=False)
     settings, verdict = load_settings(), Verdict()
     history = intake.open_history(settings.datasets, writes=True)
-    survey = survey_of(settings, [StudyName("s")])
-    reader = PartReader(history, survey, "t")
-    plan = ReadPlan(survey=survey.to_dict(), export=fingerprint(reader.dataset))
+    context = context_of(settings, [StudyName("s")])
+    reader = PartReader(history, context, "t")
+    plan = ReadPlan(context=context.to_dict(), export=fingerprint(reader.dataset))
     acceptance.read_export(reader, plan, verdict)
-    reading = Reading.open(verdict.records)
-    save_schema("t", reading.said.table_schema)
-    os.remove(reading.path)  # it stays open
-    return Survivors(reading, []), reader.dataset
+    snapshot = Snapshot.open(verdict.records)
+    save_schema("t", snapshot.provenance.table_schema)
+    os.remove(snapshot.path)  # it stays open
+    return Survivors(snapshot, []), reader.dataset
 
 
 def split_of(records, name):
@@ -225,7 +225,7 @@ class Service:
     def holds_back(self, new):
         old = self.model
         try:
-            doubt = gate.check_cells(new.dataset, Change(old.export, new.export.reading))
+            doubt = gate.check_cells(new.dataset, Change(old.export, new.export.snapshot))
         except FailedCheck:
             return True
         answers = old.own, new.answers(*old.validation), old.answers(*new.validation), new.own

@@ -66,10 +66,10 @@ class OneByOne:
     def __init__(self):
         self.found = []
 
-    def started(self, survey):
+    def started(self, context):
         return nullcontext()
 
-    def expect_training(self, survey):
+    def expect_training(self, context):
         pass
 
     def run(self, work, keep_going):

@@ -113,15 +113,15 @@ class Project:
                 process.terminate()
                 process.wait()
                 raise
-        said = errors.decode(errors="replace").strip()
+        stderr_text = errors.decode(errors="replace").strip()
         if not output:
             ending = f"`evenslice {call.command}` ended with status {process.returncode}."
-            raise EvensliceError(f"{ending} {said}".strip())
+            raise EvensliceError(f"{ending} {stderr_text}".strip())
         answer: Answer = json.loads(output)
         if process.returncode == 1 and answer["error"]:
             raise EvensliceError(answer["error"])
-        if said:
-            _log.warning("%s", said)
+        if stderr_text:
+            _log.warning("%s", stderr_text)
         return answer
 
 

@@ -30,8 +30,7 @@ from evenslice.datasets.tables.in_parts import each_part
 from evenslice.errors import EvensliceError
 from evenslice.exports.change import Change
 from evenslice.forgetting import intake, survivors
-from evenslice.forgetting.reading import Provenance
-from evenslice.forgetting.reading import Reading as StoredReading
+from evenslice.forgetting.snapshot import Provenance, Snapshot
 from evenslice.forgetting.status import id_status
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
@@ -349,11 +348,13 @@ def test_people_whom_an_older_release_erased_in_part_are_erased(project):
 
 
 def test_a_record_whose_id_is_only_respelt_has_not_vanished():
-    def reading(basis, ids):
+    def reading(reader_key, ids):
         hashes = hash_strings(pa.array(ids))
         table = pa.table({"id": ids, "id_hash": hashes, "subject_hash": hashes})
-        said = Provenance(basis=basis, fingerprint="", column={"name": "id"}, barred=(0, ""))
-        return StoredReading("", Stored(table, {}), None, said)
+        provenance = Provenance(
+            reader_key=reader_key, fingerprint="", column={"name": "id"}, barred=(0, "")
+        )
+        return Snapshot("", Stored(table, {}), None, provenance)
 
     old, new = reading("old", ["1.0", "2.0", UUID.upper()]), reading("new", ["1", UUID])
     assert Change(Survivors(old, []), new).lost("id_hash").tolist() == [1]

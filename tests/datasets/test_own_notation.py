@@ -120,9 +120,11 @@ def test_a_part_keeps_its_notation_when_the_row_that_told_it_is_gone(project):
     assert contents(accept()[0]) == whole
 
     late[:-1].to_csv("parts/late.csv", sep=";", index=False)
-    reading = accept()[0]
-    assert contents(reading) == shorter and project.journal("requested")[-1]["edited"] == 0
-    copy = copy_without(Dataset(**source | ROLES), [], Path("copy"), reading.said.table_schema)
+    snapshot = accept()[0]
+    assert contents(snapshot) == shorter and project.journal("requested")[-1]["edited"] == 0
+    copy = copy_without(
+        Dataset(**source | ROLES), [], Path("copy"), snapshot.provenance.table_schema
+    )
     copied = pd.read_parquet(Path(copy["table"], "00000.parquet"))
     assert copied["seen"].astype(str).tolist() == rows["seen"][30:-1].tolist()
 

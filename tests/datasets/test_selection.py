@@ -17,7 +17,7 @@ from evenslice.datasets.records.building import build_rows
 from evenslice.datasets.records.selection import POOLED, records_in
 from evenslice.datasets.records.storage import Stored, write_inputs
 from evenslice.errors import EvensliceError
-from evenslice.forgetting.reading import hash_ids
+from evenslice.forgetting.snapshot import hash_ids
 from evenslice.store.hashing import many_among, texts_among
 
 ROLES = {"table": "t.csv", "label": "stroke", "id": "id", "subject": "person", "groups": ["town"]}

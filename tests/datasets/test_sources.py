@@ -126,9 +126,9 @@ def in_batches(rows, monkeypatch):
 )
 def test_the_same_rows_give_the_same_records(project, monkeypatch, write):
     expected = from_one_file(project)
-    reading = read(project, write(TABLE, monkeypatch))
-    assert contents(reading) == expected
-    assert len(reading.said.parts) > 2
+    snapshot = read(project, write(TABLE, monkeypatch))
+    assert contents(snapshot) == expected
+    assert len(snapshot.provenance.parts) > 2
 
 
 @pytest.mark.parametrize("escape", ["\\", '"'])
@@ -178,13 +178,15 @@ def test_only_a_new_or_changed_part_is_read(project, monkeypatch):
     edited = TABLE[:20].assign(age=lambda rows: rows["age"].mask(rows.index == 0, 33))[:-1]
     edited.to_parquet("parts/part-0.parquet")
     os.utime("parts/part-1.parquet")
-    parsed, piece_of = [], PartReader.piece_of
-    monkeypatch.setattr(PartReader, "piece_of", lambda *a: parsed.append(a[1].name) or piece_of(*a))
-    reading, order = accept()
+    parsed, row_batch_of = [], PartReader.row_batch_of
+    monkeypatch.setattr(
+        PartReader, "row_batch_of", lambda *a: parsed.append(a[1].name) or row_batch_of(*a)
+    )
+    snapshot, order = accept()
     assert order.jobs == [[name] for name in parsed] and len(parsed) == 2
     request = project.journal("requested")[-1]
     assert (request["ids"], request["edited"]) == (["r0019"], 1)
-    assert contents(reading) == from_one_file(project, pd.concat([edited, TABLE[20:]]))
+    assert contents(snapshot) == from_one_file(project, pd.concat([edited, TABLE[20:]]))
 
 
 def test_a_file_whose_status_is_unchanged_is_not_hashed_again(project, monkeypatch):
@@ -272,8 +274,8 @@ def test_json_keeps_every_digit_whatever_lies_beside_it(project):
 
 def test_a_warehouses_null_mark_is_no_class(project):
     rows = TABLE.assign(stroke=TABLE["stroke"].mask(TABLE.index % 10 == 0, r"\N"))
-    reading = read(project, write_parts(rows, suffix="csv"))
-    assert len(reading.index) == 81 and set(reading.label_sizes.index) == {"yes", "no"}
+    snapshot = read(project, write_parts(rows, suffix="csv"))
+    assert len(snapshot.index) == 81 and set(snapshot.label_sizes.index) == {"yes", "no"}
 
 
 @pytest.mark.parametrize(
@@ -321,12 +323,16 @@ def test_a_delta_table_is_read_at_a_version_with_its_names_tidied(project):
     write_deltalake("delta", pa.Table.from_pandas(shuffled))
     DeltaTable("delta").delete("id >= 'r0080'")
     expected = from_one_file(project)
-    reading = read(project, {"table": "delta"}, version=0)
-    assert contents(reading) == expected and set(reading.said.table_schema.columns) == set(TABLE)
+    snapshot = read(project, {"table": "delta"}, version=0)
+    assert contents(snapshot) == expected and set(snapshot.provenance.table_schema.columns) == set(
+        TABLE
+    )
     with pytest.raises(EvensliceError, match="Check that it has version 7"):
         read(project, {"table": "delta"}, version=7)
     latest = read(project, {"table": "delta"})
-    assert len(latest.index) == 80 and latest.said.basis == reading.said.basis
+    assert (
+        len(latest.index) == 80 and latest.provenance.reader_key == snapshot.provenance.reader_key
+    )
     assert len(project.journal("requested")[-1]["ids"]) == 10
 
 
@@ -375,9 +381,9 @@ def test_the_rows_in_a_deletion_vector_are_gone(project):
         {"remove": {"path": added["path"], "dataChange": True}},
         {"add": added | {"deletionVector": vector}},
     )
-    reading = accept()[0]
+    snapshot = accept()[0]
     assert project.journal("requested")[-1]["ids"] == ["r0003", "r0012"]
-    assert contents(reading) == from_one_file(project, TABLE.drop([3, 12]))
+    assert contents(snapshot) == from_one_file(project, TABLE.drop([3, 12]))
 
 
 def test_a_delta_table_that_cannot_be_read_is_refused(project):
@@ -459,8 +465,8 @@ def test_postgresql_types_are_read_as_a_file_would_write_them(project, postgres)
     columns = "md5(id)::uuid as id, age > 50 as old, array[age] as ages, seen::timestamptz, "
     columns += "'1 day'::interval * age as stay, to_jsonb(sex) as notes, stroke"
     query = f"select {columns} from {postgres}"
-    reading = read(project, {"query": query, "database": "WAREHOUSE"})
-    assert all(str(uuid.UUID(entry)) == entry for entry in reading.stored["id"])
+    snapshot = read(project, {"query": query, "database": "WAREHOUSE"})
+    assert all(str(uuid.UUID(entry)) == entry for entry in snapshot.stored["id"])
 
 
 @slow

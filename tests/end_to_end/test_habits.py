@@ -297,7 +297,7 @@ def test_once_there_is_a_plan_the_graphs_show_the_whole_pipeline(fresh):
 
 
 def planned_settings():
-    return stored.raw_survey(last_plan_key())["settings"]
+    return stored.raw_context(last_plan_key())["settings"]
 
 
 def test_a_module_takes_the_config_that_it_is_given_as_our_commands_would_read_it(fresh):

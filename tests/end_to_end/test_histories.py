@@ -156,7 +156,7 @@ class History:
 
     def restore(self):
         folder = self.random.choice(["artifacts", "results", "receipts", "served"])
-        # A shell's `*` leaves out hidden files, such as a seal.
+        # A shell's `*` leaves out hidden files, such as a checksum file.
         print(folder, skipped := self.random.choice([(), [".*"]]))
         backup, ignore = self.scratch / "backup" / folder, shutil.ignore_patterns(*skipped)
         shutil.copytree(backup, folder, ignore=ignore, dirs_exist_ok=True)

@@ -12,18 +12,18 @@ from pathlib import Path
 import pytest
 from project import ROOT, SISA
 
-from evenslice.store import paths, seals
+from evenslice.store import checksums, paths
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_job_that_was_killed_just_before_its_seal_is_done_again(project):
+def test_a_job_that_was_killed_just_before_its_checksum_file_is_done_again(project):
     project.prepare({"sisa": SISA, "tally": {"model": "tally"}}).serve("tally").build()
     made = {path: Path(path).read_bytes() for path in project.plan.of_kind("checkpoints")}
     for path in project.plan.tasks:
-        os.remove(paths.seal(path))
+        os.remove(paths.checksum_file(path))
     project.cli("run", "evaluate", "serve")
-    assert all(map(seals.is_intact, project.plan.tasks))
+    assert all(map(checksums.is_intact, project.plan.tasks))
     assert made == {path: Path(path).read_bytes() for path in made}
 
 
@@ -80,9 +80,9 @@ def test_verify_says_why_it_cannot_compare(trained):
     summary = json.loads(path.read_text()) | {"hardware": ["Another CPU"]}
     summary["arms"]["sisa"]["made_with"]["versions"]["torch"] = "1.0"
     path.write_text(json.dumps(summary))
-    seal = seals.Seal.read("results/s/.seal")
-    seal.checksums[str(path)] = seals.checksum(str(path))
-    seal.write()
+    checksum_file = checksums.ChecksumFile.read("results/s/.seal")
+    checksum_file.checksums[str(path)] = checksums.checksum(str(path))
+    checksum_file.write()
     output = trained.cli("verify", "s", status=3)
     assert "cannot be compared" in output and "torch was 1.0" in output and "Another CPU" in output
 

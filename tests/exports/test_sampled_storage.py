@@ -19,8 +19,8 @@ slow = pytest.mark.slow
 SERVED = ["_risk"]
 
 
-def what_a_model_reads(reading, barred=(), per_class=40):
-    records = survivors.Survivors(reading, list(barred)).records()
+def what_a_model_reads(snapshot, barred=(), per_class=40):
+    records = survivors.Survivors(snapshot, list(barred)).records()
     rows = records.index.assign(lot=lots_of(records.index["id_hash"].to_numpy(), 0))
     lowest = {
         (split, label): own.nsmallest(per_class if split == "train" else sampling.HELD_OUT, "lot")
@@ -46,19 +46,19 @@ def test_a_sample_stays_that_of_the_whole_table_through_any_nights(tmp_path_fact
         named = {"split": "risk"} if seed % 2 else {}
         table["risk"] = random.choice(["train", "test"], 600, p=[0.8, 0.2])
         project = serving_a_sample(Project(folder), write_parts(table, 4), dataset=named)
-        reading = accept(SERVED)[0]
-        assert len(reading.stored) < 400 and len(reading.index) == 600
+        snapshot = accept(SERVED)[0]
+        assert len(snapshot.stored) < 400 and len(snapshot.index) == 600
         for night in range(3):
             rows = more_patients(table[:0], 60, night + 1).assign(risk="train")
             write_parts(rows, 1, first=4 + night)
             if random.random() < 0.5:
                 Path(f"parts/part-{night}.parquet").unlink()
-            leaving = random.choice(reading.stored["id"], random.integers(1, 40), False).tolist()
+            leaving = random.choice(snapshot.stored["id"], random.integers(1, 40), False).tolist()
             barred += leaving
             project.list_ids(*leaving)
-            reading = accept(SERVED, allowed=["vanished"])[0]
-        found = what_a_model_reads(reading)
-        assert reading.rest and not reading.holds(barred)
+            snapshot = accept(SERVED, allowed=["vanished"])[0]
+        found = what_a_model_reads(snapshot)
+        assert snapshot.rest and not snapshot.holds(barred)
         start_afresh()
         assert found == what_a_model_reads(accept()[0])
 
@@ -86,11 +86,11 @@ def from_all_records(project, table):
 
 
 def stored_ids():
-    (reading,) = survivors.readings("patients")
-    rows = survivors.Survivors(reading, []).records().with_names().index
+    (snapshot,) = survivors.snapshots("patients")
+    rows = survivors.Survivors(snapshot, []).records().with_names().index
     rows = rows[(rows["split"] == "train") & (rows["label"] == "no")]
     in_order = rows["id"].iloc[lots_of(rows["id_hash"].to_numpy(), 0).argsort()]
-    return in_order.tolist(), reading.rest["id"].tolist()
+    return in_order.tolist(), snapshot.rest["id"].tolist()
 
 
 def test_a_night_with_a_new_part_and_requests_gives_the_model_of_the_survivors(sampled):
@@ -135,7 +135,7 @@ def test_without_its_source_a_used_up_reserve_leaves_the_request_open(sampled):
 def test_a_study_stores_every_record_until_the_next_served_run(sampled):
     before = sampled.served_bytes()
     sampled.build("results")
-    assert [len(one.stored) for one in survivors.readings("patients")] == [900]
+    assert [len(one.stored) for one in survivors.snapshots("patients")] == [900]
     assert "only a sample" in sampled.build("serve").output and not sampled.trained
     assert not list(Path("results").rglob("*.parquet")) and stored_ids()[1]
     assert sampled.served_bytes() == before

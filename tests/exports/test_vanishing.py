@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from project import patients
 
+from evenslice.config.build_targets import StudyName
 from evenslice.config.loading import load_settings
-from evenslice.config.products import StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.exports.acceptance import read_export
@@ -17,7 +17,7 @@ from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import Verdict
 from evenslice.journal.history import History
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 
 # Notes each parse of a table, in every process.
 SPY = """
@@ -112,10 +112,10 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
 def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause):
     served.write_table(change(served.table))
     now = fingerprint(load_settings().datasets["patients"])
-    survey, verdict = survey_of(load_settings(), [StudyName("s")]), Verdict()
+    context, verdict = context_of(load_settings(), [StudyName("s")]), Verdict()
     reader, plan = (
-        PartReader(History(), survey, "patients"),
-        {"survey": survey.to_dict(), "export": now},
+        PartReader(History(), context, "patients"),
+        {"context": context.to_dict(), "export": now},
     )
     with pytest.raises(EvensliceError, match=cause) if cause else nullcontext():
         read_export(reader, ReadPlan(**plan), Verdict())

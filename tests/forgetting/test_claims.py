@@ -163,7 +163,7 @@ def test_verify_records_which_arm_it_checked(served):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["results/s/assignments.parquet", "reports/index.html"])
-def test_a_file_that_came_back_under_a_newer_seal_is_found(boosted, name):
+def test_a_file_that_came_back_under_a_newer_checksum_file_is_found(boosted, name):
     old = Path(name).read_bytes()
     boosted.cli("forget", "patients", entry := boosted.trained_id())
     Path(name).write_bytes(old)

@@ -97,7 +97,7 @@ def test_datasets_of_other_people_are_not_mentioned(served):
     assert answer["elsewhere"] == [] and answer["stderr"] == ""
 
 
-def rival_config(project, **changes):
+def config_that_serves_risk_too(project, **changes):
     config = deepcopy(project.config)
     config["serve"] = {"risk": config["serve"]["risk"] | changes}
     Path("b.yaml").write_text(json.dumps(config))
@@ -105,7 +105,7 @@ def rival_config(project, **changes):
 
 def test_another_config_cannot_replace_a_served_model_but_its_run_still_erases(served):
     entry = served.trained_id()
-    rival_config(served, target={"recall": 0.5})
+    config_that_serves_risk_too(served, target={"recall": 0.5})
     for command in (["clean"], ["run", "serve"]):
         output = served.cli(*command, "--configfile", "b.yaml", status=1)
         assert "served/risk is the model of config.yaml" in output
@@ -117,9 +117,9 @@ def test_another_config_cannot_replace_a_served_model_but_its_run_still_erases(s
 @pytest.mark.slow
 def test_a_served_name_can_be_shared_by_equal_settings_and_handed_over(served):
     before = served.served_bytes()
-    rival_config(served)
+    config_that_serves_risk_too(served)
     served.cli("run", "serve", "--configfile", "b.yaml")
-    rival_config(served, target={"recall": 0.5})
+    config_that_serves_risk_too(served, target={"recall": 0.5})
     served.cli("run", "serve", "--configfile", "b.yaml", status=1)
     assert served.served_bytes() == before
     ours = served.config["serve"].pop("risk")

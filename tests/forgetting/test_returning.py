@@ -14,8 +14,8 @@ slow = pytest.mark.slow
 
 
 def stored_ids(dataset="patients"):
-    readings = Path(f"artifacts/{dataset}/records").glob("*.arrow")
-    return {entry for path in readings for entry in Stored.open(str(path))["id"]}
+    snapshots = Path(f"artifacts/{dataset}/records").glob("*.arrow")
+    return {entry for path in snapshots for entry in Stored.open(str(path))["id"]}
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_model_that_no_config_names_any_more_is_rebuilt(project):
     assert project.served_bytes() != old and project.ask("status", "patients")["open"] == []
 
 
-NO_ROOM_FOR_SEALS = """
+NO_ROOM_FOR_CHECKSUMS = """
 from evenslice.forgetting import upgrade
 def full(*_):
     raise OSError(28, "No space left on device")
@@ -117,7 +117,7 @@ def test_format_1_s_figures_and_tables_go_with_a_record(project, mishap):
     assert list(Path("reports").rglob("*.png")) and list(Path("reports").rglob("*.csv"))
     if mishap == "lost artifacts":
         shutil.rmtree("artifacts")
-    project.cli("run", "plan", before=NO_ROOM_FOR_SEALS * (mishap == "a full disk"))
+    project.cli("run", "plan", before=NO_ROOM_FOR_CHECKSUMS * (mishap == "a full disk"))
     assert not list(Path("reports").rglob("[!.]*.*"))
 
 

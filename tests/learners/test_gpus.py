@@ -15,9 +15,9 @@ import torch
 from other_device import DEVICE, OtherDevice
 from project import ROOT
 
+from evenslice.config.build_targets import StudyName
 from evenslice.config.loading import load_settings
 from evenslice.config.methods import METHODS, with_defaults
-from evenslice.config.products import StudyName
 from evenslice.errors import EvensliceError
 from evenslice.learners import cards, hardware
 from evenslice.learners.interface import Layout, Rows, Setup
@@ -27,7 +27,7 @@ from evenslice.learners.neural.methods.base import Method
 from evenslice.learners.neural.recipe import Architecture, Optimization, Recipe
 from evenslice.learners.neural.runtime import configure
 from evenslice.learners.neural.stage import History, Stage
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 from evenslice.runner.gpus import claim_gpu
 
 CLAIM = """
@@ -113,7 +113,7 @@ def test_bf16_is_used_only_if_every_usable_card_has_it(
 ):
     workstation(580, *installed, **more)
     project.prepare()
-    setup = survey_of(load_settings(), [StudyName("s")]).torch_setup(convolutional=True)
+    setup = context_of(load_settings(), [StudyName("s")]).torch_setup(convolutional=True)
     assert (setup.device, setup.precision) == ("cuda", precision)
 
 

@@ -302,6 +302,6 @@ def test_a_tally_subtracts_also_after_two_erasures_in_one_night(risk):
     risk.serve("trees").build("serve").list_ids(risk.trained_id())
     risk.write_table(risk.table[1:]).build("results")
     path = risk.result("checkpoints").query("arm == 'tally'")["path"].item()
-    assert files.read_json(paths.seal(path))["facts"]["samples"] < 150
+    assert files.read_json(paths.checksum_file(path))["facts"]["samples"] < 150
     fresh = risk.never_having_seen(Path("deletions/patients.txt").read_text().split())
     assert fresh.build("train").checkpoint_bytes().items() <= risk.checkpoint_bytes().items()

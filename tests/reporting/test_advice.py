@@ -174,7 +174,7 @@ def test_validation_records_that_lack_the_hard_groups_do_not_decide():
     cells = {"a|x": (200, 250), "a|y": (1, 250), "b|x": (7, 250), "b|y": (200, 250)}
     arms = {"sisa": Arm([0, 0.9, 0.9, 0], 1), "even": Arm([0.1, 0.2, 0.2, 0.1])}
     study = invented(cells, arms)
-    assert (advise(study).arm, advise(study).basis) == ("even", "test")
+    assert (advise(study).arm, advise(study).chosen_on) == ("even", "test")
     assert "chosen on the test records" in said(study)
     assert {*table(study, "advice")["error in worst group, validation"]} == {""}
 
@@ -304,7 +304,9 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
     standing = glance["standing"]
     assert (times[standing.isin(["over budget", "tied, but slower"])] >= times[arm]).all()
     # The rule that the page prints.
-    deciding = study.worst_errors("test" if advise(study).basis == "test" else "validation").mean()
+    deciding = study.worst_errors(
+        "test" if advise(study).chosen_on == "test" else "validation"
+    ).mean()
     assert (deciding[standing.index[standing == "tied"]] >= deciding[arm] - 1e-9).all()
     if ((caught > caught[arm]) & (alarms < alarms[arm])).any():
         assert "What you give up" in verdict or "disagree" in verdict

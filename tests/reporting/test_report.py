@@ -208,14 +208,17 @@ def test_only_an_arm_s_name_becomes_markup():
     assert as_html(sentence) == "<code>&lt;b&gt;</code> on “ &amp; ”"
 
 
-def test_every_published_file_is_known_as_ours_without_its_seal(trained):
-    seals = [paths.FIGURES_SEAL, paths.REPORT_SEAL, paths.results_seal("s")]
-    before = {seal: {*outputs.own_files(outputs.seal_at(seal))} for seal in seals}
-    for seal, own in before.items():
-        Path(seal).unlink()
+def test_every_published_file_is_known_as_ours_without_its_checksum_file(trained):
+    checksum_files = [paths.FIGURES_CHECKSUMS, paths.REPORT_CHECKSUMS, paths.results_checksums("s")]
+    before = {
+        checksum_file: {*outputs.own_files(outputs.checksum_file_at(checksum_file))}
+        for checksum_file in checksum_files
+    }
+    for checksum_file, own in before.items():
+        Path(checksum_file).unlink()
         scratch = {name for name in own if name.startswith(paths.WORKFLOW_FIGURES)}
-        assert {*outputs.own_files(outputs.seal_at(seal))} == own - scratch
-    assert paths.advice("s") in before[seals[-1]]
+        assert {*outputs.own_files(outputs.checksum_file_at(checksum_file))} == own - scratch
+    assert paths.advice("s") in before[checksum_files[-1]]
 
 
 @pytest.mark.slow

@@ -23,11 +23,11 @@ from project import ROOT, patients
 
 import evenslice
 from evenslice import StaleModelWarning
-from evenslice.serving import bundle, following
+from evenslice.serving import following, model_format
 from evenslice.store import files
 
 NEW = patients(30, seed=1).drop(columns="stroke")
-FILE = Path("served/risk", bundle.MODEL_FILE)
+FILE = Path("served/risk", model_format.MODEL_FILE)
 pytestmark = pytest.mark.filterwarnings("ignore::evenslice.DataWarning")
 
 
@@ -36,7 +36,7 @@ def versions(served, monkeypatch):
     """Two models' files, of which the first is in served/risk, with their answers."""
     monkeypatch.setattr(following, "SECONDS_BETWEEN_LOOKS", 0)
     models = [evenslice.load(f"served/{name}", follow=False) for name in ("risk", "tr")]
-    contents = [served.served_bytes(name)[bundle.MODEL_FILE] for name in ("risk", "tr")]
+    contents = [served.served_bytes(name)[model_format.MODEL_FILE] for name in ("risk", "tr")]
     return contents, [model.predict_proba(NEW) for model in models]
 
 
@@ -47,7 +47,7 @@ def test_a_model_takes_up_a_new_version_unless_it_is_told_not_to(versions, monke
     assert model.is_superseded() is kept.is_superseded() is False
     files.write_bytes(FILE, second)
     monkeypatch.chdir("served")
-    assert np.array_equal(predict(NEW), after) and model.version == bundle.version_of(second)
+    assert np.array_equal(predict(NEW), after) and model.version == model_format.version_of(second)
     assert np.array_equal(pickle.loads(unpickled).predict_proba(NEW), after)
     assert model.is_superseded() is False and len(model.explain(NEW)) == len(NEW)
     for old in (kept, earlier):
@@ -94,7 +94,7 @@ def test_a_worker_that_is_forked_during_a_load_goes_on_following(versions, monke
         try:
             threading.Timer(20, os._exit, [2]).start()
             files.write_bytes(FILE, first)
-            os._exit(0 if model.version == bundle.version_of(first) else 1)
+            os._exit(0 if model.version == model_format.version_of(first) else 1)
         finally:
             os._exit(3)
     thread.join()
@@ -109,9 +109,9 @@ def test_a_folder_that_cannot_be_followed_warns_until_it_is_back(versions, fault
     elif fault == "half copied":
         FILE.write_bytes(second[: len(second) // 2])
     else:
-        manifest = bundle.manifest_of(second, "")
+        manifest = model_format.manifest_of(second, "")
         manifest.own_code = {"mine.py": "open('ran', 'w')"}
-        FILE.write_bytes(bundle.pack(manifest, bundle.parts_of(second, "")))
+        FILE.write_bytes(model_format.pack(manifest, model_format.parts_of(second, "")))
     for _ in range(2):
         with pytest.warns(StaleModelWarning, match="served/risk cannot be followed"):
             assert np.array_equal(model.predict_proba(NEW), before)

@@ -18,7 +18,7 @@ import evenslice
 from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
 from evenslice.runner import allocation, memory
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.model import ServedModel, load_in_working_folder
 from evenslice.serving.trial import try_out
 
@@ -43,7 +43,7 @@ ARMS = {
 }
 ROWS = patients(300)
 NEW = ROWS.drop(columns="stroke")
-SHARD = f"{bundle.SHARD}0000"
+SHARD = f"{model_format.SHARD}0000"
 
 
 @pytest.fixture(scope="module")
@@ -59,17 +59,20 @@ def host(tmp_path_factory):
 
 def altered(host, name, change):
     """The model's file, after `change(manifest, recipe, arrays)`."""
-    content = host.served_bytes(name)[bundle.MODEL_FILE]
-    manifest, parts = bundle.manifest_of(content, name).model_dump(), bundle.parts_of(content, name)
+    content = host.served_bytes(name)[model_format.MODEL_FILE]
+    manifest, parts = (
+        model_format.manifest_of(content, name).model_dump(),
+        model_format.parts_of(content, name),
+    )
     described = checkpoints.description_in(parts[SHARD], name)
     change(manifest, described["recipe"], arrays := checkpoints.arrays_in(parts[SHARD]))
     parts[SHARD] = safetensors.numpy.save(arrays, {checkpoints.ENTRY: json.dumps(described)})
-    return bundle.pack(bundle.Manifest(**manifest), parts)
+    return model_format.pack(model_format.Manifest(**manifest), parts)
 
 
 def as_folder(folder, content):
     Path(folder).mkdir()
-    Path(folder, bundle.MODEL_FILE).write_bytes(content)
+    Path(folder, model_format.MODEL_FILE).write_bytes(content)
     return folder
 
 
@@ -197,7 +200,7 @@ def test_a_model_that_would_fail_an_application_fails_its_trial(host, project):
 
     inputs = np.ones((3, len(NEW.columns) - 1))
     for name in ARMS:
-        try_out(host.served_bytes(name)[bundle.MODEL_FILE], inputs)
+        try_out(host.served_bytes(name)[model_format.MODEL_FILE], inputs)
     for name, change, message in [
         ("mlp", diverge, "not finite"),
         ("mlp", lambda _, __, arrays: arrays.popitem(), "loading state_dict"),
@@ -298,6 +301,6 @@ def test_a_backbone_from_a_pickle_is_served_without_it(project):
     served = evenslice.load("served/risk")
     assert list(served.predict(sorted(Path("pictures").rglob("*.png")))) == list(expected)
     assert torch.equal(torch.get_rng_state(), state)
-    content = project.served_bytes()[bundle.MODEL_FILE]
+    content = project.served_bytes()[model_format.MODEL_FILE]
     assert b"someone" not in content
     try_out(content, np.zeros((2, 32, 32, 3), np.uint8))

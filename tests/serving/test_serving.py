@@ -30,7 +30,7 @@ from evenslice.evaluation.calibration import fit_calibration
 from evenslice.evaluation.thresholds import FEWEST_RECORDS, threshold_for
 from evenslice.journal.events import Applied
 from evenslice.journal.history import History
-from evenslice.serving import bundle, folder
+from evenslice.serving import folder, model_format
 from evenslice.serving.describing import reports_on
 
 ARMS = {
@@ -110,7 +110,7 @@ def test_the_folder_holds_no_ids_records_or_sums(serving, name):
     content = b"".join(stored.values())
     assert not any(entry.encode() in content for entry in ROWS["id"])
     assert str(serving.folder).encode() not in content
-    parts = bundle.parts_of(stored[bundle.MODEL_FILE], name).values()
+    parts = model_format.parts_of(stored[model_format.MODEL_FILE], name).values()
     arrays = [array for part in parts for array in safetensors.numpy.load(part)]
     assert arrays and not [array for array in arrays if "sums" in array or "optimizer" in array]
     assert sum(weight.tobytes() in content for weight in ROWS["weight"].to_numpy()) < 3
@@ -136,7 +136,7 @@ def publisher(serving):
     applied = Applied(**serving.journal("served")[0]["applied"])
 
     def publish(name):
-        content = serving.served_bytes(name)[bundle.MODEL_FILE]
+        content = serving.served_bytes(name)[model_format.MODEL_FILE]
         folder.publish(History(writes=True), "risk", content, replace(facts[name]), applied)
         return facts[name].version
 
@@ -167,7 +167,7 @@ def test_no_reader_sees_an_error_or_a_mixture_while_it_is_replaced(serving, proj
 
 
 def test_a_foreign_or_damaged_file_gets_a_clear_error(serving, project):
-    content = serving.served_bytes("tally")[bundle.MODEL_FILE]
+    content = serving.served_bytes("tally")[model_format.MODEL_FILE]
     with pytest.raises(EvensliceError, match="holds no served model"):
         evenslice.load("served/risk")
     (mine := Path("served/risk/model.safetensors")).parent.mkdir(parents=True)

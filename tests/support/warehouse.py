@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from project import patients
 
+from evenslice.config.build_targets import build_target_stored_as
 from evenslice.config.loading import load_settings
-from evenslice.config.products import product_stored_as
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts
 from evenslice.datasets.tables.schema import save_schema
@@ -20,7 +20,7 @@ from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan, plan_reading
 from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import intake, survivors
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 
 ROLES = {"label": "stroke", "id": "id"}
 SAMPLED = {"model": {"name": "trees", "rounds": 5}, "undersample": {"per_class": 40}}
@@ -52,10 +52,10 @@ def accept(names=("s",), allowed=(), remarks=None):
     """What reading and accepting the config's source stores, and the plan that it followed."""
     settings = load_settings()
     history = intake.open_history(settings.datasets, writes=True)
-    survey = survey_of(settings, list(map(product_stored_as, names)))
-    found = plan_reading(history, survey, "patients", waivers=allowed)
+    context = context_of(settings, list(map(build_target_stored_as, names)))
+    found = plan_reading(history, context, "patients", waivers=allowed)
     if isinstance(found, ReadPlan):
-        reader, verdict = PartReader(history, survey, "patients"), Verdict()
+        reader, verdict = PartReader(history, context, "patients"), Verdict()
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
         acceptance.read_export(reader, found, verdict)
@@ -64,17 +64,17 @@ def accept(names=("s",), allowed=(), remarks=None):
     elif (verdict := found) and verdict.refusal:
         raise EvensliceError(verdict.refusal)
     if not verdict:
-        accepted = survivors.accepted(history, "patients", survivors.readings("patients"))
-        return survivors.latest(accepted, survey.basis("patients")), found
+        accepted = survivors.accepted(history, "patients", survivors.snapshots("patients"))
+        return survivors.latest(accepted, context.reader_key("patients")), found
     new = acceptance.accept(history, "patients", verdict.records)
-    save_schema("patients", new.said.table_schema)
+    save_schema("patients", new.provenance.table_schema)
     return new, found
 
 
-def contents(reading):
+def contents(snapshot):
     """All that a model can read, and nothing on where it came from."""
-    table = reading.stored.table.drop_columns(["line", "part"])
-    return table.to_pydict(), reading.stored.description["encoding"]
+    table = snapshot.stored.table.drop_columns(["line", "part"])
+    return table.to_pydict(), snapshot.stored.description["encoding"]
 
 
 def start_afresh():

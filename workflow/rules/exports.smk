@@ -70,7 +70,7 @@ judging = pipeline.jobs_making(paths.verdict("{model}", pipeline.answers))
 rule judge_export:
     """Hold a new export back if its model is clearly worse than the one in service."""
     input:
-        bundles=judging.needs,
+        model_artifacts=judging.needs,
     output:
         verdict=judging.output,
     log:

@@ -6,7 +6,7 @@ rule build_served:
     input:
         checkpoints=building.needs,
     output:
-        bundle=building.output,
+        model_artifact=building.output,
     log:
         paths.log("build_served"),
     priority: 2
@@ -22,4 +22,4 @@ rule build_served:
     message:
         "Calibrating: {params.label}"
     shell:
-        "{params.step} {output.bundle:q} {log:q}"
+        "{params.step} {output.model_artifact:q} {log:q}"

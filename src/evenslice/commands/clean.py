@@ -10,7 +10,7 @@ from evenslice.forgetting.collector import Collector
 from evenslice.journal.history import History
 from evenslice.night.folder import take_folder
 from evenslice.night.options import Config, Goals, Options
-from evenslice.night.start import checked_survey
+from evenslice.night.start import checked_context
 from evenslice.store import paths
 
 
@@ -18,14 +18,14 @@ def clean(configfiles: list[str]) -> int:
     configs = [Config.read([file]) for file in configfiles]
     datasets = {name: one for config in configs for name, one in config.datasets.items()}
     try:
-        surveys = [checked_survey(config, Options(Goals()), History()) for config in configs]
+        contexts = [checked_context(config, Options(Goals()), History()) for config in configs]
     except EvensliceError:
         # What the config needs is not known, so only what holds a forgotten record goes.
         if paths.is_project() and (history := take_folder(datasets)).requests:
             Collector(history, writes=True).collect()
         raise
-    products = {product for survey in surveys for product in survey.products}
-    collector = Collector(take_folder(datasets), surveys, writes=True, only=products)
+    build_targets = {build_target for context in contexts for build_target in context.build_targets}
+    collector = Collector(take_folder(datasets), contexts, writes=True, only=build_targets)
     freed = 0
     for path in collector.garbage.paths:
         with suppress(FileNotFoundError):

@@ -50,9 +50,9 @@ class Confirmation(BaseModel):
 def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     history, key = history_for(call.configfile, name), Key.configured()
     found = id_status(history, name, one_id(entry))
-    reply.answer = told = Confirmation.model_validate(found, from_attributes=True)
+    reply.answer = confirmation = Confirmation.model_validate(found, from_attributes=True)
     # A copy's path names the other subject, so only standard error has it.
-    told.elsewhere = [
+    confirmation.elsewhere = [
         one.model_copy(update={"ids": [], "message": f"{one.dataset} holds {_HELD[one.kind]}."})
         if one.kind == "photos"
         else one
@@ -63,18 +63,18 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
         raise EvensliceError(
             f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
         )
-    told.outcome = "erased" if found.erased else "nothing held"
+    confirmation.outcome = "erased" if found.erased else "nothing held"
     line, digest = history.chain.stored_head
-    told.journal = JournalLine(line=line, sha256=digest)
-    lines = _statement(found, told.journal, history)
-    told.statement = "".join(f"{printable(text)}\n" for text in lines)
-    told.signature = key.sign(told.statement) if key else None
+    confirmation.journal = JournalLine(line=line, sha256=digest)
+    lines = _statement(found, confirmation.journal, history)
+    confirmation.statement = "".join(f"{printable(text)}\n" for text in lines)
+    confirmation.signature = key.sign(confirmation.statement) if key else None
     if history.chain.signed_since and not key:
         print(
             f"Warning: the journal is signed, but this is not. Set {VARIABLE} to its key.",
             file=sys.stderr,
         )
-    print(f"{told.statement}Signature: {told.signature or 'none'}")
+    print(f"{confirmation.statement}Signature: {confirmation.signature or 'none'}")
     return 0
 
 

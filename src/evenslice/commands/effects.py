@@ -114,8 +114,8 @@ class Snapshot:
 
 
 def _errors(datasets: Collection[str]) -> Iterator[tuple[tuple[str, ...], float]]:
-    for study, seal in outputs.result_seals().items():
-        if any(paths.dataset_of(path) in datasets for path in seal.made_from):
+    for study, checksum_file in outputs.result_checksum_files().items():
+        if any(paths.dataset_of(path) in datasets for path in checksum_file.made_from):
             with suppress(files.DamagedFile), files.reading(path := paths.result(study, "metrics")):
                 errors = tables.read_table(path).query(
                     "metric == 'error' and split == 'test' and selected_by == 'mean'"

@@ -63,23 +63,23 @@ def answer(
     dry_run: bool,
     allow_unknown: bool,
 ) -> int:
-    reply.answer = told = Forgetting(dataset=dataset, ids=ids)
+    reply.answer = response = Forgetting(dataset=dataset, ids=ids)
     datasets, history = valid_datasets([call.configfile]), history_for(call.configfile, dataset)
     _check_settings(history, dataset, datasets)
     rows = [RequestRow(entry) for entry in lists.tidy_ids(ids)]
     if from_file:
         rows += _rows_in(from_file, history, dataset, datasets)
-    told.ids = ids = _checked([row.id for row in rows], reference)
+    response.ids = ids = _checked([row.id for row in rows], reference)
     check_known(history, dataset, datasets, ids, allow_unknown)
-    told.datasets = sorted(history.people(dataset))
-    told.elsewhere = list(lookalikes.elsewhere(history, dataset, ids))
-    for found in told.elsewhere:
+    response.datasets = sorted(history.people(dataset))
+    response.elsewhere = list(lookalikes.elsewhere(history, dataset, ids))
+    for found in response.elsewhere:
         notices.warn(found.message)
     if dry_run:
         from evenslice.commands.preview import preview
 
-        told.dry_run = list(preview(call.configfile, history, dataset, ids))
-        print(*told.dry_run, sep="\n")
+        response.dry_run = list(preview(call.configfile, history, dataset, ids))
+        print(*response.dry_run, sep="\n")
         return 0
 
     keep_private(datasets)
@@ -87,28 +87,28 @@ def answer(
     new = _accept(history, dataset, rows, reference, later)
     if later and history.failure:  # otherwise the erasure may free the disk
         raise history.failure
-    told.accepted = True
+    response.accepted = True
     counts = f"{new:,}; there already: {len(ids) - new:,}"
     print(f"Accepted. New on {history.datasets[dataset].deletions}: {counts}.", flush=True)
     if later:
         print("Nothing is erased yet. The next `evenslice run` or `evenslice forget` does that.")
     else:
         try:
-            effects = _carry_out(call, told.datasets)
-            reply.answer = told = CarriedOut(**dict(told), **dict(effects))
+            effects = _carry_out(call, response.datasets)
+            reply.answer = response = CarriedOut(**dict(response), **dict(effects))
         except (EvensliceError, OSError) as error:
             show_failure(error)
         history = intake.open_history(datasets, writes=True)
-    _note_outcome(history, told)
-    if not (later or told.finished):
-        told.lookalikes = lookalikes.stored(history, dataset, ids)
+    _note_outcome(history, response)
+    if not (later or response.finished):
+        response.lookalikes = lookalikes.stored(history, dataset, ids)
     reply.error = "\n".join(failures) or None
-    if later or told.finished:
+    if later or response.finished:
         return 0
-    holding = [model for model in told.served if model.holds_forgotten]
+    holding = [model for model in response.served if model.holds_forgotten]
     lines = ["The request is accepted, but not finished.", *served_lines(holding)]
     way = "Put the error right, and give this command again."
-    if told.lookalikes:
+    if response.lookalikes:
         way = "Decide about the ids that look alike, as above, and then give `evenslice run`."
     print(*lines, way, sep="\n", file=sys.stderr)
     return UNFINISHED
@@ -182,16 +182,16 @@ def _carry_out(call: Call, people: list[str]) -> Effects:
     return effects
 
 
-def _note_outcome(history: History, told: Forgetting) -> None:
-    name, asked = told.dataset, set(told.ids)
+def _note_outcome(history: History, response: Forgetting) -> None:
+    name, asked = response.dataset, set(response.ids)
     naming, people = (
-        dict.fromkeys(r for e in told.ids for r in history.by_id[e]),
+        dict.fromkeys(r for e in response.ids for r in history.by_id[e]),
         history.people(name),
     )
     requests = [r for r in naming if r.asked.dataset in people and not asked.isdisjoint(r.ids)]
-    told.receipts = [receipts.path_of(one) for one in requests if one.completed]
-    told.served = served_status(history, name, requests)
-    is_held = any(model.holds_forgotten for model in told.served)
-    told.finished = len(told.receipts) == len(requests) and not is_held
-    if told.finished:
-        told.unmatched = sorted(receipts.unmatched(history, name, told.ids))
+    response.receipts = [receipts.path_of(one) for one in requests if one.completed]
+    response.served = served_status(history, name, requests)
+    is_held = any(model.holds_forgotten for model in response.served)
+    response.finished = len(response.receipts) == len(requests) and not is_held
+    if response.finished:
+        response.unmatched = sorted(receipts.unmatched(history, name, response.ids))

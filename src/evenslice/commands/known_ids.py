@@ -29,14 +29,14 @@ def check_known(
     unknown = set(ids) - set(asked)
     for entry in sorted(filter(is_rounded, unknown)):
         raise rounded_id("Nothing was changed", entry)
-    for reading in (
-        (one for other in people for one in survivors.readings(other)) if unknown else ()
+    for snapshot in (
+        (one for other in people for one in survivors.snapshots(other)) if unknown else ()
     ):
-        unknown -= set(reading.holds(list(unknown)))
-    own = survivors.readings(name)[:1] if unknown else []
-    for reading in own:
-        if reading.holds(list(unknown), "id"):
-            _refuse_record_ids(name, unknown, reading.index.frame(["id", "subject"]))
+        unknown -= set(snapshot.holds(list(unknown)))
+    own = survivors.snapshots(name)[:1] if unknown else []
+    for snapshot in own:
+        if snapshot.holds(list(unknown), "id"):
+            _refuse_record_ids(name, unknown, snapshot.index.frame(["id", "subject"]))
     if not unknown or (allow_unknown and (own or not (dataset and dataset.subject))):
         return
     try:
@@ -76,8 +76,8 @@ def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
 
 def _last_settings(name: str) -> Dataset | None:
     """Of a dataset that another config declares."""
-    found = survivors.readings(name)
-    return Dataset(**found[0].said.settings) if found else None
+    found = survivors.snapshots(name)
+    return Dataset(**found[0].provenance.settings) if found else None
 
 
 def _refuse_record_ids(name: str, unknown: set[str], rows: pd.DataFrame) -> None:

@@ -9,7 +9,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.config.loading import valid_datasets
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting.intake import open_history
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.folder import InService, all_in_service, in_service
 from evenslice.serving.model import ServedModel, load_in_working_folder, load_version
 from evenslice.store import paths
@@ -26,7 +26,7 @@ def served_predictor(name: str, configfile: str, trust_code: bool) -> Predictor:
         name = folder.name
     if os.sep not in name and (served := in_service(name)):
         return _of_this_folder(served, configfile, trust_code)
-    if os.sep in name or (folder / bundle.MODEL_FILE).is_file():
+    if os.sep in name or (folder / model_format.MODEL_FILE).is_file():
         return _predictor(load_version(name, trust_code), None)
     others = [one.name for one in all_in_service()]
     hint = (

@@ -9,34 +9,34 @@ from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
 from evenslice.journal.events import Requested
 from evenslice.journal.history import History
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 from evenslice.plan.specs import EnsembleEntry, SummarySpec
 from evenslice.plan.tasks import Task
 from evenslice.reporting.wording import joined
-from evenslice.store import paths, seals
+from evenslice.store import checksums, paths
 
 
 def preview(configfile: str, history: History, name: str, ids: list[str]) -> Iterator[str]:
     """`history` must not write."""
     if new := sorted(set(ids) - set(history.barred(name))):
         history.record(Requested(dataset=name, ids=new))
-    surveys, problems = [], []
+    contexts, problems = [], []
     try:
         settings = load_settings([configfile])
         is_served = settings.serves_any_of(history.people(name))
-        surveys = [
-            survey_of(settings, settings.served_products if is_served else settings.products)
+        contexts = [
+            context_of(settings, settings.served_targets if is_served else settings.build_targets)
         ]
     except EvensliceError as error:
         problems = [str(error)]
-    collector = Collector(history, surveys)
+    collector = Collector(history, contexts)
     doomed = [path for path in collector.garbage.files if path.endswith(".safetensors")]
     yield f"Stored checkpoints that hold these records, or may, and would go: {len(doomed):,}."
-    for survey, own in zip(surveys, collector.own, strict=True):
+    for context, own in zip(contexts, collector.own, strict=True):
         problems += own.failures.values()
-        if own.products:
+        if own.build_targets:
             yield from _retraining(own)
-        if own.products != survey.products and not own.failures:
+        if own.build_targets != context.build_targets and not own.failures:
             yield (
                 "The source would be read, and everything trained, since no stored records fit "
                 "these settings. That is so before a first run, and once after an upgrade."
@@ -48,14 +48,14 @@ def preview(configfile: str, history: History, name: str, ids: list[str]) -> Ite
 def _retraining(own: Planned) -> Iterator[str]:
     plan = own.plan
     training = plan.of_kind("checkpoints")
-    due = plan.outstanding(plan.kept_checkpoints(), exists=seals.is_intact)
+    due = plan.outstanding(plan.kept_checkpoints(), exists=checksums.is_intact)
     work = {path: task for path, task in due.items() if paths.kind_of(path) == "checkpoints"}
     for study, summary in plan.summaries().items():
         spec = plan.spec(own.key, summary)
         for entry in cast(SummarySpec, spec)["ensembles"]:
             yield from _describe(study, entry, work)
     if not plan.summaries():
-        names = joined(f"served/{name}" for name in plan.bundles())
+        names = joined(f"served/{name}" for name in plan.model_artifacts())
         yield f"This would rebuild only {names}: {len(work):,} of {len(training):,} checkpoints."
         return
     share = _samples(work) / max(_samples(training), 1)

@@ -7,7 +7,7 @@ from evenslice.config.loading import load_settings
 from evenslice.night.folder import take_folder
 from evenslice.plan import stored
 from evenslice.plan.stored import StoredPlan
-from evenslice.store import files, outputs, paths, seals
+from evenslice.store import checksums, files, outputs, paths
 
 # For each phase: the kinds of artifact that it makes, and the rule to force.
 PHASES = {
@@ -23,19 +23,25 @@ PHASES = {
 def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
     settings = load_settings([configfile])
     take_folder(settings.datasets)
-    keys = {key for product, key in stored.last_plans().items() if product in settings.products}
+    keys = {
+        key
+        for build_target, key in stored.last_plans().items()
+        if build_target in settings.build_targets
+    }
     plans = [one.plan for key, one in StoredPlan.all().items() if key in keys]
     made = [path for plan in plans for path in [*plan.made_from, *plan.tasks]]
-    trained = [p for p in made if paths.kind_of(p) == "checkpoints" and seals.is_intact(p, False)]
-    before = {path: seals.sha256_of(path) for path in trained}
+    trained = [
+        p for p in made if paths.kind_of(p) == "checkpoints" and checksums.is_intact(p, False)
+    ]
+    before = {path: checksums.sha256_of(path) for path in trained}
 
     def again(phase: str) -> int:
         kinds, rule = PHASES[phase]
         files.remove(
-            *(one for p in made if paths.kind_of(p) in kinds for one in (p, paths.seal(p)))
+            *(one for p in made if paths.kind_of(p) in kinds for one in (p, paths.checksum_file(p)))
         )
         for study in settings.studies if phase == "evaluate" else ():
-            outputs.withdraw(outputs.seal_at(paths.results_seal(study)))
+            outputs.withdraw(outputs.checksum_file_at(paths.results_checksums(study)))
         # In one run, Snakemake would repeat all that follows from a missing checkpoint.
         if phase == "train" and (status := run([configfile], ["train", *options])):
             return status
@@ -43,5 +49,7 @@ def redo(configfile: str, phase: str, options: Sequence[str]) -> int:
 
     status = again(phase)
     # On other hardware, or with other data behind the user's own code, the scores change too.
-    is_changed = any(seals.is_intact(p, False) and seals.sha256_of(p) != before[p] for p in trained)
+    is_changed = any(
+        checksums.is_intact(p, False) and checksums.sha256_of(p) != before[p] for p in trained
+    )
     return again("evaluate") if is_changed and not status else status

@@ -18,7 +18,7 @@ from evenslice.datasets.clean_copy import copy_without
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.runner.interrupts import on_interrupt
 from evenslice.store import files, paths
 
@@ -39,7 +39,7 @@ def scratch_folder(is_in_project: bool) -> Iterator[Path]:
 
 def run_afresh(
     scratch: Path,
-    survey: Survey,
+    context: BuildContext,
     barred: list[str],
     name: str,
     arms: list[str],
@@ -50,7 +50,7 @@ def run_afresh(
 
     Returns how the schema would differ if it were inferred from the survivors.
     """
-    settings = survey.settings
+    settings = context.settings
     study = settings.studies[name].given()
     study["arms"] = {arm: study["arms"][arm] for arm in arms}
     rehearsal = settings.studies[name].rehearsal
@@ -63,7 +63,7 @@ def run_afresh(
         for arm in study["arms"].values():
             arm.pop("unlearning", None)
     dataset = study["dataset"]
-    schema, folder = survey.schemas.get(dataset), scratch / "source"
+    schema, folder = context.schemas.get(dataset), scratch / "source"
     copy = copy_without(settings.datasets[dataset], barred, folder, schema)
     for model in (section.get("model", {}) for section in [study, *study["arms"].values()]):
         if model.get("weights"):

@@ -15,8 +15,8 @@ from evenslice.commands.answers import Reply
 from evenslice.commands.calls import Call
 from evenslice.commands.scratch import run_afresh, scratch_folder
 from evenslice.commands.status import at_most
+from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.config.loading import load_settings, valid_datasets
-from evenslice.config.products import Product, ServedName, StudyName
 from evenslice.errors import EvensliceError, listing
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
 from evenslice.forgetting import intake, lookalikes, survivors, verification
@@ -26,15 +26,15 @@ from evenslice.journal.history import History
 from evenslice.learners import hardware, is_portable
 from evenslice.night import notices
 from evenslice.night.folder import keep_private, lock_folder, take_folder
-from evenslice.night.start import survey_of
+from evenslice.night.start import context_of
 from evenslice.plan import stored
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.context import BuildContext
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import MadeWith
-from evenslice.plan.survey import Survey
 from evenslice.plan.tasks import Plan
 from evenslice.reporting.names import printable
 from evenslice.runner.command_line import CommandLine
-from evenslice.serving import bundle, folder
+from evenslice.serving import folder, model_format
 from evenslice.store import files, outputs, paths
 
 FAILED, NOT_COMPARABLE = 1, 3
@@ -66,7 +66,7 @@ class Claim:
     only_arm: str | None = None
 
     @property
-    def product(self) -> Product:
+    def build_target(self) -> BuildTarget:
         return ServedName(self.name) if self.version else StudyName(self.name)
 
 
@@ -137,7 +137,7 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
         found.notes.append(
             f"No record ever matched {listing(unmatched)}, so nothing was erased for that."
         )
-    reply.answer = told = Verification(
+    reply.answer = response = Verification(
         name=name,
         result=found.result,
         faults=found.faults + found.obstacles,
@@ -149,7 +149,7 @@ def answer(call: Call, reply: Reply, name: str, arm: str | None) -> int:
         compared=found.compared,
         portable=found.portable,
     )
-    _show(told, found, has_project)
+    _show(response, found, has_project)
     return {"verified": 0, "failed": FAILED, "not comparable": NOT_COMPARABLE}[found.result]
 
 
@@ -180,10 +180,10 @@ def _check_in_project(call: Call, history: History, claim: Claim) -> Findings:
     untrue = list(verification.untrue_claims(valid_datasets([call.configfile]), claim.dataset))
     if not all(one.completed for one in history.reaching(claim.dataset)):
         return Findings(untrue)
-    survey, obstacles = _survey_or_obstacle(history, claim)
-    found = _compare(history, survey, claim, call.options) if survey else Findings([], obstacles)
+    context, obstacles = _context_or_obstacle(history, claim)
+    found = _compare(history, context, claim, call.options) if context else Findings([], obstacles)
     # A live source may have changed just before it was copied.
-    if found.faults and (changed := _survey_or_obstacle(history, claim)[1]):
+    if found.faults and (changed := _context_or_obstacle(history, claim)[1]):
         found = Findings(obstacles=changed)
     found.faults += untrue
     return found
@@ -198,21 +198,23 @@ def _check_model_alone(call: Call, history: History, claim: Claim) -> Findings:
             "keep the served folder's name."
         )
     content = Path(file).read_bytes()
-    needed = bundle.manifest_of(content, file).requirements
+    needed = model_format.manifest_of(content, file).requirements
     if lacking := [one for one in needed if not _is_installed(one)]:
-        advice = f"Install {paths.served(claim.name)}/{bundle.REQUIREMENTS_FILE} with pip."
+        advice = f"Install {paths.served(claim.name)}/{model_format.REQUIREMENTS_FILE} with pip."
         return Findings(obstacles=[f"it was made with {', '.join(lacking)}. {advice}"])
 
-    survey = survey_of(settings, [claim.product])
-    (dataset,) = survey.datasets
+    context = context_of(settings, [claim.build_target])
+    (dataset,) = context.datasets
     barred, served = history.barred(dataset), settings.serve[claim.name]
     with scratch_folder(is_in_project=False) as scratch:
         differences = run_afresh(
-            scratch, survey, barred, served.study, [served.arm], claim.name, [*call.options]
+            scratch, context, barred, served.study, [served.arm], claim.name, [*call.options]
         )
-        fresh = Path(scratch, _finished_plan(scratch, claim)[1].bundles()[claim.name]).read_bytes()
-    found = _after_training(survey, claim, barred, differences)
-    if survey.datasets[dataset].is_own_table and dataset not in survey.schemas:
+        fresh = Path(
+            scratch, _finished_plan(scratch, claim)[1].model_artifacts()[claim.name]
+        ).read_bytes()
+    found = _after_training(context, claim, barred, differences)
+    if context.datasets[dataset].is_own_table and dataset not in context.schemas:
         found.notes.append(f"There is no schemas/{dataset}.yaml, so the schema was inferred.")
     if fresh != content:
         causes = (
@@ -236,25 +238,29 @@ def _is_installed(requirement: str) -> bool:
         return False
 
 
-def _show(told: Verification, found: Findings, has_project: bool) -> None:
-    for one in told.elsewhere:
+def _show(response: Verification, found: Findings, has_project: bool) -> None:
+    for one in response.elsewhere:
         notices.warn(one.message)
-    lines = [f"In service: served/{told.name}, version {told.version}."] if told.version else []
-    if told.compared:
-        lines.append(f"Compared: {told.compared}.")
-    if told.result == "verified":
-        equal = f"served/{told.name}, version {told.version}, equals"
-        if not told.version:
-            equal = f"all {told.checkpoints:,} checkpoints of {told.name} equal"
+    lines = (
+        [f"In service: served/{response.name}, version {response.version}."]
+        if response.version
+        else []
+    )
+    if response.compared:
+        lines.append(f"Compared: {response.compared}.")
+    if response.result == "verified":
+        equal = f"served/{response.name}, version {response.version}, equals"
+        if not response.version:
+            equal = f"all {response.checkpoints:,} checkpoints of {response.name} equal"
         leftovers = ", and nothing is left over" if has_project else ""
         lines += [
             f"Verified: {equal} a fresh training on the surviving records, byte for byte"
             f"{leftovers}.",
-            _ANYWHERE if told.portable else _ON_LIKE_MACHINES,
+            _ANYWHERE if response.portable else _ON_LIKE_MACHINES,
         ]
-    if told.record:
-        lines.append(f"The result is recorded in {told.record}.")
-    lines += [f"Note: {note}" for note in told.notes]
+    if response.record:
+        lines.append(f"The result is recorded in {response.record}.")
+    lines += [f"Note: {note}" for note in response.notes]
     print(*map(printable, lines), sep="\n", flush=True)
     if found.faults:
         faults = map(printable, at_most(found.faults))
@@ -272,7 +278,7 @@ def _claim(name: str, arm: str | None) -> Claim:
         return Claim(
             name,
             model.dataset,
-            [facts.bundle],
+            [facts.model_artifact],
             made_with,
             facts.hardware,
             facts.libraries,
@@ -282,7 +288,7 @@ def _claim(name: str, arm: str | None) -> Claim:
         raise EvensliceError(f"served/{name} is not here. Run `evenslice run serve`.")
     summary, checkpoints = open_study(name, arm)
     by_arm = {arm: summary["arms"][arm]["made_with"] for arm in checkpoints["arm"].unique()}
-    made_from = outputs.result_seals()[name].made_from
+    made_from = outputs.result_checksum_files()[name].made_from
     return Claim(
         name,
         summary["dataset"],
@@ -295,36 +301,40 @@ def _claim(name: str, arm: str | None) -> Claim:
     )
 
 
-def _survey_or_obstacle(history: History, claim: Claim) -> tuple[Survey | None, list[str]]:
+def _context_or_obstacle(history: History, claim: Claim) -> tuple[BuildContext | None, list[str]]:
     try:
-        return _survey_behind(history, claim), []
+        return _context_behind(history, claim), []
     except EvensliceError as error:
         return None, [str(error)]
 
 
-def _survey_behind(history: History, claim: Claim) -> Survey:
+def _context_behind(history: History, claim: Claim) -> BuildContext:
     """The settings that it was built with, on this machine. Raises if its inputs are gone."""
     out_of_date = EvensliceError(
         f"{claim.name} is not from the latest run. Run `evenslice run` on its config first."
     )
     try:
-        key = stored.last_plans()[claim.product]
-        plan, blueprint = Plan.read(key), Blueprint.read(key)
+        key = stored.last_plans()[claim.build_target]
+        plan, plan_inputs = Plan.read(key), PlanInputs.read(key)
     except (KeyError, files.DamagedFile):
         raise out_of_date from None
-    then, records = blueprint.survey, blueprint.records.get(claim.dataset)
-    reading = next((one for one in survivors.readings(claim.dataset) if one.path == records), None)
-    if not reading or not plan.tasks.keys() >= set(claim.made_from):
+    then, records = plan_inputs.context, plan_inputs.records.get(claim.dataset)
+    snapshot = next(
+        (one for one in survivors.snapshots(claim.dataset) if one.path == records), None
+    )
+    if not snapshot or not plan.tasks.keys() >= set(claim.made_from):
         raise out_of_date
-    now = Survey.take(then.settings, [claim.product], then.schemas)
+    now = BuildContext.take(then.settings, [claim.build_target], then.schemas)
     # A learner's own number is among the versions that a checkpoint was made with.
     stages = ["RECORDS", "PIXELS", "SHARDING", "SERVING" if claim.version else "UNLEARNING"]
-    if then.older_bases or any(then.numerics.get(stage) != now.numerics[stage] for stage in stages):
+    if then.older_reader_keys or any(
+        then.numerics.get(stage) != now.numerics[stage] for stage in stages
+    ):
         raise EvensliceError(
             f"{claim.name} is from a release that computes it differently. "
             "Verify after the next run."
         )
-    if not verification.source_gives(reading, now, history.barred(claim.dataset)):
+    if not verification.source_gives(snapshot, now, history.barred(claim.dataset)):
         raise EvensliceError(
             f"{now.datasets[claim.dataset].source} is no longer the export that {claim.name} was "
             "built from, even apart from the forgotten rows. Verify after the run that accepts the "
@@ -333,31 +343,33 @@ def _survey_behind(history: History, claim: Claim) -> Survey:
     return now
 
 
-def _compare(history: History, survey: Survey, claim: Claim, options: Sequence[str]) -> Findings:
-    obstacles = list(dict.fromkeys(_differences(survey, claim)))
-    if survey.device == "cpu" and CommandLine(options).is_local:  # else jobs run elsewhere
+def _compare(
+    history: History, context: BuildContext, claim: Claim, options: Sequence[str]
+) -> Findings:
+    obstacles = list(dict.fromkeys(_differences(context, claim)))
+    if context.device == "cpu" and CommandLine(options).is_local:  # else jobs run elsewhere
         here = hardware.cpu_name()
         is_elsewhere = claim.hardware and not any(name.startswith(here) for name in claim.hardware)
-        if is_elsewhere and not _is_portable(survey, claim):
+        if is_elsewhere and not _is_portable(context, claim):
             obstacles.append(f"it was trained on {', '.join(claim.hardware)}, and this is {here}.")
     if obstacles:
         return Findings(obstacles=[*obstacles, _RETRAIN])
-    served = survey.settings.serve[claim.name] if claim.version else None
+    served = context.settings.serve[claim.name] if claim.version else None
     study, arms = (served.study, [served.arm]) if served else (claim.name, list(claim.made_with))
     barred = history.barred(claim.dataset)
     with scratch_folder(is_in_project=_can_train_in_folder()) as scratch:
         differences = run_afresh(
-            scratch, survey, barred, study, arms, claim.name if served else None, [*options]
+            scratch, context, barred, study, arms, claim.name if served else None, [*options]
         )
         key, plan = _finished_plan(scratch, claim)
         if claim.checkpoints is None:
-            built = plan.bundles()[claim.name]
+            built = plan.model_artifacts()[claim.name]
             faults, obstacles = verification.served_mismatches(claim.name, scratch, built)
         else:
             with chdir(scratch):
                 fresh = kept_checkpoints(key, study)
             faults, obstacles = verification.mismatches(claim.checkpoints, scratch, fresh)
-    found = _after_training(survey, claim, barred, differences)
+    found = _after_training(context, claim, barred, differences)
     found.faults, found.obstacles = faults, obstacles and [*obstacles, _RETRAIN]
     return found
 
@@ -365,51 +377,51 @@ def _compare(history: History, survey: Survey, claim: Claim, options: Sequence[s
 def _finished_plan(scratch: Path, claim: Claim) -> tuple[str, Plan]:
     """The fresh run's plan, and its key."""
     with chdir(scratch):
-        if key := stored.last_plans().get(claim.product):
+        if key := stored.last_plans().get(claim.build_target):
             plan = Plan.read(key)
-            if not plan.outstanding([*plan.kept_checkpoints(), *plan.bundles().values()]):
+            if not plan.outstanding([*plan.kept_checkpoints(), *plan.model_artifacts().values()]):
                 return key, plan
     raise EvensliceError("The fresh training failed, so nothing was verified.")
 
 
 def _after_training(
-    survey: Survey, claim: Claim, barred: list[str], schema_differences: list[str]
+    context: BuildContext, claim: Claim, barred: list[str], schema_differences: list[str]
 ) -> Findings:
     """All but whether the bytes are equal."""
     ours = folder.model_file(claim.name)
     if not claim.version:
         ours = f"the checkpoints of {listing(claim.made_with)}"
-    (dataset,) = survey.datasets.values()
+    (dataset,) = context.datasets.values()
     found = Findings(
         compared=f"{ours} with a training from scratch on {dataset.source} as it is now, leaving "
         f"out the barred ids ({len(barred):,})",
-        portable=_is_portable(survey, claim),
+        portable=_is_portable(context, claim),
         notes=[f"The survivors alone would give another schema: {d}" for d in schema_differences],
     )
-    if survey.code:
+    if context.code:
         found.notes.append(
             "Your own code ran as it is. What it reads from other files is not checked."
         )
     return found
 
 
-def _is_portable(survey: Survey, claim: Claim) -> bool:
-    study = survey.studies[claim.product]
-    dataset = survey.datasets[study.dataset]
+def _is_portable(context: BuildContext, claim: Claim) -> bool:
+    study = context.studies[claim.build_target]
+    dataset = context.datasets[study.dataset]
     arms = [study.arms[name] for name in claim.made_with if name] or study.arms.values()
     return dataset.is_table and all(is_portable(study.model_of(arm, dataset)) for arm in arms)
 
 
-def _differences(survey: Survey, claim: Claim) -> Iterator[str]:
-    study, dataset = survey.studies[claim.product], survey.datasets[claim.dataset]
+def _differences(context: BuildContext, claim: Claim) -> Iterator[str]:
+    study, dataset = context.studies[claim.build_target], context.datasets[claim.dataset]
     # Pillow decides an image's pixels, and a served folder lists the versions of its libraries.
     read_with = [] if dataset.is_table else ["pillow"]
     if claim.version:
-        read_with += bundle.PACKAGES
+        read_with += model_format.PACKAGES
     then = {name: claim.libraries[name] for name in read_with if name in claim.libraries}
     for arm, made_with in claim.made_with.items():
         model = study.model_of(study.arms.get(arm) or next(iter(study.arms.values())), dataset)
-        now = survey.versions | asdict(survey.setup_of(model)) | survey.versions_of(model)
+        now = context.versions | asdict(context.setup_of(model)) | context.versions_of(model)
         for key, was in {**then, **made_with["setup"], **made_with["versions"]}.items():
             if now.get(key) != was:
                 change = "has changed" if key == "code" else f"was {was}, and is {now.get(key)}"

@@ -7,8 +7,8 @@ from pydantic import Field, field_validator, model_validator
 
 from evenslice.config import sweeps
 from evenslice.config.base import MOST_JOBS, MOST_REQUESTS, FolderName, Section, Text, WrongKey
+from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.config.dataset import Dataset
-from evenslice.config.products import Product, ServedName, StudyName
 from evenslice.config.serve import Served
 from evenslice.config.study import Study
 from evenslice.errors import suggestion
@@ -112,22 +112,22 @@ class Settings(Section):
         return self
 
     @property
-    def served_products(self) -> list[Product]:
+    def served_targets(self) -> list[BuildTarget]:
         return list(map(ServedName, self.serve))
 
     @property
-    def products(self) -> list[Product]:
-        return [*map(StudyName, self.studies), *self.served_products]
+    def build_targets(self) -> list[BuildTarget]:
+        return [*map(StudyName, self.studies), *self.served_targets]
 
-    def study_of(self, product: Product) -> Study:
+    def study_of(self, build_target: BuildTarget) -> Study:
         """What is trained for it. For a served model that is one arm, once."""
-        if isinstance(product, StudyName):
-            return self.studies[product.name]
-        served = self.serve[product.name]
+        if isinstance(build_target, StudyName):
+            return self.studies[build_target.name]
+        served = self.serve[build_target.name]
         return served.as_study(self.studies[served.study])
 
     def serves_any_of(self, datasets: Collection[str]) -> bool:
-        return any(self.study_of(one).dataset in datasets for one in self.served_products)
+        return any(self.study_of(one).dataset in datasets for one in self.served_targets)
 
     def columns_read_by_studies(self, dataset: str) -> dict[str, list[str | None]]:
         """The likelihood and date columns that placement will need. `None` is the only date."""

@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.evaluation.summary import Summary
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import all_checkpoints
 from evenslice.plan.tasks import ensembles_in, summary_in
 from evenslice.plan.training_facts import TrainingFacts, with_true_work
-from evenslice.store import files, outputs, paths, seals, tables
+from evenslice.store import checksums, files, outputs, paths, tables
 
 CHECKPOINT_KEY = ["arm", "repeat", "candidate", "role", "shard", "slice"]
 
@@ -31,17 +31,19 @@ def kept_checkpoints(run: str, study: str) -> pd.DataFrame:
     )
 
 
-def publish_study(blueprint: Blueprint, name: str, advice: dict[str, JsonValue], key: str) -> None:
-    survey, source = blueprint.survey, summary_in(blueprint.key, name)
-    listed, summary = kept_checkpoints(blueprint.key, name), read_summary(source)
+def publish_study(
+    plan_inputs: PlanInputs, name: str, advice: dict[str, JsonValue], key: str
+) -> None:
+    context, source = plan_inputs.context, summary_in(plan_inputs.key, name)
+    listed, summary = kept_checkpoints(plan_inputs.key, name), read_summary(source)
     trained = {path: TrainingFacts.of(path) for path in listed["path"].unique()}
-    listed["sha256"] = listed["path"].map({path: seals.sha256_of(path) for path in trained})
-    summary["versions"], summary["weights"] = survey.versions, survey.weights
+    listed["sha256"] = listed["path"].map({path: checksums.sha256_of(path) for path in trained})
+    summary["versions"], summary["weights"] = context.versions, context.weights
     summary["hardware"] = sorted({one.hardware for one in trained.values()})
     for arm, described in summary["arms"].items():
         described["made_with"] = trained[listed["path"][listed["arm"] == arm].iloc[0]].made_with
         used = [described["model"]["name"], described["aggregation"], *described["methods"]]
-        described["own_code"] = {one: survey.code[one] for one in used if one in survey.code}
+        described["own_code"] = {one: context.code[one] for one in used if one in context.code}
 
     contents: dict[str, bytes | Path] = {paths.study_summary(name): files.json_bytes({**summary})}
     contents[paths.advice(name)] = files.json_bytes(advice)
@@ -50,20 +52,20 @@ def publish_study(blueprint: Blueprint, name: str, advice: dict[str, JsonValue],
     # Last, because `open_study` takes it as the sign that the folder is whole.
     columns = [*CHECKPOINT_KEY, "path", "sha256", "rows", "steps"]
     contents[paths.result(name, "checkpoints")] = tables.table_bytes(listed[columns])
-    outputs.publish(paths.results_seal(name), contents, key, [source])
+    outputs.publish(paths.results_checksums(name), contents, key, [source])
 
 
 def open_study(study: str, arm: str | None) -> tuple[Summary, pd.DataFrame]:
     """Its summary, and the checkpoints of this arm or of all."""
-    published = outputs.result_seals()
+    published = outputs.result_checksum_files()
     known = [name for name in published if Path(paths.result(name, "checkpoints")).exists()]
     if study not in known:
         others = f" Those of {listing(known)} are." if known else ""
         raise EvensliceError(
             f'Results of "{study}" are not here.{others} Run `evenslice run` on its config.'
         )
-    summary, seal = read_summary(paths.study_summary(study)), published[study]
-    if os.path.exists(seal.path) and (damaged := seal.damaged(thorough=False)):
+    summary, checksum_file = read_summary(paths.study_summary(study)), published[study]
+    if os.path.exists(checksum_file.path) and (damaged := checksum_file.damaged(thorough=False)):
         raise files.DamagedFile(f"{damaged[0]} is missing or damaged. Run `evenslice run`.")
     if arm is not None and arm not in summary["arms"]:
         raise EvensliceError(f'{study} has no arm "{arm}". {suggestion(arm, summary["arms"])}')

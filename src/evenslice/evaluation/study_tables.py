@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from evenslice.config.products import StudyName
+from evenslice.config.build_targets import StudyName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.selection import load_records, seen_values
@@ -19,7 +19,7 @@ from evenslice.evaluation.measurement import Audit, Measured, Measurement
 from evenslice.evaluation.series import series_of
 from evenslice.evaluation.summary import Evaluated, Summary, summarise
 from evenslice.plan import inputs
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import AuditEntry, EnsembleEntry
 from evenslice.plan.tasks import ensembles_in
 from evenslice.plan.training_facts import TrainingFacts, with_true_work
@@ -31,16 +31,16 @@ Parts = Iterable[pd.DataFrame]
 
 
 class StudyTables:
-    def __init__(self, blueprint: Blueprint, name: str) -> None:
-        self.blueprint, self.name, self.settings = blueprint, name, blueprint.survey.settings
+    def __init__(self, plan_inputs: PlanInputs, name: str) -> None:
+        self.plan_inputs, self.name, self.settings = plan_inputs, name, plan_inputs.context.settings
         self.study = self.settings.studies[name]
-        self.records = load_records(blueprint.records[self.study.dataset]).with_names()
-        self.entries = with_true_work(ensembles_in(blueprint.key, name))
+        self.records = load_records(plan_inputs.records[self.study.dataset]).with_names()
+        self.entries = with_true_work(ensembles_in(plan_inputs.key, name))
 
     def measure(self) -> tuple[Summary, dict[str, Parts]]:
         study, samples = (
             self.study,
-            inputs.draw_samples(self.blueprint, StudyName(self.name), self.records),
+            inputs.draw_samples(self.plan_inputs, StudyName(self.name), self.records),
         )
         dataset, requests = (
             self.settings.datasets[study.dataset],
@@ -48,7 +48,7 @@ class StudyTables:
         )
         measurement = Measurement(self.records, dataset, study, requests)
         judging = Judging(measurement)
-        original = ensembles_in(self.blueprint.key, study.rehearses or self.name)
+        original = ensembles_in(self.plan_inputs.key, study.rehearses or self.name)
         evaluated = []
         for (entry, assignment), earlier in zip(self._assigned(), original, strict=True):
             predicted = tables.read_table(entry["predictions"]).drop(columns=["id", "label"])
@@ -88,7 +88,7 @@ class StudyTables:
 
     def _assigned(self) -> Iterator[tuple[EnsembleEntry, Assignment]]:
         """Without the assignments of any rounds, which come last."""
-        assignments = inputs.load_assignments(self.blueprint.assignments[StudyName(self.name)])
+        assignments = inputs.load_assignments(self.plan_inputs.assignments[StudyName(self.name)])
         return zip(self.entries, assignments, strict=False)
 
     def _assignments(self) -> Iterator[pd.DataFrame]:
@@ -122,19 +122,22 @@ class StudyTables:
     def _can_quote(self) -> bool:
         """A table's cells are only in its source, which may no longer be the accepted export."""
         name = self.study.dataset
-        said = Stored.open(self.blueprint.records[name]).description
+        description = Stored.open(self.plan_inputs.records[name]).description
         with suppress(EvensliceError, OSError):
-            dataset = self.blueprint.survey.datasets[name]
-            return said["layout"]["kind"] != "table" or fingerprint(dataset) == said["fingerprint"]
+            dataset = self.plan_inputs.context.datasets[name]
+            return (
+                description["layout"]["kind"] != "table"
+                or fingerprint(dataset) == description["fingerprint"]
+            )
         return False
 
     def _examples(self, ids: pd.Series) -> pd.DataFrame:
         """Images, or a table's feature cells. Never an id or a free text."""
         records = self.records
         if records.description["layout"]["kind"] == "table":
-            name, survey = self.study.dataset, self.blueprint.survey
+            name, context = self.study.dataset, self.plan_inputs.context
             source = read_source(
-                survey.datasets[name], self.settings.seed, {}, survey.schemas.get(name)
+                context.datasets[name], self.settings.seed, {}, context.schemas.get(name)
             )
             assert source.cells is not None
             drawn = source.rows["id"].isin(ids)

@@ -22,18 +22,18 @@ from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting import lookalikes, survivors
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.events import Export, Found, Requested, Waiver
 from evenslice.journal.history import History
-from evenslice.store import seals
+from evenslice.store import checksums
 from evenslice.store.hashing import texts_among
 
 
 def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     """Store the source's rows as a candidate, and fill in the verdict. Raises if it is refused."""
     history, name, dataset = reader.history, reader.name, reader.dataset
-    stored = survivors.readings(name)
+    stored = survivors.snapshots(name)
     earlier = next((one for one in stored if one.path == plan.reuses), None)
     earlier = earlier or _restocked(reader, plan, stored)
     candidate, new = next(_candidates(reader, plan, earlier))
@@ -42,7 +42,7 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
 
     near = pd.Series(sorted(candidate.near), dtype="str")
     lookalikes.check_export(history, name, near, stored)
-    verdict.export, verdict.remarks = new.said.fingerprint, list(candidate.remarks)
+    verdict.export, verdict.remarks = new.provenance.fingerprint, list(candidate.remarks)
     change = change_to(new, history, name, stored)
     if "vanished" not in plan.waivers:
         if change:
@@ -67,18 +67,18 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     asked = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
     if present := sorted(asked & candidate.near):
         history.record(Found(dataset=name, ids=present))
-    # Until it is accepted it has no seal, so that nothing takes it for the stored records. The
-    # exception is a second reading of those very records.
+    # Until it is accepted it has no checksum file, so nothing takes it for the stored records. The
+    # exception is a second snapshot of those very records.
     if any(one.path == new.path for one in stored):
-        new.seal()
+        new.write_checksums()
     verdict.records = new.path
 
 
 def _candidates(
-    reader: PartReader, plan: ReadPlan, earlier: Reading | None
-) -> Iterator[tuple[Candidate, Reading]]:
+    reader: PartReader, plan: ReadPlan, earlier: Snapshot | None
+) -> Iterator[tuple[Candidate, Snapshot]]:
     """The cheapest first. Once a sample's reserve is used up, every part is read again."""
-    ways: list[tuple[Quota | None, Reading | None]] = [(plan.quota, None), (None, None)]
+    ways: list[tuple[Quota | None, Snapshot | None]] = [(plan.quota, None), (None, None)]
     if is_read_in_parts(reader.dataset):
         if earlier:
             ways.insert(0, (plan.quota, earlier))
@@ -94,40 +94,44 @@ def _candidates(
                 yield candidate, new
 
 
-def _restocked(reader: PartReader, plan: ReadPlan, stored: list[Reading]) -> Reading | None:
+def _restocked(reader: PartReader, plan: ReadPlan, stored: list[Snapshot]) -> Snapshot | None:
     """The accepted export read again, if its reserve is used up and its parts are still there.
 
     Deletions then go on, though the new export be held back.
     """
     accepted = survivors.accepted(reader.history, reader.name, stored)
-    last = survivors.latest(accepted, reader.survey.basis(reader.name))
-    if not (last and plan.jobs) or last.said.fingerprint == plan.export:
+    last = survivors.latest(accepted, reader.context.reader_key(reader.name))
+    if not (last and plan.jobs) or last.provenance.fingerprint == plan.export:
         return None
     if last.covers(plan.quota, reader.barred):
         return None
     parts = _parts_behind(last, reader.dataset)
-    candidate = Candidate(reader, plan.quota, None, last.said.fingerprint)
+    candidate = Candidate(reader, plan.quota, None, last.provenance.fingerprint)
     new = candidate.of_parts(parts) if parts else None
     if not (new and _parts_behind(last, reader.dataset)):  # one changed meanwhile
         return None
-    new.seal()
+    new.write_checksums()
     stored.insert(0, new)
     return new
 
 
-def _parts_behind(reading: Reading, dataset: Dataset) -> list[Part]:
+def _parts_behind(snapshot: Snapshot, dataset: Dataset) -> list[Part]:
     """Empty unless every one is unchanged."""
-    wanted = {part.fingerprint for part in reading.said.parts}
+    wanted = {part.fingerprint for part in snapshot.provenance.parts}
     found = [part for part in parts_of(dataset) if part.fingerprint in wanted]
     return found if len(found) == len(wanted) else []
 
 
-def change_to(new: Reading, history: History, name: str, stored: list[Reading]) -> Change | None:
-    """From the last accepted reading: one with the same settings, if there is any."""
+def change_to(new: Snapshot, history: History, name: str, stored: list[Snapshot]) -> Change | None:
+    """From the last accepted snapshot: one with the same settings, if there is any."""
     earlier = survivors.accepted(history, name, stored)
-    alike = [one for one in earlier if one.said.basis == new.said.basis] or earlier
-    last = next((one for one in alike if one.said.fingerprint != new.said.fingerprint), None)
-    is_compared = history.accepted[name][-1:] == [new.said.fingerprint]
+    alike = [
+        one for one in earlier if one.provenance.reader_key == new.provenance.reader_key
+    ] or earlier
+    last = next(
+        (one for one in alike if one.provenance.fingerprint != new.provenance.fingerprint), None
+    )
+    is_compared = history.accepted[name][-1:] == [new.provenance.fingerprint]
     if not last or (is_compared and alike[0] is not last):
         return None
     return Change(Survivors(last, history.barred(name)), new)
@@ -146,27 +150,27 @@ def hold(history: History, name: str, verdict: Verdict) -> None:
         )
 
 
-def accept(history: History, name: str, records: str, waivers: Collection[Waiver] = ()) -> Reading:
-    new = Reading.open(records)
-    if not seals.is_intact(records, thorough=False):
-        new.seal()
-    stored = survivors.readings(name)
-    said, last_event = new.said, history.last_export.get(name)
-    request = Requested(dataset=name, cause="source changed", ids=[], export=said.fingerprint)
+def accept(history: History, name: str, records: str, waivers: Collection[Waiver] = ()) -> Snapshot:
+    new = Snapshot.open(records)
+    if not checksums.is_intact(records, thorough=False):
+        new.write_checksums()
+    stored = survivors.snapshots(name)
+    provenance, last_event = new.provenance, history.last_export.get(name)
+    request = Requested(dataset=name, cause="source changed", ids=[], export=provenance.fingerprint)
     if change := change_to(new, history, name, stored):
         if is_request := len(changed := change.lost("origin")) > 0:
             _name_the_departed(request, change, changed)
-    else:  # with no reading left to compare with, any row may have gone
-        is_request = history.accepted[name][-1:] not in ([], [said.fingerprint])
+    else:  # with no snapshot left to compare with, any row may have gone
+        is_request = history.accepted[name][-1:] not in ([], [provenance.fingerprint])
     with history.locked():
         if is_request:
             history.record(request)
-        is_latest = history.accepted[name][-1:] == [said.fingerprint]
+        is_latest = history.accepted[name][-1:] == [provenance.fingerprint]
         if not is_latest or (last_event and last_event.outcome == "held"):
             history.record(
                 Export(
                     dataset=name,
-                    export=said.fingerprint,
+                    export=provenance.fingerprint,
                     outcome="accepted",
                     waived=sorted(waivers),
                 )
@@ -178,16 +182,20 @@ def _name_the_departed(request: Requested, change: Change, changed: np.ndarray) 
     """Fills in the records that are gone, the subjects with none left, and how many were edited."""
     last, new = change.last, change.new
     rows = last.index.rows(changed, ["id", "subject"])
-    if new.said.column.has_ids and last.said.column == new.said.column and change.keeps("id"):
+    if (
+        new.provenance.column.has_ids
+        and last.provenance.column == new.provenance.column
+        and change.keeps("id")
+    ):
         now = new.index.frame(["id", "subject"])
         if len(gone := rows[~texts_among(rows["id"], now["id"])]):
             # An id that came back in another spelling is an edit.
             fresh = set(map(plain_id, now["id"].iloc[change.gained("id_hash")]))
             gone = gone[~gone["id"].map(plain_id).isin(fresh)]
-        if new.said.settings.get("id") or not new.said.settings.get("subject"):
+        if new.provenance.settings.get("id") or not new.provenance.settings.get("subject"):
             request.ids = sorted(gone["id"])
         request.subjects = sorted({*gone["subject"][~texts_among(gone["subject"], now["subject"])]})
     else:
         gone = rows[:0]
-    if last.said.basis == new.said.basis:
+    if last.provenance.reader_key == new.provenance.reader_key:
         request.edited = len(rows) - len(gone)

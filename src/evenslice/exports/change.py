@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from evenslice.datasets.ids.arrays import id_keys
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import many_among
 
@@ -17,11 +17,11 @@ class Change:
     """Only the rows outside the parts that both have are looked at."""
 
     before: Survivors
-    new: Reading
+    new: Snapshot
 
     @property
-    def last(self) -> Reading:
-        return self.before.reading
+    def last(self) -> Snapshot:
+        return self.before.snapshot
 
     @cached_property
     def old_rows(self) -> np.ndarray:
@@ -34,7 +34,11 @@ class Change:
     def lost(self, column: str) -> np.ndarray:
         """The positions of the old rows whose hash in this column the new export lacks."""
         lost = _lacking(column, self.last, self.old_rows, self.new, self.new_rows)
-        if column == "id_hash" and len(lost) and self.last.said.basis != self.new.said.basis:
+        if (
+            column == "id_hash"
+            and len(lost)
+            and self.last.provenance.reader_key != self.new.provenance.reader_key
+        ):
             # Another release or schema may have stored the same ids in another spelling.
             old = id_keys(self.last.index.table["id"].take(lost))
             is_there = pc.is_in(old, id_keys(self.new.index.table["id"]).cast(old.type))
@@ -45,11 +49,13 @@ class Change:
         return _lacking(column, self.new, self.new_rows, self.last, self.old_rows)
 
     def keeps(self, setting: str) -> bool:
-        return self.last.said.settings.get(setting) == self.new.said.settings.get(setting)
+        return self.last.provenance.settings.get(setting) == self.new.provenance.settings.get(
+            setting
+        )
 
 
 def _lacking(
-    column: str, one: Reading, rows: np.ndarray, other: Reading, its_rows: np.ndarray
+    column: str, one: Snapshot, rows: np.ndarray, other: Snapshot, its_rows: np.ndarray
 ) -> np.ndarray:
     own, theirs = one.values(column, rows), other.values(column, its_rows)
     if np.array_equal(own, theirs):  # only the forgotten have left

@@ -17,7 +17,7 @@ from evenslice.evaluation.regression import Evidence, Finding, compare
 from evenslice.evaluation.served import Night
 from evenslice.exports.change import Change
 from evenslice.exports.verdicts import FailedCheck
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Waiver
 from evenslice.journal.history import History
 from evenslice.plan.chains import held_out_sample
@@ -91,9 +91,9 @@ def check_cells(dataset: Dataset, change: Change) -> str | None:
     return None
 
 
-def _spread_over_classes(reading: Reading, stays: np.ndarray | None = None) -> np.ndarray:
+def _spread_over_classes(snapshot: Snapshot, stays: np.ndarray | None = None) -> np.ndarray:
     """Positions with contents, as many of each label, so that a sample compares with a whole."""
-    labels = reading.stored.frame(["label"])["label"]
+    labels = snapshot.stored.frame(["label"])["label"]
     labels = labels if stays is None else labels[stays[: len(labels)]]
     most = max(MOST_COMPARED // max(len(labels.cat.categories), 1), FEWEST)
     chosen = [
@@ -103,7 +103,7 @@ def _spread_over_classes(reading: Reading, stays: np.ndarray | None = None) -> n
     return np.sort(np.concatenate([np.empty(0, int), *chosen]))
 
 
-def _gone_blank(last: Reading, old: np.ndarray, new: Reading) -> Iterator[str]:
+def _gone_blank(last: Snapshot, old: np.ndarray, new: Snapshot) -> Iterator[str]:
     if (encoding := new.stored.description["encoding"])["layout"]["kind"] == "table" and len(old):
         encoders = encoders_of(encoding)
         before, after = (
@@ -117,10 +117,10 @@ def _gone_blank(last: Reading, old: np.ndarray, new: Reading) -> Iterator[str]:
 def are_comparable(change: Change) -> bool:
     """Whether a record has the same input, and is in the same split, in both."""
 
-    def marks(reading: Reading) -> object:
-        settings = Dataset.model_construct(**reading.said.settings)
-        encoding = reading.stored.description.get("encoding")
-        return encoding, reading.said.seed, [getattr(settings, key) for key in _SPLIT_BY]
+    def marks(snapshot: Snapshot) -> object:
+        settings = Dataset.model_construct(**snapshot.provenance.settings)
+        encoding = snapshot.stored.description.get("encoding")
+        return encoding, snapshot.provenance.seed, [getattr(settings, key) for key in _SPLIT_BY]
 
     return marks(change.last) == marks(change.new)
 

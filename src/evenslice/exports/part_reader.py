@@ -1,4 +1,4 @@
-"""Reads a source's parts into pieces, without the forgotten. A job may have stored a piece."""
+"""Reads a source's parts into row batches, without the forgotten. A job may have stored one."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records import storage
 from evenslice.datasets.records.building import build_rows
-from evenslice.datasets.records.pieces import Piece
+from evenslice.datasets.records.row_batches import RowBatch
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.source import Encoding, Source
 from evenslice.datasets.sources.listing import parts_of
@@ -18,15 +18,15 @@ from evenslice.datasets.tables.own_notation import remember
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table
 from evenslice.forgetting import lookalikes, survivors
-from evenslice.forgetting.reading import PartFacts
+from evenslice.forgetting.snapshot import PartFacts
 from evenslice.journal.history import History
-from evenslice.plan.survey import Survey
-from evenslice.store import paths, seals
+from evenslice.plan.context import BuildContext
+from evenslice.store import checksums, paths
 from evenslice.store.keys import key_of
 
 
 class Form(BaseModel):
-    """What all pieces of an export have in common."""
+    """What all row batches of an export have in common."""
 
     encoding: Encoding
     notes: list[str]
@@ -49,13 +49,13 @@ class Findings(BaseModel):
 
 
 class PartReader:
-    def __init__(self, history: History, survey: Survey, name: str) -> None:
-        self.history, self.survey, self.name = history, survey, name
-        self.dataset, self.seed = survey.datasets[name], survey.settings.seed
-        self.barred, self.schema = history.barred(name), survey.schemas.get(name)
-        self.extras = survey.settings.columns_read_by_studies(name)
+    def __init__(self, history: History, context: BuildContext, name: str) -> None:
+        self.history, self.context, self.name = history, context, name
+        self.dataset, self.seed = context.datasets[name], context.settings.seed
+        self.barred, self.schema = history.barred(name), context.schemas.get(name)
+        self.extras = context.settings.columns_read_by_studies(name)
 
-    def whole(self, expected: str | None) -> tuple[Findings, Piece | None]:
+    def whole(self, expected: str | None) -> tuple[Findings, RowBatch | None]:
         """For a source that is not read in parts."""
         parts = list(parts_of(self.dataset)) if self.dataset.is_own_table else []
         if self.dataset.query:
@@ -65,14 +65,14 @@ class PartReader:
         else:
             source = read_source(self.dataset, self.seed, self.extras, self.schema)
         facts = PartFacts(name=self.dataset.source, fingerprint=str(expected))
-        found, piece = self._built(source, facts, is_part=False)
+        found, row_batch = self._built(source, facts, is_part=False)
         found.remarks = [*found.remarks, *(part.remark for part in parts if part.remark)]
-        return found, piece
+        return found, row_batch
 
-    def piece_of(self, part: Part) -> tuple[Findings, Piece | None]:
-        if seals.is_intact(path := self._path_of(part), thorough=False):
+    def row_batch_of(self, part: Part) -> tuple[Findings, RowBatch | None]:
+        if checksums.is_intact(path := self._path_of(part), thorough=False):
             stored = Stored.open(path)
-            return Findings(**stored.description["findings"]), Piece.of(stored)
+            return Findings(**stored.description["findings"]), RowBatch.of(stored)
         assert self.schema
         facts = PartFacts(name=part.file or part.name, fingerprint=part.fingerprint)
         if source := read_part(part, self.dataset, self.extras, self.schema):
@@ -81,13 +81,13 @@ class PartReader:
 
     def store(self, part: Part) -> None:
         """No plan names the file, so it goes as soon as the export is accepted or held back."""
-        if seals.is_intact(path := self._path_of(part), thorough=False):
+        if checksums.is_intact(path := self._path_of(part), thorough=False):
             return
-        found, piece = self.piece_of(part)
-        if found.form and piece:
+        found, row_batch = self.row_batch_of(part)
+        if found.form and row_batch:
             description = found.form.described() | {"findings": found.model_dump(mode="json")}
-            storage.write_inputs(path, piece.rows, description, piece.load)
-            seals.seal(path)
+            storage.write_inputs(path, row_batch.rows, description, row_batch.load)
+            checksums.write(path)
 
     def _path_of(self, part: Part) -> str:
         return paths.artifact(
@@ -96,7 +96,7 @@ class PartReader:
 
     @cached_property
     def _key(self) -> str:
-        return key_of(self.survey.basis(self.name), self.barred, self._watched)
+        return key_of(self.context.reader_key(self.name), self.barred, self._watched)
 
     @cached_property
     def _watched(self) -> list[str]:
@@ -104,7 +104,7 @@ class PartReader:
 
     def _built(
         self, source: Source, facts: PartFacts, is_part: bool
-    ) -> tuple[Findings, Piece | None]:
+    ) -> tuple[Findings, RowBatch | None]:
         subjects = source.subjects_as_listed(self.barred)
         found = Findings(part=facts, near=lookalikes.near(subjects, self._watched))
         facts.counts, rows = source.counts(self.barred), source.surviving(self.barred)
@@ -122,8 +122,8 @@ class PartReader:
         found.remarks, load = inputs.remarks, inputs.load
         if inputs.is_costly:
             load = storage.reusing(next(self._alike(inputs.layout), None), inputs.content, load)
-        return found, Piece(rows, load)
+        return found, RowBatch(rows, load)
 
     def _alike(self, layout: object) -> Iterator[Stored]:
-        stored = (one.stored for one in survivors.readings(self.name))
+        stored = (one.stored for one in survivors.snapshots(self.name))
         return (one for one in stored if one.description["layout"] == layout)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel
 
-from evenslice.config.products import Product, ServedName
+from evenslice.config.build_targets import BuildTarget, ServedName
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.datasets.records.sampling import Quota
 from evenslice.datasets.sources.digests import Digests
@@ -13,13 +13,13 @@ from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.errors import EvensliceError, is_disk_full, message_of
 from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import intake, survivors
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Waiver
 from evenslice.journal.history import History
 from evenslice.plan import stored
+from evenslice.plan.context import BuildContext
 from evenslice.plan.quotas import joint_quota, quota_of
-from evenslice.plan.specs import StoredSurvey
-from evenslice.plan.survey import Survey
+from evenslice.plan.specs import StoredContext
 from evenslice.serving import folder
 
 MOST_READING_JOBS = 200
@@ -28,7 +28,7 @@ MOST_READING_JOBS = 200
 class ReadPlan(BaseModel):
     """The spec of the jobs that read one dataset."""
 
-    survey: StoredSurvey
+    context: StoredContext
     waivers: list[Waiver] = []
     # The export's fingerprint. None for a query, which must be run to tell.
     export: str | None = None
@@ -43,7 +43,7 @@ class ReadPlan(BaseModel):
 
 def plan_reading(
     history: History,
-    survey: Survey,
+    context: BuildContext,
     name: str,
     dropped: int = 0,
     waivers: Collection[Waiver] = (),
@@ -53,13 +53,13 @@ def plan_reading(
 ) -> ReadPlan | Verdict | None:
     """A verdict if that needs no job, and None if there is nothing new.
 
-    A survey that is not the config's own may be out of date, so its source is read only if no
+    A context that is not the config's own may be out of date, so its source is read only if no
     stored records will do. With `afresh`, every part is read. `dropped` is from `dropped_counts`.
     """
-    dataset, barred = survey.datasets[name], history.barred(name)
-    quota = joint_quota(quota_of(own, user) for user, own in users_of(survey, name).items())
-    accepted = survivors.accepted(history, name, survivors.readings(name))
-    alike = survivors.latest(accepted, survey.basis(name))
+    dataset, barred = context.datasets[name], history.barred(name)
+    quota = joint_quota(quota_of(own, user) for user, own in users_of(context, name).items())
+    accepted = survivors.accepted(history, name, survivors.snapshots(name))
+    alike = survivors.latest(accepted, context.reader_key(name))
     last = alike if alike and alike.covers(quota, barred) else None
     if not is_own and (
         last or intake.declaration(name, dataset).source != history.datasets[name].source
@@ -86,16 +86,16 @@ def plan_reading(
                 digests.save()
 
     if reusable:
-        if reusable.said.fingerprint == export and not reusable.holds_more_than(quota):
+        if reusable.provenance.fingerprint == export and not reusable.holds_more_than(quota):
             event = history.last_export.get(name)
             if event and (event.export, event.outcome) == (export, "accepted"):
                 return None
             return Verdict(export=export, records=reusable.path)
-        known = {part.fingerprint for part in reusable.said.parts}
+        known = {part.fingerprint for part in reusable.provenance.parts}
         parts = {part: mark for part, mark in parts.items() if mark not in known}
     job_count = min(len(parts), MOST_READING_JOBS)
     return ReadPlan(
-        survey=survey.to_dict(),
+        context=context.to_dict(),
         waivers=sorted(waivers),
         export=export,
         quota=quota,
@@ -109,38 +109,38 @@ def dropped_counts(history: History) -> dict[str, int]:
     """By dataset: how many barred ids its stored records lack already. Ask before erasing."""
     reached = {name for one in history.open_requests() for name in history.reached_by(one)}
     return {
-        name: max((one.said.barred[0] for one in survivors.readings(name)), default=0)
+        name: max((one.provenance.barred[0] for one in survivors.snapshots(name)), default=0)
         for name in reached
     }
 
 
-def _stands_in(history: History, name: str, last: Reading, dropped: int) -> bool:
+def _stands_in(history: History, name: str, last: Snapshot, dropped: int) -> bool:
     """Whether these stored records are enough, or the parts behind them must be read again.
 
     They are not if somebody was let back in. Nor can they tell whether the source has a requested
     id that they lack, if it was dropped for an earlier request, or if a part has rows that are not
     stored.
     """
-    if not last.lacks_nobody(history.barred(name)):
+    if not last.dropped_ids_are_still_barred(history.barred(name)):
         return False
     waiting = (one for one in history.reaching(name) if one.is_listed and not one.completed)
     sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
-    if any(part.is_partial for part in last.said.parts):
+    if any(part.is_partial for part in last.provenance.parts):
         return not sought
     return set(history.barred(name)[:dropped]).isdisjoint(sought)
 
 
-def users_of(survey: Survey, dataset: str) -> dict[Product, Survey]:
+def users_of(context: BuildContext, dataset: str) -> dict[BuildTarget, BuildContext]:
     """All that this night builds from these records, and all that another config serves."""
-    surveys = [survey]
-    for product, key in stored.last_plans().items():
-        is_served = isinstance(product, ServedName) and folder.is_in_service(product.name)
-        if is_served and product not in survey.products:
+    contexts = [context]
+    for build_target, key in stored.last_plans().items():
+        is_served = isinstance(build_target, ServedName) and folder.is_in_service(build_target.name)
+        if is_served and build_target not in context.build_targets:
             with suppress(Exception):  # its code may be gone or broken
-                surveys.append(stored.last_survey(key, [product]))
+                contexts.append(stored.last_context(key, [build_target]))
     return {
-        product: one.only([product])
-        for one in surveys
-        for product, study in one.studies.items()
-        if study.dataset == dataset and one.basis(dataset) == survey.basis(dataset)
+        build_target: one.only([build_target])
+        for one in contexts
+        for build_target, study in one.studies.items()
+        if study.dataset == dataset and one.reader_key(dataset) == context.reader_key(dataset)
     }

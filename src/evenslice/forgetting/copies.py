@@ -8,18 +8,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Copies
 from evenslice.journal.history import History
 
 
-def note_copies(history: History, readings: Mapping[str, list[Reading]]) -> None:
+def note_copies(history: History, snapshots: Mapping[str, list[Snapshot]]) -> None:
     """Call it while the stored records still hold the subjects of the open requests."""
-    for dataset, stored in readings.items():
-        for reading in filter(_has_photos, stored):
+    for dataset, stored in snapshots.items():
+        for snapshot in filter(_has_photos, stored):
             unfinished = (one for one in history.reaching(dataset) if not one.completed)
             ids = sorted({entry for one in unfinished for entry in (*one.ids, *one.subjects)})
-            for entry, rows in _copies_in(reading, ids).items():
+            for entry, rows in _copies_in(snapshot, ids).items():
                 photos, records = _as_text(rows["content"]), _as_text(rows["id_hash"])
                 noted = ((one.id, one.photos, one.records) for one in history.copies[dataset])
                 if (entry, photos, records) not in noted:
@@ -28,34 +28,36 @@ def note_copies(history: History, readings: Mapping[str, list[Reading]]) -> None
 
 
 def stored_copies(
-    history: History, dataset: str, reading: Reading, ids: Sequence[str]
+    history: History, dataset: str, snapshot: Snapshot, ids: Sequence[str]
 ) -> list[str]:
     """The ids of other subjects' records that equal a photo which these subjects have or had."""
-    if not _has_photos(reading):
+    if not _has_photos(snapshot):
         return []
-    found = {record for rows in _copies_in(reading, ids).values() for record in rows["id"]}
+    found = {record for rows in _copies_in(snapshot, ids).values() for record in rows["id"]}
     spellings = {spelling for entry in ids for spelling in history.spellings(entry)}
     noted = [one for one in history.copies[dataset] if one.id in spellings]
     # A copy that was renamed keeps its hash, and one that was read at another size keeps its id.
-    is_copy = reading.where("content", _as_hashes([text for one in noted for text in one.photos]))
-    is_copy |= reading.where("id_hash", _as_hashes([text for one in noted for text in one.records]))
-    return sorted(found.union(reading.values("id", is_copy & ~reading.rows_of(ids))))
+    is_copy = snapshot.where("content", _as_hashes([text for one in noted for text in one.photos]))
+    is_copy |= snapshot.where(
+        "id_hash", _as_hashes([text for one in noted for text in one.records])
+    )
+    return sorted(found.union(snapshot.values("id", is_copy & ~snapshot.rows_of(ids))))
 
 
-def _has_photos(reading: Reading) -> bool:
-    return bool(reading.said.settings.get("images"))
+def _has_photos(snapshot: Snapshot) -> bool:
+    return bool(snapshot.provenance.settings.get("images"))
 
 
-def _copies_in(reading: Reading, ids: Sequence[str]) -> dict[str, pd.DataFrame]:
+def _copies_in(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, pd.DataFrame]:
     """For each of these subjects that has any: the rows of others that equal one of its own."""
-    is_own = reading.rows_of(ids)
-    is_copy = reading.where("content", reading.values("content", is_own)) & ~is_own
+    is_own = snapshot.rows_of(ids)
+    is_copy = snapshot.where("content", snapshot.values("content", is_own)) & ~is_own
     if not is_copy.any():
         return {}
-    copies = reading.index.rows(np.flatnonzero(is_copy), ["id", "id_hash", "content"])
+    copies = snapshot.index.rows(np.flatnonzero(is_copy), ["id", "id_hash", "content"])
     found = {}
-    for entry in reading.holds(ids):
-        own = reading.values("content", reading.rows_of([entry]))
+    for entry in snapshot.holds(ids):
+        own = snapshot.values("content", snapshot.rows_of([entry]))
         if len(rows := copies[copies["content"].isin(own)]):
             found[entry] = rows
     return found

@@ -21,7 +21,7 @@ from evenslice.learners.text.embeddings import Embeddings
 from evenslice.plan import rows
 from evenslice.plan.specs import TrainingSpec
 from evenslice.plan.tasks import Plan, read_spec
-from evenslice.store import files, paths, seals
+from evenslice.store import checksums, files, paths
 from evenslice.store.hashing import among, many_among, mix
 
 
@@ -37,7 +37,7 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
     for path, task in plan.outstanding().items():
         source = newest.get((paths.dataset_of(path), str(task.family)))
         start = paths.beside("starts", path)
-        if source and not seals.is_intact(start) and seals.is_intact(source[1]):
+        if source and not checksums.is_intact(start) and checksums.is_intact(source[1]):
             with suppress(EvensliceError, OSError), files.reading(source[1]):
                 if "encoder" in (spec := read_spec(key, path)):
                     start = _keep_embeddings(source[1], spec["records"], path)
@@ -45,7 +45,7 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
                     _keep_features(source[1], spec["records"], start)
                 else:
                     _subtract(source[1], read_spec(*source), spec, barred, start)
-                seals.seal(start)
+                checksums.write(start)
 
 
 def _what_there_is_of(output: str) -> str:
@@ -70,7 +70,7 @@ def _subtract(
     model: str, old: TrainingSpec, new: TrainingSpec, barred: np.ndarray, start: str
 ) -> None:
     """The old rows must reproduce the old key, so that nothing is subtracted twice."""
-    if not all(map(seals.is_intact, {old["records"], old["inputs"], old["assignments"]})):
+    if not all(map(checksums.is_intact, {old["records"], old["inputs"], old["assignments"]})):
         raise files.DamagedFile(model)
     before, after = (
         rows.checked_index(s["records"], rows.training_positions(s), s["rows_digest"], s["grouped"])
@@ -101,7 +101,7 @@ def _others(count: int, positions: np.ndarray) -> np.ndarray:
 
 def sums_for(checkpoint: str) -> HeadStart | None:
     start = paths.beside("starts", checkpoint)
-    return _read_sums(start) if seals.is_intact(start) else None
+    return _read_sums(start) if checksums.is_intact(start) else None
 
 
 def _read_sums(start: str) -> HeadStart:
@@ -111,4 +111,4 @@ def _read_sums(start: str) -> HeadStart:
 
 def features_for(features: str) -> Stored | None:
     start = paths.beside("starts", features)
-    return Stored.open(start) if seals.is_intact(start) else None
+    return Stored.open(start) if checksums.is_intact(start) else None

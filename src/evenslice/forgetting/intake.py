@@ -10,7 +10,7 @@ from evenslice.datasets.ids.normal import id_key, is_rounded, rounded_id
 from evenslice.datasets.ids.request_rows import RequestRow
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import copies, lookalikes, upgrade
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Declared, Found, IdColumn, Requested
 from evenslice.journal.history import History
 from evenslice.store.locations import is_url
@@ -78,17 +78,17 @@ def note_lists(history: History) -> None:
                 history.record(Requested(dataset=name, ids=new))
 
 
-def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> None:
+def note_matches(history: History, snapshots: Mapping[str, list[Snapshot]]) -> None:
     """Notes which barred ids these datasets' stored records hold.
 
     One whose request is finished gets a new one: its records came from a backup, or are newly known
     to be theirs. So does one that an older release finished although a look-alike was stored.
     """
-    for dataset, stored in readings.items():
+    for dataset, stored in snapshots.items():
         barred = history.barred(dataset)
         found = {entry for one in stored for entry in one.holds(barred)}
-        older = [one for one in stored if not one.said.normal_ids]
-        doubted = {one.id for one in lookalikes.in_readings(history, dataset, older, barred)}
+        older = [one for one in stored if not one.provenance.normal_ids]
+        doubted = {one.id for one in lookalikes.in_snapshots(history, dataset, older, barred)}
         if not (found or doubted):
             continue
         unfinished = (r for r in history.reaching(dataset) if not r.completed and r.is_listed)
@@ -99,7 +99,7 @@ def note_matches(history: History, readings: Mapping[str, list[Reading]]) -> Non
                 returned -= set(ids)
         if found:
             history.record(Found(dataset=dataset, ids=sorted(found)))
-    copies.note_copies(history, readings)
+    copies.note_copies(history, snapshots)
 
 
 def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:

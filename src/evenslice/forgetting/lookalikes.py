@@ -16,7 +16,7 @@ from evenslice.datasets.ids.normal import id_key
 from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import copies, survivors
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.history import History, Request
 from evenslice.store import artifacts
 from evenslice.store.hashing import texts_among
@@ -58,8 +58,8 @@ def undecided(
     if not pairs or _has_distinct_ids(history, name):
         return []
     apart: dict[str, set[str]] = defaultdict(set)
-    for told in (one for dataset in history.people(name) for one in history.told_apart[dataset]):
-        for entry, listed in zip(told.ids, told.listed, strict=False):
+    for event in (one for dataset in history.people(name) for one in history.told_apart[dataset]):
+        for entry, listed in zip(event.ids, event.listed, strict=False):
             apart[id_key(entry)].add(id_key(listed))
     return [(one, listed) for one, listed in pairs if id_key(listed) not in apart[id_key(one)]]
 
@@ -68,26 +68,26 @@ def _has_distinct_ids(history: History, name: str) -> bool:
     return name in history.datasets and history.datasets[name].distinct_ids
 
 
-def in_readings(
-    history: History, name: str, readings: list[Reading], ids: Sequence[str]
+def in_snapshots(
+    history: History, name: str, snapshots: list[Snapshot], ids: Sequence[str]
 ) -> list[Lookalike]:
     if not ids or _has_distinct_ids(history, name):
         return []
-    pairs = {pair for reading in readings for pair in _pairs_in(reading, ids)}
+    pairs = {pair for snapshot in snapshots for pair in _pairs_in(snapshot, ids)}
     return [
         Lookalike(id=listed, stored_id=entry, dataset=name)
         for entry, listed in undecided(history, name, sorted(pairs))
     ]
 
 
-def _pairs_in(reading: Reading, ids: Sequence[str]) -> list[tuple[str, str]]:
-    said = reading.said
-    is_simple = said.normal_ids and all(part.has_simple_subjects for part in said.parts)
-    if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(reading.index):
-        return lookalike_pairs(reading.holds(simple_spellings(ids)), ids)
+def _pairs_in(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[str, str]]:
+    provenance = snapshot.provenance
+    is_simple = provenance.normal_ids and all(part.has_simple_subjects for part in provenance.parts)
+    if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(snapshot.index):
+        return lookalike_pairs(snapshot.holds(simple_spellings(ids)), ids)
     # Only older releases took a long id from a column of floats, and marked its part so.
-    from_floats = not said.normal_ids and any(part.is_partial for part in said.parts)
-    return lookalike_pairs(reading.index.table["subject"], ids, from_floats)
+    from_floats = not provenance.normal_ids and any(part.is_partial for part in provenance.parts)
+    return lookalike_pairs(snapshot.index.table["subject"], ids, from_floats)
 
 
 def stored(history: History, name: str, ids: Sequence[str]) -> list[Lookalike]:
@@ -95,7 +95,7 @@ def stored(history: History, name: str, ids: Sequence[str]) -> list[Lookalike]:
     return [
         lookalike
         for dataset in sorted(history.people(name) if ids else ())
-        for lookalike in in_readings(history, dataset, survivors.readings(dataset), ids)
+        for lookalike in in_snapshots(history, dataset, survivors.snapshots(dataset), ids)
     ]
 
 
@@ -136,18 +136,22 @@ def of_open_requests(history: History) -> list[Lookalike]:
 def _may_be_the_same_people(history: History, name: str, other: str) -> bool:
     """Whether nothing says if the two datasets name the same people."""
     pair = {name: other, other: name}
-    is_told = any(pair[one] in told.datasets for one in pair for told in history.told_apart[one])
-    is_said = all(one in history.datasets and history.datasets[one].people for one in pair)
-    return not (is_told or is_said or other in history.people(name))
+    are_told_apart = any(
+        pair[one] in event.datasets for one in pair for event in history.told_apart[one]
+    )
+    both_name_their_people = all(
+        one in history.datasets and history.datasets[one].people for one in pair
+    )
+    return not (are_told_apart or both_name_their_people or other in history.people(name))
 
 
 def elsewhere(history: History, name: str, ids: Sequence[str]) -> Iterator[Elsewhere]:
     for other in sorted(set(artifacts.datasets()) - {name}) if ids else ():
         if not _may_be_the_same_people(history, name, other):
             continue
-        for reading in survivors.readings(other)[:1]:
-            held = {*reading.holds(ids), *reading.holds(ids, "id")}
-            held |= {one.stored_id for one in in_readings(history, other, [reading], ids)}
+        for snapshot in survivors.snapshots(other)[:1]:
+            held = {*snapshot.holds(ids), *snapshot.holds(ids, "id")}
+            held |= {one.stored_id for one in in_snapshots(history, other, [snapshot], ids)}
             if found := sorted(held):
                 message = (
                     f'The dataset "{other}" still holds {listing(found)}. If these are the same '
@@ -156,8 +160,8 @@ def elsewhere(history: History, name: str, ids: Sequence[str]) -> Iterator[Elsew
                 )
                 yield Elsewhere(dataset=other, ids=found, message=message)
     for dataset in sorted(history.people(name)) if ids else ():
-        for reading in survivors.readings(dataset)[:1]:
-            if found := copies.stored_copies(history, dataset, reading, ids):
+        for snapshot in survivors.snapshots(dataset)[:1]:
+            if found := copies.stored_copies(history, dataset, snapshot, ids):
                 message = (
                     f'The dataset "{dataset}" still holds the same photos under another subject: '
                     f"{listing(found)}. If they show the same person, remove them from the source "
@@ -202,7 +206,7 @@ def near(subjects: pd.Series, ids: Sequence[str]) -> list[str]:
     return sorted({*present, *(subject for subject, _ in lookalike_pairs(subjects, ids))})
 
 
-def check_export(history: History, name: str, subjects: pd.Series, earlier: list[Reading]) -> None:
+def check_export(history: History, name: str, subjects: pd.Series, earlier: list[Snapshot]) -> None:
     """Refuse an export whose subjects may include a forgotten one that the list would miss."""
     for other in predecessors(history, name):
         if held := set(near(subjects, history.barred(other))) - set(history.barred(name)):

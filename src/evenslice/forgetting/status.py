@@ -14,7 +14,7 @@ from evenslice.forgetting import intake, lookalikes, survivors, upgrade
 from evenslice.forgetting.faults import faults
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
-from evenslice.forgetting.reading import may_hold
+from evenslice.forgetting.snapshot import may_hold
 from evenslice.forgetting.tickets import Ticket, tickets
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
@@ -136,7 +136,7 @@ def _rows_without(history: History, dataset: str, requests: list[Request]) -> se
     listed = [entry for one in requests if one.is_listed for entry in one.ids]
     keys = set(map(paths.key_in, found))
     if not all(one.is_listed for one in requests):  # an edited row has no id to look for
-        accepted = survivors.accepted(history, dataset, survivors.readings(dataset))
+        accepted = survivors.accepted(history, dataset, survivors.snapshots(dataset))
         keys &= {paths.key_in(one.path) for one in accepted}
     return keys - {paths.key_in(path) for path in found if may_hold(path, listed)}
 
@@ -186,7 +186,7 @@ def _failed(history: History, name: str) -> str | None:
 def _reopen_what_an_older_release_missed(history: History, name: str) -> None:
     """As the next run will, for people whom it erased under one spelling and kept under another."""
     older = {
-        dataset: [one for one in survivors.readings(dataset) if not one.said.normal_ids]
+        dataset: [one for one in survivors.snapshots(dataset) if not one.provenance.normal_ids]
         for dataset in history.people(name)
     }
     intake.note_matches(history, older)
@@ -256,11 +256,11 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     named = [one for one in history.naming(entry) if one.asked.dataset in people]
     standing = [one for one in named if one.ids.keys() & spellings or not one.is_listed]
     requests = [one for one in standing if one.is_listed] or standing
-    readings = {dataset: survivors.readings(dataset) for dataset in people}
+    snapshots = {dataset: survivors.snapshots(dataset) for dataset in people}
     stored_in = {
         dataset
         for dataset in people
-        for one in readings[dataset]
+        for one in snapshots[dataset]
         if one.holds([entry])
         or (not any(r.is_listed for r in requests) and one.holds([entry], "id"))
     }
@@ -277,7 +277,7 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     # Leaving one source bars nobody, so only stored records can show that a dataset lacks them.
     is_unsure = not last.is_listed and (
         stored_in - last.readers
-        or not all(readings[one] for one in people & history.last_export.keys())
+        or not all(snapshots[one] for one in people & history.last_export.keys())
     )
     is_held = status.leftovers or any(model.holds_forgotten for model in status.served)
     is_in_doubt = status.lookalikes or lookalikes.being_erased(
@@ -302,12 +302,12 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
 def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
     """For an id that no request found a record of. None if nothing holds one for certain."""
     name, people = status.dataset, history.people(status.dataset)
-    readings = {dataset: survivors.readings(dataset) for dataset in people}
+    snapshots = {dataset: survivors.snapshots(dataset) for dataset in people}
     if not history.datasets[name].column.has_ids:
         return "the records have no ids to look it up by"
-    if any(one.holds([status.id]) for one in chain(*readings.values())):
+    if any(one.holds([status.id]) for one in chain(*snapshots.values())):
         return "nobody has asked to forget it"
-    if any(one.holds([status.id], "id") for one in chain(*readings.values())):
+    if any(one.holds([status.id], "id") for one in chain(*snapshots.values())):
         return "it names a record, and not a subject"
     if status.requested:  # all that was made since has left the id out
         return None
@@ -315,7 +315,7 @@ def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
         return "it is a floating-point number that may have lost digits"
     in_use = {name} | people & history.last_export.keys()
     for dataset in sorted(in_use):
-        exports = {one.said.fingerprint for one in readings[dataset]}
+        exports = {one.provenance.fingerprint for one in snapshots[dataset]}
         if exports.isdisjoint(history.accepted[dataset][-1:]):
             return f"the records of {dataset} are not stored, so it cannot be looked up"
     # A change of the source does not name the subjects whose rows were only edited.

@@ -16,22 +16,22 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from evenslice.config.products import Product, ServedName, StudyName
+from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
-from evenslice.forgetting.reading import Provenance, records_name
+from evenslice.forgetting.snapshot import Provenance, records_name
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History, Request
 from evenslice.plan import stored
 from evenslice.plan.tasks import Plan
 from evenslice.serving import folder
-from evenslice.store import artifacts, files, outputs, paths, seals, tables
+from evenslice.store import artifacts, checksums, files, outputs, paths, tables
 from evenslice.store.keys import key_of
 
 Old = dict[str, Any]
-# Format 1 wrote no seals, so its figures and tables are known by these names.
+# Format 1 wrote no checksum files, so its figures and tables are known by these names.
 _FIGURES = (
     "cells error-against-cost errors fairness groups histories layout placement "
     "precision-recall requests sweep"
@@ -91,14 +91,14 @@ def import_ledgers(history: History, configured: Mapping[str, IdColumn]) -> None
         done = [(path, one) for path, one in old if Path(path).parent.name == name]
         _import_ledger(history, name, ledger, done, configured.get(name))
     for model in folder.all_in_service():
-        seal = _read(f"{paths.RUN}/served/{model.name}.seal")
+        checksum_file = _read(f"{paths.RUN}/served/{model.name}.seal")
         # Erasure removed a model's lists of members as soon as one of them had left.
         is_clean = (
-            seal
-            and seal["facts"]["report"]["version"] == model.version
-            and all(map(os.path.exists, seal["holds"]))
+            checksum_file
+            and checksum_file["facts"]["report"]["version"] == model.version
+            and all(map(os.path.exists, checksum_file["holds"]))
         )
-        if seal:
+        if checksum_file:
             applied = history.applied(model.dataset) if is_clean else None
             history.record(
                 events.Served(
@@ -170,25 +170,25 @@ def _import_ledger(
     for text in log.read_bytes().splitlines() if log.exists() else []:
         with suppress(ValueError, KeyError):
             entry = json.loads(text)
-            told = {key: entry.get(key) for key in ("name", "version", "result", "time")}
+            fields = {key: entry.get(key) for key in ("name", "version", "result", "time")}
             history.record(
                 events.Verified(
                     dataset=name,
                     applied=applied.get(
                         entry["last_request"], events.Applied(datasets=[], request="")
                     ),
-                    **told,
+                    **fields,
                 )
             )
 
 
 def _import_request(history: History, name: str, old: Old, found: Any) -> int:
-    told = {
+    fields = {
         key: old[key]
         for key in ("number", "cause", "ids", "reference", "later", "subjects", "edited")
         if key in old
     }
-    history.record(events.Requested(dataset=name, time=old["requested"], **told))
+    history.record(events.Requested(dataset=name, time=old["requested"], **fields))
     line = history.chain.head[0]
     history.record(events.Found(dataset=name, ids=sorted(set(found) & set(old["ids"]))))
     return line
@@ -212,7 +212,7 @@ def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Re
 
 
 def convert_artifacts(history: History) -> None:
-    """Call with the folder locked. Old readings go last, since they mark what is unconverted.
+    """Call with the folder locked. Old snapshots go last, since they mark what is unconverted.
 
     Results cannot be converted without them, or on a full disk. They are then left to the
     collector, which would not know format 1's figures and tables.
@@ -225,13 +225,17 @@ def convert_artifacts(history: History) -> None:
     if old:
         for name in datasets:
             with suppress(OSError):
-                _convert_readings(history, name)
+                _convert_snapshots(history, name)
         with suppress(OSError):
             plans = dict([*_convert_results(history), *_convert_served()])
             stored.write_last_plans(plans | stored.last_plans())
         stamps = (path for path in Path(f"{paths.RUN}/done").rglob("*") if path.is_file())
         files.remove(*stamps, *Path(paths.RUN).glob("held-back/*.json"), f"{paths.RUN}/notice.txt")
-    unconverted = {study for study, seal in outputs.result_seals().items() if not seal.made_from}
+    unconverted = {
+        study
+        for study, checksum_file in outputs.result_checksum_files().items()
+        if not checksum_file.made_from
+    }
     files.remove(*_exports_of(unconverted), *reversed(old))
 
 
@@ -243,19 +247,19 @@ def _move_served_by() -> None:
         files.remove(old)
 
 
-def _convert_readings(history: History, name: str) -> None:
+def _convert_snapshots(history: History, name: str) -> None:
     """Only who was in the newest one is kept, to compare the next export with."""
     for path in sorted(_old_files(name, "records"), key=os.path.getmtime)[-1:]:
         with suppress(files.DamagedFile), files.reading(path):
-            said, declared = tables.read_description(path), history.datasets.get(name)
+            description, declared = tables.read_description(path), history.datasets.get(name)
             columns = ["id", "subject", "id_hash", "subject_hash", "origin"]
             rows = tables.read_table(path, columns + _scopes(pq.read_schema(path).names))
             provenance = Provenance(
-                basis="",
-                fingerprint=said.get("fingerprint", "format 1"),
-                column=_id_column(said.get("column"), declared.column if declared else None),
+                reader_key="",
+                fingerprint=description.get("fingerprint", "format 1"),
+                column=_id_column(description.get("column"), declared.column if declared else None),
                 barred=(0, ""),
-                settings=said.get("settings") or _format_1_settings(name),
+                settings=description.get("settings") or _format_1_settings(name),
             )
             described = provenance.model_dump() | {
                 "dtype": "uint8",
@@ -263,7 +267,7 @@ def _convert_readings(history: History, name: str) -> None:
             }
             new = records_name(name, provenance, rows["subject_hash"].to_numpy())
             storage.write_inputs(new, rows, described, lambda at: np.zeros(len(at), np.uint8))
-            seals.seal(new)
+            checksums.write(new)
             if name not in history.last_export:
                 history.record(
                     events.Export(dataset=name, export=provenance.fingerprint, outcome="accepted")
@@ -275,7 +279,7 @@ def _scopes(columns: list[str]) -> list[str]:
 
 
 def _summaries() -> dict[str, Old]:
-    found = {study: _read(paths.study_summary(study)) for study in outputs.result_seals()}
+    found = {study: _read(paths.study_summary(study)) for study in outputs.result_checksum_files()}
     return {study: one for study, one in found.items() if one.get("format_version") in {1, 2}}
 
 
@@ -303,52 +307,59 @@ def _checkpoints_of(study: str) -> list[str]:
     return []
 
 
-def _convert_results(history: History) -> Iterator[tuple[Product, str]]:
+def _convert_results(history: History) -> Iterator[tuple[BuildTarget, str]]:
     """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
     summaries = {s: one for s, one in _summaries().items() if _old_files(one["dataset"], "records")}
     made_from = {study: _checkpoints_of(study) for study in summaries}
-    for path, place in [(paths.FIGURES_SEAL, paths.FIGURES), (paths.REPORT_SEAL, paths.TABLES)]:
-        seal = outputs.seal_at(path) or seals.Seal(path, {})
-        if summaries and not seal.made_from:
-            seal.checksums |= {
-                n: seals.checksum(n) for n in _exports_of(summaries) if n.startswith(place)
+    for path, place in [
+        (paths.FIGURES_CHECKSUMS, paths.FIGURES),
+        (paths.REPORT_CHECKSUMS, paths.TABLES),
+    ]:
+        checksum_file = outputs.checksum_file_at(path) or checksums.ChecksumFile(path, {})
+        if summaries and not checksum_file.made_from:
+            checksum_file.checksums |= {
+                n: checksums.checksum(n) for n in _exports_of(summaries) if n.startswith(place)
             }
-            seal.made_from = [*chain(*made_from.values())]
-            seal.write()
+            checksum_file.made_from = [*chain(*made_from.values())]
+            checksum_file.write()
     for study, checkpoints in made_from.items():
         for path in filter(os.path.exists, checkpoints):
-            if not os.path.exists(paths.seal(path)):
-                seals.seal(path)
+            if not os.path.exists(paths.checksum_file(path)):
+                checksums.write(path)
         dataset = summaries[study]["dataset"]
-        readings, erased = survivors.readings(dataset), _erased_before(history, dataset)
+        snapshots, erased = survivors.snapshots(dataset), _erased_before(history, dataset)
         forgotten = [entry for one in erased if one.is_listed for entry in one.ids]
-        if readings and not any(one.holds(forgotten) for one in readings):
+        if snapshots and not any(one.holds(forgotten) for one in snapshots):
             key, last = key_of(study, checkpoints), "".join(one.hash for one in erased[-1:])
             applied = events.Applied(datasets=[dataset], request=last).model_dump()
-            files.write_json(paths.blueprint(key), {"applied": {dataset: applied}})
+            files.write_json(paths.plan_inputs(key), {"applied": {dataset: applied}})
             Plan(made_from=set(checkpoints)).write(key)
             yield StudyName(study), key
-        replace(outputs.result_seals()[study], made_from=checkpoints).write()
+        replace(outputs.result_checksum_files()[study], made_from=checkpoints).write()
 
 
-def _convert_served() -> Iterator[tuple[Product, str]]:
+def _convert_served() -> Iterator[tuple[BuildTarget, str]]:
     """Each model keeps the settings that it was built with, so that any config can rebuild it."""
-    surveys = sorted((p for p in artifacts.plans() if p.endswith(".json")), key=os.path.getmtime)
+    contexts = sorted((p for p in artifacts.plans() if p.endswith(".json")), key=os.path.getmtime)
     for path in Path(paths.RUN).glob("served/*.seal"):
         if facts := _read(path).get("facts"):
             known = ("dataset", "settings", "hardware", "made_with", "libraries")
-            told = {key: facts[key] for key in known} | {"version": facts["report"]["version"]}
-            folder.store_facts(path.stem, folder.Facts(report=None, **told))
-    for survey in (one for one in map(_read, surveys) if "only_served" in one):
-        served = [ServedName(name) for name in survey["settings"].get("serve", {})]
-        names = [product.stored for product in served]
+            fields = {key: facts[key] for key in known} | {"version": facts["report"]["version"]}
+            folder.store_facts(path.stem, folder.Facts(report=None, **fields))
+    for context in (one for one in map(_read, contexts) if "only_served" in one):
+        served = [ServedName(name) for name in context["settings"].get("serve", {})]
+        names = [build_target.stored for build_target in served]
         kept = {
-            key: survey[key]
+            key: context[key]
             for key in ("settings", "weights", "code", "numerics", "versions", "device", "has_bf16")
         }
-        blueprint = {"survey": kept | {"names": names, "schemas": {}}, "records": {}, "applied": {}}
-        files.write_json(paths.blueprint(key := key_of(blueprint)), blueprint)
-        yield from ((product, key) for product in served)
+        plan_inputs = {
+            "survey": kept | {"names": names, "schemas": {}},
+            "records": {},
+            "applied": {},
+        }
+        files.write_json(paths.plan_inputs(key := key_of(plan_inputs)), plan_inputs)
+        yield from ((build_target, key) for build_target in served)
 
 
 def redact_receipts(history: History, dataset: str, records: str | None) -> None:

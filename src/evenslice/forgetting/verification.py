@@ -16,30 +16,30 @@ from evenslice.datasets.tables.in_parts import read_part
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
 from evenslice.forgetting.intake import open_history
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.status import dataset_status
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.plan.training_facts import hardware_behind
 from evenslice.serving import folder
 from evenslice.store import artifacts, paths
 from evenslice.store.keys import file_digest
 
 
-def source_gives(reading: Reading, survey: Survey, barred: list[str]) -> bool:
+def source_gives(snapshot: Snapshot, context: BuildContext, barred: list[str]) -> bool:
     """Whether the source has exactly these records now, apart from any rows of the barred."""
-    name = paths.dataset_of(reading.path)
-    if fingerprint(survey.datasets[name]) == reading.said.fingerprint:
+    name = paths.dataset_of(snapshot.path)
+    if fingerprint(context.datasets[name]) == snapshot.provenance.fingerprint:
         return True
     try:
-        found = np.concatenate([np.empty(0, np.uint64), *_row_hashes(survey, name, barred)])
+        found = np.concatenate([np.empty(0, np.uint64), *_row_hashes(context, name, barred)])
     except EvensliceError:  # the accepted export could be read
         return False
-    return np.array_equal(np.sort(found), np.sort(reading.index["origin"]))
+    return np.array_equal(np.sort(found), np.sort(snapshot.index["origin"]))
 
 
-def _row_hashes(survey: Survey, name: str, barred: list[str]) -> Iterator[np.ndarray]:
-    dataset, schema, seed = survey.datasets[name], survey.schemas.get(name), survey.settings.seed
-    extras = survey.settings.columns_read_by_studies(name)
+def _row_hashes(context: BuildContext, name: str, barred: list[str]) -> Iterator[np.ndarray]:
+    dataset, schema, seed = context.datasets[name], context.schemas.get(name), context.settings.seed
+    extras = context.settings.columns_read_by_studies(name)
     sources = (
         (read_part(part, dataset, extras, schema) for part in parts_of(dataset))
         if is_read_in_parts(dataset)

@@ -26,11 +26,11 @@ def build(night: Night, plans: Collector) -> None:
     own = plans.stored_own
     again = jobs.forced(own, goals, selection, paths.STAMPS) if own else {}
     for output in filter(paths.is_artifact, jobs.limited(again, selection)):
-        files.remove(output, paths.seal(output))
+        files.remove(output, paths.checksum_file(output))
     if own:
         _announce(night, own)
 
-    served = own.plan.bundles() if own and goals.served else {}
+    served = own.plan.model_artifacts() if own and goals.served else {}
     _serve(night, plans, {*served, *_outdated(night)})
     _close_requests(night, plans)
     if own:
@@ -49,13 +49,17 @@ def _outdated(night: Night) -> list[str]:
 def _serve(night: Night, plans: Collector, names: Collection[str]) -> None:
     due: jobs.Jobs = {}
     for planned in plans.to_run:
-        bundles = planned.plan.bundles()
-        due |= jobs.for_artifacts(planned, [bundles[name] for name in bundles if name in names])
-    for name in (name for one in plans.rebuilds for name in one.plan.bundles() if name in names):
+        model_artifacts = planned.plan.model_artifacts()
+        due |= jobs.for_artifacts(
+            planned, [model_artifacts[name] for name in model_artifacts if name in names]
+        )
+    for name in (
+        name for one in plans.rebuilds for name in one.plan.model_artifacts() if name in names
+    ):
         print(f"Rebuilding served/{name}, with the settings that last built it.", flush=True)
     night.run_jobs(Work(jobs=jobs.limited(due, night.options.selection)))
     for planned in plans.to_run:
-        for name in (name for name in planned.plan.bundles() if name in names):
+        for name in (name for name in planned.plan.model_artifacts() if name in names):
             publishing.publish(night, planned, name)
 
 
@@ -74,9 +78,9 @@ def _build_studies(night: Night, own: Planned, due: jobs.Jobs) -> None:
         disk.check_room(own.plan, schedule)
         for study in own.plan.summaries():
             if paths.results_stamp(study) in due:
-                outputs.check_free(paths.results_seal(study), paths.result_files(study))
+                outputs.check_free(paths.results_checksums(study), paths.result_files(study))
         if paths.report_stamp() in due:
-            outputs.check_free(paths.REPORT_SEAL, [paths.PAGE])
+            outputs.check_free(paths.REPORT_CHECKSUMS, [paths.PAGE])
     except EvensliceError as error:  # a job would find out only after all the training
         show_failure(error)
         return
@@ -90,12 +94,12 @@ def _close_requests(night: Night, plans: Collector, only_matched: bool = False) 
 
 def _retraining(night: Night, plans: Collector) -> set[str]:
     """The datasets with training still to come."""
-    if not night.survey:
+    if not night.context:
         return set(night.history.datasets)
     (own,) = plans.own
     unplanned = {
         study.dataset
-        for product, study in night.survey.studies.items()
-        if product not in own.products and product not in plans.untrainable
+        for build_target, study in night.context.studies.items()
+        if build_target not in own.build_targets and build_target not in plans.untrainable
     }
     return unplanned | set(map(paths.dataset_of, own.plan.outstanding(own.plan.kept_checkpoints())))

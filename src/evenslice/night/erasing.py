@@ -1,12 +1,12 @@
 """The step `erase`: plan on the survivors of the last accepted export, and remove the rest."""
 
-from evenslice.config.products import ServedName
+from evenslice.config.build_targets import ServedName
 from evenslice.errors import EvensliceError, show_failure
 from evenslice.forgetting import closing, intake, survivors
 from evenslice.forgetting.collector import Collector
 from evenslice.night import notices
 from evenslice.night.start import Night
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.serving import folder
 
 
@@ -17,21 +17,21 @@ def is_due(night: Night) -> bool:
         return True
     barring = [name for name in history.datasets if history.barred(name)]
     with history.locked():
-        intake.note_matches(history, {name: survivors.readings(name) for name in barring})
+        intake.note_matches(history, {name: survivors.snapshots(name) for name in barring})
     return bool(history.open_requests())
 
 
-def erase(night: Night, survey: Survey | None) -> Collector:
+def erase(night: Night, context: BuildContext | None) -> Collector:
     """Returns the plans of what is left. It reads no source, and runs no job."""
     history = night.history
-    plans = Collector(history, [survey] if survey else [], writes=True)
+    plans = Collector(history, [context] if context else [], writes=True)
     plans.collect()
     for path in plans.garbage.damaged:
         notices.warn(f"{path} was missing or damaged, and will be rebuilt if it is needed.")
-    for product, cause in plans.lost.items():
-        if not (survey and product in survey.products):  # else its own error is shown
+    for build_target, cause in plans.lost.items():
+        if not (context and build_target in context.build_targets):  # else its own error is shown
             notices.warn(
-                f"every checkpoint of {product.setting} is erased, because its last settings "
+                f"every checkpoint of {build_target.setting} is erased, because its last settings "
                 f"cannot be planned here: {cause}"
             )
     if plans.superseded:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 
-from evenslice.config.products import Product, ServedName
+from evenslice.config.build_targets import BuildTarget, ServedName
 from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError, message_of, show_failure
 from evenslice.exports import acceptance
@@ -21,22 +21,22 @@ from evenslice.night import jobs, notices
 from evenslice.night.options import READING_RULES, Config, Options
 from evenslice.night.owners import Owner, other_owner
 from evenslice.night.start import Night
+from evenslice.plan.context import BuildContext
 from evenslice.plan.planner import Unplannable
-from evenslice.plan.survey import Survey
 from evenslice.store import paths
 
 Verdicts = dict[str, Verdict]
 
 
-def read(night: Night, survey: Survey | None) -> Verdicts:
-    if not survey:
+def read(night: Night, context: BuildContext | None) -> Verdicts:
+    if not context:
         return {}
-    is_own = survey is night.survey
+    is_own = context is night.context
     due, verdicts = what_to_read(
-        night.history, night.config, night.options, survey, night.dropped, is_own
+        night.history, night.config, night.options, context, night.dropped, is_own
     )
     if night.options.goals.checkpoints and not all(one.has_stored for one in due.values()):
-        night.scheduler.expect_training(survey)
+        night.scheduler.expect_training(context)
     night.run_jobs(jobs.for_reading(due))
     verdicts |= {name: Verdict.stored_at(paths.export(name)) for name in due}
     shutil.rmtree(paths.CURRENT, ignore_errors=True)
@@ -55,7 +55,7 @@ def what_to_read(
     history: History,
     config: Config,
     options: Options,
-    survey: Survey,
+    context: BuildContext,
     dropped: Mapping[str, int],
     is_own: bool = True,
 ) -> tuple[dict[str, ReadPlan], Verdicts]:
@@ -64,14 +64,14 @@ def what_to_read(
     if selection.omitted & READING_RULES:
         return {}, {}
     afresh = selection.forces_all or bool(selection.forced & READING_RULES)
-    for name, dataset in survey.datasets.items():
+    for name, dataset in context.datasets.items():
         owner = other_owner(history, name, config)
         is_spared = options.looks_at == "none" or (
             dataset.query and (owner or options.looks_at == "files")
         )
         found = plan_reading(
             history,
-            survey,
+            context,
             name,
             dropped.get(name, 0),
             options.waivers,
@@ -104,17 +104,17 @@ def _left_to(owner: Owner, name: str) -> Verdict:
     )
 
 
-def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdicts:
+def try_models(night: Night, context: BuildContext | None, verdicts: Verdicts) -> Verdicts:
     """The models are trained under their own keys, so those of an accepted export are kept."""
-    if not survey or "worse" in night.options.waivers:
+    if not context or "worse" in night.options.waivers:
         return verdicts
     verdicts, trials = dict(verdicts), list[Trial]()
     for name, verdict in verdicts.items():
         if verdict.records and verdict.compared_with:
             try:
-                trials += plan_trials(night.history, survey, name, verdict)
+                trials += plan_trials(night.history, context, name, verdict)
             except Unplannable as error:
-                if _fails_on_accepted_records(night.history, survey, error.product):
+                if _fails_on_accepted_records(night.history, context, error.build_target):
                     verdicts[name] = Verdict(error=str(error))  # the settings are at fault
                 else:
                     verdicts[name] = verdict.held(str(error), waiver="worse")
@@ -134,7 +134,7 @@ def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdi
             )
         elif found.records or verdicts[name].refusal:
             continue
-        elif ServedName(trial.served_name) in survey.products:
+        elif ServedName(trial.served_name) in context.build_targets:
             verdicts[name] = verdicts[name].model_copy(update={"records": None})
         else:  # another config's fault must not hold up this one's export
             notices.warn(f"served/{trial.served_name} could not be tried on the new export.")
@@ -145,25 +145,27 @@ def try_models(night: Night, survey: Survey | None, verdicts: Verdicts) -> Verdi
     return verdicts
 
 
-def _fails_on_accepted_records(history: History, survey: Survey, product: Product) -> bool:
-    readings = {name: survivors.readings(name) for name in survey.datasets}
-    planner = Replanner(history, readings, earlier={}, writes=False)
-    return bool(planner.plan(survey.only([product]), is_to_run=False).failures)
+def _fails_on_accepted_records(
+    history: History, context: BuildContext, build_target: BuildTarget
+) -> bool:
+    snapshots = {name: survivors.snapshots(name) for name in context.datasets}
+    planner = Replanner(history, snapshots, earlier={}, writes=False)
+    return bool(planner.plan(context.only([build_target]), is_to_run=False).failures)
 
 
-def decide(night: Night, survey: Survey | None, verdicts: Verdicts) -> Survey | None:
-    """Enters the verdicts in the journal. Returns the survey, with any schema that is new."""
+def decide(night: Night, context: BuildContext | None, verdicts: Verdicts) -> BuildContext | None:
+    """Enters the verdicts in the journal. Returns the context, with any schema that is new."""
     history = night.history
     for name, verdict in _together(history, verdicts).items():
-        assert survey
+        assert context
         if verdict.records:
             new = acceptance.accept(history, name, verdict.records, night.options.waivers)
-            if (schema := new.said.table_schema) and name not in survey.schemas:
+            if (schema := new.provenance.table_schema) and name not in context.schemas:
                 save_schema(name, schema)
-                survey = replace(survey, schemas=survey.schemas | {name: schema})
+                context = replace(context, schemas=context.schemas | {name: schema})
         elif verdict.refusal:
             message = verdict.refusal
-            if survivors.accepted(history, name, survivors.readings(name)):
+            if survivors.accepted(history, name, survivors.snapshots(name)):
                 message += " This export is held back, and the last good one is used."
             show_failure(EvensliceError(message))
             owner = other_owner(history, name, night.config)
@@ -171,7 +173,7 @@ def decide(night: Night, survey: Survey | None, verdicts: Verdicts) -> Survey | 
                 acceptance.hold(history, name, verdict)
         elif verdict.error:
             show_failure(EvensliceError(verdict.error))
-    return survey
+    return context
 
 
 def _together(history: History, verdicts: Verdicts) -> Verdicts:

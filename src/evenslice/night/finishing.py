@@ -13,7 +13,7 @@ from evenslice.journal.history import Request
 from evenslice.night import jobs, notices, publishing
 from evenslice.night.exports import Verdicts
 from evenslice.night.start import Night
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.serving import folder
 from evenslice.serving.describing import describe_served
 from evenslice.steps import published
@@ -34,17 +34,21 @@ class Outcome:
 
 
 def finish(
-    night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector, unread: set[str]
+    night: Night,
+    context: BuildContext | None,
+    verdicts: Verdicts,
+    plans: Collector,
+    unread: set[str],
 ) -> Outcome:
     """`unread` are the datasets whose source of requests may hold one that the journal lacks."""
     own = plans.stored_own
-    for message in _unexplained(night, survey, verdicts, plans):
+    for message in _unexplained(night, context, verdicts, plans):
         show_failure(EvensliceError(message))
     left_open = _left_open(night, plans)
     outcome = Outcome(
         own,
-        list(_missing(night, survey, own)),
-        list(_problems(night, survey, verdicts, own, left_open)),
+        list(_missing(night, context, own)),
+        list(_problems(night, context, verdicts, own, left_open)),
     )
     outcome.problems += [f"Not all requests for {name} could be read." for name in sorted(unread)]
     if own and not night.options.selection.is_limited:
@@ -58,26 +62,26 @@ def finish(
     return outcome
 
 
-def _missing(night: Night, survey: Survey | None, own: Planned | None) -> Iterator[str]:
+def _missing(night: Night, context: BuildContext | None, own: Planned | None) -> Iterator[str]:
     goals, selection = night.options.goals, night.options.selection
-    if not (survey and own):
+    if not (context and own):
         yield "The config could not be planned."
         return
-    for product in survey.products:
-        is_served = product in survey.served
+    for build_target in context.build_targets:
+        is_served = build_target in context.served
         is_wanted = goals.served if is_served else goals.all_studies or goals.studies
-        if is_wanted and product not in own.products:
-            yield f"{product.setting} could not be planned."
+        if is_wanted and build_target not in own.build_targets:
+            yield f"{build_target.setting} could not be planned."
     if due := jobs.limited(jobs.for_goals(own, goals), selection):
         yield f"Jobs that are still due: {len(due):,}."
-    for name, built in own.plan.bundles().items() if goals.served else ():
+    for name, built in own.plan.model_artifacts().items() if goals.served else ():
         if not (selection.is_limited or publishing.facts_if_in_place(name, built)):
             yield f"served/{name} is not up to date."
 
 
 def _problems(
     night: Night,
-    survey: Survey | None,
+    context: BuildContext | None,
     verdicts: Verdicts,
     own: Planned | None,
     left_open: list[Request],
@@ -85,7 +89,7 @@ def _problems(
     history = night.history
     if history.failure:
         yield "The journal could not be written."
-    if survey and own and len(own.products) < len(survey.products):
+    if context and own and len(own.build_targets) < len(context.build_targets):
         yield "Not all of the config could be planned."
     for name, verdict in verdicts.items():
         if not verdict.records or [verdict.export] != history.accepted[name][-1:]:
@@ -104,7 +108,9 @@ def _problems(
 
 def _falls_short(model: folder.InService) -> bool:
     try:
-        return bool(model.facts and folder.BundleFacts.of(model.facts.bundle).shortfall)
+        return bool(
+            model.facts and folder.ModelArtifactFacts.of(model.facts.model_artifact).shortfall
+        )
     except files.DamagedFile:
         return False
 
@@ -121,39 +127,40 @@ def _left_open(night: Night, plans: Collector) -> list[Request]:
 
 
 def _unexplained(
-    night: Night, survey: Survey | None, verdicts: Verdicts, plans: Collector
+    night: Night, context: BuildContext | None, verdicts: Verdicts, plans: Collector
 ) -> Iterator[str]:
     """What planning met. It is shown only now, because a new export may have put it right."""
     if night.history.failure:
         show_failure(night.history.failure)
     for lookalike in lookalikes.of_open_requests(night.history):
         yield lookalike.message
-    for product, cause in plans.unusable.items():
+    for build_target, cause in plans.unusable.items():
         if _is_to_train(night):
             yield (
-                f"served/{product.name} may still hold a forgotten record, and cannot be rebuilt "
-                f"from here ({cause}). Run the config that serves it, or remove that folder."
+                f"served/{build_target.name} may still hold a forgotten record, and cannot be "
+                f"rebuilt from here ({cause}). Run the config that serves it, or remove that "
+                "folder."
             )
-    if not survey:
+    if not context:
         return
     (own,) = plans.own
     if not own.is_stored:
         yield "The disk is full. Free some space (`evenslice clean` may help) and run again."
     yield from own.failures.values()
-    for product, study in survey.studies.items():
+    for build_target, study in context.studies.items():
         name = study.dataset
-        if product in own.products or plans.planner.can_plan(survey, product):
+        if build_target in own.build_targets or plans.planner.can_plan(context, build_target):
             continue
-        if plans.planner.records(name, survey.basis(name)):
+        if plans.planner.records(name, context.reader_key(name)):
             yield f"Only a sample of {name} is stored, and more is needed from its source."
         elif name not in verdicts or verdicts[name].records:
             yield f"The stored records of {name} are lost, so it needs its source. Run again."
 
 
 def _show_results(night: Night, own: Planned) -> None:
-    key = published.report_key(own.blueprint, own.plan)
-    if own.plan.summaries() and outputs.is_current(paths.REPORT_SEAL, key):
+    key = published.report_key(own.plan_inputs, own.plan)
+    if own.plan.summaries() and outputs.is_current(paths.REPORT_CHECKSUMS, key):
         print(Path(paths.SUMMARY).read_text(), end="")
     if night.options.goals.served:
-        for line in describe_served(own.plan.bundles()):
+        for line in describe_served(own.plan.model_artifacts()):
             print(line)

@@ -58,7 +58,11 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
         inside = (file for path in named if path.is_dir() for file in _files_in(path, dataset))
         privacy.restrict_new_files(mask := privacy.mask_for([*named, *inside]))
         if mask and (is_url(dataset.source) or named[0].exists()):
-            stored = [path for seal in outputs.all_seals() for path in outputs.own_files(seal)]
+            stored = [
+                path
+                for checksum_file in outputs.all_checksum_files()
+                for path in outputs.own_files(checksum_file)
+            ]
             stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
             stored += [str(path) for path in Path(paths.RUN).glob("*/*.json")]
             stored += [

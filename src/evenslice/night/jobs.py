@@ -33,7 +33,7 @@ def for_reading(reads: Mapping[str, ReadPlan], folder: str = paths.CURRENT) -> W
     for name, plan in reads.items():
         parts = [paths.parts_read(name, number, folder) for number in range(len(plan.jobs))]
         schema = []
-        if parts and name not in plan.survey["schemas"]:  # all parts are read under one schema
+        if parts and name not in plan.context["schemas"]:  # all parts are read under one schema
             schema = [paths.inferred_schema(name, folder)]
             jobs[schema[0]] = JobOutline("infer_schema")
         jobs |= {output: JobOutline("read_parts", schema) for output in parts}
@@ -44,10 +44,10 @@ def for_reading(reads: Mapping[str, ReadPlan], folder: str = paths.CURRENT) -> W
 def for_trials(trials: Collection[Trial]) -> Work:
     jobs: Jobs = {}
     for trial in trials:
-        for bundle, planned in trial.plans.items():
-            jobs = for_artifacts(planned, [bundle]) | jobs
-        bundle = trial.comparison.bundle
-        judging = _outline(trial.plans[bundle], bundle)
+        for model_artifact, planned in trial.plans.items():
+            jobs = for_artifacts(planned, [model_artifact]) | jobs
+        model_artifact = trial.comparison.model_artifact
+        judging = _outline(trial.plans[model_artifact], model_artifact)
         judging.rule, judging.label = "judge_export", {"served": trial.served_name}
         judging.needs = [one for one in trial.plans if one in jobs]
         jobs[paths.verdict(trial.served_name)] = judging
@@ -68,14 +68,14 @@ def for_artifacts(
 
 
 def _outline(planned: Planned, output: str) -> JobOutline:
-    task, survey = planned.plan.tasks[output], planned.blueprint.survey
-    uses_gpu = task.heavy_import == TORCH and survey.device == "cuda"
+    task, context = planned.plan.tasks[output], planned.plan_inputs.context
+    uses_gpu = task.heavy_import == TORCH and context.device == "cuda"
     return JobOutline(
         "unlearn_model" if paths.UNLEARNED in output else RULES[paths.kind_of(output)],
         plan=planned.key,
         libraries=task.heavy_import or TABLES,
-        threads=survey.settings.compute.threads,
-        gpu=survey.settings.compute.slurm if uses_gpu else None,
+        threads=context.settings.compute.threads,
+        gpu=context.settings.compute.slurm if uses_gpu else None,
         seconds=task.seconds,
         memory_mb=task.memory_mb,
         short=task.short,
@@ -89,29 +89,31 @@ def for_goals(
     exists: Callable[[str], bool] = os.path.exists,
     is_current: Callable[[str, str], bool] = outputs.is_current,
 ) -> Jobs:
-    """`is_current` takes the seal of some published files, and the key that they should have."""
-    plan, blueprint = planned.plan, planned.blueprint
+    """`is_current` takes the checksum file of some published files, and their due key."""
+    plan, plan_inputs = planned.plan, planned.plan_inputs
     publishing: Jobs = {}
     wanted: list[str] = []
     for study, summary in plan.summaries().items():
         if not (goals.all_studies or study in goals.studies):
             continue
         wanted += (needs := [summary, *plan.tasks[summary].needs])
-        if not is_current(paths.results_seal(study), published.results_key(blueprint, summary)):
+        if not is_current(
+            paths.results_checksums(study), published.results_key(plan_inputs, summary)
+        ):
             publishing[paths.results_stamp(study, stamps)] = JobOutline("publish_results", needs)
     if plan.summaries():
-        key = published.figures_key(blueprint, plan)
-        if goals.figures and not is_current(paths.FIGURES_SEAL, key):
+        key = published.figures_key(plan_inputs, plan)
+        if goals.figures and not is_current(paths.FIGURES_CHECKSUMS, key):
             publishing[paths.figures_stamp(stamps)] = JobOutline("draw_figures", [*publishing])
-        key = published.report_key(blueprint, plan)
-        if goals.report and not is_current(paths.REPORT_SEAL, key):
-            needs = [*publishing, *plan.bundles().values()]
+        key = published.report_key(plan_inputs, plan)
+        if goals.report and not is_current(paths.REPORT_CHECKSUMS, key):
+            needs = [*publishing, *plan.model_artifacts().values()]
             publishing[paths.report_stamp(stamps)] = JobOutline("write_report", needs)
 
     if goals.checkpoints:  # each one, so that a missing one is rebuilt even if its successor exists
         wanted += plan.kept_checkpoints()
     if goals.served:
-        wanted += plan.bundles().values()
+        wanted += plan.model_artifacts().values()
     jobs = for_artifacts(planned, wanted, exists) | publishing
     for job in publishing.values():
         job.plan, job.needs = planned.key, [need for need in job.needs if need in jobs]
@@ -120,7 +122,7 @@ def for_goals(
 
 def whole_graph(planned: Planned, goals: Goals, stamps: str = paths.STAMPS) -> Jobs:
     """Also the jobs that are done."""
-    return for_goals(planned, goals, stamps, lambda path: False, lambda seal, key: False)
+    return for_goals(planned, goals, stamps, lambda path: False, lambda checksum_file, key: False)
 
 
 def named(jobs: Jobs, names: Collection[str]) -> list[str]:
@@ -184,14 +186,18 @@ def due_or_forced(
 ) -> Jobs:
     """As `for_goals`, where the jobs in `again` count as not done."""
     studies = planned.plan.summaries()
-    seals = {paths.results_stamp(study, stamps): paths.results_seal(study) for study in studies}
-    seals[paths.figures_stamp(stamps)] = paths.FIGURES_SEAL
-    seals[paths.report_stamp(stamps)] = paths.REPORT_SEAL
-    stale = {seal for stamp, seal in seals.items() if stamp in again}
+    checksum_files = {
+        paths.results_stamp(study, stamps): paths.results_checksums(study) for study in studies
+    }
+    checksum_files[paths.figures_stamp(stamps)] = paths.FIGURES_CHECKSUMS
+    checksum_files[paths.report_stamp(stamps)] = paths.REPORT_CHECKSUMS
+    stale = {checksum_file for stamp, checksum_file in checksum_files.items() if stamp in again}
     return for_goals(
         planned,
         goals,
         stamps,
         lambda path: path not in again and exists(path),
-        lambda seal, key: seal not in stale and outputs.is_current(seal, key),
+        lambda checksum_file, key: (
+            checksum_file not in stale and outputs.is_current(checksum_file, key)
+        ),
     )

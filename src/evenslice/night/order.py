@@ -50,33 +50,33 @@ from evenslice.night.start import Scheduler, start
 def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome:
     """The steps hand their jobs to Snakemake through `scheduler`, and wait for them."""
     with start(config, options, scheduler) as night:
-        survey = night.survey
+        context = night.context
 
         # They stay None on a night without requests, until the export has been decided on.
         plans = None
         if erasing.is_due(night):
-            plans = erasing.erase(night, survey)
+            plans = erasing.erase(night, context)
             building.rebuild(night, plans)
 
         request_sources = RequestSources(night)
         for _ in request_sources.arrivals():
-            plans = erasing.erase(night, survey)
+            plans = erasing.erase(night, context)
             building.rebuild(night, plans)
         if night.history.failure:  # with no journal to write to, only the erasure is safe
             raise night.history.failure
 
-        verdicts = exports.read(night, survey)
-        verdicts = exports.try_models(night, survey, verdicts)
-        survey = exports.decide(night, survey, verdicts)
+        verdicts = exports.read(night, context)
+        verdicts = exports.try_models(night, context, verdicts)
+        context = exports.decide(night, context, verdicts)
         if verdicts or not plans:  # there are no verdicts if no source has changed
-            plans = erasing.erase(night, survey)
+            plans = erasing.erase(night, context)
 
         # Another config's served model may hold a forgotten record, and have no stored records left
         # to be rebuilt from. Its source then takes the same three steps.
         for other in plans.lacking_records:
             theirs = exports.try_models(night, other, exports.read(night, other))
             exports.decide(night, other, theirs)
-            plans = erasing.erase(night, survey)
+            plans = erasing.erase(night, context)
 
         building.build(night, plans)
-        return finishing.finish(night, survey, verdicts, plans, request_sources.unread)
+        return finishing.finish(night, context, verdicts, plans, request_sources.unread)

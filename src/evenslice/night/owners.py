@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from evenslice.config.build_targets import ServedName
 from evenslice.config.loading import Layer, load_settings, read_config
-from evenslice.config.products import ServedName
 from evenslice.config.settings import Settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
@@ -43,9 +43,9 @@ class Owner:
 
     def last_settings(self) -> Settings | None:
         """Those that its model was last planned with."""
-        product = ServedName(self.served_name)
+        build_target = ServedName(self.served_name)
         with suppress(EvensliceError, KeyError):
-            return stored.last_survey(stored.last_plans()[product], [product]).settings
+            return stored.last_context(stored.last_plans()[build_target], [build_target]).settings
         return None
 
 

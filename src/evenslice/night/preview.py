@@ -11,7 +11,7 @@ from evenslice.forgetting.collector import Collector
 from evenslice.forgetting.replanning import Planned
 from evenslice.night import disk, exports, jobs, publishing
 from evenslice.night.options import TARGETS, Config, Goals, Options
-from evenslice.night.start import checked_survey
+from evenslice.night.start import checked_context
 from evenslice.store import paths
 
 
@@ -30,17 +30,17 @@ class Preview:
     def of(cls, config: Config, options: Options, folder: str) -> "Preview":
         """`folder` is where the jobs that read would put their answers."""
         history = intake.open_history(config.datasets)
-        survey = checked_survey(config, options, history)
-        plans = Collector(history, [survey])
+        context = checked_context(config, options, history)
+        plans = Collector(history, [context])
         (own,) = plans.own
         due, verdicts = exports.what_to_read(
-            history, config, options, survey, dropped_counts(history)
+            history, config, options, context, dropped_counts(history)
         )
         causes = [*own.failures.values(), *(one.refusal or one.error for one in verdicts.values())]
-        if not (own.products or due) and any(causes):
+        if not (own.build_targets or due) and any(causes):
             raise EvensliceError(next(filter(None, causes)))
         reading = jobs.for_reading(due, folder).jobs
-        is_whole = len(own.products) == len(survey.products)
+        is_whole = len(own.build_targets) == len(context.build_targets)
         return cls(options, own, reading, set(plans.garbage.files), len(plans.requests), is_whole)
 
     def due(self, goals: Goals, stamps: str) -> jobs.Jobs:
@@ -51,8 +51,12 @@ class Preview:
         return jobs.due_or_forced(self.planned, goals, again, stamps, exists)
 
     def unpublished(self) -> list[str]:
-        bundles = self.planned.plan.bundles()
-        return [name for name in bundles if not publishing.facts_if_in_place(name, bundles[name])]
+        model_artifacts = self.planned.plan.model_artifacts()
+        return [
+            name
+            for name in model_artifacts
+            if not publishing.facts_if_in_place(name, model_artifacts[name])
+        ]
 
     def lines(self, slots: int, is_local: bool) -> Iterator[str]:
         plan = self.planned.plan

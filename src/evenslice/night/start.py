@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from evenslice.config.products import Product
+from evenslice.config.build_targets import BuildTarget
 from evenslice.config.settings import Settings
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, show_failure
@@ -16,7 +16,7 @@ from evenslice.journal.history import History
 from evenslice.night import notices, owners
 from evenslice.night.folder import take_folder
 from evenslice.night.options import Config, Options
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.steps.work import Work
 from evenslice.store import artifacts, files, paths
 
@@ -28,9 +28,9 @@ class Scheduler(Protocol):
     # How many jobs may run at once.
     slots: int
 
-    def started(self, survey: Survey | None) -> AbstractContextManager[None]: ...
+    def started(self, context: BuildContext | None) -> AbstractContextManager[None]: ...
 
-    def expect_training(self, survey: Survey) -> None:
+    def expect_training(self, context: BuildContext) -> None:
         """Begin to import the learners' libraries."""
 
     def run(self, work: Work, keep_going: bool) -> None:
@@ -44,7 +44,7 @@ class Night:
     scheduler: Scheduler
     history: History
     # None if the config cannot be used.
-    survey: Survey | None
+    context: BuildContext | None
     # The journal's length when the night began.
     first_line: int
     # See `dropped_counts`.
@@ -66,19 +66,19 @@ class Night:
 def start(config: Config, options: Options, scheduler: Scheduler) -> Iterator[Night]:
     if config.error and not paths.is_project():
         raise config.error  # there is nothing to erase
-    history, survey = take_folder(config.datasets), None
+    history, context = take_folder(config.datasets), None
     first_line = history.chain.head[0]
     _clear_messages()
     try:
-        survey = checked_survey(config, options, history)
+        context = checked_context(config, options, history)
         if history.writes:
             receipts.write_missing(history)
     except (EvensliceError, OSError) as error:
         show_failure(error)
     try:
-        with scheduler.started(survey):
+        with scheduler.started(context):
             yield Night(
-                config, options, scheduler, history, survey, first_line, dropped_counts(history)
+                config, options, scheduler, history, context, first_line, dropped_counts(history)
             )
     finally:
         shutil.rmtree(paths.CURRENT, ignore_errors=True)
@@ -90,7 +90,7 @@ def _clear_messages() -> None:
     files.remove(*artifacts.run_logs())
 
 
-def checked_survey(config: Config, options: Options, history: History) -> Survey:
+def checked_context(config: Config, options: Options, history: History) -> BuildContext:
     """Raises if the config cannot be used in this folder."""
     if not (settings := config.settings):
         raise config.error or EvensliceError("There is no config.")
@@ -101,12 +101,14 @@ def checked_survey(config: Config, options: Options, history: History) -> Survey
     for name in sorted(options.goals.studies - settings.studies.keys()):
         raise EvensliceError(f'The config has no study "{name}".')
     owners.claim_names(settings, config.layers, history)
-    return survey_of(
-        settings, settings.served_products if options.only_served else settings.products
+    return context_of(
+        settings, settings.served_targets if options.only_served else settings.build_targets
     )
 
 
-def survey_of(settings: Settings, products: Collection[Product]) -> Survey:
-    used = {settings.study_of(product).dataset for product in products}
+def context_of(settings: Settings, build_targets: Collection[BuildTarget]) -> BuildContext:
+    used = {settings.study_of(build_target).dataset for build_target in build_targets}
     schemas = {name: stored_schema(name, settings.datasets[name]) for name in used}
-    return Survey.take(settings, products, {name: one for name, one in schemas.items() if one})
+    return BuildContext.take(
+        settings, build_targets, {name: one for name, one in schemas.items() if one}
+    )

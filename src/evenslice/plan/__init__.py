@@ -3,10 +3,10 @@
 Each artifact is a pure function of the surviving records and the settings, and its file is named
 by a *key*: the hash of everything that it depends on.
 
-    survey      the settings, library versions and the hardware
-    blueprint   a survey and each dataset's surviving records
-    chains      each checkpoint's key: its rows' contents, its recipe and its parents' keys
-    planner     keys of the scores, predictions and summaries; together, the plan
+    context       the settings, library versions and the hardware
+    plan_inputs   that context and each dataset's surviving records
+    chains        each checkpoint's key: its rows' contents, its recipe and its parents' keys
+    planner       keys of the scores, predictions and summaries; together, the plan
 
 To forget a record, drop it and plan again. A checkpoint that never saw the record keeps its key and
 is reused. One that saw it, or follows one that did, gets a new key and is trained again. Files that

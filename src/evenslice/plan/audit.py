@@ -44,11 +44,11 @@ class Rehearsal:
     """It hears of each ensemble of the original study, and later of its rehearsed twin."""
 
     def __init__(self, original: StudyPlanner) -> None:
-        self.planner, self.plan, self.survey = original, original.plan, original.survey
+        self.planner, self.plan, self.context = original, original.plan, original.context
         self.index, self.before = original.records.index, dict[tuple[str, int], _Before]()
-        records, study, seed = original.records, original.study, self.survey.settings.seed
+        records, study, seed = original.records, original.study, self.context.settings.seed
         if study.rehearsal and study.rehearsal.file:
-            self.survey.confirm_list(study.rehearsal.file)
+            self.context.confirm_list(study.rehearsal.file)
         self.leaving = cache(lambda repeat: rehearsed_rows(records, study, seed, repeat))
 
     def add_original(self, entry: specs.EnsembleEntry, ensemble: Ensemble, part: int) -> None:
@@ -67,7 +67,7 @@ class Rehearsal:
                     unlearned.append(self._unlearn(voter, ensemble, own, part))
         forgotten = np.unique(places["row"][places["leaves"]])
         kept = np.unique(places["row"][~places["leaves"]])
-        lots = uniform(self.index["id_hash"].to_numpy()[kept], self.survey.settings.seed, "kept")
+        lots = uniform(self.index["id_hash"].to_numpy()[kept], self.context.settings.seed, "kept")
         kept = kept[lowest_hashed(lots, MOST_KEPT)]
         self.before[entry["arm"], entry["repeat"]] = _Before(entry, forgotten, kept, unlearned)
 
@@ -88,7 +88,7 @@ class Rehearsal:
             parent=parent,
             method=method,
             settings=settings,
-            assignments=self.planner.blueprint.assignments[self.planner.product],
+            assignments=self.planner.plan_inputs.assignments[self.planner.build_target],
             part=part,
             shard=voter["shard"],
             forgotten=forgotten.tolist(),
@@ -100,7 +100,7 @@ class Rehearsal:
         key = key_of(
             paths.key_in(parent),
             [spec["forgotten_digest"], spec["kept_digest"]],
-            [method, settings, self.survey.code.get(method), self.survey.numerics["UNLEARNING"]],
+            [method, settings, self.context.code.get(method), self.context.numerics["UNLEARNING"]],
             *validation or (),
         )
         # A guess, since only the job finds out how much work a method does.

@@ -18,7 +18,7 @@ from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.learners.interface import Layout, Order, Recipe, lowest_hashed
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.sharding.assignment import Assignment
 from evenslice.sharding.placement import periods
 from evenslice.store.keys import digest_of_arrays, key_of, seed_of
@@ -89,7 +89,7 @@ class _Shard:
 class Ensemble:
     """One arm in one repeat."""
 
-    survey: Survey
+    context: BuildContext
     records: Records
     arm: Arm
     model: Model
@@ -195,13 +195,15 @@ class Ensemble:
                 pd.factorize(groups[0] ^ labels if grouped else labels)[0]
             ).tolist()
         order = Order(
-            layout=self.survey.layout_for(self.model, Layout(**self.records.description["layout"])),
+            layout=self.context.layout_for(
+                self.model, Layout(**self.records.description["layout"])
+            ),
             classes=self.records.classes,
             model=self.model,
             training=training,
-            setup=self.survey.setup_of(self.model),
+            setup=self.context.setup_of(self.model),
             methods=methods,
-            seed=seed_of(self.survey.settings.seed, self.repeat, shard.number, stage),
+            seed=seed_of(self.context.settings.seed, self.repeat, shard.number, stage),
             rows=len(rows),
             strata=len(strata),
             samples=passes * size,
@@ -211,8 +213,8 @@ class Ensemble:
         recipe = learner.recipe(order)
         digest = rows_digest(self._hashes.iloc[rows], *groups)
         parents = previous.key if previous else None, helper.key if helper else None
-        own_code = [self.survey.code[name] for name in methods if is_reference(name)]
-        versions = self.survey.versions_of(self.model)
+        own_code = [self.context.code[name] for name in methods if is_reference(name)]
+        versions = self.context.versions_of(self.model)
         most = learner.validation_rows_with(methods, len(self.records.classes))
         validation = self.validation(most, grouped)
         key = key_of(as_dict(recipe), digest, parents, own_code, versions, *validation or ())

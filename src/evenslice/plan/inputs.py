@@ -5,14 +5,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from evenslice.config.products import Product
+from evenslice.config.build_targets import BuildTarget
 from evenslice.config.study import Study
 from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.sharding.assignment import Assignment, assign
 from evenslice.sharding.synthesis import Sample, after_requests, draw_sample
-from evenslice.store import files, paths, seals, tables
+from evenslice.store import checksums, files, paths, tables
 
 # Ascending positions take a few bits each in this encoding.
 _COUNTING: Mapping[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
@@ -27,44 +27,53 @@ def naming(key: str) -> Iterator[None]:
         raise EvensliceError(f"{key}: {error}") from None
 
 
-def draw_samples(blueprint: Blueprint, product: Product, records: Records) -> list[Sample]:
-    study, seed = blueprint.survey.studies[product], blueprint.survey.settings.seed
-    with naming(product.setting):
+def draw_samples(
+    plan_inputs: PlanInputs, build_target: BuildTarget, records: Records
+) -> list[Sample]:
+    study, seed = plan_inputs.context.studies[build_target], plan_inputs.context.settings.seed
+    with naming(build_target.setting):
         if study.rehearsal and (file := study.rehearsal.file):
-            blueprint.survey.confirm_list(file)
+            plan_inputs.context.confirm_list(file)
         return [draw_sample(records, study, seed, repeat) for repeat in range(study.repeats)]
 
 
-def _assign_all(blueprint: Blueprint, product: Product, records: Records) -> Iterator[Assignment]:
-    study, samples = blueprint.survey.studies[product], draw_samples(blueprint, product, records)
-    for drawn in (samples.__iter__, partial(_after_each_round, product, study, samples)):
+def _assign_all(
+    plan_inputs: PlanInputs, build_target: BuildTarget, records: Records
+) -> Iterator[Assignment]:
+    study, samples = (
+        plan_inputs.context.studies[build_target],
+        draw_samples(plan_inputs, build_target, records),
+    )
+    for drawn in (samples.__iter__, partial(_after_each_round, build_target, study, samples)):
         for arm_name, arm in study.arms.items():
-            model = study.model_of(arm, blueprint.survey.datasets[study.dataset])
+            model = study.model_of(arm, plan_inputs.context.datasets[study.dataset])
             for sample in drawn():
-                with naming(f"{product.setting}.arms.{arm_name}"):
+                with naming(f"{build_target.setting}.arms.{arm_name}"):
                     yield assign(sample, study, arm, model.info.resumes)
 
 
-def _after_each_round(product: Product, study: Study, samples: list[Sample]) -> Iterator[Sample]:
+def _after_each_round(
+    build_target: BuildTarget, study: Study, samples: list[Sample]
+) -> Iterator[Sample]:
     for sample in samples:
         for number in range(1, study.rounds + 1):
             assert study.rehearsal
-            with naming(product.setting):
+            with naming(build_target.setting):
                 yield after_requests(sample, study, study.rehearsal.after_round(number))
 
 
 def assignments_of(
-    blueprint: Blueprint, product: Product, records: Records, stores: bool
+    plan_inputs: PlanInputs, build_target: BuildTarget, records: Records, stores: bool
 ) -> Iterator[Assignment]:
     """By arm and repeat, and then those of any rounds. On a full disk they are not stored."""
-    path = blueprint.assignments[product]
-    if stores and not seals.is_intact(path):
+    path = plan_inputs.assignments[build_target]
+    if stores and not checksums.is_intact(path):
         with suppress(OSError):
-            _store(path, _assign_all(blueprint, product, records))
+            _store(path, _assign_all(plan_inputs, build_target, records))
     return (
         load_assignments(path)
-        if seals.is_intact(path)
-        else _assign_all(blueprint, product, records)
+        if checksums.is_intact(path)
+        else _assign_all(plan_inputs, build_target, records)
     )
 
 
@@ -78,7 +87,7 @@ def _store(path: str, assignments: Iterator[Assignment]) -> None:
 
     tables.write_parts(path, parts(), **_COUNTING)
     files.write_json(facts_file, {"facts": facts}, indent=None)
-    seals.seal(path, [facts_file])
+    checksums.write(path, [facts_file])
 
 
 def load_assignments(path: str) -> Iterator[Assignment]:

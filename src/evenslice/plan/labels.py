@@ -23,9 +23,9 @@ def labels_in(key: str, plan: Plan) -> dict[str, Label]:
             audit = entry.get("audit", {}).get("path")
             for path in filter(None, [entry["selection"], entry["predictions"], audit]):
                 labels.setdefault(path, arm)
-    for name, bundle in plan.bundles().items():
-        labels[bundle] = {"served": name}
-        for path in plan.outstanding(plan.tasks[bundle].needs, exists=labels.__contains__):
+    for name, model_artifact in plan.model_artifacts().items():
+        labels[model_artifact] = {"served": name}
+        for path in plan.outstanding(plan.tasks[model_artifact].needs, exists=labels.__contains__):
             if paths.kind_of(path) == "checkpoints":
                 spec = plan.spec(key, path)
                 labels[path] = {"served": name, "shard": spec["shard"], "slice": spec["slices"][1]}

@@ -1,19 +1,19 @@
-"""From a blueprint to the plan of all its studies and served models."""
+"""From a plan's inputs to the tasks of all its studies and served models."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import cast
 
 from evenslice.config.base import MOST_JOBS
+from evenslice.config.build_targets import BuildTarget, ServedName
 from evenslice.config.dataset import Dataset
-from evenslice.config.products import Product, ServedName
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.plan import specs
 from evenslice.plan.audit import Rehearsal
-from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.inputs import assignments_of, naming
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.rounds import add_rounds
 from evenslice.plan.study_planner import StudyPlanner, Trained
 from evenslice.plan.tasks import Plan
@@ -23,29 +23,34 @@ from evenslice.sharding.assignment import Assignment
 class Unplannable(EvensliceError):
     """One study or served model cannot be planned on its records."""
 
-    def __init__(self, product: Product, cause: EvensliceError) -> None:
+    def __init__(self, build_target: BuildTarget, cause: EvensliceError) -> None:
         super().__init__(str(cause))
-        self.product = product
+        self.build_target = build_target
 
 
-def make_plan(blueprint: Blueprint, records_of: Callable[[str], Records], stores: bool) -> Plan:
+def make_plan(plan_inputs: PlanInputs, records_of: Callable[[str], Records], stores: bool) -> Plan:
     """`records_of` takes a dataset's name. With `stores`, the assignments are written."""
     plan = Plan()
     trained_for: dict[str, set[str]] = defaultdict(set)
     rehearsals: dict[str, Rehearsal] = {}
-    for product, study in blueprint.survey.studies.items():
+    for build_target, study in plan_inputs.context.studies.items():
         try:
-            planner = StudyPlanner(plan, blueprint, product, records := records_of(study.dataset))
-            assignments = assignments_of(blueprint, product, records, stores)
-            if isinstance(product, ServedName):
+            planner = StudyPlanner(
+                plan, plan_inputs, build_target, records := records_of(study.dataset)
+            )
+            assignments = assignments_of(plan_inputs, build_target, records, stores)
+            if isinstance(build_target, ServedName):
                 trained = planner.add_served(assignments)
             else:
                 trained = _add_study(planner, assignments, rehearsals)
             for output, listed in trained:
                 trained_for[output] |= {one["path"] for one in listed}
         except EvensliceError as error:
-            raise Unplannable(product, error) from None
-        plan.made_from |= {blueprint.records[study.dataset], blueprint.assignments[product]}
+            raise Unplannable(build_target, error) from None
+        plan.made_from |= {
+            plan_inputs.records[study.dataset],
+            plan_inputs.assignments[build_target],
+        }
     if (jobs := len(plan.of_kind("checkpoints"))) > MOST_JOBS:
         raise EvensliceError(
             f"studies: these need {jobs:,} training jobs, and the limit is {MOST_JOBS:,}. "
@@ -86,13 +91,13 @@ def _add_study(
     planner: StudyPlanner, assignments: Iterator[Assignment], rehearsals: dict[str, Rehearsal]
 ) -> list[Trained]:
     """`rehearsals` is by the name of the original study, which comes before its rehearsed twin."""
-    study, product = planner.study, planner.product
+    study, build_target = planner.study, planner.build_target
     check_studied(planner.records, planner.dataset)
     if study.rehearsal and not study.rehearses:
-        rehearsals[product.name] = Rehearsal(planner)
+        rehearsals[build_target.name] = Rehearsal(planner)
     entries, trained, originals = [], [], []
     for part, (name, ensemble) in enumerate(planner.ensembles(assignments)):
-        with naming(f"{product.setting}.arms.{name}"):
+        with naming(f"{build_target.setting}.arms.{name}"):
             entries.append(entry := planner.add_ensemble(name, ensemble, part))
             trained.append((entry["predictions"], entry["checkpoints"]))
             if study.rounds:
@@ -100,7 +105,7 @@ def _add_study(
             if study.rehearses:
                 rehearsals[study.rehearses].add_rehearsed(entry)
             elif study.rehearsal:
-                rehearsals[product.name].add_original(entry, ensemble, part)
+                rehearsals[build_target.name].add_original(entry, ensemble, part)
     add_rounds(planner, originals, assignments)
     planner.add_summary(entries)
     return trained + [

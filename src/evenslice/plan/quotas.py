@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
+from evenslice.config.build_targets import BuildTarget, ServedName
 from evenslice.config.methods import reads_groups, reads_validation
-from evenslice.config.products import Product, ServedName
 from evenslice.datasets.records.sampling import Quota
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 
 
-def quota_of(survey: Survey, product: Product) -> Quota | None:
+def quota_of(context: BuildContext, build_target: BuildTarget) -> Quota | None:
     """None if the study or served model depends on records outside its sample."""
-    study = survey.studies[product]
-    dataset, (arm, *_) = survey.datasets[study.dataset], study.arms.values()
+    study = context.studies[build_target]
+    dataset, (arm, *_) = context.datasets[study.dataset], study.arms.values()
     is_sampled = (
-        isinstance(product, ServedName)
+        isinstance(build_target, ServedName)
         and dataset.is_own_table
         and (arm.placement, arm.strategy) == ("random", "sisa")
         and not (study.imbalance or study.class_size or study.model_of(arm, dataset).info.balances)

@@ -24,6 +24,6 @@ def add_rounds(
     for entry, ensemble in originals:
         for _ in range(planner.study.rounds):
             later = replace(ensemble, assignment=next(assignments))
-            with naming(f"{planner.product.setting}.arms.{entry['arm']}"):
+            with naming(f"{planner.build_target.setting}.arms.{entry['arm']}"):
                 added = planner.add_ensemble(entry["arm"], later, next(parts))
             entry.setdefault("rounds", []).append(added)

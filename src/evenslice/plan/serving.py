@@ -2,26 +2,26 @@
 
 from evenslice.config.arm import Arm
 from evenslice.plan import specs
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.tasks import Plan, Task
 from evenslice.store import paths
 from evenslice.store.keys import key_of
 
 
-def add_bundle(
-    plan: Plan, blueprint: Blueprint, name: str, arm: Arm, listed: list[specs.CheckpointEntry]
+def add_model_artifact(
+    plan: Plan, plan_inputs: PlanInputs, name: str, arm: Arm, listed: list[specs.CheckpointEntry]
 ) -> str:
-    survey, candidates = blueprint.survey, specs.voters_in(listed)
+    context, candidates = plan_inputs.context, specs.voters_in(listed)
     first = candidates[0][0]
     trained, rule = specs.model_spec_in(plan.specs[first]), arm.aggregation_rule
     # The records are in the key because calibration depends on the validation ones.
     key = key_of(
         name,
-        survey.settings.serve[name].given(),
+        context.settings.serve[name].given(),
         candidates,
         trained["records"],
-        [rule, survey.code.get(rule)],
-        [survey.numerics["SERVING"], survey.versions],
+        [rule, context.code.get(rule)],
+        [context.numerics["SERVING"], context.versions],
     )
     output = paths.artifact("bundles", paths.dataset_of(first), key)
     features = [need for need in plan.tasks[first].needs if paths.kind_of(need) == "features"]

@@ -16,7 +16,7 @@ class StoredSetup(TypedDict):
     cuda_graphs: bool
 
 
-# By library, and whatever else `Survey.versions_of` names.
+# By library, and whatever else `BuildContext.versions_of` names.
 Versions = dict[str, Any]
 
 
@@ -25,11 +25,11 @@ class MadeWith(TypedDict):
     versions: Versions
 
 
-class StoredSurvey(TypedDict):
-    """A `Survey` whose settings are not validated, which may need the user's code."""
+class StoredContext(TypedDict):
+    """A `BuildContext` whose settings are not validated, which may need the user's code."""
 
     settings: Given
-    # Of its products.
+    # Of its build targets.
     names: list[str]
     schemas: dict[str, Given]
     weights: dict[str, dict[str, str]]
@@ -52,7 +52,7 @@ class FeatureSpec(TypedDict):
 
 class EmbeddingSpec(TypedDict):
     records: str
-    # Its name in the survey.
+    # Its name in the build context.
     encoder: str
 
 

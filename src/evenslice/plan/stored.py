@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from evenslice.config.products import Product, StudyName, product_stored_as
+from evenslice.config.build_targets import BuildTarget, StudyName, build_target_stored_as
 from evenslice.errors import EvensliceError
 from evenslice.journal.events import Applied
-from evenslice.plan.blueprint import Blueprint
-from evenslice.plan.specs import StoredSurvey
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
+from evenslice.plan.plan_inputs import PlanInputs
+from evenslice.plan.specs import StoredContext
 from evenslice.plan.tasks import PLAN_ERASED, Plan
 from evenslice.store import artifacts, files, paths
 
@@ -29,44 +29,44 @@ class StoredPlan:
         found = {}
         for key in sorted(set(map(paths.key_in, artifacts.plans()))):
             with suppress(files.DamagedFile), files.reading(key):
-                applied = files.read_json(paths.blueprint(key))["applied"]
+                applied = files.read_json(paths.plan_inputs(key))["applied"]
                 found[key] = cls(Plan.read(key), {n: Applied(**a) for n, a in applied.items()})
         return found
 
 
-def store(blueprint: Blueprint, plan: Plan) -> None:
-    files.write_json(paths.blueprint(blueprint.key), blueprint.to_dict(), indent=None)
-    plan.write(blueprint.key)
+def store(plan_inputs: PlanInputs, plan: Plan) -> None:
+    files.write_json(paths.plan_inputs(plan_inputs.key), plan_inputs.to_dict(), indent=None)
+    plan.write(plan_inputs.key)
 
 
-def last_plans() -> dict[Product, str]:
+def last_plans() -> dict[BuildTarget, str]:
     with suppress(files.DamagedFile), files.reading(paths.LAST_PLANS):
         stored = dict(files.read_json(paths.LAST_PLANS)["plans"])
-        return {product_stored_as(name): key for name, key in stored.items()}
+        return {build_target_stored_as(name): key for name, key in stored.items()}
     return {}
 
 
-def write_last_plans(plans: dict[Product, str]) -> None:
+def write_last_plans(plans: dict[BuildTarget, str]) -> None:
     if plans != last_plans():
-        stored = {product.stored: key for product, key in plans.items()}
+        stored = {build_target.stored: key for build_target, key in plans.items()}
         files.write_json(paths.LAST_PLANS, {"plans": stored})
 
 
-def last_survey(key: str, products: Collection[Product]) -> Survey:
+def last_context(key: str, build_targets: Collection[BuildTarget]) -> BuildContext:
     """The settings that these were last planned with. A rehearsed twin needs its original."""
-    with files.reading(paths.blueprint(key)):
-        survey = Blueprint.read(key).survey.only(products)
-    return survey.only(
+    with files.reading(paths.plan_inputs(key)):
+        context = PlanInputs.read(key).context.only(build_targets)
+    return context.only(
         [
-            product
-            for product, study in survey.studies.items()
-            if not study.rehearses or StudyName(study.rehearses) in survey.products
+            build_target
+            for build_target, study in context.studies.items()
+            if not study.rehearses or StudyName(study.rehearses) in context.build_targets
         ]
     )
 
 
-def raw_survey(key: str) -> StoredSurvey:
+def raw_context(key: str) -> StoredContext:
     """Its settings are not validated, which may need the user's code."""
-    if not os.path.exists(paths.blueprint(key)):
+    if not os.path.exists(paths.plan_inputs(key)):
         raise EvensliceError(PLAN_ERASED)
-    return files.read_json(paths.blueprint(key))["survey"]
+    return files.read_json(paths.plan_inputs(key))["survey"]

@@ -9,18 +9,18 @@ from typing import cast
 import pandas as pd
 
 from evenslice.config.arm import Arm, Model
-from evenslice.config.products import Product
+from evenslice.config.build_targets import BuildTarget
 from evenslice.datasets.records.selection import Records, group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.learners.interface import Layout
 from evenslice.plan import specs
-from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
+from evenslice.plan.context import weights_name
 from evenslice.plan.inputs import naming
-from evenslice.plan.serving import add_bundle
-from evenslice.plan.survey import weights_name
+from evenslice.plan.plan_inputs import PlanInputs
+from evenslice.plan.serving import add_model_artifact
 from evenslice.plan.tasks import JOB_SECONDS, Plan, Task
 from evenslice.sharding.assignment import Assignment
 from evenslice.store import paths
@@ -40,12 +40,17 @@ Trained = tuple[str, list[specs.CheckpointEntry]]
 
 class StudyPlanner:
     def __init__(
-        self, plan: Plan, blueprint: Blueprint, product: Product, records: Records
+        self, plan: Plan, plan_inputs: PlanInputs, build_target: BuildTarget, records: Records
     ) -> None:
-        self.plan, self.blueprint, self.product, self.records = plan, blueprint, product, records
-        self.survey = blueprint.survey
-        self.study = self.survey.studies[product]
-        self.dataset = self.survey.settings.datasets[self.study.dataset]
+        self.plan, self.plan_inputs, self.build_target, self.records = (
+            plan,
+            plan_inputs,
+            build_target,
+            records,
+        )
+        self.context = plan_inputs.context
+        self.study = self.context.studies[build_target]
+        self.dataset = self.context.settings.datasets[self.study.dataset]
 
     @cached_property
     def scored(self) -> pd.DataFrame:
@@ -72,22 +77,24 @@ class StudyPlanner:
         for name, arm in self.study.arms.items():
             if arm.grid and not (self.scored["split"] == "validation").any():
                 raise EvensliceError(
-                    f"{self.product.setting}.arms.{name}.grid: choosing needs validation "
+                    f"{self.build_target.setting}.arms.{name}.grid: choosing needs validation "
                     "records. Raise the dataset's validation."
                 )
             model = self.study.model_of(arm, self.dataset)
             for repeat in range(self.study.repeats):
                 yield (
                     name,
-                    Ensemble(self.survey, self.records, arm, model, next(assignments), repeat),
+                    Ensemble(self.context, self.records, arm, model, next(assignments), repeat),
                 )
 
     def add_served(self, assignments: Iterator[Assignment]) -> list[Trained]:
         ((_, ensemble),) = self.ensembles(assignments)
-        with naming(self.product.setting):
+        with naming(self.build_target.setting):
             listed = self.add_checkpoints(ensemble, part=0)
-        name = self.product.name
-        return [(add_bundle(self.plan, self.blueprint, name, ensemble.arm, listed), listed)]
+        name = self.build_target.name
+        return [
+            (add_model_artifact(self.plan, self.plan_inputs, name, ensemble.arm, listed), listed)
+        ]
 
     def add_checkpoints(self, ensemble: Ensemble, part: int) -> list[specs.CheckpointEntry]:
         listed = []
@@ -128,8 +135,8 @@ class StudyPlanner:
         return specs.ModelSpec(
             learner=model.learner,
             setup=cast(specs.StoredSetup, asdict(checkpoint.recipe.setup)),
-            records=self.blueprint.records[self.study.dataset],
-            inputs=self.blueprint.inputs(self.study.dataset, model),
+            records=self.plan_inputs.records[self.study.dataset],
+            inputs=self.plan_inputs.inputs(self.study.dataset, model),
         )
 
     def add_features(self, model: Model) -> str | None:
@@ -138,25 +145,25 @@ class StudyPlanner:
         if not model.frozen:
             return None
         spec = specs.FeatureSpec(
-            records=self.blueprint.records[self.study.dataset],
+            records=self.plan_inputs.records[self.study.dataset],
             name=str(model.pretrained),
-            weights=self.survey.weights[weights_name(model)]["path"],
+            weights=self.context.weights[weights_name(model)]["path"],
         )
-        task = Task([], heavy_import="torch", family=self.blueprint.backbone_key(model))
-        return self.put(self.blueprint.inputs(self.study.dataset, model), task, spec)
+        task = Task([], heavy_import="torch", family=self.plan_inputs.backbone_key(model))
+        return self.put(self.plan_inputs.inputs(self.study.dataset, model), task, spec)
 
     def add_embeddings(self, model: Model, encoder: str) -> str:
-        layout = self.survey.layout_for(model, Layout(**self.records.description["layout"]))
+        layout = self.context.layout_for(model, Layout(**self.records.description["layout"]))
         rows, dataset = len(self.records.index), self.study.dataset
         task = Task(
             [],
-            seconds=JOB_SECONDS + TEXT_SECONDS[self.survey.device] * rows * layout.texts,
+            seconds=JOB_SECONDS + TEXT_SECONDS[self.context.device] * rows * layout.texts,
             disk_bytes=8 * rows * layout.shape[0],
             heavy_import="torch",
-            family=self.blueprint.backbone_key(model),
+            family=self.plan_inputs.backbone_key(model),
         )
-        spec = specs.EmbeddingSpec(records=self.blueprint.records[dataset], encoder=encoder)
-        return self.put(self.blueprint.inputs(dataset, model), task, spec)
+        spec = specs.EmbeddingSpec(records=self.plan_inputs.records[dataset], encoder=encoder)
+        return self.put(self.plan_inputs.inputs(dataset, model), task, spec)
 
     def add_training(
         self, one: Checkpoint, model: Model, part: int, candidate: int, votes: bool, final: set[str]
@@ -168,12 +175,12 @@ class StudyPlanner:
             paths.beside("histories", helper) if helper and one.helper_gives == "history" else None
         )
         is_tuned = model.pretrained and not model.frozen
-        weights = self.survey.weights[weights_name(model)]["path"] if is_tuned else None
+        weights = self.context.weights[weights_name(model)]["path"] if is_tuned else None
         weights_bytes = os.path.getsize(weights) if weights else 0
         work = learner.estimate(one.recipe, one.rows, weights_bytes, one.strata)
         family, update = None, None
         if work.update_seconds_a_row is not None:
-            family = key_of(as_dict(one.recipe), one.grouped, self.survey.versions_of(model))
+            family = key_of(as_dict(one.recipe), one.grouped, self.context.versions_of(model))
             update = one.validation[1] if one.validation else 0, work.update_seconds_a_row
         task = Task(
             needs=[need for need in (previous, helper, self.add_features(model)) if need],
@@ -187,7 +194,7 @@ class StudyPlanner:
         )
         spec = specs.TrainingSpec(
             **self.model_spec(one, model),
-            assignments=self.blueprint.assignments[self.product],
+            assignments=self.plan_inputs.assignments[self.build_target],
             part=part,
             shard=one.shard,
             slices=(one.first_slice, one.slice),
@@ -195,7 +202,7 @@ class StudyPlanner:
             grouped=one.grouped,
             validation_digest=one.validation[0] if one.validation else None,
             recipe=as_dict(one.recipe),
-            versions=self.survey.versions_of(model),
+            versions=self.context.versions_of(model),
             previous=previous,
             helper=helper,
             history=history,
@@ -244,10 +251,10 @@ class StudyPlanner:
         return self.put(self.path("scores", key), task, spec)
 
     def add_evaluation(self, arm: Arm, scores: list[list[str]]) -> tuple[str, str | None]:
-        rule, records = arm.aggregation_rule, self.blueprint.records[self.study.dataset]
+        rule, records = arm.aggregation_rule, self.plan_inputs.records[self.study.dataset]
         spec = specs.SelectionSpec(records=records, scores=scores, aggregation=rule)
         needs = list(dict.fromkeys(path for candidate in scores for path in candidate))
-        key = key_of(scores, rule, self.survey.code.get(rule), self.survey.numerics["EVALUATION"])
+        key = key_of(scores, rule, self.context.code.get(rule), self.context.numerics["EVALUATION"])
         selection = None
         if arm.grid:
             key = key_of(key, self.groups_digest)
@@ -265,8 +272,10 @@ class StudyPlanner:
             needs += [audit["path"], audit["retrained"]]
         listed = (one for entry in entries for one in specs.all_checkpoints(entry))
         needs += [one["path"] for one in listed if one["kept"]]
-        requests = self.survey.settings.report.requests_at_once
-        versions = self.survey.versions, self.survey.numerics["EVALUATION"]
-        key = key_of(self.blueprint.assignments[self.product], entries, *versions, requests)
+        requests = self.context.settings.report.requests_at_once
+        versions = self.context.versions, self.context.numerics["EVALUATION"]
+        key = key_of(self.plan_inputs.assignments[self.build_target], entries, *versions, requests)
         task = Task(list(dict.fromkeys(needs)), seconds=1 + 0.1 * len(entries))
-        self.put(self.path("summaries", f"{key}.{self.product.name}"), task, {"ensembles": entries})
+        self.put(
+            self.path("summaries", f"{key}.{self.build_target.name}"), task, {"ensembles": entries}
+        )

@@ -14,7 +14,7 @@ from typing import Any, Self
 from evenslice.errors import EvensliceError
 from evenslice.plan.specs import EnsembleEntry, Spec
 from evenslice.store import files, paths
-from evenslice.store.seals import Seal, checksum
+from evenslice.store.checksums import ChecksumFile, checksum
 
 # The time that it takes to start any job.
 JOB_SECONDS = 0.15
@@ -61,18 +61,18 @@ class Plan:
             database.executemany("INSERT INTO tasks VALUES (?, ?, ?)", rows)
             database.commit()
             files.write_bytes(path := paths.plan(key), database.serialize())
-        sealed = {name: checksum(name) for name in (path, paths.blueprint(key))}
-        Seal(paths.plan_seal(key), sealed, made_from=sorted(self.made_from)).write()
+        checksums = {name: checksum(name) for name in (path, paths.plan_inputs(key))}
+        ChecksumFile(paths.plan_checksums(key), checksums, made_from=sorted(self.made_from)).write()
 
     @classmethod
     def read(cls, key: str) -> Self:
-        seal = Seal.read(paths.plan_seal(key))
-        if not seal or seal.damaged():
+        checksum_file = ChecksumFile.read(paths.plan_checksums(key))
+        if not checksum_file or checksum_file.damaged():
             raise files.DamagedFile(f"{paths.plan(key)} is missing or damaged. Run again.")
         with _connect(key) as database:
             rows = database.execute("SELECT output, outline FROM tasks")
             tasks = {output: Task(**json.loads(outline)) for output, outline in rows}
-        return cls(tasks, made_from=set(seal.made_from))
+        return cls(tasks, made_from=set(checksum_file.made_from))
 
     @property
     def keys(self) -> set[str]:
@@ -88,7 +88,7 @@ class Plan:
         """By study."""
         return {paths.study_of(output): output for output in self.of_kind("summaries")}
 
-    def bundles(self) -> dict[str, str]:
+    def model_artifacts(self) -> dict[str, str]:
         """By served name."""
         return {task.serves: output for output, task in self.tasks.items() if task.serves}
 

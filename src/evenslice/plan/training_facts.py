@@ -1,4 +1,4 @@
-"""What a checkpoint's seal says of its training."""
+"""What a checkpoint's checksum file says of its training."""
 
 from contextlib import suppress
 from copy import deepcopy
@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 from evenslice.config.code import is_reference
 from evenslice.plan.specs import EnsembleEntry, MadeWith, StoredSetup, Versions, with_rounds
-from evenslice.store import files, seals
+from evenslice.store import checksums, files
 
 
 @dataclass(kw_only=True)
-class TrainingFacts(seals.Facts):
+class TrainingFacts(checksums.Facts):
     setup: StoredSetup
     versions: Versions
     hardware: str
     seconds: float
     # The samples that it read, where the plan cannot know them.
     samples: int | None = None
-    # For this checkpoint and each that it came from, since `keep: final` removes their seals: the
+    # For this checkpoint and each that it came from, since `keep: final` removes their facts: the
     # seconds to make it again, and what trained it.
     retraining_seconds: dict[str, float] = field(default_factory=dict)
     lineage: dict[str, str] = field(default_factory=dict)
@@ -44,7 +44,7 @@ def with_true_work(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
 
 
 def hardware_behind(checkpoint: str) -> dict[str, str]:
-    """Its lineage, which is empty without a seal."""
+    """Its lineage, which is empty without a checksum file."""
     with suppress(files.DamagedFile):
         return TrainingFacts.of(checkpoint).lineage
     return {}

@@ -31,7 +31,7 @@ class Advice:
     arm: str | None
     standings: dict[str, Standing]
     # The split that decided, or `both` where the test records broke a tie on validation records.
-    basis: str | None = None
+    chosen_on: str | None = None
     # What the test records alone would choose, and whether they clearly reject the advised arm.
     test_choice: str | None = None
     is_disputed: bool = False
@@ -39,7 +39,7 @@ class Advice:
 
 def rule(study: Results) -> str:
     """What `advise` does, in words. Change the two together."""
-    split = "test" if advise(study).basis == "test" else "validation"
+    split = "test" if advise(study).chosen_on == "test" else "validation"
     served = "the arm that you serve, or else " if study.served_arms else ""
     return (
         "Arms tie unless one is clearly worse than another, where it is worst or on average. "
@@ -66,8 +66,8 @@ def advise(study: Results) -> Advice:
 
     rest = dict.fromkeys(study.arms, Standing.WORSE)
     rest |= dict.fromkeys(tied[check], Standing.WORSE_ON_VALIDATION) | barred
-    basis = split if arm == choices[split] else "both"
-    return Advice(arm, rest | standings, basis, choices.get("test"), is_disputed=not agreed)
+    chosen_on = split if arm == choices[split] else "both"
+    return Advice(arm, rest | standings, chosen_on, choices.get("test"), is_disputed=not agreed)
 
 
 def _barred(study: Results) -> dict[str, Standing]:

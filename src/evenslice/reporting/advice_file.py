@@ -25,7 +25,7 @@ def advice_file(study: Results) -> dict[str, JsonValue]:
         "verdict": as_text(" ".join([verdict.headline, *verdict.reasons])),
         "notes": [as_text(note) for note in verdict.notes],
         "judged_by": study.worst,
-        "chosen_on": advice.basis,
+        "chosen_on": advice.chosen_on,
         "test_choice": advice.test_choice,
         "is_disputed": advice.is_disputed,
         "requests_at_once": study.requests,

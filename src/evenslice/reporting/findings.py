@@ -78,19 +78,21 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
         return
     means = "threshold" if best.how == penalty.MOVED else "loss"
     errors = (pair.errors[penalty.BALANCED][pair.sharded].value for pair in (plain, best))
-    said = (
+    sentence = (
         f"Sharding adds {whole.alone.lstrip('+')} points of balanced error. A better {means} takes "
         f"the shards from {' to '.join(map(percent, errors))}"
     )
     if left.value < MATTERS:
-        yield f"{said}, and leaves them at most a point behind one model with the same help."
+        yield f"{sentence}, and leaves them at most a point behind one model with the same help."
         return
-    said += f", and leaves them {left.alone.lstrip('+')} behind one model with the same help."
+    sentence += f", and leaves them {left.alone.lstrip('+')} behind one model with the same help."
     if penalty.SAME_LOSS not in pairs:
-        yield f"{said} This study has no pair of arms that shows whether a better loss does more."
+        yield (
+            f"{sentence} This study has no pair of arms that shows whether a better loss does more."
+        )
     else:
         doubt = "" if left.excludes_zero else ", or to noise"
-        yield f"{said} That much is lost to sharding itself{doubt}."
+        yield f"{sentence} That much is lost to sharding itself{doubt}."
 
 
 def _protection(study: Results) -> Iterator[str]:

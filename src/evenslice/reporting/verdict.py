@@ -125,13 +125,13 @@ def _why(study: Results, arm: str, left_out: pd.DataFrame) -> str:
 
 
 def _group_labels(study: Results, advised: str) -> Iterator[str]:
-    told = [name for name, arm in study.arms.items() if arm["reads_groups"]]
-    errors = study.worst_errors().mean().drop(told).dropna().round(9)
-    if told and len(errors):
+    with_group_labels = [name for name, arm in study.arms.items() if arm["reads_groups"]]
+    errors = study.worst_errors().mean().drop(with_group_labels).dropna().round(9)
+    if with_group_labels and len(errors):
         best = sorted(errors.index[errors == errors.min()], key=lambda arm: arm != advised)
         yield (
-            f"Only {arm_names(told)} trained with the group labels. Without them, the least error "
-            f"is {percent(errors.min())}, with {arm_names(best)}."
+            f"Only {arm_names(with_group_labels)} trained with the group labels. Without them, "
+            f"the least error is {percent(errors.min())}, with {arm_names(best)}."
         )
 
 
@@ -139,24 +139,24 @@ def _given_up(study: Results, advice: Advice, arm: str) -> Iterator[str]:
     unfit = {Standing.APPROXIMATE, Standing.DIVERGED}
     arms = [name for name, standing in advice.standings.items() if standing not in unfit]
     errors, times = study.worst_errors().mean()[arms], study.seconds[arms]
-    (caught, alarms), said = study.catches(), []
-    rivals = [errors.idxmin()] if errors[arm] - errors.min() >= MATTERS else []
-    rivals += list(errors[_catches_better(arm, caught, alarms)[arms]].nsmallest(1).index)
-    for other in dict.fromkeys(rivals if not advice.is_disputed else []):
+    (caught, alarms), sentences = study.catches(), []
+    alternatives = [errors.idxmin()] if errors[arm] - errors.min() >= MATTERS else []
+    alternatives += list(errors[_catches_better(arm, caught, alarms)[arms]].nsmallest(1).index)
+    for other in dict.fromkeys(alternatives if not advice.is_disputed else []):
         error = f"has {percent(errors[other])} error in its {study.worst}"
         why = _WHY_NOT.get(advice.standings[other], "is clearly worse than another arm")
-        said += [
+        sentences += [
             f"{arm_name(other)} catches {caught[other]:,.0f} with "
             + count(alarms[other], "false alarm")
             + (f", but {error}." if errors[other] > errors[arm] else f" and {error}, but {why}.")
         ]
     if times[arm] - times[quick := times.idxmin()] > study.report.negligible_seconds:
-        said += [
+        sentences += [
             f"{arm_name(quick)} is quicker ({seconds(times[quick])}), "
             f"with {percent(errors[quick])} error."
         ]
-    if said:
-        yield f"What you give up: {' '.join(said)}"
+    if sentences:
+        yield f"What you give up: {' '.join(sentences)}"
 
 
 def _catches_better(arm: str, caught: pd.Series, alarms: pd.Series) -> pd.Series:
@@ -179,11 +179,11 @@ def _warnings(study: Results, advice: Advice, arm: str) -> Iterator[str]:
 
 def _basis(study: Results, advice: Advice) -> Iterator[str]:
     flatters = "so its figures here may flatter it a little"
-    if advice.basis == "test":
+    if advice.chosen_on == "test":
         lack = f"Its {study.worst} has too few validation records."
         lack = lack if study.summary["splits"].get("validation") else "None is held for validation."
         yield f"This arm was chosen on the test records, {flatters}. {lack}"
-    elif advice.basis == "both":
+    elif advice.chosen_on == "both":
         yield f"The test records broke a tie on validation records for this arm, {flatters}."
     elif advice.arm and "test" not in study.judged_splits:
         yield "This arm was chosen on validation records. Too few test records can confirm it."

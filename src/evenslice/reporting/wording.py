@@ -188,10 +188,10 @@ def describe_arms(study: Results) -> dict[str, str]:
         + f"; {arm['model']['name']}" * (len(models) > 1 and arm["kind"] != "tally")
         for name, arm in study.arms.items()
     }
-    said = list(brief.values())
+    short_names = list(brief.values())
     return {
         name: f"{describe_arm(arm)}; {arm_details(arm)}"
-        if said.count(brief[name]) > 1
+        if short_names.count(brief[name]) > 1
         else brief[name]
         for name, arm in study.arms.items()
     }

@@ -90,15 +90,17 @@ def _delete_the_rest(config: Config, is_dry: bool, declared: jobs.Jobs) -> None:
     if not is_dry:
         take_folder(config.datasets)
     stored = [path for name in config.datasets for path in artifacts.of_dataset(name)]
-    seals = [
-        seal
-        for seal in outputs.all_seals()
-        if any(paths.dataset_of(path) in config.datasets for path in seal.made_from)
+    checksum_files = [
+        checksum_file
+        for checksum_file in outputs.all_checksum_files()
+        if any(paths.dataset_of(path) in config.datasets for path in checksum_file.made_from)
     ]
-    published = [name for seal in seals for name in outputs.own_files(seal)]
+    published = [
+        name for checksum_file in checksum_files for name in outputs.own_files(checksum_file)
+    ]
     for path in (path for path in [*stored, *published] if path not in declared):
         print(f"Would delete {path}" if is_dry else f"Deleting {path}")
     if not is_dry:
-        for seal in seals:
-            outputs.withdraw(seal)
+        for checksum_file in checksum_files:
+            outputs.withdraw(checksum_file)
         files.remove(*stored)

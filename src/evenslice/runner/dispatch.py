@@ -1,4 +1,4 @@
-"""Runs one job: calls its step, seals its output, and sends all that it prints to its log."""
+"""Runs one job: calls its step, writes its output's checksums, and logs all that it prints."""
 
 import os
 import sys
@@ -22,13 +22,15 @@ def perform(step: str, libraries: str, job: Job[object]) -> None:
     module, _, function = step.partition(".")
     with ExitStack() as stack:
         if job.plan_key != NO_PLAN:
-            survey = stored.raw_survey(job.plan_key)
-            stack.enter_context(code.pinned(survey["code"]))
-            if libraries == TORCH and survey["device"] == "cuda":
-                stack.enter_context(claim_gpu(job.blueprint.survey.settings.compute.jobs_per_gpu))
+            context = stored.raw_context(job.plan_key)
+            stack.enter_context(code.pinned(context["code"]))
+            if libraries == TORCH and context["device"] == "cuda":
+                stack.enter_context(
+                    claim_gpu(job.plan_inputs.context.settings.compute.jobs_per_gpu)
+                )
         getattr(import_module(f"evenslice.steps.{module}"), function)(job)
-    if job.sealing:
-        job.sealing()
+    if job.checksum_writer:
+        job.checksum_writer()
 
 
 def run_job(step: str, libraries: str, plan_key: str, output: str, log: str) -> int:

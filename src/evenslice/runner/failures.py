@@ -53,10 +53,10 @@ def logged_cause(log: str, only_if_failed: bool = False) -> str:
 def cluster_cause(message: str | None, slurm_logs: Iterable[str]) -> str:
     """The executor's message, the errors in SLURM's log of the job, and what to do about them."""
     lines = [line for log in slurm_logs for line in _lines(log)]
-    said = [*dict.fromkeys(line for line in lines if re.match(_FROM_SLURM, line))]
+    slurm_lines = [*dict.fromkeys(line for line in lines if re.match(_FROM_SLURM, line))]
     summary = re.split("|".join(TRAILERS), message or "")[0].strip()
     # With no word from SLURM, our job may never have begun, as when the node lacks a library.
-    cause = "\n".join(filter(None, [summary, *(said or lines)[-CAUSE_LINES:]]))
+    cause = "\n".join(filter(None, [summary, *(slurm_lines or lines)[-CAUSE_LINES:]]))
     advice = [text for signs, text in _ADVICE.items() if re.search(signs, cause, re.IGNORECASE)]
     return "\n".join([cause, *advice[:1]])
 

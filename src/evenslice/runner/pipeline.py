@@ -24,7 +24,7 @@ from evenslice.runner import allocation, configuration, internals, selection
 from evenslice.runner.description import DryRun, WholeGraph
 from evenslice.runner.scheduling import is_running_a_step
 from evenslice.runner.user_call import Execution, NoJobs, options_of
-from evenslice.serving.bundle import MODEL_FILE
+from evenslice.serving.model_format import MODEL_FILE
 from evenslice.steps import client
 from evenslice.steps.work import JobOutline, Work
 from evenslice.store import paths
@@ -74,7 +74,9 @@ class Pipeline:
 
         # Those of another config too: asking for one must fail, and not give what is there.
         settings = self.config.settings
-        built = (seal.parent.name for seal in Path().glob(paths.results_seal("*")))
+        built = (
+            checksum_file.parent.name for checksum_file in Path().glob(paths.results_checksums("*"))
+        )
         self.studies = _any_of([*(settings.studies if settings else ()), *built])
         in_service = (facts.stem for facts in Path().glob(paths.served_facts("*")))
         self.served_names = _any_of([*(settings.serve if settings else ()), *in_service])

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.learners import learner_named
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.runner.failures import JobWatcher
 from evenslice.runner.interrupts import undone_on_interrupt
 from evenslice.runner.server import ForkServers
@@ -44,14 +44,14 @@ class ForkingScheduler(ABC):
     def call_snakemake(self, targets: list[str], keep_going: bool) -> None: ...
 
     @contextmanager
-    def started(self, survey: Survey | None) -> Iterator[None]:
-        with ForkServers(needs_timm=bool(survey and survey.weights)) as self._servers:
+    def started(self, context: BuildContext | None) -> Iterator[None]:
+        with ForkServers(needs_timm=bool(context and context.weights)) as self._servers:
             yield
 
-    def expect_training(self, survey: Survey) -> None:
-        for study in survey.studies.values() if self.is_local else ():
+    def expect_training(self, context: BuildContext) -> None:
+        for study in context.studies.values() if self.is_local else ():
             for arm in study.arms.values():
-                model = study.model_of(arm, survey.datasets[study.dataset])
+                model = study.model_of(arm, context.datasets[study.dataset])
                 self._servers.wake(learner_named(model.learner).heavy_import or TABLES)
                 if model.frozen:
                     self._servers.wake(TORCH)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.config import code
-from evenslice.config.products import ServedName
+from evenslice.config.build_targets import ServedName
 from evenslice.config.serve import Served
 from evenslice.datasets.records.sampling import HELD_OUT
 from evenslice.datasets.records.selection import load_records, seen_values
@@ -26,12 +26,12 @@ from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.learners.text.encoder_files import LIBRARIES, read_files
-from evenslice.plan.blueprint import Blueprint
 from evenslice.plan.chains import held_out_sample
+from evenslice.plan.context import weights_name
 from evenslice.plan.inputs import load_assignments
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import ServingSpec
-from evenslice.plan.survey import weights_name
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.model import decide
 from evenslice.serving.trial import MOST_ROWS, try_out
 
@@ -67,17 +67,17 @@ def _unless_diverged(scores: np.ndarray) -> np.ndarray:
 
 
 class Builder:
-    def __init__(self, blueprint: Blueprint, spec: ServingSpec) -> None:
-        self.survey, self.spec = blueprint.survey, spec
-        self.served: Served = self.survey.settings.serve[spec["name"]]
-        study = self.survey.settings.studies[self.served.study]
+    def __init__(self, plan_inputs: PlanInputs, spec: ServingSpec) -> None:
+        self.context, self.spec = plan_inputs.context, spec
+        self.served: Served = self.context.settings.serve[spec["name"]]
+        study = self.context.settings.studies[self.served.study]
         self.dataset_name, self.dataset = (
             study.dataset,
-            self.survey.settings.datasets[study.dataset],
+            self.context.settings.datasets[study.dataset],
         )
         self.model = study.model_of(study.arms[self.served.arm], self.dataset)
         self.records = load_records(spec["records"])
-        self.assignments = blueprint.assignments[ServedName(spec["name"])]
+        self.assignments = plan_inputs.assignments[ServedName(spec["name"])]
         self.classes, self.index = self.records.classes, self.records.index
         # Why the target or the floor is not met, if one is not.
         self.shortfall: str | None = None
@@ -105,7 +105,7 @@ class Builder:
         judged = validation if self.served.train_on_test else self._sample(split)
         scores = scores if judged is validation else _unless_diverged(self._scores(voters, judged))
         report = self._report(judged, scores, calibration.apply(scores), positive, threshold)
-        report["version"], report["split"] = bundle.version_of(content), split
+        report["version"], report["split"] = model_format.version_of(content), split
         report["quality"] = self._quality(
             validation, candidates[chosen], calibration, positive, threshold
         )
@@ -129,7 +129,7 @@ class Builder:
         return content, report
 
     def _sample(self, split: str) -> Sample:
-        positions = held_out_sample(self.index, split, HELD_OUT, self.survey.settings.seed)
+        positions = held_out_sample(self.index, split, HELD_OUT, self.context.settings.seed)
         labels = pd.Index(self.classes).get_indexer(self.index["label"].iloc[positions])
         totals = self.records.class_sizes(split)
         # A class that no training record has is never predicted, and is left out.
@@ -174,7 +174,7 @@ class Builder:
     ) -> bytes:
         learner, model = learner_named(self.spec["learner"]), self.model
         parts = {
-            f"{bundle.SHARD}{number:04d}": checkpoints.only(
+            f"{model_format.SHARD}{number:04d}": checkpoints.only(
                 Path(path).read_bytes(), learner.is_for_scoring
             )
             for number, path in enumerate(voters)
@@ -183,25 +183,27 @@ class Builder:
         if model.frozen:
             from evenslice.learners.backbone import portable_weights
 
-            weights = self.survey.weights[weights_name(model)]["path"]
-            parts[bundle.BACKBONE] = portable_weights(weights)
-            setup = self.survey.backbone_versions(model)["features"]
-            backbone = bundle.BackboneManifest(name=str(model.pretrained), setup=Setup(**setup))
+            weights = self.context.weights[weights_name(model)]["path"]
+            parts[model_format.BACKBONE] = portable_weights(weights)
+            setup = self.context.backbone_versions(model)["features"]
+            backbone = model_format.BackboneManifest(
+                name=str(model.pretrained), setup=Setup(**setup)
+            )
         if model.encoder:
-            encoder = read_files(self.survey.encoders[model.encoder])
-            parts |= {bundle.ENCODER + name: content for name, content in encoder.items()}
+            encoder = read_files(self.context.encoders[model.encoder])
+            parts |= {model_format.ENCODER + name: content for name, content in encoder.items()}
         methods = [
-            name for name, _ in checkpoints.recipe_in(parts[f"{bundle.SHARD}0000"])["methods"]
+            name for name, _ in checkpoints.recipe_in(parts[f"{model_format.SHARD}0000"])["methods"]
         ]
         own = filter(code.is_reference, [str(model.name), self.spec["aggregation"], *methods])
-        packages = {*bundle.PACKAGES, *learner.scores_with}
+        packages = {*model_format.PACKAGES, *learner.scores_with}
         packages |= set() if self.dataset.is_table else {"pillow"}
         packages |= {"timm", "torch"} if model.pretrained else set()
         places = next(load_assignments(self.assignments)).places
         packages |= set(LIBRARIES if model.encoder else ())
         # So that `predict` can name a table's records, wherever the folder lies.
         notation = _NOTATION | {"id"} if self.dataset.is_own_table else _NOTATION
-        manifest = bundle.Manifest(
+        manifest = model_format.Manifest(
             dataset=self.dataset_name,
             notation=self.dataset.model_dump(include=notation),
             records=self.records.description,  # the manifest drops its notes
@@ -218,7 +220,7 @@ class Builder:
                 f"{name}=={version(name).partition('+')[0]}" for name in sorted(packages)
             ],
         )
-        return bundle.pack(manifest, parts)
+        return model_format.pack(manifest, parts)
 
     def _quality(
         self,

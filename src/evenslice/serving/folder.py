@@ -13,12 +13,12 @@ from evenslice.evaluation.served import Night, ServedReport
 from evenslice.journal.events import Applied, Served
 from evenslice.journal.history import History
 from evenslice.plan.specs import MadeWith
-from evenslice.serving import bundle
-from evenslice.store import artifacts, files, outputs, paths, seals
+from evenslice.serving import model_format
+from evenslice.store import artifacts, checksums, files, outputs, paths
 
 
 @dataclass(kw_only=True)
-class BundleFacts(seals.Facts):
+class ModelArtifactFacts(checksums.Facts):
     report: ServedReport | None
     hardware: list[str]
     made_with: MadeWith
@@ -30,7 +30,7 @@ class BundleFacts(seals.Facts):
 class Facts:
     version: str
     # The artifact that it is a copy of.
-    bundle: str = ""
+    model_artifact: str = ""
     dataset: str
     # How the training file was read, which the model itself does not record.
     settings: Given
@@ -51,17 +51,20 @@ class InService:
 
 
 def model_file(name: str) -> str:
-    return f"{paths.served(name)}/{bundle.MODEL_FILE}"
+    return f"{paths.served(name)}/{model_format.MODEL_FILE}"
 
 
 def stored_facts(name: str) -> Facts | None:
     with suppress(files.DamagedFile), files.reading(path := paths.served_facts(name)):
-        return Facts(**files.read_json(path)["facts"])
+        stored = dict(files.read_json(path)["facts"])
+        return Facts(model_artifact=stored.pop("bundle", ""), **stored)
     return None
 
 
 def store_facts(name: str, facts: Facts) -> None:
-    files.write_json(paths.served_facts(name), {"facts": vars(facts)}, indent=None)
+    stored = dict(vars(facts))
+    stored["bundle"] = stored.pop("model_artifact")
+    files.write_json(paths.served_facts(name), {"facts": stored}, indent=None)
 
 
 def in_service(name: str) -> InService | None:
@@ -69,11 +72,11 @@ def in_service(name: str) -> InService | None:
     if not os.path.isfile(model_file(name)):
         return None
     facts, content = stored_facts(name), Path(model_file(name)).read_bytes()
-    version = bundle.version_of(content)
+    version = model_format.version_of(content)
     if facts and facts.version == version:
         return InService(name, facts.dataset, version, facts)
     with suppress(files.DamagedFile):
-        return InService(name, bundle.manifest_of(content, name).dataset, version, None)
+        return InService(name, model_format.manifest_of(content, name).dataset, version, None)
     return InService(name, facts.dataset, version, None) if facts else None
 
 
@@ -94,8 +97,8 @@ def publish(
     model, earlier = Path(model_file(name)), in_service(name)
     if model.exists() and not earlier:
         raise outputs.in_the_way([str(model)])
-    requirements, warnings = model.with_name(bundle.REQUIREMENTS_FILE), []
-    wanted = bundle.requirements_of(bundle.manifest_of(content, name))
+    requirements, warnings = model.with_name(model_format.REQUIREMENTS_FILE), []
+    wanted = model_format.requirements_of(model_format.manifest_of(content, name))
     if _is_as_we_wrote_it(requirements, model):
         _replace(requirements, wanted)
     elif lacking := set(wanted.splitlines()[1:]) - set(requirements.read_bytes().splitlines()):
@@ -152,7 +155,7 @@ def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> Non
 
 def withdraw(history: History, model: InService) -> None:
     path = Path(model_file(model.name))
-    requirements = path.with_name(bundle.REQUIREMENTS_FILE)
+    requirements = path.with_name(model_format.REQUIREMENTS_FILE)
     if _is_as_we_wrote_it(requirements, path):
         files.remove(requirements)
     files.remove(path)
@@ -170,8 +173,8 @@ def withdraw(history: History, model: InService) -> None:
 
 def _is_as_we_wrote_it(requirements: Path, model: Path) -> bool:
     with suppress(files.DamagedFile, FileNotFoundError):
-        manifest = bundle.manifest_of(model.read_bytes(), str(model))
-        return requirements.read_bytes() == bundle.requirements_of(manifest)
+        manifest = model_format.manifest_of(model.read_bytes(), str(model))
+        return requirements.read_bytes() == model_format.requirements_of(manifest)
     return not requirements.exists()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evenslice.errors import StaleModelWarning
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.model import ServedModel, load_version
 
 # On a network's file system, a look at the folder can take longer than a prediction.
@@ -36,7 +36,9 @@ def load(
     """
     with _loading:
         # Before the file is read, so that a version which arrives meanwhile is noticed.
-        status = _status_of(folder) if os.path.isfile(Path(folder, bundle.MODEL_FILE)) else None
+        status = (
+            _status_of(folder) if os.path.isfile(Path(folder, model_format.MODEL_FILE)) else None
+        )
         model = load_version(folder, trust_code)
     return FollowingModel(model, trust_code, status) if follow else model
 
@@ -49,7 +51,7 @@ class _FileStatus(NamedTuple):
 
 
 def _status_of(folder: str | Path) -> _FileStatus:
-    found = os.stat(os.path.join(folder, bundle.MODEL_FILE))
+    found = os.stat(os.path.join(folder, model_format.MODEL_FILE))
     return _FileStatus(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 

@@ -25,7 +25,7 @@ from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import Embeddings, row_embedder
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.explaining import Leads
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import files, paths
@@ -43,16 +43,16 @@ def load_in_working_folder(folder: str | Path, trust_code: bool = False) -> "Ser
 
 def _without_code(content: bytes, path: Path) -> "ServedModel":
     # Even unnamed, a carried file would run in place of a library of the same name.
-    if carried := bundle.manifest_of(content, str(path)).own_code:
+    if carried := model_format.manifest_of(content, str(path)).own_code:
         raise code.UntrustedCode(*carried)
     with code.allowing_only([]):
         return ServedModel(content, path)
 
 
 def _with_local_code(content: bytes, path: Path) -> "ServedModel":
-    manifest = bundle.manifest_of(content, str(path))
+    manifest = model_format.manifest_of(content, str(path))
     with files.reading(path):
-        references = bundle.references_in(manifest, bundle.parts_of(content, str(path)))
+        references = model_format.references_in(manifest, model_format.parts_of(content, str(path)))
     if not code.is_in_working_folder(references, manifest.own_code):
         return _without_code(content, path)
     with code.allowing_only(references):
@@ -60,7 +60,7 @@ def _with_local_code(content: bytes, path: Path) -> "ServedModel":
 
 
 def _load(folder: str | Path, opener: Callable[[bytes, Path], "ServedModel"]) -> "ServedModel":
-    path = Path(folder, bundle.MODEL_FILE)
+    path = Path(folder, model_format.MODEL_FILE)
     try:
         return opener(path.read_bytes(), path.absolute())
     except code.UntrustedCode as untrusted:
@@ -95,10 +95,10 @@ class ServedModel:
         `known` are embeddings that its encoder has made, and need not make again.
         """
         self._content, self._path = content, path
-        manifest = self._manifest = bundle.manifest_of(content, str(path))
+        manifest = self._manifest = model_format.manifest_of(content, str(path))
         description = self._description = manifest.records
         self._settings = Dataset.model_construct(**manifest.notation)
-        self.version, self.threshold_ = bundle.version_of(content), manifest.threshold
+        self.version, self.threshold_ = model_format.version_of(content), manifest.threshold
         self.classes_ = np.array(description["classes"], object)
         self.feature_names_in_ = np.array(sorted(description["types"]), object)
         self.n_features_in_ = len(self.feature_names_in_)
@@ -115,7 +115,7 @@ class ServedModel:
         self._open_parts(known)
 
     def _open_parts(self, known: Embeddings | None) -> None:
-        manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
+        manifest, parts = self._manifest, model_format.parts_of(self._content, str(self._path))
         self._extract: Callable[[np.ndarray], np.ndarray] | None = None
         if backbone := manifest.backbone:
             from evenslice.learners.backbone import feature_extractor, weights_file
@@ -124,14 +124,14 @@ class ServedModel:
                 self._description["layout"]["shape"],
                 Setup.on_this_cpu(vars(backbone.setup)),
             )
-            with weights_file(parts[bundle.BACKBONE]) as weights:
+            with weights_file(parts[model_format.BACKBONE]) as weights:
                 self._extract = feature_extractor(backbone.name, shape, weights, setup)[0]
-        if encoder := bundle.encoder_in(parts):
+        if encoder := model_format.encoder_in(parts):
             layout, threads = self._description["layout"], manifest.setup.threads
             self._extract = row_embedder(encoder, str(self._path), layout, threads, known)
         learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
         with code.unpacked(manifest.own_code):
-            shards = sorted(name for name in parts if name.startswith(bundle.SHARD))
+            shards = sorted(name for name in parts if name.startswith(model_format.SHARD))
             self._shards = [learner.open(parts[name], setup) for name in shards]
             self._rule = rule_named(manifest.aggregation)
 
@@ -192,7 +192,7 @@ class ServedModel:
 
         None, with a warning, if that does not show whether it is still the one in service.
         """
-        path = Path(folder, bundle.MODEL_FILE) if folder else self._path
+        path = Path(folder, model_format.MODEL_FILE) if folder else self._path
         try:
             if path.read_bytes() != self._content:
                 return True
@@ -212,9 +212,9 @@ class ServedModel:
 
     @cached_property
     def _leads(self) -> Leads:
-        manifest, parts = self._manifest, bundle.parts_of(self._content, str(self._path))
+        manifest, parts = self._manifest, model_format.parts_of(self._content, str(self._path))
         learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
-        names = sorted(name for name in parts if name.startswith(bundle.SHARD))
+        names = sorted(name for name in parts if name.startswith(model_format.SHARD))
         if not all(shards := [learner.explainer(parts[name], setup) for name in names]):
             raise EvensliceError(
                 f"explain needs trees, and {self._path.parent} holds a {manifest.learner} model. "

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenslice.errors import EvensliceError, is_out_of_memory
 from evenslice.learners.text.embeddings import Embeddings
-from evenslice.serving import bundle
+from evenslice.serving import model_format
 from evenslice.serving.model import ServedModel
 
 MOST_ROWS = 16
@@ -19,7 +19,7 @@ def try_out(content: bytes, inputs: np.ndarray, known: Embeddings | None = None)
     """
     try:
         # Any code in it is the user's own, and has just been trained.
-        model = ServedModel(content, Path(bundle.MODEL_FILE), known)
+        model = ServedModel(content, Path(model_format.MODEL_FILE), known)
         rows = inputs[:MOST_ROWS].copy()
         probabilities = model._outcomes(rows)[1]
     except Exception as error:  # the user's own code may raise anything

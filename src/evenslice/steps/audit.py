@@ -54,7 +54,7 @@ def unlearn_model(job: Job[UnlearningSpec]) -> None:
         samples=done.samples,
         lineage=parent.lineage | {job.output: done.hardware},
     )
-    job.seal(facts=facts)
+    job.write_checksums(facts=facts)
     print(f"Unlearned {len(deletion.forgotten):,} rows in {seconds:.2f} s, on {done.hardware}")
 
 
@@ -88,4 +88,4 @@ def audit_ensemble(job: Job[AuditSpec]) -> None:
         found[f"is_right_{name}"] = np.where(np.isnan(probabilities).any(1), np.nan, is_right)
     job.confirm_plan()
     tables.write_parts(job.output, [found], use_dictionary=False)
-    job.seal()
+    job.write_checksums()

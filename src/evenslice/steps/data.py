@@ -26,7 +26,7 @@ def _run_backbone(job: Job[FeatureSpec]) -> None:
 
     spec = job.spec
     records = Stored.open(spec["records"])
-    configure(setup := job.blueprint.survey.torch_setup(convolutional=True))
+    configure(setup := job.plan_inputs.context.torch_setup(convolutional=True))
     shape = records.description["layout"]["shape"]
     extract, width = feature_extractor(spec["name"], shape, spec["weights"], setup)
 
@@ -39,4 +39,4 @@ def _run_backbone(job: Job[FeatureSpec]) -> None:
         job.output, records.frame(["content"]), {"layout": layout, "dtype": "float32"}, load
     )
     job.discard([paths.beside("starts", job.output)])
-    job.seal()
+    job.write_checksums()

@@ -20,9 +20,9 @@ def embed_texts(job: Job[EmbeddingSpec]) -> None:
     from evenslice.learners.text.encoder import SentenceEncoder
 
     spec = job.spec
-    survey, name, records = job.blueprint.survey, spec["encoder"], Stored.open(spec["records"])
-    configure(setup := Setup(survey.device, threads=survey.settings.compute.threads))
-    encoder = SentenceEncoder(read_files(survey.encoders[name]), name, setup)
+    context, name, records = job.plan_inputs.context, spec["encoder"], Stored.open(spec["records"])
+    configure(setup := Setup(context.device, threads=context.settings.compute.threads))
+    encoder = SentenceEncoder(read_files(context.encoders[name]), name, setup)
 
     def encode(texts: Sequence[str]) -> np.ndarray:
         with progress.reported_to(note_progress):
@@ -41,4 +41,4 @@ def embed_texts(job: Job[EmbeddingSpec]) -> None:
     job.confirm_plan()
     known.write(job.output, records)
     job.discard([paths.beside("starts", job.output)])
-    job.seal()
+    job.write_checksums()

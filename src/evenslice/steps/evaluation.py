@@ -38,7 +38,7 @@ def select_candidate(job: Job[SelectionSpec]) -> None:
     candidates = (_predict(job.spec, number)[0] for number in range(len(job.spec["scores"])))
     predicted = [predictions["predicted"].to_numpy()[used] for predictions in candidates]
     files.write_json(job.output, select(rows[used], predicted))
-    job.seal()
+    job.write_checksums()
 
 
 def evaluate_ensemble(job: Job[EvaluationSpec]) -> None:
@@ -54,31 +54,31 @@ def evaluate_ensemble(job: Job[EvaluationSpec]) -> None:
     files.remove(*(paths.beside("histories", one) for one in spec["discard"]))
     description = {"chosen": chosen, "diverged": diverged}
     tables.write_parts(job.output, [pd.concat(parts)], description, use_dictionary=False)
-    job.seal()
+    job.write_checksums()
 
 
 def compute_metrics(job: Job[SummarySpec]) -> None:
-    study = StudyTables(job.blueprint, paths.study_of(job.output))
+    study = StudyTables(job.plan_inputs, paths.study_of(job.output))
     summary, found = study.measure()
     job.confirm_plan()
     written = [paths.table_of(job.output, name) for name in found]
     for path, parts in zip(written, found.values(), strict=True):
         tables.write_parts(path, parts)
     files.write_json(job.output, {**summary})
-    job.seal(written)
+    job.write_checksums(written)
 
 
 def publish_results(job: Job[None]) -> None:
     name, key = job.output.split("/")[-1], job.plan_key
-    settings = job.blueprint.survey.settings
+    settings = job.plan_inputs.context.settings
     served = arms_served(name, settings.serve.values())
     study = Results(name, settings.report, served_arms=served, source=summary_in(key, name))
     for caution in divergence(study):  # the run may end before the report
         note(f"studies.{name}: {caution}")
     publish_study(
-        job.blueprint,
+        job.plan_inputs,
         name,
         advice_file(study),
-        published.results_key(job.blueprint, summary_in(key, name)),
+        published.results_key(job.plan_inputs, summary_in(key, name)),
     )
     files.write_bytes(job.output, b"")

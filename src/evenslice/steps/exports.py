@@ -18,16 +18,16 @@ from evenslice.exports import acceptance, gate
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
-from evenslice.forgetting.reading import Reading
+from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
 from evenslice.learners.text.embeddings import cached_in
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.plan.tasks import read_spec
 from evenslice.serving import folder
-from evenslice.serving.bundle import MODEL_FILE, encoder_in
-from evenslice.serving.bundle import parts_of as parts_of_bundle
 from evenslice.serving.model import ServedModel
+from evenslice.serving.model_format import MODEL_FILE, encoder_in
+from evenslice.serving.model_format import parts_of as parts_of_model_file
 from evenslice.steps.job import Job, note, note_progress
 from evenslice.steps.work import Work
 from evenslice.store import files, paths
@@ -47,7 +47,7 @@ def _refusals_into(verdict: Verdict) -> Iterator[None]:
 
 def _reader(name: str) -> tuple[PartReader, ReadPlan]:
     plan = Work.read().reads[name]
-    reader = PartReader(History.writer(), Survey.from_dict(plan.survey), name)
+    reader = PartReader(History.writer(), BuildContext.from_dict(plan.context), name)
     if not reader.schema and Path(path := paths.inferred_schema(name)).exists():
         schema = files.read_json(path)["schema"]
         reader.schema = schema and Schema.model_validate(schema)
@@ -93,20 +93,23 @@ def judge_export(job: Job[None]) -> None:
     """Compare one served model with the one that the new export gives."""
     comparison = Work.read().comparisons[name := Path(job.output).stem]
     verdict, path = Verdict(records=comparison.records), Path(comparison.baseline)
-    old, new = path.read_bytes(), Path(job.intact(comparison.bundle)).read_bytes()
-    built, settings = folder.BundleFacts.of(comparison.bundle), job.blueprint.survey.settings
+    old, new = path.read_bytes(), Path(job.intact(comparison.model_artifact)).read_bytes()
+    built, settings = (
+        folder.ModelArtifactFacts.of(comparison.model_artifact),
+        job.plan_inputs.context.settings,
+    )
     if not (new and built.report):
         verdict = verdict.held(f"serve.{name}: {built.shortfall}")
     elif missed := below_floor(settings.serve[name].floor, built.report):
         verdict = verdict.held(f"serve.{name}: {missed}")
     elif old:
-        known = cached_in(read_spec(job.plan_key, comparison.bundle)["inputs"])
+        known = cached_in(read_spec(job.plan_key, comparison.model_artifact)["inputs"])
         is_shared = known and _encoder_of(old) == _encoder_of(new)
         served = ServedModel(old, path, known if is_shared else None)
         successor = ServedModel(new, path, known)
         if served.reads_inputs_as(successor):
             barred = History.writer().barred(paths.dataset_of(comparison.records))
-            last = Survivors(Reading.open(comparison.compared_with), barred).records()
+            last = Survivors(Snapshot.open(comparison.compared_with), barred).records()
             export, nights = load_records(comparison.records), folder.nights_of(name)
             found = gate.compare_models(served, successor, last, export, nights, settings.seed)
             verdict.is_a_repair = found.is_a_repair
@@ -116,4 +119,4 @@ def judge_export(job: Job[None]) -> None:
 
 
 def _encoder_of(content: bytes) -> dict[str, bytes]:
-    return encoder_in(parts_of_bundle(content, MODEL_FILE))
+    return encoder_in(parts_of_model_file(content, MODEL_FILE))

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from evenslice.errors import EvensliceError
-from evenslice.plan.blueprint import Blueprint
+from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.tasks import read_spec
-from evenslice.store import files, paths, seals
+from evenslice.store import checksums, files, paths
 
 Spec = TypeVar("Spec")
 
@@ -29,12 +29,12 @@ def note_progress(doing: str, fraction: float) -> None:
 class Job(Generic[Spec]):
     output: str
     plan_key: str
-    # Writes the output's seal. The runner calls it once the step has succeeded.
-    sealing: Callable[[], None] | None = None
+    # Writes the output's checksum file. The runner calls it once the step has succeeded.
+    checksum_writer: Callable[[], None] | None = None
 
     @cached_property
-    def blueprint(self) -> Blueprint:
-        return Blueprint.read(self.plan_key)
+    def plan_inputs(self) -> PlanInputs:
+        return PlanInputs.read(self.plan_key)
 
     @cached_property
     def spec(self) -> Spec:
@@ -45,17 +45,19 @@ class Job(Generic[Spec]):
         read_spec(self.plan_key, self.output)
 
     def intact(self, needed: str) -> str:
-        if not seals.is_intact(needed):
-            Path(paths.seal(needed)).unlink(missing_ok=True)
+        if not checksums.is_intact(needed):
+            Path(paths.checksum_file(needed)).unlink(missing_ok=True)
             raise EvensliceError(f"{needed} is damaged. Run again to rebuild it.")
         return needed
 
     def discard(self, spent: list[str]) -> None:
         """What the plan names only as a step on the way."""
-        files.remove(*(name for one in spent for name in (one, paths.seal(one))))
+        files.remove(*(name for one in spent for name in (one, paths.checksum_file(one))))
         files.remove(
             *(paths.beside("curves", one) for one in spent if paths.kind_of(one) == "checkpoints")
         )
 
-    def seal(self, companions: Iterable[str] = (), facts: seals.Facts | None = None) -> None:
-        self.sealing = partial(seals.seal, self.output, companions, facts)
+    def write_checksums(
+        self, companions: Iterable[str] = (), facts: checksums.Facts | None = None
+    ) -> None:
+        self.checksum_writer = partial(checksums.write, self.output, companions, facts)

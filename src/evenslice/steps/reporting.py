@@ -12,7 +12,7 @@ from evenslice.store import files, outputs, paths
 def draw_figures(job: Job[None]) -> None:
     from evenslice.reporting.figures import study_figures
 
-    settings, plan = job.blueprint.survey.settings, Plan.read(job.plan_key)
+    settings, plan = job.plan_inputs.context.settings, Plan.read(job.plan_key)
     studies = load_studies(settings.studies, settings.report, serve=settings.serve.values())
     drawn = {study.name: list(study_figures(study)) for study in studies}
     by_name = {
@@ -27,9 +27,9 @@ def draw_figures(job: Job[None]) -> None:
     pictures = {study: [picture for picture, _ in figures] for study, figures in drawn.items()}
     contents[paths.PICTURES] = pictures_bytes(pictures)
     outputs.publish(
-        paths.FIGURES_SEAL,
+        paths.FIGURES_CHECKSUMS,
         contents,
-        published.figures_key(job.blueprint, plan),
+        published.figures_key(job.plan_inputs, plan),
         plan.summaries().values(),
     )
     files.write_bytes(job.output, b"")
@@ -41,7 +41,7 @@ def write_report(job: Job[None]) -> None:
     from evenslice.reporting.tables import tables_of
     from evenslice.reporting.terminal import headline
 
-    settings, plan = job.blueprint.survey.settings, Plan.read(job.plan_key)
+    settings, plan = job.plan_inputs.context.settings, Plan.read(job.plan_key)
     served = reports_on(settings.serve)
     studies = load_studies(
         settings.studies, settings.report, served=served, serve=settings.serve.values()
@@ -62,9 +62,9 @@ def write_report(job: Job[None]) -> None:
     contents[paths.PAGE] = render_page(studies, tables, pictures).encode()
     contents[paths.SUMMARY] = headline(studies).encode()
     outputs.publish(
-        paths.REPORT_SEAL,
+        paths.REPORT_CHECKSUMS,
         contents,
-        published.report_key(job.blueprint, plan),
+        published.report_key(job.plan_inputs, plan),
         plan.summaries().values(),
     )
     files.write_bytes(job.output, b"")

@@ -10,12 +10,12 @@ from evenslice.store import files
 
 
 def build_served(job: Job[ServingSpec]) -> None:
-    """Where the records allow no model, the bundle is empty, and its seal says why."""
+    """Where the records allow no model, the artifact is empty, and its checksum file says why."""
     from threadpoolctl import threadpool_limits
 
     spec = job.spec
     voters = [job.intact(path) for candidate in spec["candidates"] for path in candidate]
-    builder = Builder(job.blueprint, spec)
+    builder = Builder(job.plan_inputs, spec)
     with naming(f"serve.{spec['name']}"), threadpool_limits(spec["setup"]["threads"]):
         try:
             content, report = builder.build()
@@ -25,10 +25,10 @@ def build_served(job: Job[ServingSpec]) -> None:
     files.write_bytes(job.output, content)
     trained = list(map(TrainingFacts.of, voters))
     job.discard(spec["discard"])
-    facts = folder.BundleFacts(
+    facts = folder.ModelArtifactFacts(
         report=report,
         hardware=sorted({one.hardware for one in trained}),
         made_with=trained[0].made_with,
         shortfall=builder.shortfall,
     )
-    job.seal(facts=facts)
+    job.write_checksums(facts=facts)

@@ -43,7 +43,7 @@ def train_slice(job: Job[TrainingSpec]) -> None:
         sample = held_out_sample(index, "validation", most)
         materials.validation = planned_rows(spec, recipe.classes, sample, digest)
     if learner.is_portable:
-        materials.threads = job.blueprint.survey.settings.compute.threads
+        materials.threads = job.plan_inputs.context.settings.compute.threads
     materials.head_start = head_starts.sums_for(job.output)
     started = time.perf_counter()
     fitted = learner.fit(recipe, materials, paths.key_in(job.output))
@@ -72,7 +72,7 @@ def train_slice(job: Job[TrainingSpec]) -> None:
         facts.retraining_seconds |= parent.retraining_seconds
         facts.lineage |= parent.lineage
         facts.work |= parent.work
-    job.seal([*histories, *curves], facts)
+    job.write_checksums([*histories, *curves], facts)
     print(f"Trained on {len(rows):,} rows in {seconds:.2f} s, on {fitted.hardware}")
 
 
@@ -85,7 +85,7 @@ def score_model(job: Job[ScoringSpec]) -> None:
     scores = pd.DataFrame(np.concatenate([score(batch) for batch in batches])).add_prefix("logit_")
     job.confirm_plan()
     tables.write_parts(job.output, [scores], compression="none", use_dictionary=False)
-    job.seal()
+    job.write_checksums()
 
 
 def _read_history(path: str) -> LossHistory:

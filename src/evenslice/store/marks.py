@@ -1,6 +1,6 @@
 """Knows our results and reports by what is in them.
 
-A seal is a hidden file, which a copy or a backup may leave out. Such files must still be erased.
+A checksum file is hidden, so a copy or a backup may leave it out. Its files must still be erased.
 """
 
 import json
@@ -12,20 +12,20 @@ from pathlib import Path
 from evenslice.store import files, paths
 
 
-def files_of(seal: str) -> list[str]:
-    """What this seal listed, as far as it can be told without it."""
-    if seal == paths.FIGURES_SEAL:
+def files_of(checksum_file: str) -> list[str]:
+    """What this checksum file listed, as far as it can be told without it."""
+    if checksum_file == paths.FIGURES_CHECKSUMS:
         return [*_on_page(r"figures/[\w.+-]+/(?!served-)", "png", "pdf"), paths.PICTURES]
-    if seal == paths.REPORT_SEAL:
+    if checksum_file == paths.REPORT_CHECKSUMS:
         names = _on_page(r"tables/[\w.+-]+/", "csv", "tex")
         names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
         return [*names, paths.SUMMARY, paths.PAGE] if _is_our_page() else names
-    folder = Path(seal).parent
+    folder = Path(checksum_file).parent
     names = paths.result_files(folder.name)
     names += (paths.result(folder.name, table) for table in paths.OPTIONAL_TABLES)
     names += map(str, folder.glob("details/*.parquet"))
     marks = {name: has_our_mark(name) for name in filter(os.path.isfile, names)}
-    is_ours = os.path.exists(seal) or any(marks.values())
+    is_ours = os.path.exists(checksum_file) or any(marks.values())
     return [name for name, mark in marks.items() if is_ours and mark is not False]
 
 

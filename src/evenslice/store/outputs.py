@@ -1,7 +1,7 @@
 """The fixed-name files under results/ and reports/, which may lie among the user's own.
 
-Each set of them has a seal, with its key and the artifacts that it is made from.
-Only a file that the seal lists is ever replaced or removed.
+Each set of them has a checksum file, with its key and the artifacts that it is made from.
+Only a file that is listed there is ever replaced or removed.
 """
 
 import hashlib
@@ -12,28 +12,37 @@ from pathlib import Path
 
 from evenslice.errors import EvensliceError
 from evenslice.store import files, marks, paths
-from evenslice.store.seals import Seal, checksum
+from evenslice.store.checksums import ChecksumFile, checksum
 
 
-def seal_at(path: str) -> Seal | None:
-    """Files whose seal is lost are known by our mark in them. They are made from nothing known."""
-    if (seal := Seal.read(path)) and not _is_moved(seal):
-        return seal
+def checksum_file_at(path: str) -> ChecksumFile | None:
+    """If the checksum file is lost, our files are recognised by the mark in them."""
+    if (checksum_file := ChecksumFile.read(path)) and not _is_moved(checksum_file):
+        return checksum_file
     checksums = {name: checksum(name) for name in marks.files_of(path) if os.path.isfile(name)}
-    return Seal(path, checksums) if checksums else None
+    return ChecksumFile(path, checksums) if checksums else None
 
 
-def _is_moved(seal: Seal) -> bool:
+def _is_moved(checksum_file: ChecksumFile) -> bool:
     return not all(
-        name.startswith((f"{Path(seal.path).parent}/", paths.RUN)) for name in seal.checksums
+        name.startswith((f"{Path(checksum_file.path).parent}/", paths.RUN))
+        for name in checksum_file.checksums
     )
 
 
-def result_seals() -> dict[str, Seal]:
+def result_checksum_files() -> dict[str, ChecksumFile]:
     """By study, whichever config made it. Under another name, results are the user's copy."""
     studies = sorted(folder.name for folder in Path(paths.RESULTS).glob("*/"))
-    found = {study: seal for study in studies if (seal := seal_at(paths.results_seal(study)))}
-    return {study: seal for study, seal in found.items() if seal.made_from or _is_a_study(study)}
+    found = {
+        study: checksum_file
+        for study in studies
+        if (checksum_file := checksum_file_at(paths.results_checksums(study)))
+    }
+    return {
+        study: checksum_file
+        for study, checksum_file in found.items()
+        if checksum_file.made_from or _is_a_study(study)
+    }
 
 
 def _is_a_study(name: str) -> bool:
@@ -45,22 +54,26 @@ def _is_a_study(name: str) -> bool:
     return False
 
 
-def all_seals() -> list[Seal]:
-    of_report = filter(None, map(seal_at, [paths.FIGURES_SEAL, paths.REPORT_SEAL]))
-    return [*of_report, *result_seals().values()]
+def all_checksum_files() -> list[ChecksumFile]:
+    of_report = filter(
+        None, map(checksum_file_at, [paths.FIGURES_CHECKSUMS, paths.REPORT_CHECKSUMS])
+    )
+    return [*of_report, *result_checksum_files().values()]
 
 
-def is_current(seal_path: str, key: str) -> bool:
-    seal = Seal.read(seal_path)
-    return bool(seal and seal.key == key and not seal.damaged(thorough=False))
+def is_current(checksum_path: str, key: str) -> bool:
+    checksum_file = ChecksumFile.read(checksum_path)
+    return bool(
+        checksum_file and checksum_file.key == key and not checksum_file.damaged(thorough=False)
+    )
 
 
-def own_files(seal: Seal | None) -> list[str]:
-    """The files that the seal lists, except any that the user has since edited or replaced.
+def own_files(checksum_file: ChecksumFile | None) -> list[str]:
+    """The files that are listed, except any that the user has since edited or replaced.
 
     Files that can hold records stay ours even if changed, unless they clearly lack our mark.
     """
-    listed = seal.checksums if seal else {}
+    listed = checksum_file.checksums if checksum_file else {}
     return [
         name
         for name in filter(os.path.isfile, listed)
@@ -68,16 +81,18 @@ def own_files(seal: Seal | None) -> list[str]:
     ]
 
 
-def is_replaced(seal: Seal) -> bool:
-    """Whether a file of ours is not the one that was sealed, as when it came from a backup."""
+def is_replaced(checksum_file: ChecksumFile) -> bool:
+    """Whether a file of ours is not the one that we wrote, as when it came from a backup."""
     with suppress(FileNotFoundError):  # a run is withdrawing them
-        return any(checksum(name) != seal.checksums[name] for name in own_files(seal))
+        return any(
+            checksum(name) != checksum_file.checksums[name] for name in own_files(checksum_file)
+        )
     return False
 
 
-def check_free(seal_path: str, names: Iterable[str]) -> None:
+def check_free(checksum_path: str, names: Iterable[str]) -> None:
     present = [name for name in names if os.path.lexists(name) and not name.startswith(paths.RUN)]
-    own = set(own_files(seal_at(seal_path))) if present else set()
+    own = set(own_files(checksum_file_at(checksum_path))) if present else set()
     if foreign := [name for name in present if name not in own]:
         raise in_the_way(foreign)
 
@@ -89,10 +104,10 @@ def in_the_way(names: list[str]) -> EvensliceError:
     )
 
 
-def withdraw(seal: Seal | None) -> None:
-    """The seal goes last, because it is what shows the other files to be ours."""
-    if seal:
-        _remove([*reversed(own_files(seal)), seal.path])
+def withdraw(checksum_file: ChecksumFile | None) -> None:
+    """The checksum file goes last, because it shows the other files to be ours."""
+    if checksum_file:
+        _remove([*reversed(own_files(checksum_file)), checksum_file.path])
 
 
 def _remove(names: list[str]) -> None:
@@ -104,22 +119,22 @@ def _remove(names: list[str]) -> None:
 
 
 def publish(
-    seal_path: str, contents: Mapping[str, bytes | Path], key: str, made_from: Iterable[str]
+    checksum_path: str, contents: Mapping[str, bytes | Path], key: str, made_from: Iterable[str]
 ) -> None:
     """Replace a set of files by these, in this order. A `Path` is a file to copy.
 
     One that stays the same keeps its time, so that no rule of the user's runs again for it.
     """
-    check_free(seal_path, contents)
+    check_free(checksum_path, contents)
     checksums = {
         name: checksum(str(content))
         if isinstance(content, Path)
         else (len(content), hashlib.sha256(content).hexdigest())
         for name, content in contents.items()
     }
-    old = own_files(seal_at(seal_path))
+    old = own_files(checksum_file_at(checksum_path))
     _remove([name for name in reversed(old) if checksum(name) != checksums.get(name)])
-    Seal(seal_path, checksums, key, sorted(made_from)).write()
+    ChecksumFile(checksum_path, checksums, key, sorted(made_from)).write()
     for name, content in contents.items():
         if name in old and os.path.exists(name):
             continue
@@ -127,4 +142,4 @@ def publish(
             files.copy(content, name)
         else:
             files.write_bytes(name, content)
-    os.utime(seal_path)
+    os.utime(checksum_path)

@@ -10,8 +10,8 @@ SERVED = "served"
 PAGE = f"{REPORTS}/index.html"
 FIGURES = f"{REPORTS}/figures"
 TABLES = f"{REPORTS}/tables"
-FIGURES_SEAL = f"{REPORTS}/.figures.seal"
-REPORT_SEAL = f"{REPORTS}/.report.seal"
+FIGURES_CHECKSUMS = f"{REPORTS}/.figures.seal"
+REPORT_CHECKSUMS = f"{REPORTS}/.report.seal"
 
 JOURNAL = f"{RECEIPTS}/journal.jsonl"
 # For each served name: the config file that it belongs to. It must outlast a loss of artifacts/.
@@ -124,7 +124,7 @@ def table_of(summary: str, table: str) -> str:
     return companion(summary, f"{table}.parquet")
 
 
-def seal(artifact: str) -> str:
+def checksum_file(artifact: str) -> str:
     return f"{ARTIFACTS}/{dataset_of(artifact)}/seals/{key_in(artifact)}.{kind_of(artifact)}.json"
 
 
@@ -136,7 +136,7 @@ def run_log(name: str) -> str:
     return f"{RUN}/logs/{name}.log"
 
 
-def blueprint(key: str) -> str:
+def plan_inputs(key: str) -> str:
     return f"{PLANS}/{key}.json"
 
 
@@ -144,7 +144,7 @@ def plan(key: str) -> str:
     return f"{PLANS}/{key}.sqlite"
 
 
-def plan_seal(key: str) -> str:
+def plan_checksums(key: str) -> str:
     return f"{PLANS}/{key}.seal"
 
 
@@ -178,7 +178,7 @@ def result_files(study: str) -> list[str]:
     return [study_summary(study), advice(study), *(result(study, table) for table in RESULT_TABLES)]
 
 
-def results_seal(study: str) -> str:
+def results_checksums(study: str) -> str:
     return f"{RESULTS}/{study}/.seal"
 
 

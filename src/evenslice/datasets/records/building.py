@@ -8,7 +8,7 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.problems import Problems
 from evenslice.datasets.records import checks, splits
-from evenslice.datasets.records.pieces import id_order
+from evenslice.datasets.records.row_batches import id_order
 from evenslice.datasets.records.selection import Records, select_records
 from evenslice.datasets.source import GROUP, Inputs, Source
 from evenslice.datasets.tables.notation import folded

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.pieces import Piece
+from evenslice.datasets.records.row_batches import RowBatch
 from evenslice.datasets.records.splits import TEST, TRAIN, VALIDATION, possible_splits, split_codes
 from evenslice.store.hashing import combine, hash_texts, mix
 
@@ -93,11 +93,11 @@ def index_schema(settings: Dataset) -> pa.Schema:
 
 
 class Sampler:
-    """Takes pieces one by one, and never holds much more than the sample."""
+    """Takes row batches one by one, and never holds much more than the sample."""
 
     def __init__(self, strata: Strata) -> None:
         self.strata, self.schema = strata, index_schema(strata.settings)
-        self.pieces: list[Piece] = []
+        self.row_batches: list[RowBatch] = []
         self.left_out: Counter[int] = Counter()
         # By stratum: the lowest lots so far, and the lot above which a row is left out.
         self._lowest: dict[int, np.ndarray] = {}
@@ -114,10 +114,10 @@ class Sampler:
     def _lower_cut(self, stratum: int, lot: int) -> None:
         self._cuts[stratum] = min(int(lot), self._cuts.get(stratum, _LAST_LOT))
 
-    def add(self, piece: Piece) -> Iterator[pa.RecordBatch]:
+    def add(self, row_batch: RowBatch) -> Iterator[pa.RecordBatch]:
         """Yields the index of the rows that are left out."""
-        strata, needs = self.strata.of(piece.rows)
-        lots = lots_of(piece.rows["id_hash"].to_numpy(), self.strata.seed)
+        strata, needs = self.strata.of(row_batch.rows)
+        lots = lots_of(row_batch.rows["id_hash"].to_numpy(), self.strata.seed)
         for stratum, at in _positions(strata).items():
             size = _with_reserve(needs[at[0]])
             lowest = np.concatenate([self._lowest.get(stratum, lots[:0]), lots[at]])
@@ -125,21 +125,23 @@ class Sampler:
                 lowest = np.partition(lowest, size - 1)[:size].copy()
                 self._lower_cut(stratum, lowest[-1])
             self._lowest[stratum] = lowest
-        self.pieces.append(Piece(piece.rows.assign(stratum=strata), piece.load))
+        self.row_batches.append(RowBatch(row_batch.rows.assign(stratum=strata), row_batch.load))
         is_too_much = self._held > 1.5 * sum(map(len, self._lowest.values()))
-        yield from self.thin(0 if is_too_much else len(self.pieces) - 1)
+        yield from self.thin(0 if is_too_much else len(self.row_batches) - 1)
 
     def thin(self, first: int = 0) -> Iterator[pa.RecordBatch]:
-        """Leave out the rows above the cuts, in the pieces from this one on."""
+        """Leave out the rows above the cuts, in the batches from this one on."""
         dropped, cuts = [], pd.Index(self._cuts, dtype=np.uint32)
         highest = np.array([*self._cuts.values(), _LAST_LOT], np.uint64)
-        for number, piece in enumerate(self.pieces[first:], first):
-            lots = lots_of(piece.rows["id_hash"].to_numpy(), self.strata.seed)
-            stays = lots <= highest[cuts.get_indexer(piece.rows["stratum"])]
-            index = piece.rows[self.schema.names][~stays]
+        for number, row_batch in enumerate(self.row_batches[first:], first):
+            lots = lots_of(row_batch.rows["id_hash"].to_numpy(), self.strata.seed)
+            stays = lots <= highest[cuts.get_indexer(row_batch.rows["stratum"])]
+            index = row_batch.rows[self.schema.names][~stays]
             dropped.append(pa.Table.from_pandas(index, self.schema, False, nthreads=1))
-            self.pieces[number] = piece.only(stays).in_memory()
-        self._held = self._held * bool(first) + sum(len(one.rows) for one in self.pieces[first:])
+            self.row_batches[number] = row_batch.only(stays).in_memory()
+        self._held = self._held * bool(first) + sum(
+            len(one.rows) for one in self.row_batches[first:]
+        )
         if dropped:
             table = pa.concat_tables(dropped).combine_chunks().replace_schema_metadata()
             yield from map(self.counted, table.to_batches())

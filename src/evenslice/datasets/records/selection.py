@@ -120,15 +120,17 @@ def _load(path: str, inode: int, changed_at: int) -> Records:
 
 def records_in(stored: Stored, stays: np.ndarray | None = None) -> Records:
     """With `stays`, the result is that of a file which holds only those rows."""
-    said = stored.description
-    settings = Dataset.model_validate(said["settings"])
+    description = stored.description
+    settings = Dataset.model_validate(description["settings"])
     unread = _UNREAD - {"id", "subject"} if settings.builtin else _UNREAD
     rows = stored.frame(name for name in stored.table.column_names if name not in unread)
     rows = rows if stays is None else rows[stays]
-    notes = [*said["notes"], *checks.count_notes(said.get("counts", {}))]
-    left_out = {int(stratum): count for stratum, count in said.get("left_out", {}).items()}
-    parts = [part["name"] for part in said.get("parts", [])]
-    found = select_records(rows, said["encoding"], notes, settings, said["seed"], left_out, parts)
+    notes = [*description["notes"], *checks.count_notes(description.get("counts", {}))]
+    left_out = {int(stratum): count for stratum, count in description.get("left_out", {}).items()}
+    parts = [part["name"] for part in description.get("parts", [])]
+    found = select_records(
+        rows, description["encoding"], notes, settings, description["seed"], left_out, parts
+    )
     return replace(found, stored=stored)
 
 

@@ -96,7 +96,7 @@ def by_layout(study: Results) -> Drawing | None:
     if not series:
         return None
     figure, axes = panels(len(series[:MOST_PANELS]), 2.3, sharey=True)
-    rarest, said = study.keys(study.scope)[-1], []
+    rarest, phrases = study.keys(study.scope)[-1], []
     colours = zip(study.leading_keys(6), PALETTE, MARKERS, strict=False)
     styles = {key: Style(color=colour, marker=marker) for key, colour, marker in colours}
     for panel, (part, names) in zip(axes, series, strict=False):
@@ -113,7 +113,7 @@ def by_layout(study: Results) -> Drawing | None:
             _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], style)
         panel.set(xlabel=part, title=" to ".join(shortened(study, names[at]) for at in (0, -1)))
         means = study.values("error", study.scope, rarest).mean()
-        said += [f"{percent(means[name])} with {name}" for name in names]
+        phrases += [f"{percent(means[name])} with {name}" for name in names]
     axes[0].set_ylim(0, min(axes[0].get_ylim()[1], 1.03))
     legend(figure, study, styles)
     return Drawing(
@@ -122,7 +122,7 @@ def by_layout(study: Results) -> Drawing | None:
         "Test error as the layout grows, with 95% intervals."
         + left_out(len(axes), len(series), "first series of arms")
         + left_out(len(styles), len(study.keys(study.scope)), "most common and rarest classes"),
-        f"The error of {name_of(study.scope, rarest)} is {', '.join(said)}.",
+        f"The error of {name_of(study.scope, rarest)} is {', '.join(phrases)}.",
     )
 
 
@@ -182,7 +182,7 @@ def precision_recall(study: Results) -> Drawing | None:
     panel.yaxis.set_major_formatter(PERCENT)
     panel.grid(True)
     legend(figure, study, styles)
-    said = "; ".join(
+    phrases = "; ".join(
         f"{arm}: {percent(recalls[arm])} at {percent(precisions[arm])}"
         for arm in recalls.dropna().index
     )
@@ -191,5 +191,5 @@ def precision_recall(study: Results) -> Drawing | None:
         "Precision against recall",
         f"For {quoted(positive)}, in the first repeat. The dot is an arm's own threshold, and the "
         "line is what other thresholds would give.",
-        f"Recall at each arm's own threshold, and the precision there. {said}.",
+        f"Recall at each arm's own threshold, and the precision there. {phrases}.",
     )

@@ -33,14 +33,14 @@ def over_rounds(study: Results) -> Drawing | None:
         for arm, costs in study.costs_by_round().items()
     }
     figure, axes = panels(len(shown), 1.5, sharex=True)
-    styles, said = line_styles(study), []
+    styles, phrases = line_styles(study), []
     for panel, (title, by_arm) in zip(axes, shown.items(), strict=True):
         for arm, style in styles.items():
             numbers = by_arm[arm]
             panel.plot([one.value for one in numbers], **style)
             ends = [one.low for one in numbers], [one.high for one in numbers]
             panel.fill_between(range(len(numbers)), *ends, color=style["color"], alpha=0.1, lw=0)
-            said.append(f"{title} of {arm}, {numbers[0].alone} to {percent(numbers[-1].value)}")
+            phrases.append(f"{title} of {arm}, {numbers[0].alone} to {percent(numbers[-1].value)}")
         panel.set(title=title, ylim=(0, None))
         panel.yaxis.set_major_formatter(PERCENT)
         panel.grid(True, axis="y")
@@ -53,5 +53,5 @@ def over_rounds(study: Results) -> Drawing | None:
         "Round by round",
         "Test error of the most common and the rarest classes, and of any worst groups. The cost "
         "adds up the rounds, as a share of training a monolith. Bands are 95% intervals.",
-        f"From before the first round to after the last: {'; '.join(said)}.",
+        f"From before the first round to after the last: {'; '.join(phrases)}.",
     )

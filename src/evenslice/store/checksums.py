@@ -1,4 +1,4 @@
-"""A seal lists the files that a job wrote, with their checksums. It reveals damage."""
+"""A checksum file lists the files that a job wrote, with their checksums. It reveals damage."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ from evenslice.store.keys import file_digest
 
 
 @dataclass
-class Seal:
+class ChecksumFile:
     path: str
     # By file: its size and its checksum.
     checksums: dict[str, tuple[int, str]]
@@ -40,13 +40,13 @@ class Seal:
     def damaged(self, thorough: bool = True) -> list[str]:
         """The files that are missing or changed.
 
-        Unless `thorough`, a file of the right size is read only if it is newer than the seal.
+        Unless `thorough`, a file of the right size is read only if it is newer than this one.
         """
-        sealed_at, found, was_read = os.stat(self.path).st_mtime_ns, [], False
+        written_at, found, was_read = os.stat(self.path).st_mtime_ns, [], False
         for name, (size, digest) in self.checksums.items():
             if not os.path.isfile(name) or (status := os.stat(name)).st_size != size:
                 found.append(name)
-            elif thorough or status.st_mtime_ns > sealed_at:
+            elif thorough or status.st_mtime_ns > written_at:
                 was_read |= not thorough
                 if _digest(name, status.st_ino, status.st_ctime_ns) != digest:
                     found.append(name)
@@ -62,8 +62,8 @@ class Facts:
 
     @classmethod
     def of(cls, artifact: str) -> Self:
-        stored, names = seal_of(artifact).facts, {one.name for one in fields(cls)}
-        with files.reading(paths.seal(artifact)):
+        stored, names = checksum_file_of(artifact).facts, {one.name for one in fields(cls)}
+        with files.reading(paths.checksum_file(artifact)):
             return cls(**{name: stored[name] for name in names & stored.keys()})
 
 
@@ -80,22 +80,22 @@ def checksum(path: str) -> tuple[int, str]:
     return status.st_size, _digest(path, status.st_ino, status.st_ctime_ns)
 
 
-def seal(artifact: str, companions: Iterable[str] = (), facts: Facts | None = None) -> None:
-    """Until it is sealed, an artifact counts as the leftover of a killed job."""
+def write(artifact: str, companions: Iterable[str] = (), facts: Facts | None = None) -> None:
+    """Until it has a checksum file, an artifact counts as the leftover of a killed job."""
     checksums = {name: checksum(name) for name in [artifact, *companions]}
-    Seal(paths.seal(artifact), checksums, facts=asdict(facts or Facts())).write()
+    ChecksumFile(paths.checksum_file(artifact), checksums, facts=asdict(facts or Facts())).write()
 
 
-def seal_of(artifact: str) -> Seal:
-    if found := Seal.read(paths.seal(artifact)):
+def checksum_file_of(artifact: str) -> ChecksumFile:
+    if found := ChecksumFile.read(paths.checksum_file(artifact)):
         return found
-    raise files.DamagedFile(f"The seal of {artifact} is missing or damaged. Run again.")
+    raise files.DamagedFile(f"The checksum file of {artifact} is missing or damaged. Run again.")
 
 
 def sha256_of(artifact: str) -> str:
-    return seal_of(artifact).checksums[artifact][1]
+    return checksum_file_of(artifact).checksums[artifact][1]
 
 
 def is_intact(artifact: str, thorough: bool = True) -> bool:
-    found = Seal.read(paths.seal(artifact))
+    found = ChecksumFile.read(paths.checksum_file(artifact))
     return bool(found and artifact in found.checksums and not found.damaged(thorough))

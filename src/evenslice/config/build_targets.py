@@ -30,8 +30,8 @@ class ServedName:
         return f"_{self.name}"
 
 
-Product = StudyName | ServedName
+BuildTarget = StudyName | ServedName
 
 
-def product_stored_as(text: str) -> Product:
+def build_target_stored_as(text: str) -> BuildTarget:
     return ServedName(text[1:]) if text.startswith("_") else StudyName(text)

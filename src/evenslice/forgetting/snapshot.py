@@ -1,4 +1,4 @@
-"""One stored reading of a source: who is in it, and where it came from."""
+"""A snapshot is one export of a source, stored as records: who is in it, and its origin."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
@@ -21,7 +21,7 @@ from evenslice.datasets.records.sampling import Quota, Strata, represented
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.schema import Schema
 from evenslice.journal.events import IdColumn
-from evenslice.store import files, paths, seals
+from evenslice.store import checksums, files, paths
 from evenslice.store.hashing import among, among_chunks, hash_texts
 from evenslice.store.keys import digest_of_arrays, key_of
 
@@ -38,11 +38,11 @@ class PartFacts(BaseModel):
 
 
 class Provenance(BaseModel):
-    """The part of a reading's description that says where it came from."""
+    """The part of a snapshot's description that says where it came from."""
 
-    model_config = ConfigDict(extra="ignore")
-    # See `Survey.basis`.
-    basis: str
+    model_config = ConfigDict(extra="ignore", validate_by_name=True, serialize_by_alias=True)
+    # See `BuildContext.reader_key`.
+    reader_key: str = Field(validation_alias="basis", serialization_alias="basis")
     fingerprint: str
     # What its subjects' ids refer to.
     column: IdColumn
@@ -56,7 +56,7 @@ class Provenance(BaseModel):
     parts: list[PartFacts] = []
     # For a sample: how many rows of each stratum are only in its index.
     left_out: dict[int, int] = {}
-    # Higher than that of any reading that was stored when this one was made.
+    # Higher than that of any snapshot that was stored when this one was made.
     sequence: int = 0
     # False for records of format 3, whose ids are spelt as their source spelt them.
     normal_ids: bool = False
@@ -66,9 +66,11 @@ def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
     return len(ids), key_of(ids)
 
 
-def records_name(dataset: str, said: Provenance, subjects: np.ndarray, others: int = 0) -> str:
+def records_name(
+    dataset: str, provenance: Provenance, subjects: np.ndarray, others: int = 0
+) -> str:
     """`others` is the sum of the subjects that a sample leaves out."""
-    key = key_of(said.basis, said.fingerprint, digest_of_arrays(subjects), others)
+    key = key_of(provenance.reader_key, provenance.fingerprint, digest_of_arrays(subjects), others)
     return paths.artifact("records", dataset, key)
 
 
@@ -77,7 +79,7 @@ def subject_sum(index: Stored | None) -> int:
 
 
 def may_hold(path: str, ids: Collection[str]) -> bool:
-    """Of any file of rows: records, an index or a piece, whether or not it is sealed yet."""
+    """Whether a file of records, an index or a row batch may hold these ids, finished or not."""
     with suppress(files.DamagedFile), files.reading(path):
         stored = Stored.open(path)
         wanted = np.concatenate([hash_ids(ids), _Respelt(stored, "subject").hashes(ids)[1]])
@@ -133,25 +135,25 @@ class _Respelt:
 
 
 @dataclass
-class Reading:
+class Snapshot:
     path: str
     # The rows with contents, and the index of the others if those are a sample.
     stored: Stored
     rest: Stored | None
-    said: Provenance
+    provenance: Provenance
 
     @classmethod
     def open(cls, path: str) -> Self:
-        said = Provenance(**(stored := Stored.open(path)).description)
+        provenance = Provenance(**(stored := Stored.open(path)).description)
         return cls(
             path,
             stored,
-            Stored.open(paths.beside("indexes", path)) if said.left_out else None,
-            said,
+            Stored.open(paths.beside("indexes", path)) if provenance.left_out else None,
+            provenance,
         )
 
-    def seal(self) -> None:
-        seals.seal(self.path, [paths.beside("indexes", self.path)] if self.rest else [])
+    def write_checksums(self) -> None:
+        checksums.write(self.path, [paths.beside("indexes", self.path)] if self.rest else [])
 
     @cached_property
     def index(self) -> Stored:
@@ -193,11 +195,11 @@ class Reading:
         own = self.values(f"{role}_hash", self.where(f"{role}_hash", hashes))
         return [ids[at] for at in np.unique(positions[np.isin(hashes, own)]).tolist()]
 
-    def outside_the_parts_of(self, other: "Reading") -> np.ndarray:
+    def outside_the_parts_of(self, other: "Snapshot") -> np.ndarray:
         """The rows that the other may lack, or have changed."""
-        theirs = {part.fingerprint for part in other.said.parts}
-        is_own = np.array([part.fingerprint not in theirs for part in self.said.parts], bool)
-        if is_own.all() or self.said.basis != other.said.basis:
+        theirs = {part.fingerprint for part in other.provenance.parts}
+        is_own = np.array([part.fingerprint not in theirs for part in self.provenance.parts], bool)
+        if is_own.all() or self.provenance.reader_key != other.provenance.reader_key:
             return np.ones(len(self.index), bool)
         return is_own[self.index["part"]] if is_own.any() else np.zeros(len(self.index), bool)
 
@@ -214,14 +216,14 @@ class Reading:
     def label_sizes(self) -> pd.Series:
         """By spelling."""
         rows = self.stored.frame(["label", "stratum"] if self.rest else ["label"])
-        counts = represented(rows, self.said.left_out) if self.rest else 1
+        counts = represented(rows, self.provenance.left_out) if self.rest else 1
         return pd.Series(counts, rows.index).groupby(rows["label"]).sum()
 
     def sample(self) -> pd.DataFrame:
         return self.stored.frame(["id_hash", "subject_hash", "label", "split"])
 
     def _strata(self, quota: Quota) -> Strata:
-        return Strata(quota, Dataset.model_validate(self.said.settings), self.said.seed)
+        return Strata(quota, Dataset.model_validate(self.provenance.settings), self.provenance.seed)
 
     def covers(self, quota: Quota | None, barred: Sequence[str]) -> bool:
         """Whether it has the contents of all survivors that a model with this quota reads."""
@@ -229,11 +231,11 @@ class Reading:
             return not self.rest
         rows = self.sample()
         rows = rows[~among(rows["subject_hash"].to_numpy(), self._hashes(barred)[1])]
-        return self._strata(quota).are_covered(rows, self.said.left_out)
+        return self._strata(quota).are_covered(rows, self.provenance.left_out)
 
     def holds_more_than(self, quota: Quota | None) -> bool:
         return bool(quota and not self.rest and self._strata(quota).would_thin(self.sample()))
 
-    def lacks_nobody(self, barred: Sequence[str]) -> bool:
+    def dropped_ids_are_still_barred(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
-        return self.said.barred == barred_mark(barred[: self.said.barred[0]])
+        return self.provenance.barred == barred_mark(barred[: self.provenance.barred[0]])

@@ -1,4 +1,4 @@
-"""What a plan is made from: a survey and each dataset's records. Its hash names the plan."""
+"""What a plan is made from: a build context and each dataset's records. Its hash names the plan."""
 
 import json
 from dataclasses import dataclass
@@ -6,29 +6,29 @@ from functools import cached_property
 from typing import Self
 
 from evenslice.config.arm import Model
-from evenslice.config.products import Product
+from evenslice.config.build_targets import BuildTarget
 from evenslice.journal.events import Applied
-from evenslice.plan.survey import Survey
+from evenslice.plan.context import BuildContext
 from evenslice.store import files, paths
 from evenslice.store.keys import key_of
 
 
 @dataclass
-class Blueprint:
-    survey: Survey
+class PlanInputs:
+    context: BuildContext
     # By dataset: the path of its records, and the requests that they were filtered against.
     records: dict[str, str]
     applied: dict[str, Applied]
 
     @classmethod
     def read(cls, key: str) -> Self:
-        stored = files.read_json(paths.blueprint(key))
+        stored = files.read_json(paths.plan_inputs(key))
         applied = {name: Applied(**one) for name, one in stored["applied"].items()}
-        return cls(Survey.from_dict(stored["survey"]), stored["records"], applied)
+        return cls(BuildContext.from_dict(stored["survey"]), stored["records"], applied)
 
     def to_dict(self) -> dict[str, object]:
         applied = {name: one.model_dump() for name, one in self.applied.items()}
-        return {"survey": self.survey.to_dict(), "records": self.records, "applied": applied}
+        return {"survey": self.context.to_dict(), "records": self.records, "applied": applied}
 
     @cached_property
     def key(self) -> str:
@@ -36,7 +36,7 @@ class Blueprint:
         return key_of(json.dumps(self.to_dict()))
 
     def backbone_key(self, model: Model) -> str:
-        return key_of(self.survey.backbone_versions(model))
+        return key_of(self.context.backbone_versions(model))
 
     def inputs(self, dataset: str, model: Model) -> str:
         """The file that this model's inputs come from."""
@@ -46,17 +46,17 @@ class Blueprint:
         return paths.artifact("features", dataset, key)
 
     @cached_property
-    def assignments(self) -> dict[Product, str]:
-        survey, found = self.survey, {}
-        for product, study in survey.studies.items():
+    def assignments(self) -> dict[BuildTarget, str]:
+        context, found = self.context, {}
+        for build_target, study in context.studies.items():
             file = study.rehearsal.file if study.rehearsal else None
             key = key_of(
-                product.stored,
+                build_target.stored,
                 self.records[study.dataset],
                 study.model_dump_json(),
-                [survey.numerics["SHARDING"], survey.versions["scipy"]],
-                [survey.code.get(arm.placement) for arm in study.arms.values()],
-                *([survey.lists.get(file)] if file else []),
+                [context.numerics["SHARDING"], context.versions["scipy"]],
+                [context.code.get(arm.placement) for arm in study.arms.values()],
+                *([context.lists.get(file)] if file else []),
             )
-            found[product] = paths.artifact("assignments", study.dataset, key)
+            found[build_target] = paths.artifact("assignments", study.dataset, key)
         return found

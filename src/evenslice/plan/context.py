@@ -11,11 +11,11 @@ from importlib.metadata import version
 from typing import Self
 
 from evenslice.config.arm import Model
+from evenslice.config.build_targets import BuildTarget, ServedName, build_target_stored_as
 from evenslice.config.code import is_reference, reference_digest
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate
 from evenslice.config.methods import Methods
-from evenslice.config.products import Product, ServedName, product_stored_as
 from evenslice.config.settings import Settings
 from evenslice.config.study import Study
 from evenslice.datasets.images.backbones import backbone_weights
@@ -25,7 +25,7 @@ from evenslice.learners import hardware, is_portable, learner_named
 from evenslice.learners.interface import Layout, Setup
 from evenslice.learners.text.encoder_files import FoundEncoder, find_encoder
 from evenslice.learners.text.rows import embedded
-from evenslice.plan.specs import StoredSurvey, Versions
+from evenslice.plan.specs import StoredContext, Versions
 from evenslice.sharding.synthesis import listed_ids
 from evenslice.store import numerics
 from evenslice.store.keys import file_digest, key_of
@@ -50,10 +50,10 @@ def _list_digest(file: str) -> str:
 
 
 @dataclass
-class Survey:
+class BuildContext:
     settings: Settings
     # The studies and served models to plan.
-    products: list[Product]
+    build_targets: list[BuildTarget]
     # By table. One that has not been read yet has none.
     schemas: dict[str, Schema]
     # By `weights_name`: the path and hash of a backbone's weights.
@@ -66,21 +66,21 @@ class Survey:
     has_bf16: bool
     # By the name that the config gives a sentence encoder.
     encoders: dict[str, FoundEncoder] = field(default_factory=dict)
-    # By dataset: the `basis` of records that an older release or library has read. A deletion is
-    # carried out on those, so that it need not wait for the source to be read again.
-    older_bases: dict[str, str] = field(default_factory=dict)
+    # By dataset: the `reader_key` of records that an older release or library has read. A deletion
+    # is carried out on those, so that it need not wait for the source to be read again.
+    older_reader_keys: dict[str, str] = field(default_factory=dict)
     # By the file that lists a rehearsal's requests: the hash of its ids.
     lists: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def take(
-        cls, settings: Settings, products: Collection[Product], schemas: dict[str, Schema]
+        cls, settings: Settings, build_targets: Collection[BuildTarget], schemas: dict[str, Schema]
     ) -> Self:
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
         encoders: dict[str, FoundEncoder] = {}
         lists: dict[str, str] = {}
-        for study in map(settings.study_of, products):
+        for study in map(settings.study_of, build_targets):
             if study.rehearsal and (file := study.rehearsal.file):
                 lists[file] = _list_digest(file)
             dataset = settings.datasets[study.dataset]
@@ -99,7 +99,7 @@ class Survey:
         device = hardware.choose_device(settings.compute.device)
         return cls(
             settings=settings,
-            products=list(products),
+            build_targets=list(build_targets),
             schemas=schemas,
             weights=weights,
             code=code,
@@ -111,10 +111,10 @@ class Survey:
             lists=lists,
         )
 
-    def to_dict(self) -> StoredSurvey:
-        return StoredSurvey(
+    def to_dict(self) -> StoredContext:
+        return StoredContext(
             settings=self.settings.given(),
-            names=[product.stored for product in self.products],
+            names=[build_target.stored for build_target in self.build_targets],
             schemas={
                 name: self.schemas[name].model_dump(mode="json") for name in sorted(self.schemas)
             },
@@ -125,15 +125,15 @@ class Survey:
             device=self.device,
             has_bf16=self.has_bf16,
             encoders=self.encoders,
-            older_bases=self.older_bases,
+            older_bases=self.older_reader_keys,
             lists=self.lists,
         )
 
     @classmethod
-    def from_dict(cls, stored: StoredSurvey) -> Self:
+    def from_dict(cls, stored: StoredContext) -> Self:
         return cls(
             settings=validate(stored["settings"]),
-            products=list(map(product_stored_as, stored["names"])),
+            build_targets=list(map(build_target_stored_as, stored["names"])),
             schemas={name: Schema.model_validate(one) for name, one in stored["schemas"].items()},
             weights=stored["weights"],
             code=stored["code"],
@@ -142,7 +142,7 @@ class Survey:
             device=stored["device"],
             has_bf16=stored["has_bf16"],
             encoders=stored.get("encoders", {}),
-            older_bases=stored.get("older_bases", {}),
+            older_reader_keys=stored.get("older_bases", {}),
             lists=stored.get("lists", {}),
         )
 
@@ -150,31 +150,35 @@ class Survey:
         if _list_digest(file) != self.lists.get(file):
             raise EvensliceError(f"rehearsal.requests: {file} has changed. Run again.")
 
-    def only(self, products: Collection[Product]) -> Self:
-        return replace(self, products=[one for one in self.products if one in products])
+    def only(self, build_targets: Collection[BuildTarget]) -> Self:
+        return replace(
+            self, build_targets=[one for one in self.build_targets if one in build_targets]
+        )
 
     def taken_again(self) -> Self:
         """The same settings, with today's libraries, hardware and code."""
-        return self.take(self.settings, self.products, self.schemas)
+        return self.take(self.settings, self.build_targets, self.schemas)
 
     @cached_property
-    def studies(self) -> dict[Product, Study]:
-        """What is trained for each product. A study comes before its rehearsed twin."""
-        wanted = set(self.products)
-        return {one: self.settings.study_of(one) for one in self.settings.products if one in wanted}
+    def studies(self) -> dict[BuildTarget, Study]:
+        """What is trained for each build target. A study comes before its rehearsed twin."""
+        wanted = set(self.build_targets)
+        return {
+            one: self.settings.study_of(one) for one in self.settings.build_targets if one in wanted
+        }
 
     @property
     def served(self) -> list[ServedName]:
-        return [one for one in self.products if isinstance(one, ServedName)]
+        return [one for one in self.build_targets if isinstance(one, ServedName)]
 
     @property
     def datasets(self) -> dict[str, Dataset]:
         return {one.dataset: self.settings.datasets[one.dataset] for one in self.studies.values()}
 
-    def basis(self, dataset: str) -> str:
+    def reader_key(self, dataset: str) -> str:
         """All that a stored row depends on besides its source row."""
-        if dataset in self.older_bases:
-            return self.older_bases[dataset]
+        if dataset in self.older_reader_keys:
+            return self.older_reader_keys[dataset]
         settings, schema = self.settings, self.schemas.get(dataset)
         return key_of(
             settings.datasets[dataset].model_dump(mode="json", exclude=_NOT_READ),
