@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 from project import ROOT, write_image
 
-from evenslice.commands.init import presets
+from evenslice.commands.init import init, presets
 from evenslice.config.builtins import BUILTINS
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import load_settings
@@ -88,8 +88,18 @@ def paper_preset(project):
 
 
 @pytest.mark.parametrize("preset", presets())
-def test_every_preset_is_valid(preset):
-    assert load_settings([presets()[preset]]).studies
+def test_every_preset_is_valid(project, preset):
+    init("config.yaml", None, preset, None, {})
+    assert load_settings(["config.yaml"]).studies
+
+
+def test_a_preset_s_plug_ins_overwrite_no_file(project):
+    Path("open_questions.py").write_text("mine")
+    with pytest.raises(EvensliceError, match="never overwrites"):
+        init("config.yaml", None, "open-questions", None, {})
+    assert {path.name: path.read_text() for path in project.files()} == {
+        "open_questions.py": "mine"
+    }
 
 
 @pytest.mark.slow

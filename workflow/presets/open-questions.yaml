@@ -1,5 +1,5 @@
 # What Koch and Soll leave open. docs/findings/open-questions.md has the findings, and says how to make the
-# folder CIFAR-100-LT.
+# folder CIFAR-100-LT. The plug-ins are in open_questions.py.
 datasets:
   mnist: {name: mnist, validation: 0}
   planted: {name: planted-digits}
@@ -92,3 +92,24 @@ studies:
       sisa-adjusted: {<<: *adjusted, shards: 5}
       even: {shards: 5, strategy: even}
       tally: {model: tally}
+
+  # Does it pay to choose the majority's records, and not to draw them at random?
+  open-thinning:
+    <<: &digits {dataset: mnist, imbalance: [10, 100, 1000], model: cnn, repeats: 10}
+    arms:
+      monolith-adjusted: *adjusted
+      rus-adjusted: {<<: *adjusted, slices: 3, undersample: *rus}
+      typical: {slices: 3, methods: [logit-adjustment, {"open_questions:Thin": {keep: typical}}]}
+      hard: {slices: 3, methods: [logit-adjustment, {"open_questions:Thin": {keep: hard}}]}
+      # A random sample whose deletions cost as much as those of the two above.
+      rus-larger: {<<: *adjusted, slices: 3, undersample: {fraction: 0.67}}
+
+  # Does it pay to reach balanced classes gradually? `balanced` draws them equally from the start.
+  open-curriculum:
+    <<: *digits
+    arms:
+      sisa: *sisa
+      sisa-costs: {<<: *sisa, methods: [costs]}
+      sisa-adjusted: {<<: [*sisa, *adjusted]}
+      curriculum: {<<: *sisa, methods: [{"open_questions:Curriculum": {balance: [0, 0.5, 1]}}]}
+      balanced: {<<: *sisa, methods: [{"open_questions:Curriculum": {balance: [1, 1, 1]}}]}

@@ -55,6 +55,7 @@ def init(
         print(*map(printable, lines), sep="\n")
     elif preset in presets():
         text = presets()[str(preset)].read_text("utf-8")
+        _write_plug_ins(str(preset))
     else:
         raise EvensliceError(f'There is no preset "{preset}". {suggestion(str(preset), presets())}')
     files.write_bytes(configfile, text.encode())
@@ -62,6 +63,18 @@ def init(
     target = " serve" if source and "\nserve:" in text else ""
     print(f"Wrote {configfile}. Next: evenslice run{target}{option}")
     return 0
+
+
+def _write_plug_ins(preset: str) -> None:
+    """A preset that uses plug-ins has them in a Python file of its own name."""
+    original = PIPELINE / "workflow/presets" / f"{preset.replace('-', '_')}.py"
+    if not original.exists():
+        return
+    copy = Path(original.name)
+    if copy.exists() and copy.read_bytes() != original.read_bytes():
+        raise EvensliceError(f"{copy} exists, and init never overwrites it. Move it.")
+    files.write_bytes(copy, original.read_bytes())
+    print(f"Wrote {copy}, which holds the preset's plug-ins.")
 
 
 def _for_data(source: str, model: str | None, options: DatasetOptions) -> tuple[str, list[str]]:
