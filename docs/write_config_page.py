@@ -63,7 +63,8 @@ def row(name, field):
         shown = ""
     else:
         shown = f"`{json.dumps(default).replace(chr(34), '')}`"
-    return f"| `{name}` | {shown} | {with_folders(field.description)} |"
+    meaning = with_folders(field.description).replace("\n", " ")
+    return f"| `{name}` | {shown} | {meaning} |"
 
 
 def with_folders(description):
