@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from pages import blocks
 from project import ROOT, Project, copied, last_plan_key, patients
 
 from evenslice.plan import stored
@@ -364,8 +365,8 @@ def test_cores_all_is_not_taken_for_a_target(built):
 
 @pytest.mark.slow
 def test_the_rule_in_the_docs_draws_a_figure(built):
-    page = (ROOT / "docs/reference/pipeline.md").read_text()
-    Path("Snakefile").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    (snakefile,) = (b for b in blocks("reference/pipeline.md", "python") if "use rule" in b)
+    Path("Snakefile").write_text(snakefile)
     built.config["custom"] = {"colour": "teal"}
     snakemake(built.save(), "paper/s-errors.pdf")
     assert Path("paper/s-errors.pdf").read_bytes().startswith(b"%PDF")
