@@ -19,17 +19,19 @@ class StaleModelWarning(UserWarning):
 
 
 def printable(text: str) -> str:
+    """Replace control characters by spaces, so that a user's text cannot steer the terminal."""
     return "".join(mark if mark.isprintable() else " " for mark in text)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
     quoted = [f'"{name}"' for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """Point from a wrong name to the nearest right one, or else to all of them."""
+    """Suggest the known name that is nearest to a wrong one, or else list them all."""
     by_folded = {option.casefold(): option for option in known}
     close = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.7)
     if close:
@@ -40,8 +42,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     """torch's allocators, cuBLAS and cuDNN each say so in a RuntimeError of their own."""
     signs = "out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "can't allocate memory"
-    is_torch_s = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-    return is_torch_s or isinstance(error, MemoryError)
+    is_from_torch = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    return is_from_torch or isinstance(error, MemoryError)
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -24,7 +24,7 @@ from evenslice.datasets.builtin.downloads import EMNIST_MEMBERS, builtin_files
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.records.building import build_records
 from evenslice.errors import EvensliceError
-from evenslice.plan.inputs import load_assignments
+from evenslice.plan.assignments import load_assignments
 from evenslice.store import paths
 
 

@@ -17,6 +17,7 @@ PLACEMENTS = ("random", "fewer-shards", "later-slices", "threshold", "by-date")
 BY_LIKELIHOOD = ("fewer-shards", "later-slices", "threshold")
 AGGREGATIONS = ("softmax", "vote", "logits")
 RESNETS = ("resnet18", "resnet18-cifar")
+# For each network: the default widths of its hidden layers, and its default dropout.
 _HEADS: dict[str, tuple[list[int], float]] = {
     "resnet18": ([256, 128], 0.2),
     "resnet18-cifar": ([], 0.0),
@@ -26,7 +27,7 @@ _HEADS: dict[str, tuple[list[int], float]] = {
 
 
 def _is_absent(value: Any) -> bool:
-    """Such a key is left out of a dump, so that it renames no artifact of a config without it."""
+    """Whether to leave a setting out of dumps, so that adding it to the code changed no key."""
     return not value
 
 
@@ -39,7 +40,7 @@ class NetworkSettings(TypedDict):
 
 
 def _not_a_timm_name(name: str) -> str:
-    """For a name from Hugging Face, such as facebook/dinov2-small."""
+    """Word the error for a name from Hugging Face, such as facebook/dinov2-small."""
     import timm
 
     words = re.findall("[a-z0-9]+", name.rpartition("/")[2].lower())
@@ -91,7 +92,7 @@ class Model(Section):
     @model_validator(mode="before")
     @classmethod
     def _check_params(cls, given: Any) -> Any:
-        """Those that `model` has a key for move there, so that each setting has one place."""
+        """Move `rounds`, `leaves` and `shrinkage` out of `params`, so that each has one place."""
         if not isinstance(given, dict) or not isinstance(given.get("params"), dict):
             return given
         own = {key: given[key] for key in MODEL_KEYS if given.get(key) is not None}
@@ -100,9 +101,9 @@ class Model(Section):
             params = check_params(checked | given["params"])
         except WrongKey as error:
             raise WrongKey(f"params.{error.key}", str(error)) from None
-        if twice := own.keys() & given["params"].keys():
-            raise WrongKey(f"params.{min(twice)}", "is set beside params too. Keep one.")
-        return given | _by_place(params)
+        if set_twice := own.keys() & given["params"].keys():
+            raise WrongKey(f"params.{min(set_twice)}", "is set beside params too. Keep one.")
+        return given | _split_model_keys_from_params(params)
 
     @field_validator("name")
     @classmethod
@@ -115,12 +116,9 @@ class Model(Section):
 
     @field_validator("encoder", mode="before")
     @classmethod
-    def _named(cls, encoder: Any) -> Any:
-        if (
-            encoder is not None
-            and encoder is not False
-            and not (encoder and isinstance(encoder, str))
-        ):
+    def _is_a_name_or_false(cls, encoder: Any) -> Any:
+        is_name = isinstance(encoder, str) and encoder != ""
+        if not (is_name or encoder is None or encoder is False):
             raise ValueError("give a name on Hugging Face, a folder, or false for none.")
         return encoder
 
@@ -153,7 +151,7 @@ class Model(Section):
         return self.name in {"cnn", *RESNETS} or bool(self.pretrained and not self.frozen)
 
     def with_params(self, params: Params) -> Self:
-        return self.model_copy(update=_by_place(self.params | params))
+        return self.model_copy(update=_split_model_keys_from_params(self.params | params))
 
     def architecture(self) -> NetworkSettings:
         hidden, dropout = _HEADS.get(str(self.name), ([], 0.0))
@@ -166,7 +164,7 @@ class Model(Section):
         }
 
 
-def _by_place(params: Params) -> dict[str, Value | Params]:
+def _split_model_keys_from_params(params: Params) -> dict[str, Value | Params]:
     rest = {name: value for name, value in params.items() if name not in MODEL_KEYS}
     return {key: params[key] for key in MODEL_KEYS if key in params} | {"params": rest}
 
@@ -280,7 +278,7 @@ class Arm(Section):
 
     @property
     def unlearning_method(self) -> tuple[str, dict[str, JsonValue]]:
-        """Its name, and every setting."""
+        """The method's name, and all of its settings."""
         return parse_unlearning(self.unlearning)
 
     @field_validator("unlearning", mode="before")

@@ -1,6 +1,7 @@
 """What all sections of the settings share."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
@@ -66,7 +67,7 @@ class Section(BaseModel):
         return self.model_dump(mode="json", exclude_unset=True)
 
 
-def check_name(name: str, known: Any, what: str) -> str:
+def check_name(name: str, known: Collection[str], what: str) -> str:
     """Accept a built-in name, or a `module:name` that exists."""
     if is_reference(name):
         try:

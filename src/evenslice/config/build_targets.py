@@ -1,4 +1,4 @@
-"""The two kinds of thing that a config builds: studies and served models."""
+"""A build target is one of the two things that a config builds: a study or a served model."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ class StudyName:
 
     @property
     def setting(self) -> str:
+        """Where it stands in the config, for messages."""
         return f"studies.{self.name}"
 
     @property
@@ -26,7 +27,7 @@ class ServedName:
 
     @property
     def stored(self) -> str:
-        """Stored files list both kinds together. No study's name starts with an underscore."""
+        """Its name in files that list both kinds. No study's name starts with an underscore."""
         return f"_{self.name}"
 
 

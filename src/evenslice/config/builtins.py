@@ -23,7 +23,7 @@ class Builtin:
     is_table: bool = False
     has_text: bool = False
     groups: tuple[str, ...] = ()
-    # Like `reader`: a function that picks among the surviving rows, and names their split.
+    # An optional `module:function` that picks among the surviving rows, and gives each its split.
     quota: str | None = None
     # Defaults for the dataset's settings and for the studies that use it, as a config gives them.
     dataset: Given = field(default_factory=dict)

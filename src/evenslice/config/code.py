@@ -17,16 +17,18 @@ from evenslice.errors import EvensliceError, suggestion
 from evenslice.store.keys import key_of
 
 Definition = ast.FunctionDef | ast.ClassDef
+# The references that this process has loaded.
 _loaded: set[str] = set()
 # By module name: the import root, and the source that this process imported from it.
 _imported: dict[str, tuple[Path, bytes]] = {}
+# The state of the contexts `pinned`, `unpacked` and `allowing_only`.
 _pinned: dict[str, str] = {}
 _unpacked: list[str] = []
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
 
 class UntrustedCode(Exception):
-    """Its arguments name the code that would have run."""
+    """Code that was not allowed would have run. The arguments name it."""
 
 
 def is_reference(name: str) -> bool:
@@ -43,12 +45,12 @@ def reference_digest(reference: str) -> str:
 
 
 def statements_of(reference: str) -> list[ast.stmt]:
-    """The definition, and what it uses in its file."""
+    """Return the definition's statement, and those that it uses in its file."""
     return _definition(reference)[0]
 
 
 def sources_of(*references: str) -> dict[str, str]:
-    """What `reference_digest` hashes of these, as source by file name. Comments are left out."""
+    """Return the source that `reference_digest` hashes, by file name and without comments."""
     # By file: where each statement that is needed begins. Several definitions may share a file.
     needed: dict[tuple[Path, Path], set[tuple[int, int]]] = defaultdict(set)
     for reference in references:
@@ -65,7 +67,7 @@ def sources_of(*references: str) -> dict[str, str]:
 
 
 def is_in_working_folder(references: Collection[str], sources: Mapping[str, str]) -> bool:
-    """Whether these sources are just what the working folder's own files give for them."""
+    """Whether the working folder's own files define these references with exactly this source."""
     try:
         is_local = all(_definition(reference)[1] == Path.cwd() for reference in references)
         return is_local and sources_of(*references) == sources
@@ -98,7 +100,7 @@ def unpacked(sources: Mapping[str, str]) -> Iterator[None]:
         for name, text in sources.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(text)
-        namesakes = set_aside()
+        hidden_modules = set_aside()
         _unpacked.append(folder)
         sys.path.insert(0, folder)
         try:
@@ -106,7 +108,7 @@ def unpacked(sources: Mapping[str, str]) -> Iterator[None]:
         finally:
             sys.path.remove(_unpacked.pop())
             set_aside()
-            sys.modules.update(namesakes)
+            sys.modules.update(hidden_modules)
 
 
 def _definition(reference: str) -> tuple[list[ast.stmt], Path, list[Path]]:
@@ -120,7 +122,8 @@ def _definition(reference: str) -> tuple[list[ast.stmt], Path, list[Path]]:
     if name not in names:
         raise EvensliceError(f'{path.name} does not define "{name}". {suggestion(name, names)}')
     used = _reachable(body, name)
-    root = path.parents[module.count(".") + (path.name == "__init__.py")]
+    module_path = path.parent if path.name == "__init__.py" else path
+    root = module_path.parents[module.count(".")]
     return used, root, [path, *sorted(_local_imports(path, used, root, {path}))]
 
 
@@ -134,7 +137,7 @@ def load_reference(reference: str) -> Any:
         sys.path.insert(0, str(Path.cwd()))
     _drop_edited_modules(reference)
     _loaded.add(reference)
-    _confirm(reference, reference_digest(reference))
+    _refuse_if_edited(reference, reference_digest(reference))
     # Python validates a .pyc by the source's size and mtime in whole seconds, so after a quick edit
     # it could run stale code.
     writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -142,7 +145,7 @@ def load_reference(reference: str) -> Any:
         return getattr(import_module(module), name)
     finally:
         sys.dont_write_bytecode = writes_bytecode
-        _confirm(reference, reference_digest(reference))
+        _refuse_if_edited(reference, reference_digest(reference))
 
 
 def _drop_edited_modules(reference: str) -> None:
@@ -178,12 +181,12 @@ def pinned(digests: Mapping[str, str]) -> Iterator[None]:
         yield
         # A function may import a module long after it was loaded.
         for reference in _pinned.keys() & _loaded:
-            _confirm(reference, reference_digest(reference))
+            _refuse_if_edited(reference, reference_digest(reference))
     finally:
         _pinned.clear()
 
 
-def _confirm(reference: str, digest: str) -> None:
+def _refuse_if_edited(reference: str, digest: str) -> None:
     if _pinned.get(reference, digest) != digest:
         raise EvensliceError(f"{reference} was edited during the run. Run again.")
 
@@ -222,6 +225,7 @@ def _bound_names(statement: ast.stmt) -> Iterator[str]:
 
 
 def _reachable(body: list[ast.stmt], name: str) -> list[ast.stmt]:
+    """Return the file's top-level statements, without the definitions that `name` never uses."""
     names = {name}
     while True:
         used = [s for s in body if not isinstance(s, Definition) or s.name in names]

@@ -32,6 +32,7 @@ PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", *PACKED_SUFFIXES}
 TABLE_SUFFIXES |= {".parq", ".pq", ".jsonl", ".ndjson"}
 
+# Which keys apply to which kind of source.
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}
 _FILE_KEYS |= {"delimiter", "encoding", "decimal", "thousands", "missing", "date_format"}
 _FILE_KEYS |= {"quotes", "bins", "units", "smallest_class"}
@@ -89,8 +90,8 @@ class RequestSource(Section):
     def _check_source(self) -> Self:
         if bool(self.table) == bool(self.query):
             raise ValueError("give exactly one of table and query.")
-        foreign = {"database"} if self.table else {"sheet", "encoding"}
-        for key in sorted(foreign & self.model_fields_set):
+        inapplicable = {"database"} if self.table else {"sheet", "encoding"}
+        for key in sorted(inapplicable & self.model_fields_set):
             raise WrongKey(key, f"does not apply to a {'table' if self.table else 'query'}.")
         _check_database(self.query, self.database)
         return self
@@ -204,14 +205,14 @@ class Dataset(Section):
         sources = [key for key in _ONLY_FOR if getattr(self, key)]
         if len(sources) != 1:
             raise ValueError("give exactly one of name, table, query and images.")
-        foreign = set().union(*_ONLY_FOR.values()) - _ONLY_FOR[sources[0]]
+        inapplicable = set().union(*_ONLY_FOR.values()) - _ONLY_FOR[sources[0]]
         if self.images and not self.has_columns:
-            foreign |= (_FILE_KEYS - {"subject"}) | {"path_column", "image_folder"}
+            inapplicable |= (_FILE_KEYS - {"subject"}) | {"path_column", "image_folder"}
         if self.builtin and not self.builtin.reader.startswith("coloured"):
-            foreign |= {"digits", "bias"}
+            inapplicable |= {"digits", "bias"}
         if self.builtin and "image_size" not in self.builtin.dataset:
-            foreign.add("image_size")
-        for key in sorted(foreign & self.model_fields_set):
+            inapplicable.add("image_size")
+        for key in sorted(inapplicable & self.model_fields_set):
             raise WrongKey(key, f"does not apply to {self.source}. Remove it.")
         for key in ("images", "test_file"):
             if self.images and is_url(getattr(self, key) or ""):
@@ -251,7 +252,8 @@ class Dataset(Section):
 
     @property
     def source(self) -> str:
-        if self.query:  # its text may quote ids
+        """What messages call the source."""
+        if self.query:  # the query itself is not shown, because it may hold ids
             return f"{self.database} (query {key_of(self.query.split())[:6]})"
         return str(self.name or self.table or self.images)
 
@@ -262,7 +264,7 @@ class Dataset(Section):
         return (requests.query, requests.database) == (self.query, self.database)
 
     def list_for(self, name: str) -> str:
-        """The path of the deletion list, where this is the dataset of that name."""
+        """Return the path of the deletion list. `name` is this dataset's name in the config."""
         return self.deletions or f"deletions/{name}.txt"
 
     @property

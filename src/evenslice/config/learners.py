@@ -8,7 +8,7 @@ class LearnerInfo:
     # The methods that it takes (None for all), and the reason to give when refusing another.
     methods: tuple[str, ...] | None = None
     why_not: str = ""
-    # Whether it trains in steps and continues from a checkpoint. Otherwise slices gain it nothing.
+    # Whether it trains in steps and can continue from a checkpoint. If not, slices save it nothing.
     resumes: bool = False
     # Whether it weighs classes, and (class, group) pairs, equally by itself.
     balances: bool = False

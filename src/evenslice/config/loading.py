@@ -24,6 +24,8 @@ MOST_DEPTH = 30
 
 @dataclass(eq=False)
 class _Node:
+    """The size and the depth of a YAML value, with its aliases written out."""
+
     size: int = 1
     depth: int = 1
 
@@ -42,7 +44,7 @@ def default_file() -> str:
 
 
 def load_settings(files: Sequence[str | Path] = ()) -> Settings:
-    """Later files are merged into earlier ones."""
+    """Read and validate the config. Later files override earlier ones, key by key."""
     layers = read_layers(files)
     return validate(reduce(merge, (layer.given for layer in layers)), layers)
 
@@ -71,7 +73,7 @@ def datasets_in(config: Given) -> dict[str, Dataset]:
 
 
 def validate(given: Any, layers: Sequence[Layer] = ()) -> Settings:
-    """An error names the layer that gave the wrong value."""
+    """Validate a merged config. An error names the key, and the layer that gave its value."""
     try:
         return Settings.model_validate(given)
     except ValidationError as errors:
@@ -93,7 +95,7 @@ def validate(given: Any, layers: Sequence[Layer] = ()) -> Settings:
 
 
 def _origin(given: Any, layers: Sequence[Layer], where: str) -> str:
-    """The last layer that has the value at this path, or at as much of it as is given."""
+    """Name the last layer that has the value at the path `where`, or as much of it as is given."""
     holding = [(layer.name, layer.given) for layer in layers if layer.given]
     while isinstance(given, dict):
         keys = [key for key in given if f"{where}.".startswith(f"{key}.")]
@@ -119,7 +121,7 @@ def validate_dataset(given: Given) -> Dataset:
 
 
 def _read(file: Path) -> Given:
-    from ruamel.yaml import YAML  # which `predict` can lack
+    from ruamel.yaml import YAML  # imported late: a served model is loaded without it
     from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
     try:

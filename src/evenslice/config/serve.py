@@ -59,6 +59,6 @@ class Served(Section):
             )
 
     def as_study(self, study: Study) -> Study:
-        """The study with this arm alone, once. Its checkpoints have the same keys as before."""
+        """Return the study with only this arm and one repeat. Its checkpoints keep their keys."""
         alone = {"arms": {self.arm: study.arms[self.arm]}, "repeats": 1, "rehearsal": None}
         return study.model_copy(update=alone | {"trains_on_test": self.train_on_test})

@@ -95,8 +95,8 @@ class Settings(Section):
     def _add_rehearsed_studies(self) -> Self:
         for name, study in list(self.studies.items()):
             if study.rehearsal and not study.rehearses:
-                twin = Study.model_validate(study.given() | {"rehearses": name})
-                if self.studies.setdefault(f"{name}-rehearsed", twin).rehearses != name:
+                rehearsed = Study.model_validate(study.given() | {"rehearses": name})
+                if self.studies.setdefault(f"{name}-rehearsed", rehearsed).rehearses != name:
                     raise WrongKey(
                         f"studies.{name}-rehearsed", f"{name}'s rehearsal needs this name."
                     )
@@ -120,7 +120,7 @@ class Settings(Section):
         return [*map(StudyName, self.studies), *self.served_targets]
 
     def study_of(self, build_target: BuildTarget) -> Study:
-        """What is trained for it. For a served model that is one arm, once."""
+        """Return what is trained for it. For a served model that is one arm, in one repeat."""
         if isinstance(build_target, StudyName):
             return self.studies[build_target.name]
         served = self.serve[build_target.name]
@@ -130,7 +130,10 @@ class Settings(Section):
         return any(self.study_of(one).dataset in datasets for one in self.served_targets)
 
     def columns_read_by_studies(self, dataset: str) -> dict[str, list[str | None]]:
-        """The likelihood and date columns that placement will need. `None` is the only date."""
+        """List the likelihood and date columns that placements need.
+
+        `None` among the dates stands for the table's only date column.
+        """
         studies = [study for study in self.studies.values() if study.dataset == dataset]
         arms = [arm for study in studies for arm in study.arms.values()]
         likelihoods = [study.likelihood for study in studies] + [arm.likelihood for arm in arms]

@@ -11,7 +11,7 @@ UNLEARNING_ARGUMENTS = 3
 
 
 def check_own_settings(reference: str, given: Collection[str]) -> None:
-    """It passes whatever the source alone does not settle, such as inherited settings."""
+    """Refuse unknown and missing settings. What the source cannot show is let through."""
     settings = _settings_of(reference)
     if settings is None:
         return
@@ -24,7 +24,7 @@ def check_own_settings(reference: str, given: Collection[str]) -> None:
 
 
 def _settings_of(reference: str) -> dict[str, bool] | None:
-    """Whether each is required."""
+    """Map each setting to whether it is required. None if the source alone does not show that."""
     name = reference.partition(":")[2]
     named = [one for one in statements_of(reference) if getattr(one, "name", None) == name]
     definition = named[-1] if named else None
@@ -62,5 +62,5 @@ def _of_class(kind: ast.ClassDef) -> dict[str, bool] | None:
 
 
 def _last_name(node: ast.expr) -> str:
-    """`dataclass`, from `dataclasses.dataclass(frozen=True)`."""
+    """Return `dataclass` for `dataclasses.dataclass(frozen=True)`."""
     return ast.unparse(node).partition("(")[0].partition("[")[0].rpartition(".")[2]

@@ -72,15 +72,15 @@ class Rehearsal(Section):
 
     @property
     def file(self) -> str | None:
-        """The one that lists who asks."""
+        """The file that lists who asks, if `requests` names one."""
         return self.requests if isinstance(self.requests, str) and self.requests != ALL else None
 
-    def count(self, able: int) -> int:
-        """How many ask in all, if so many can."""
+    def count(self, can_ask: int) -> int:
+        """Return how many subjects ask in all, given how many of them can."""
         if isinstance(self.requests, str):
-            return able
+            return can_ask
         if isinstance(self.requests, float):
-            return max(round(self.requests * able), 1)
+            return max(round(self.requests * can_ask), 1)
         return self.after_round(self.rounds or 1)
 
     def after_round(self, number: int) -> int:
@@ -145,13 +145,13 @@ class Study(Section):
     @field_validator("imbalance", mode="before")
     @classmethod
     def _one_form(cls, given: Any) -> Any:
-        """Otherwise a mistake would be reported against both forms."""
+        """Choose the form first. Otherwise pydantic would report a mistake against both forms."""
         form = LongTail if isinstance(given, dict | LongTail) else Ratios
         return TypeAdapter(form).validate_python(given)
 
     @property
     def rounds(self) -> int:
-        """Those that are planned with this study. Its rehearsed twin is only the last of them."""
+        """The number of rehearsed rounds. `<name>-rehearsed` has none: it is just the last one."""
         return (self.rehearsal.rounds or 0) if self.rehearsal and not self.rehearses else 0
 
     @model_validator(mode="after")
@@ -173,6 +173,7 @@ class Study(Section):
         return bool(self.rehearsal and self.rehearsal.by_record)
 
     def model_of(self, arm: Arm, dataset: Dataset) -> Model:
+        """Merge the model's settings: the dataset's defaults, then the study's, then the arm's."""
         values: Given = {"name": "mlp" if dataset.is_table else "cnn"}
         values = dataset.builtin.model if dataset.builtin else values
         for layer in (self.model, arm.model):
@@ -199,6 +200,7 @@ class Study(Section):
         return Training.model_validate(defaults | self.training.given() | arm.training.given())
 
     def candidates_of(self, arm: Arm, dataset: Dataset) -> list[Candidate]:
+        """List the points of the arm's grid. An arm without a grid has one."""
         candidates, model = [], self.model_of(arm, dataset)
         for choices in sweeps.combinations(arm.grid):
             training = self.training_of(arm, dataset).model_dump()
@@ -213,11 +215,11 @@ class Study(Section):
                 elif key in training:
                     training[key] = value
                 elif method and method in {arm.unlearning_method[0], "unlearning"}:
-                    way = f"{{{arm.unlearning_method[0]}: {{{setting}: ...}}}}"
+                    example = f"{{{arm.unlearning_method[0]}: {{{setting}: ...}}}}"
                     raise ValueError(
                         f'cannot search "{key}": a grid chooses by accuracy, which favours '
                         f"forgetting nothing. Make an arm for each value with sweep: "
-                        f"{{unlearning: [{way}, ...]}}."
+                        f"{{unlearning: [{example}, ...]}}."
                     )
                 else:
                     own = [f"{name}.{setting}" for name in methods for setting in methods[name]]
@@ -288,9 +290,9 @@ class Study(Section):
 
 
 def _is_for_trees(key: str, model: Model) -> bool:
-    """Whether this key of a grid is to be taken for one of LightGBM's settings."""
-    is_another_s = "." in key or (key in Training.model_fields and key not in OPEN)
-    return model.learner == "trees" and not is_another_s
+    """Whether this key of a grid means one of LightGBM's settings."""
+    is_for_something_else = "." in key or (key in Training.model_fields and key not in OPEN)
+    return model.learner == "trees" and not is_for_something_else
 
 
 def _check_own_code(arm: Arm, methods: Methods) -> None:

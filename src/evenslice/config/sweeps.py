@@ -46,6 +46,7 @@ def _expand_one(name: str, section: Any) -> Iterator[tuple[str, Any]]:
 
 
 def spell(value: Any) -> str:
+    """Write a swept value as a part of a name."""
     if isinstance(value, dict):
         return "+".join(f"{spell(key)}-{spell(inner)}" for key, inner in value.items()) or "none"
     if isinstance(value, list):

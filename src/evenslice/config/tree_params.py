@@ -174,7 +174,10 @@ REFUSED = {name: why for why, names in _CLOSED.items() for name in names.replace
 
 
 def check_params(given: dict[Any, Any]) -> Params:
-    """Under their main names, so that two spellings of a model share its checkpoints."""
+    """Check the settings, and return them under their main names.
+
+    Two spellings of one model then share their checkpoints.
+    """
     params: Params = {}
     spellings: dict[str, str] = {}
     for name, value in given.items():

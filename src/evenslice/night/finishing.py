@@ -13,10 +13,10 @@ from evenslice.journal.history import Request
 from evenslice.night import jobs, notices, publishing
 from evenslice.night.exports import Verdicts
 from evenslice.night.start import Night
+from evenslice.plan import published
 from evenslice.plan.context import BuildContext
 from evenslice.serving import folder
 from evenslice.serving.describing import describe_served
-from evenslice.steps import published
 from evenslice.store import files, outputs, paths
 
 

@@ -8,8 +8,8 @@ from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.trials import Trial
 from evenslice.forgetting.replanning import Planned
 from evenslice.night.options import Goals, Selection
+from evenslice.plan import published
 from evenslice.plan.labels import labels_in
-from evenslice.steps import published
 from evenslice.steps.client import TABLES, TORCH
 from evenslice.steps.work import JobOutline, Work
 from evenslice.store import outputs, paths

@@ -7,6 +7,7 @@ by a *key*: the hash of everything that it depends on.
     plan_inputs   that context and each dataset's surviving records
     chains        each checkpoint's key: its rows' contents, its recipe and its parents' keys
     planner       keys of the scores, predictions and summaries; together, the plan
+    published     keys of the results and the report
 
 To forget a record, drop it and plan again. A checkpoint that never saw the record keeps its key and
 is reused. One that saw it, or follows one that did, gets a new key and is trained again. Files that

@@ -1,7 +1,8 @@
-"""A rehearsal's own tasks: approximate unlearning, and the audit of what a deletion leaves behind.
+"""The extra tasks of a rehearsal: approximate unlearning, and the audit of what it leaves behind.
 
-A rehearsed study trains every arm again without the requests, exactly. That is the yardstick for
-an approximate arm, whose own models come from those of the original study.
+A rehearsal pretends that some subjects asked for deletion. Every arm is trained again without them,
+which is exact. An approximate arm instead changes the original study's models, and the audit
+compares the outcome with exact retraining.
 """
 
 from dataclasses import dataclass
@@ -30,22 +31,30 @@ MOST_KEPT = 2_000
 
 
 @dataclass
-class _Before:
+class _OriginalEnsemble:
+    """One ensemble of the original study, and what the rehearsal deletes from it."""
+
     entry: specs.EnsembleEntry
     # The positions of the records that it was trained on and is to forget.
     forgotten: np.ndarray
-    # Those of a sample of the ones that stay.
+    # The positions of a sample of the records that stay.
     kept: np.ndarray
     # For an approximate arm: the models that vote after the deletion.
     unlearned: list[specs.CheckpointEntry]
 
 
 class Rehearsal:
-    """It hears of each ensemble of the original study, and later of its rehearsed twin."""
+    """Plans the audits of one study.
+
+    The planner calls `add_original` for each ensemble of the study, and later `add_rehearsed` for
+    the same ensemble of `<name>-rehearsed`.
+    """
 
     def __init__(self, original: StudyPlanner) -> None:
         self.planner, self.plan, self.context = original, original.plan, original.context
-        self.index, self.before = original.records.index, dict[tuple[str, int], _Before]()
+        self.index = original.records.index
+        # By arm and repeat.
+        self.before: dict[tuple[str, int], _OriginalEnsemble] = {}
         records, study, seed = original.records, original.study, self.context.settings.seed
         if study.rehearsal and study.rehearsal.file:
             self.context.confirm_list(study.rehearsal.file)
@@ -60,26 +69,29 @@ class Rehearsal:
                 raise EvensliceError("unlearning: the requests leave no record. Ask for fewer.")
             shards = dict(iter(places.groupby("shard")))
             for voter in (one for one in entry["checkpoints"] if one["votes"]):
-                own = shards[voter["shard"]]
-                if ensemble.arm.unlearning_method[0] == NONE or not own["leaves"].any():
+                of_shard = shards[voter["shard"]]
+                if ensemble.arm.unlearning_method[0] == NONE or not of_shard["leaves"].any():
                     unlearned.append(voter)
-                elif not own["leaves"].all():  # an empty shard does not vote
-                    unlearned.append(self._unlearn(voter, ensemble, own, part))
+                elif not of_shard["leaves"].all():  # an empty shard does not vote
+                    unlearned.append(self._unlearn(voter, ensemble, of_shard, part))
         forgotten = np.unique(places["row"][places["leaves"]])
         kept = np.unique(places["row"][~places["leaves"]])
-        lots = uniform(self.index["id_hash"].to_numpy()[kept], self.context.settings.seed, "kept")
-        kept = kept[lowest_hashed(lots, MOST_KEPT)]
-        self.before[entry["arm"], entry["repeat"]] = _Before(entry, forgotten, kept, unlearned)
+        random_numbers = uniform(
+            self.index["id_hash"].to_numpy()[kept], self.context.settings.seed, "kept"
+        )
+        kept = kept[lowest_hashed(random_numbers, MOST_KEPT)]
+        self.before[entry["arm"], entry["repeat"]] = _OriginalEnsemble(
+            entry, forgotten, kept, unlearned
+        )
 
     def _unlearn(
         self, voter: specs.CheckpointEntry, ensemble: Ensemble, places: pd.DataFrame, part: int
     ) -> specs.CheckpointEntry:
+        """Add the task that makes a shard's model unlearn its records. Return the new model."""
         parent, (method, settings) = voter["path"], ensemble.arm.unlearning_method
-        training, trained = (
-            self.plan.tasks[parent],
-            cast(specs.TrainingSpec, self.plan.specs[parent]),
-        )
-        forgotten, kept = (places["row"][places["leaves"] == leaves] for leaves in (True, False))
+        training = self.plan.tasks[parent]
+        trained = cast(specs.TrainingSpec, self.plan.specs[parent])
+        forgotten, kept = places["row"][places["leaves"]], places["row"][~places["leaves"]]
         grouped = trained["grouped"] or bool(settings.get("by_group"))
         most = MOST_VALIDATION_ROWS if settings.get("with_validation") else 0
         validation = ensemble.validation(most, grouped)
@@ -107,7 +119,7 @@ class Rehearsal:
         epochs = settings.get("epochs")
         samples = max(round(len(places) * (epochs if isinstance(epochs, int | float) else 1)), 1)
         task = Task(
-            [parent, *(path for path in training.needs if paths.kind_of(path) == "features")],
+            [parent, *training.needed_features],
             seconds=JOB_SECONDS + 2 * samples * (training.seconds - JOB_SECONDS) / training.samples,
             memory_mb=training.memory_mb + 500,
             disk_bytes=training.disk_bytes,
@@ -122,21 +134,19 @@ class Rehearsal:
 
     def _digest(self, positions: np.ndarray, grouped: bool = False) -> str:
         rows = self.index.iloc[positions]
-        return rows_digest(rows, *[group_hashes(rows)] if grouped else [])
+        return rows_digest(rows, group_hashes(rows)) if grouped else rows_digest(rows)
 
     def add_rehearsed(self, entry: specs.EnsembleEntry) -> None:
         """Give the entry its audit, and an approximate arm its own predictions."""
-        before, arm = (
-            self.before[entry["arm"], entry["repeat"]],
-            self.planner.study.arms[entry["arm"]],
-        )
-        retrained = after = self._judged(entry["checkpoints"], entry["predictions"])
+        before = self.before[entry["arm"], entry["repeat"]]
+        arm = self.planner.study.arms[entry["arm"]]
+        retrained = after = self._audited(entry["checkpoints"], entry["predictions"])
         if arm.is_approximate:
             scores = self.planner.add_scores(before.unlearned)
             entry["predictions"], entry["selection"] = self.planner.add_evaluation(arm, scores)
-            after = self._judged(before.unlearned, entry["predictions"])
+            after = self._audited(before.unlearned, entry["predictions"])
         ensembles = {
-            "before": self._judged(before.entry["checkpoints"], before.entry["predictions"]),
+            "before": self._audited(before.entry["checkpoints"], before.entry["predictions"]),
             "after": after,
             "retrained": retrained,
         }
@@ -146,12 +156,8 @@ class Rehearsal:
             for candidate in [[one["predictions"]], *one["voters"], *one["scores"]]
             for path in candidate
         ]
-        needs += (
-            p
-            for p in self.plan.tasks[after["scores"][0][0]].needs
-            if paths.kind_of(p) == "features"
-        )
         scoring, digest = after["scores"][0][0], self._digest(before.forgotten)
+        needs += self.plan.tasks[scoring].needed_features
         spec = specs.AuditSpec(
             **specs.model_spec_in(self.plan.specs[scoring]),
             ensembles=ensembles,
@@ -161,13 +167,13 @@ class Rehearsal:
             kept=before.kept.tolist(),
             kept_digest=self._digest(before.kept),
         )
-        like = self.plan.tasks[scoring]
+        scoring_task = self.plan.tasks[scoring]
         task = Task(
             list(dict.fromkeys(needs)),
-            memory_mb=like.memory_mb,
+            memory_mb=scoring_task.memory_mb,
             disk_bytes=40 * (len(self.planner.scored) + len(before.forgotten) + len(before.kept)),
-            short=like.short,
-            heavy_import=like.heavy_import,
+            short=scoring_task.short,
+            heavy_import=scoring_task.heavy_import,
         )
         key = key_of(
             [one["predictions"] for one in ensembles.values()], digest, spec["kept_digest"]
@@ -178,6 +184,10 @@ class Rehearsal:
             unlearned=before.unlearned,
         )
 
-    def _judged(self, listed: list[specs.CheckpointEntry], predictions: str) -> specs.Judged:
-        scores = self.planner.add_scores(listed)
-        return specs.Judged(voters=specs.voters_in(listed), scores=scores, predictions=predictions)
+    def _audited(
+        self, checkpoints: list[specs.CheckpointEntry], predictions: str
+    ) -> specs.AuditedEnsemble:
+        scores = self.planner.add_scores(checkpoints)
+        return specs.AuditedEnsemble(
+            voters=specs.voters_in(checkpoints), scores=scores, predictions=predictions
+        )

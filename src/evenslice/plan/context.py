@@ -1,7 +1,7 @@
-"""The settings, hardware and library versions that cache keys depend on.
+"""The build context: the settings, hardware and library versions that cache keys depend on.
 
-The main process finds them out once. They are stored with each plan, so that it can be made again
-from the disk alone.
+The main process finds them out once. They are stored with each plan, so that the plan can be made
+again from the disk alone.
 """
 
 from collections.abc import Collection
@@ -33,8 +33,8 @@ from evenslice.store.keys import file_digest, key_of
 READING_LIBRARIES = ["numpy", "pandas", "pillow", "pyarrow", "python-calamine"]
 LIBRARIES = ["evenslice", "torch", "timm", "scipy", "aif360", "snakemake", "lightgbm", "pydantic"]
 LIBRARIES += ["safetensors", "threadpoolctl", *READING_LIBRARIES]
-# These decide which exports and requests reach a dataset, and not what is stored of a row.
-_NOT_READ = {"deletions", "distinct_ids", "max_vanished", "people", "requests", "version"}
+# These settings decide which exports and requests reach a dataset. They change no stored row.
+_NOT_IN_READER_KEY = {"deletions", "distinct_ids", "max_vanished", "people", "requests", "version"}
 
 
 def weights_name(model: Model) -> str:
@@ -42,7 +42,10 @@ def weights_name(model: Model) -> str:
 
 
 def _list_digest(file: str) -> str:
-    """Empty if the file cannot be used. That fails its study's plan, and holds up no erasure."""
+    """Hash the ids in a rehearsal's file, or return "" if the file cannot be used.
+
+    Raising here would hold up every erasure. Instead, only that study's plan fails later.
+    """
     try:
         return key_of(sorted(listed_ids(file)))
     except EvensliceError:
@@ -54,7 +57,7 @@ class BuildContext:
     settings: Settings
     # The studies and served models to plan.
     build_targets: list[BuildTarget]
-    # By table. One that has not been read yet has none.
+    # The schema of each table that has been read.
     schemas: dict[str, Schema]
     # By `weights_name`: the path and hash of a backbone's weights.
     weights: dict[str, dict[str, str]]
@@ -76,6 +79,7 @@ class BuildContext:
     def take(
         cls, settings: Settings, build_targets: Collection[BuildTarget], schemas: dict[str, Schema]
     ) -> Self:
+        """Find out the present libraries, hardware, pretrained weights and user's code."""
         code: dict[str, str] = {}
         weights: dict[str, dict[str, str]] = {}
         encoders: dict[str, FoundEncoder] = {}
@@ -147,6 +151,7 @@ class BuildContext:
         )
 
     def confirm_list(self, file: str) -> None:
+        """Refuse a rehearsal's file of ids if it has changed since the context was taken."""
         if _list_digest(file) != self.lists.get(file):
             raise EvensliceError(f"rehearsal.requests: {file} has changed. Run again.")
 
@@ -156,12 +161,12 @@ class BuildContext:
         )
 
     def taken_again(self) -> Self:
-        """The same settings, with today's libraries, hardware and code."""
+        """Return the same settings, with today's libraries, hardware and code."""
         return self.take(self.settings, self.build_targets, self.schemas)
 
     @cached_property
     def studies(self) -> dict[BuildTarget, Study]:
-        """What is trained for each build target. A study comes before its rehearsed twin."""
+        """What is trained for each build target. A study comes before its `<name>-rehearsed`."""
         wanted = set(self.build_targets)
         return {
             one: self.settings.study_of(one) for one in self.settings.build_targets if one in wanted
@@ -176,12 +181,15 @@ class BuildContext:
         return {one.dataset: self.settings.datasets[one.dataset] for one in self.studies.values()}
 
     def reader_key(self, dataset: str) -> str:
-        """All that a stored row depends on besides its source row."""
+        """Hash the settings and versions that decide how a source row is stored.
+
+        Stored records can be reused only under the same reader key.
+        """
         if dataset in self.older_reader_keys:
             return self.older_reader_keys[dataset]
         settings, schema = self.settings, self.schemas.get(dataset)
         return key_of(
-            settings.datasets[dataset].model_dump(mode="json", exclude=_NOT_READ),
+            settings.datasets[dataset].model_dump(mode="json", exclude=_NOT_IN_READER_KEY),
             schema and schema.model_dump(mode="json"),
             settings.seed,
             settings.columns_read_by_studies(dataset),
@@ -200,7 +208,11 @@ class BuildContext:
         )
 
     def layout_for(self, model: Model, stored: Layout) -> Layout:
-        """What its learner gets of such records. A backbone's width is known only once it runs."""
+        """Return the layout of the inputs that the model's learner gets.
+
+        A sentence encoder replaces each text by a vector. A frozen backbone changes the width too,
+        but that is known only once it runs.
+        """
         if not model.encoder:
             return stored
         if not stored.texts:
@@ -218,7 +230,7 @@ class BuildContext:
         return Setup(threads=self.settings.compute.threads)
 
     def versions_of(self, model: Model) -> Versions:
-        """All outside the recipe that a model's bits depend on."""
+        """List everything outside the recipe that the model's bytes depend on."""
         learner = learner_named(model.learner)
         found: Versions = {name: self.versions[name] for name in learner.libraries}
         found["code"] = [self.numerics[learner.numerics], self.code.get(str(model.name))]

@@ -1,4 +1,4 @@
-"""What people call a job, whose output is named by a hash: its study, arm, shard and slice."""
+"""Readable names for jobs, whose outputs are named by hashes: study, arm, shard and slice."""
 
 from evenslice.plan.specs import all_checkpoints, with_rounds
 from evenslice.plan.tasks import Plan
@@ -12,7 +12,7 @@ def in_words(label: Label) -> str:
 
 
 def labels_in(key: str, plan: Plan) -> dict[str, Label]:
-    """By output. A job that several arms share takes the name of the first."""
+    """Label each output of the plan. A job that several arms share takes the name of the first."""
     labels: dict[str, Label] = {}
     for study, summary in plan.summaries().items():
         labels[summary] = {"study": study}

@@ -32,14 +32,14 @@ class PlanInputs:
 
     @cached_property
     def key(self) -> str:
-        """It depends on the order of arms and studies, which the report shows."""
+        """The plan's key. It depends on the order of arms and studies, which the report shows."""
         return key_of(json.dumps(self.to_dict()))
 
     def backbone_key(self, model: Model) -> str:
         return key_of(self.context.backbone_versions(model))
 
     def inputs(self, dataset: str, model: Model) -> str:
-        """The file that this model's inputs come from."""
+        """Return the file that the model reads its inputs from: records, or cached features."""
         if not model.has_cached_features:
             return self.records[dataset]
         key = key_of(self.records[dataset], self.backbone_key(model))
@@ -47,6 +47,7 @@ class PlanInputs:
 
     @cached_property
     def assignments(self) -> dict[BuildTarget, str]:
+        """For each study and served model, the file that assigns its records to shards."""
         context, found = self.context, {}
         for build_target, study in context.studies.items():
             file = study.rehearsal.file if study.rehearsal else None

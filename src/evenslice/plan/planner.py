@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
 from typing import cast
 
 from evenslice.config.base import MOST_JOBS
@@ -11,10 +13,10 @@ from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError, suggestion
 from evenslice.plan import specs
+from evenslice.plan.assignments import assignments_of, naming
 from evenslice.plan.audit import Rehearsal
-from evenslice.plan.inputs import assignments_of, naming
+from evenslice.plan.chains import Ensemble
 from evenslice.plan.plan_inputs import PlanInputs
-from evenslice.plan.rounds import add_rounds
 from evenslice.plan.study_planner import StudyPlanner, Trained
 from evenslice.plan.tasks import Plan
 from evenslice.sharding.assignment import Assignment
@@ -29,22 +31,25 @@ class Unplannable(EvensliceError):
 
 
 def make_plan(plan_inputs: PlanInputs, records_of: Callable[[str], Records], stores: bool) -> Plan:
-    """`records_of` takes a dataset's name. With `stores`, the assignments are written."""
+    """Plan every study and served model.
+
+    `records_of` gives a dataset's records by its name. If `stores` is true, the assignments of
+    records to shards are written to the disk.
+    """
     plan = Plan()
     trained_for: dict[str, set[str]] = defaultdict(set)
     rehearsals: dict[str, Rehearsal] = {}
     for build_target, study in plan_inputs.context.studies.items():
         try:
-            planner = StudyPlanner(
-                plan, plan_inputs, build_target, records := records_of(study.dataset)
-            )
+            records = records_of(study.dataset)
+            planner = StudyPlanner(plan, plan_inputs, build_target, records)
             assignments = assignments_of(plan_inputs, build_target, records, stores)
             if isinstance(build_target, ServedName):
                 trained = planner.add_served(assignments)
             else:
                 trained = _add_study(planner, assignments, rehearsals)
-            for output, listed in trained:
-                trained_for[output] |= {one["path"] for one in listed}
+            for output, checkpoints in trained:
+                trained_for[output] |= {one["path"] for one in checkpoints}
         except EvensliceError as error:
             raise Unplannable(build_target, error) from None
         plan.made_from |= {
@@ -61,7 +66,11 @@ def make_plan(plan_inputs: PlanInputs, records_of: Callable[[str], Records], sto
 
 
 def _mark_discards(plan: Plan, trained_for: dict[str, set[str]]) -> None:
-    """With `keep: final`, delete earlier checkpoints after evaluation, unless others use them."""
+    """With `keep: final`, list the checkpoints to delete once their ensemble is evaluated.
+
+    `trained_for` maps each ensemble's output to its checkpoints. A checkpoint stays if a job
+    outside the ensemble reads it.
+    """
     readers = defaultdict(set)
     for output, task in plan.tasks.items():
         for need in task.needs:
@@ -71,12 +80,12 @@ def _mark_discards(plan: Plan, trained_for: dict[str, set[str]]) -> None:
         cast(specs.EvaluationSpec, plan.specs[predictions])["discard"] = sorted(spent)
 
 
-def check_studied(records: Records, dataset: Dataset) -> None:
-    """What a study's metrics need. A served model does without."""
+def _check_can_be_evaluated(records: Records, dataset: Dataset) -> None:
+    """Refuse records on which a study's metrics cannot be computed."""
     if not (records.index["split"] == "test").any():
-        way = "Give it labelled records." if dataset.test_file else "Raise test, or add rows."
+        remedy = "Give it labelled records." if dataset.test_file else "Raise test, or add rows."
         raise EvensliceError(
-            f"test: {dataset.test_file or dataset.source} leaves no test record. {way}"
+            f"test: {dataset.test_file or dataset.source} leaves no test record. {remedy}"
         )
     if dataset.favourable and dataset.favourable not in records.classes:
         hint = suggestion(dataset.favourable, records.classes)
@@ -90,9 +99,13 @@ def check_studied(records: Records, dataset: Dataset) -> None:
 def _add_study(
     planner: StudyPlanner, assignments: Iterator[Assignment], rehearsals: dict[str, Rehearsal]
 ) -> list[Trained]:
-    """`rehearsals` is by the name of the original study, which comes before its rehearsed twin."""
+    """Add the tasks of one study, and return each of its outputs with the checkpoints behind it.
+
+    A study with a rehearsal is planned twice: as it is, and then as `<name>-rehearsed`, without the
+    requested records. `rehearsals` carries what the second needs to know of the first.
+    """
     study, build_target = planner.study, planner.build_target
-    check_studied(planner.records, planner.dataset)
+    _check_can_be_evaluated(planner.records, planner.dataset)
     if study.rehearsal and not study.rehearses:
         rehearsals[build_target.name] = Rehearsal(planner)
     entries, trained, originals = [], [], []
@@ -106,10 +119,29 @@ def _add_study(
                 rehearsals[study.rehearses].add_rehearsed(entry)
             elif study.rehearsal:
                 rehearsals[build_target.name].add_original(entry, ensemble, part)
-    add_rounds(planner, originals, assignments)
+    _add_rounds(planner, originals, assignments)
     planner.add_summary(entries)
     return trained + [
         (later["predictions"], later["checkpoints"])
         for entry in entries
         for later in entry.get("rounds", [])
     ]
+
+
+def _add_rounds(
+    planner: StudyPlanner,
+    originals: list[tuple[specs.EnsembleEntry, Ensemble]],
+    assignments: Iterator[Assignment],
+) -> None:
+    """Plan each ensemble again, as it would be after each round of rehearsed requests.
+
+    A checkpoint that a round does not touch keeps its key, and so is trained only once.
+    `assignments` has already yielded those of the originals; the rounds' come next.
+    """
+    parts = count(len(originals))
+    for entry, ensemble in originals:
+        for _ in range(planner.study.rounds):
+            later = replace(ensemble, assignment=next(assignments))
+            with naming(f"{planner.build_target.setting}.arms.{entry['arm']}"):
+                added = planner.add_ensemble(entry["arm"], later, next(parts))
+            entry.setdefault("rounds", []).append(added)

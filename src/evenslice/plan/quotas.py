@@ -1,4 +1,7 @@
-"""Which studies can be planned on a sample of the records, and on how large a one."""
+"""Decides whether a model needs only a sample of the records, and how large a one.
+
+A quota is the number of records of each class that must be stored with their inputs.
+"""
 
 from collections.abc import Iterable
 
@@ -9,7 +12,7 @@ from evenslice.plan.context import BuildContext
 
 
 def quota_of(context: BuildContext, build_target: BuildTarget) -> Quota | None:
-    """None if the study or served model depends on records outside its sample."""
+    """Return the quota, or None if the study or served model depends on all records."""
     study = context.studies[build_target]
     dataset, (arm, *_) = context.datasets[study.dataset], study.arms.values()
     is_sampled = (
@@ -27,6 +30,9 @@ def quota_of(context: BuildContext, build_target: BuildTarget) -> Quota | None:
 
 
 def joint_quota(quotas: Iterable[Quota | None]) -> Quota | None:
-    if None in (every := list(quotas)) or not (known := list(filter(None, every))):
+    """Return the smallest quota that satisfies them all, or None if one needs all records."""
+    every = list(quotas)
+    known = [quota for quota in every if quota]
+    if not known or None in every:
         return None
     return Quota(max(one.per_class for one in known), any(one.trains_on_test for one in known))

@@ -19,7 +19,11 @@ def training_positions(spec: TrainingSpec) -> np.ndarray:
 
 
 def checked_index(records: str, positions: np.ndarray, digest: str, grouped: bool) -> pd.DataFrame:
-    """With a column `group`: a hash of each row's groups, or zero unless they are read."""
+    """Load these rows of the index, and refuse them unless they have the planned hash.
+
+    The added column `group` is a hash of each row's groups, or zero if the job does not read
+    groups.
+    """
     index = load_records(records).index.iloc[positions]
     groups = group_hashes(index) if grouped else np.zeros(len(index), np.uint64)
     found = rows_digest(index, groups) if grouped else rows_digest(index)

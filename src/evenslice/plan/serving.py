@@ -9,9 +9,13 @@ from evenslice.store.keys import key_of
 
 
 def add_model_artifact(
-    plan: Plan, plan_inputs: PlanInputs, name: str, arm: Arm, listed: list[specs.CheckpointEntry]
+    plan: Plan,
+    plan_inputs: PlanInputs,
+    name: str,
+    arm: Arm,
+    checkpoints: list[specs.CheckpointEntry],
 ) -> str:
-    context, candidates = plan_inputs.context, specs.voters_in(listed)
+    context, candidates = plan_inputs.context, specs.voters_in(checkpoints)
     first = candidates[0][0]
     trained, rule = specs.model_spec_in(plan.specs[first]), arm.aggregation_rule
     # The records are in the key because calibration depends on the validation ones.
@@ -24,7 +28,7 @@ def add_model_artifact(
         [context.numerics["SERVING"], context.versions],
     )
     output = paths.artifact("bundles", paths.dataset_of(first), key)
-    features = [need for need in plan.tasks[first].needs if paths.kind_of(need) == "features"]
+    features = plan.tasks[first].needed_features
     plan.tasks[output] = Task(
         list(dict.fromkeys([*(path for voters in candidates for path in voters), *features])),
         seconds=1,

@@ -1,4 +1,4 @@
-"""What the plan tells each job. Texts that end in a file's suffix are paths of artifacts."""
+"""A spec is what the plan tells one job. Strings that name an artifact are its path."""
 
 from typing import Any, NotRequired, cast
 
@@ -16,7 +16,7 @@ class StoredSetup(TypedDict):
     cuda_graphs: bool
 
 
-# By library, and whatever else `BuildContext.versions_of` names.
+# The version of each library, and all else that `BuildContext.versions_of` lists.
 Versions = dict[str, Any]
 
 
@@ -26,10 +26,10 @@ class MadeWith(TypedDict):
 
 
 class StoredContext(TypedDict):
-    """A `BuildContext` whose settings are not validated, which may need the user's code."""
+    """A `BuildContext` as JSON. It can be read without the user's code, which validation needs."""
 
     settings: Given
-    # Of its build targets.
+    # The stored names of its studies and served models.
     names: list[str]
     schemas: dict[str, Given]
     weights: dict[str, dict[str, str]]
@@ -52,7 +52,7 @@ class FeatureSpec(TypedDict):
 
 class EmbeddingSpec(TypedDict):
     records: str
-    # Its name in the build context.
+    # The encoder's name, as the config gives it.
     encoder: str
 
 
@@ -65,7 +65,7 @@ class ModelSpec(TypedDict):
 
 
 class TrainingSpec(ModelSpec):
-    # The rows: those of this shard and range of slices, in this row group of the assignments.
+    # It trains on this shard and range of slices, in row group `part` of the assignments' file.
     assignments: str
     part: int
     shard: int
@@ -112,16 +112,16 @@ class UnlearningSpec(ModelSpec):
     validation_digest: str | None
 
 
-class Judged(TypedDict):
-    # For each candidate of the grid and each shard.
+class AuditedEnsemble(TypedDict):
+    # Both have one list for each candidate of the grid, with one path for each shard.
     voters: list[list[str]]
     scores: list[list[str]]
     predictions: str
 
 
 class AuditSpec(ModelSpec):
-    # By `before`, `after` and `retrained`.
-    ensembles: dict[str, Judged]
+    # The ensemble `before` the deletion, the one `after` it, and the exactly `retrained` one.
+    ensembles: dict[str, AuditedEnsemble]
     aggregation: str
     forgotten: list[int]
     forgotten_digest: str
@@ -152,8 +152,8 @@ class CheckpointEntry(TypedDict):
     rows: int
     steps: int
     samples: int
-    # For a learner that subtracts records: the samples of an update besides those records, and
-    # the estimated seconds that each of the records takes.
+    # Only for a learner that subtracts records in place of retraining: how many samples an update
+    # reads besides those records, and the estimated seconds for each subtracted record.
     update: tuple[int, float] | None
     # Whether it is its shard's final model, and whether it stays on the disk.
     votes: bool
@@ -202,11 +202,15 @@ Spec = (
 
 
 def model_spec_in(training: Spec) -> ModelSpec:
+    """Copy the fields that all jobs of one model have in common."""
     return cast(ModelSpec, {k: v for k, v in training.items() if k in ModelSpec.__annotations__})
 
 
 def all_checkpoints(entry: EnsembleEntry) -> list[CheckpointEntry]:
-    """Beside an approximate arm's own models, its exact ones have the role `retrained`."""
+    """List an approximate arm's unlearned models, if any, and then the exactly trained ones.
+
+    Where there are both, the exact models get the role `retrained`.
+    """
     unlearned = entry["audit"]["unlearned"] if "audit" in entry else []
     exact = [one.copy() for one in entry["checkpoints"]]
     for one in exact:
@@ -216,12 +220,13 @@ def all_checkpoints(entry: EnsembleEntry) -> list[CheckpointEntry]:
 
 
 def with_rounds(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
+    """List the ensembles, and then each of them after every round of a rehearsal."""
     return [*entries, *(later for entry in entries for later in entry.get("rounds", []))]
 
 
-def voters_in(listed: list[CheckpointEntry]) -> list[list[str]]:
-    """For each candidate of the grid, the checkpoint that votes for each shard."""
+def voters_in(checkpoints: list[CheckpointEntry]) -> list[list[str]]:
+    """For each candidate of the grid, list the checkpoint that votes for each shard."""
     return [
-        [one["path"] for one in listed if one["votes"] and one["candidate"] == candidate]
-        for candidate in range(listed[-1]["candidate"] + 1)
+        [one["path"] for one in checkpoints if one["votes"] and one["candidate"] == candidate]
+        for candidate in range(checkpoints[-1]["candidate"] + 1)
     ]

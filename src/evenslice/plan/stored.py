@@ -18,14 +18,14 @@ from evenslice.store import artifacts, files, paths
 
 @dataclass
 class StoredPlan:
-    """It opens even if its settings are no longer valid, as when the user's code is gone."""
+    """A plan on the disk. It opens even if its settings are no longer valid."""
 
     plan: Plan
     applied: dict[str, Applied]
 
     @classmethod
     def all(cls) -> dict[str, Self]:
-        """The intact ones, by key."""
+        """Open all intact plans, by key."""
         found = {}
         for key in sorted(set(map(paths.key_in, artifacts.plans()))):
             with suppress(files.DamagedFile), files.reading(key):
@@ -53,7 +53,10 @@ def write_last_plans(plans: dict[BuildTarget, str]) -> None:
 
 
 def last_context(key: str, build_targets: Collection[BuildTarget]) -> BuildContext:
-    """The settings that these were last planned with. A rehearsed twin needs its original."""
+    """Return the context that these were last planned with.
+
+    A study `<name>-rehearsed` is left out unless its original study is there too.
+    """
     with files.reading(paths.plan_inputs(key)):
         context = PlanInputs.read(key).context.only(build_targets)
     return context.only(
@@ -66,7 +69,7 @@ def last_context(key: str, build_targets: Collection[BuildTarget]) -> BuildConte
 
 
 def raw_context(key: str) -> StoredContext:
-    """Its settings are not validated, which may need the user's code."""
+    """Return a plan's context as JSON. Validating its settings could need the user's code."""
     if not os.path.exists(paths.plan_inputs(key)):
         raise EvensliceError(PLAN_ERASED)
     return files.read_json(paths.plan_inputs(key))["survey"]

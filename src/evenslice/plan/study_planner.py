@@ -16,9 +16,9 @@ from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
 from evenslice.learners.interface import Layout
 from evenslice.plan import specs
+from evenslice.plan.assignments import naming
 from evenslice.plan.chains import Checkpoint, Ensemble, rows_digest
 from evenslice.plan.context import weights_name
-from evenslice.plan.inputs import naming
 from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.serving import add_model_artifact
 from evenslice.plan.tasks import JOB_SECONDS, Plan, Task
@@ -34,7 +34,7 @@ SCORING_FRACTION = 0.3
 SCORING_MB = 1_000
 # Roughly what a small sentence encoder takes for a text.
 TEXT_SECONDS = {"cpu": 6e-3, "cuda": 3e-4}
-# An ensemble's predictions or its served model, and the checkpoints that are trained for that.
+# The path of an ensemble's predictions or served model, and the checkpoints behind it.
 Trained = tuple[str, list[specs.CheckpointEntry]]
 
 
@@ -42,18 +42,17 @@ class StudyPlanner:
     def __init__(
         self, plan: Plan, plan_inputs: PlanInputs, build_target: BuildTarget, records: Records
     ) -> None:
-        self.plan, self.plan_inputs, self.build_target, self.records = (
-            plan,
-            plan_inputs,
-            build_target,
-            records,
-        )
+        self.plan = plan
+        self.plan_inputs = plan_inputs
+        self.build_target = build_target
+        self.records = records
         self.context = plan_inputs.context
         self.study = self.context.studies[build_target]
         self.dataset = self.context.settings.datasets[self.study.dataset]
 
     @cached_property
     def scored(self) -> pd.DataFrame:
+        """The validation and test records, which every shard's final model scores."""
         return self.records.index[self.records.index["split"] != "train"]
 
     @cached_property
@@ -68,7 +67,7 @@ class StudyPlanner:
         return paths.artifact(kind, self.study.dataset, key)
 
     def put(self, output: str, task: Task, spec: specs.Spec) -> str:
-        """Arms that need the same artifact share its task."""
+        """Add a task unless the plan has it: arms that need the same artifact share its task."""
         self.plan.tasks.setdefault(output, task)
         self.plan.specs.setdefault(output, spec)
         return output
@@ -82,51 +81,55 @@ class StudyPlanner:
                 )
             model = self.study.model_of(arm, self.dataset)
             for repeat in range(self.study.repeats):
-                yield (
-                    name,
-                    Ensemble(self.context, self.records, arm, model, next(assignments), repeat),
-                )
+                assignment = next(assignments)
+                yield name, Ensemble(self.context, self.records, arm, model, assignment, repeat)
 
     def add_served(self, assignments: Iterator[Assignment]) -> list[Trained]:
         ((_, ensemble),) = self.ensembles(assignments)
         with naming(self.build_target.setting):
-            listed = self.add_checkpoints(ensemble, part=0)
+            checkpoint_entries = self.add_checkpoints(ensemble, part=0)
         name = self.build_target.name
-        return [
-            (add_model_artifact(self.plan, self.plan_inputs, name, ensemble.arm, listed), listed)
-        ]
+        path = add_model_artifact(
+            self.plan, self.plan_inputs, name, ensemble.arm, checkpoint_entries
+        )
+        return [(path, checkpoint_entries)]
 
     def add_checkpoints(self, ensemble: Ensemble, part: int) -> list[specs.CheckpointEntry]:
-        listed = []
+        """Add an ensemble's training tasks. `part` is its row group in the assignments' file."""
+        checkpoint_entries = []
         for number, candidate in enumerate(self.study.candidates_of(ensemble.arm, self.dataset)):
             checkpoints = ensemble.checkpoints(candidate)
             voters = {checkpoint.shard: checkpoint for checkpoint in checkpoints}
             # The report shows the loss history of each shard's last helper.
-            final = {voter.key for voter in voters.values()}
-            final |= {str(v.helper) for v in voters.values() if "tab" in candidate.methods}
-            own = [
+            always_kept = {voter.key for voter in voters.values()}
+            always_kept |= {str(v.helper) for v in voters.values() if "tab" in candidate.methods}
+            of_candidate = [
                 self.add_training(
-                    one, ensemble.model, part, number, one is voters[one.shard], final
+                    one, ensemble.model, part, number, one is voters[one.shard], always_kept
                 )
                 for one in checkpoints
             ]
             for shard in voters:
-                chain = [self.plan.tasks[one["path"]] for one in own if one["shard"] == shard]
+                chain = [
+                    self.plan.tasks[one["path"]] for one in of_candidate if one["shard"] == shard
+                ]
                 is_short = sum(task.seconds for task in chain) < SHORT_SECONDS
                 for task in chain:
                     task.short = is_short
-            listed += own
-        return listed
+            checkpoint_entries += of_candidate
+        return checkpoint_entries
 
     def add_ensemble(self, name: str, ensemble: Ensemble, part: int) -> specs.EnsembleEntry:
-        listed = self.add_checkpoints(ensemble, part)
-        predictions, selection = self.add_evaluation(ensemble.arm, self.add_scores(listed))
-        recipe = cast(specs.TrainingSpec, self.plan.specs[listed[-1]["path"]])["recipe"]
+        checkpoint_entries = self.add_checkpoints(ensemble, part)
+        predictions, selection = self.add_evaluation(
+            ensemble.arm, self.add_scores(checkpoint_entries)
+        )
+        recipe = cast(specs.TrainingSpec, self.plan.specs[checkpoint_entries[-1]["path"]])["recipe"]
         return specs.EnsembleEntry(
             arm=name,
             repeat=ensemble.repeat,
             methods=[method for method, _ in recipe["methods"]],
-            checkpoints=listed,
+            checkpoints=checkpoint_entries,
             selection=selection,
             predictions=predictions,
         )
@@ -140,6 +143,7 @@ class StudyPlanner:
         )
 
     def add_features(self, model: Model) -> str | None:
+        """Add the task that caches a frozen backbone's or an encoder's output, if there is one."""
         if model.encoder:
             return self.add_embeddings(model, model.encoder)
         if not model.frozen:
@@ -166,7 +170,13 @@ class StudyPlanner:
         return self.put(self.plan_inputs.inputs(dataset, model), task, spec)
 
     def add_training(
-        self, one: Checkpoint, model: Model, part: int, candidate: int, votes: bool, final: set[str]
+        self,
+        one: Checkpoint,
+        model: Model,
+        part: int,
+        candidate: int,
+        votes: bool,
+        always_kept: set[str],
     ) -> specs.CheckpointEntry:
         learner = learner_named(model.learner)
         previous = one.previous and self.path("checkpoints", one.previous)
@@ -212,7 +222,7 @@ class StudyPlanner:
         )
         path = self.put(self.path("checkpoints", one.key), task, spec)
         task, spec = self.plan.tasks[path], cast(specs.TrainingSpec, self.plan.specs[path])
-        kept = one.key in final or self.study.keep == "all"
+        kept = one.key in always_kept or self.study.keep == "all"
         task.kept |= kept
         task.traced = spec["traced"] = task.traced or one.traced
         return specs.CheckpointEntry(
@@ -230,14 +240,16 @@ class StudyPlanner:
             history=history,
         )
 
-    def add_scores(self, listed: list[specs.CheckpointEntry]) -> list[list[str]]:
-        return [list(map(self.add_scoring, voters)) for voters in specs.voters_in(listed)]
+    def add_scores(self, checkpoint_entries: list[specs.CheckpointEntry]) -> list[list[str]]:
+        return [
+            list(map(self.add_scoring, voters)) for voters in specs.voters_in(checkpoint_entries)
+        ]
 
     def add_scoring(self, checkpoint: str) -> str:
         training = self.plan.tasks[checkpoint]
         seconds_a_sample = (training.seconds - JOB_SECONDS) / training.samples
         task = Task(
-            [checkpoint, *(need for need in training.needs if paths.kind_of(need) == "features")],
+            [checkpoint, *training.needed_features],
             seconds=JOB_SECONDS + SCORING_FRACTION * seconds_a_sample * len(self.scored),
             memory_mb=training.memory_mb + SCORING_MB,
             disk_bytes=4 * len(self.scored) * len(self.records.classes),
@@ -251,6 +263,10 @@ class StudyPlanner:
         return self.put(self.path("scores", key), task, spec)
 
     def add_evaluation(self, arm: Arm, scores: list[list[str]]) -> tuple[str, str | None]:
+        """Add the task that combines the shards' scores, after a grid's selection if there is one.
+
+        Returns the paths of the predictions and of the selection.
+        """
         rule, records = arm.aggregation_rule, self.plan_inputs.records[self.study.dataset]
         spec = specs.SelectionSpec(records=records, scores=scores, aggregation=rule)
         needs = list(dict.fromkeys(path for candidate in scores for path in candidate))
@@ -270,8 +286,8 @@ class StudyPlanner:
         needs += [entry["selection"] for entry in entries if entry["selection"]]
         for audit in (entry["audit"] for entry in entries if "audit" in entry):
             needs += [audit["path"], audit["retrained"]]
-        listed = (one for entry in entries for one in specs.all_checkpoints(entry))
-        needs += [one["path"] for one in listed if one["kept"]]
+        checkpoint_entries = (one for entry in entries for one in specs.all_checkpoints(entry))
+        needs += [one["path"] for one in checkpoint_entries if one["kept"]]
         requests = self.context.settings.report.requests_at_once
         versions = self.context.versions, self.context.numerics["EVALUATION"]
         key = key_of(self.plan_inputs.assignments[self.build_target], entries, *versions, requests)

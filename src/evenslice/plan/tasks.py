@@ -18,13 +18,14 @@ from evenslice.store.checksums import ChecksumFile, checksum
 
 # The time that it takes to start any job.
 JOB_SECONDS = 0.15
-PLAN_ERASED = "This job's plan was erased, because a record has left since."
+PLAN_ERASED = "This job's plan was erased, because a record was deleted meanwhile. Run again."
 
 
 @dataclass
 class Task:
+    # The paths of the artifacts that must exist first.
     needs: list[str]
-    # Estimates.
+    # Estimates of what the job takes.
     seconds: float = JOB_SECONDS
     memory_mb: int = 2_000
     disk_bytes: int = 0
@@ -36,10 +37,16 @@ class Task:
     short: bool = False
     # The library that the learner is slow to import.
     heavy_import: str | None = None
-    # For a tally or a backbone's features: the key shared by those that differ only in their rows.
+    # For a tally or a backbone's features: a key shared by all artifacts that differ only in their
+    # rows. After a deletion, an old one of the family gives the new one a head start.
     family: str | None = None
     # For a served model: its name.
     serves: str | None = None
+
+    @property
+    def needed_features(self) -> list[str]:
+        """The cached features that the job reads, if its model has any."""
+        return [path for path in self.needs if paths.kind_of(path) == "features"]
 
 
 @dataclass
@@ -85,21 +92,21 @@ class Plan:
         return [output for output, task in self.of_kind("checkpoints").items() if task.kept]
 
     def summaries(self) -> dict[str, str]:
-        """By study."""
+        """Map each study to the path of its summary."""
         return {paths.study_of(output): output for output in self.of_kind("summaries")}
 
     def model_artifacts(self) -> dict[str, str]:
-        """By served name."""
+        """Map each served model's name to the path of its file under artifacts/."""
         return {task.serves: output for output, task in self.tasks.items() if task.serves}
 
     def spec(self, key: str, output: str) -> Any:
-        """Whether this plan was just made, or was read from its file."""
+        """Return an output's spec from memory, or else from the file of the plan with this key."""
         return self.specs.get(output) or read_spec(key, output)
 
     def outstanding(
         self, wanted: Iterable[str] | None = None, exists: Callable[[str], bool] = os.path.exists
     ) -> dict[str, Task]:
-        """The tasks that must run before the wanted files, by default all of them, exist."""
+        """Return the tasks that must run before the wanted files, by default all of them, exist."""
         everything = [
             *self.kept_checkpoints(),
             *self.of_kind("summaries"),
@@ -122,7 +129,7 @@ def _connect(key: str) -> closing[sqlite3.Connection]:
 
 
 def read_spec(key: str, output: str) -> Any:
-    """The caller knows which kind of `Spec` its output has."""
+    """Read one job's spec from the plan with this key. The caller knows which kind it is."""
     with _connect(key) as database:
         query = database.execute("SELECT spec FROM tasks WHERE output = ?", [output])
         return json.loads(query.fetchone()[0])

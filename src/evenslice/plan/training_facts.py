@@ -1,4 +1,4 @@
-"""What a checkpoint's checksum file says of its training."""
+"""Facts about how a checkpoint was trained. They are kept in its checksum file."""
 
 from contextlib import suppress
 from copy import deepcopy
@@ -17,11 +17,12 @@ class TrainingFacts(checksums.Facts):
     seconds: float
     # The samples that it read, where the plan cannot know them.
     samples: int | None = None
-    # For this checkpoint and each that it came from, since `keep: final` removes their facts: the
-    # seconds to make it again, and what trained it.
+    # The rest is by path, for this checkpoint and all that it came from, because `keep: final`
+    # removes the earlier ones together with their facts.
     retraining_seconds: dict[str, float] = field(default_factory=dict)
+    # The hardware that trained each.
     lineage: dict[str, str] = field(default_factory=dict)
-    # Likewise, the steps and the samples of each whose resampling the plan could not foresee.
+    # The steps and the samples of each whose resampling the plan could not foresee.
     work: dict[str, list[int]] = field(default_factory=dict)
 
     @property
@@ -30,7 +31,10 @@ class TrainingFacts(checksums.Facts):
 
 
 def with_true_work(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
-    """Of trained ensembles. The steps of a user's own method are known only afterwards."""
+    """Replace the planned steps and samples by those that training really took.
+
+    They differ for a user's own method, whose resampling is known only afterwards.
+    """
     entries = deepcopy(entries)
     for entry in with_rounds(entries):
         if any(map(is_reference, entry["methods"])):
@@ -44,7 +48,7 @@ def with_true_work(entries: list[EnsembleEntry]) -> list[EnsembleEntry]:
 
 
 def hardware_behind(checkpoint: str) -> dict[str, str]:
-    """Its lineage, which is empty without a checksum file."""
+    """Map a checkpoint and its ancestors to the hardware that trained them, if that is known."""
     with suppress(files.DamagedFile):
         return TrainingFacts.of(checkpoint).lineage
     return {}

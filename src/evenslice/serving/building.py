@@ -26,9 +26,9 @@ from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import cached_in
 from evenslice.learners.text.encoder_files import LIBRARIES, read_files
+from evenslice.plan.assignments import load_assignments
 from evenslice.plan.chains import held_out_sample
 from evenslice.plan.context import weights_name
-from evenslice.plan.inputs import load_assignments
 from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import ServingSpec
 from evenslice.serving import model_format

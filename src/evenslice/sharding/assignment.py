@@ -11,7 +11,7 @@ from evenslice.config.study import Study
 from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError
 from evenslice.sharding import even
-from evenslice.sharding.placement import place
+from evenslice.sharding.placement import Places, place
 from evenslice.sharding.synthesis import Sample
 from evenslice.sharding.undersampling import kept_rows, successors
 
@@ -28,7 +28,7 @@ class SharedStratum(TypedDict):
 
 
 class Facts(TypedDict, total=False):
-    """What `even` decided."""
+    """What `strategy: even` decided. Other strategies leave it empty."""
 
     # Whether to train with logit adjustment, and the factor on the learning rate.
     adjusts: bool
@@ -38,21 +38,25 @@ class Facts(TypedDict, total=False):
 
 @dataclass
 class Assignment:
-    # `row` (the position in `Records.index`), shard and slice; ascending in `row`.
+    # Columns: `row` (the position in `Records.index`), `shard` and `slice`. Sorted by `row`.
     places: pd.DataFrame
     facts: Facts = field(default_factory=Facts)
 
 
 def assign(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> Assignment:
-    """If the learner cannot resume from a checkpoint (`resumes`), each shard has one slice."""
+    """Give each record of the sample its shards and its slice.
+
+    `resumes` says whether the learner can continue from a checkpoint. If not, slices would save
+    nothing, so each shard has only one.
+    """
     subjects = len(sample.subjects[1])
     if arm.shards > 1 and arm.shards > subjects / 2:
         raise EvensliceError(
             f"shards: {subjects:,} training subjects cannot fill {arm.shards} shards. "
             f"Use at most {max(subjects // 2, 1)}."
         )
-    shard, slice_ = place(sample, arm, sample.likelihoods(arm.likelihood or study.likelihood))
-    places = pd.DataFrame({"row": sample.rows.index, "shard": shard, "slice": slice_ * resumes})
+    shard, slice_ = _shards_and_slices(sample, study, arm, resumes)
+    places = pd.DataFrame({"row": sample.rows.index, "shard": shard, "slice": slice_})
     if arm.undersample:
         places = places[kept_rows(sample, arm.undersample)]
         if places.empty:
@@ -73,13 +77,21 @@ def assign(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> Assi
 
 
 def replacements(sample: Sample, study: Study, arm: Arm, resumes: bool = True) -> pd.DataFrame:
-    """With `per_class`, other records take the place of a subject's: subject, shard and slice."""
+    """List the records that enter a `per_class` sample when a subject's records leave it.
+
+    Each row has the subject who leaves, and the shard and slice of the record that enters.
+    """
     if not (arm.undersample and arm.undersample.per_class):
         return pd.DataFrame(columns=["subject", "shard", "slice"], dtype=np.int64)
     leaving, entering = successors(sample, arm.undersample.per_class)
-    shard, slice_ = place(sample, arm, sample.likelihoods(arm.likelihood or study.likelihood))
-    places = {"shard": shard[entering], "slice": slice_[entering] * resumes}
+    shard, slice_ = _shards_and_slices(sample, study, arm, resumes)
+    places = {"shard": shard[entering], "slice": slice_[entering]}
     return pd.DataFrame({"subject": sample.subjects[0][leaving]} | places)
+
+
+def _shards_and_slices(sample: Sample, study: Study, arm: Arm, resumes: bool) -> Places:
+    shard, slice_ = place(sample, arm, sample.likelihoods(arm.likelihood or study.likelihood))
+    return shard, slice_ if resumes else np.zeros_like(slice_)
 
 
 def _describe(sample: Sample, arm: Arm, copies: even.Copies) -> list[SharedStratum]:

@@ -22,17 +22,22 @@ def round_to_two_digits(value: float) -> float:
 
 
 def coarse_counts(counts: np.ndarray) -> np.ndarray:
+    """Round each count to the nearest power of `COUNT_STEP`."""
     steps = np.round(np.log(np.maximum(counts, 1)) / math.log(COUNT_STEP))
     return np.where(counts > 0, COUNT_STEP**steps, 0.0)
 
 
 def cut_in_order(
-    values: np.ndarray, ties: np.ndarray, lots: np.ndarray, weights: np.ndarray, part: float
+    values: np.ndarray,
+    ties: np.ndarray,
+    random_numbers: np.ndarray,
+    weights: np.ndarray,
+    part: float,
 ) -> np.ndarray:
     """Sort by `values`, cut into parts that weigh about `part`, and give each entry's part number.
 
     A cut at an exact quantile would move with every deletion. So each cut is made at the subject
-    near the quantile with the lowest random number in `lots`, and moves only when that subject
+    near the quantile who has the lowest of the `random_numbers`, and moves only when that subject
     changes.
     """
     order = np.lexsort((ties, values))
@@ -41,7 +46,7 @@ def cut_in_order(
     for cut in range(1, math.ceil(weights.sum() / part - CUT_SLACK)):
         low, high = np.searchsorted(before, [cut - CUT_SLACK, cut + CUT_SLACK])
         if low < len(order):
-            starts[low + lots[order[low : max(high, low + 1)]].argmin()] += 1
+            starts[low + random_numbers[order[low : max(high, low + 1)]].argmin()] += 1
     parts = np.empty_like(starts)
     parts[order] = starts.cumsum()
     return parts

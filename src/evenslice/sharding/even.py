@@ -39,10 +39,10 @@ class Copies:
 def allocate(
     records: np.ndarray, subjects: np.ndarray, shards: int, budget: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shards per record for each stratum: within the budget, and with no budget.
+    """Return each stratum's shards per record: within the budget, and with no budget.
 
     Rare strata are copied until they all have about the same number of records per shard, which is
-    as high as the budget allows. `subjects` counts each subject under its rarest stratum.
+    as high as the budget allows. `subjects` counts each subject under their rarest stratum.
     """
     rare = records < RARE_BELOW * records.max()
 
@@ -78,6 +78,6 @@ def decide_copies(sample: Sample, arm: Arm, shards: int) -> Copies:
     rarest = by_rarity[sample.per_subject(np.argsort(by_rarity)[stratum])]
     subjects = coarse_counts(np.bincount(rarest, minlength=len(records)))
     granted, wanted = allocate(records, subjects, shards, arm.cost_budget)
-    lots = uniform(hashes, sample.seed, sample.repeat, "copies")[subject]
-    copies = np.floor(granted[stratum] + lots).astype(np.int64)
+    random_numbers = uniform(hashes, sample.seed, sample.repeat, "copies")[subject]
+    copies = np.floor(granted[stratum] + random_numbers).astype(np.int64)
     return Copies(stratum, copies, granted, wanted, records.min() >= RARE_BELOW * records.max())

@@ -6,7 +6,7 @@ MANY, MEDIUM, FEW = SHOTS = ("many-shot", "medium-shot", "few-shot")
 
 
 def long_tail(classes: list[str], largest: int, ratio: float, repeat: int) -> dict[str, int]:
-    """Each class's training records. The order of the classes turns by one with each repeat."""
+    """Return each class's number of training records. Their order rotates by one each repeat."""
     last = max(len(classes) - 1, 1)
     shares = (ratio ** -((at - repeat) % len(classes) / last) for at in range(len(classes)))
     # The nudge keeps 500 / 100 from rounding down to 4.
@@ -15,4 +15,7 @@ def long_tail(classes: list[str], largest: int, ratio: float, repeat: int) -> di
 
 
 def shots(records: int) -> str:
-    return MANY if records > 100 else MEDIUM if records >= 20 else FEW
+    """Name the size group of a class with this many training records."""
+    if records > 100:
+        return MANY
+    return MEDIUM if records >= 20 else FEW

@@ -40,8 +40,8 @@ class Subjects:
 
 
 def _cut(subjects: Subjects, weights: np.ndarray, part: float) -> np.ndarray:
-    ties, lots = subjects.uniform("ties"), subjects.uniform("cuts")
-    return cut_in_order(subjects.likelihood, ties, lots, weights, part)
+    ties, random_numbers = subjects.uniform("ties"), subjects.uniform("cuts")
+    return cut_in_order(subjects.likelihood, ties, random_numbers, weights, part)
 
 
 Places = tuple[np.ndarray, np.ndarray]
@@ -52,14 +52,17 @@ def random(subjects: Subjects, arm: Arm) -> Places:
 
 
 def fewer_shards(subjects: Subjects, arm: Arm) -> Places:
+    """Gather the subjects who are likely to ask in the same few shards."""
     return subjects.by_likelihood(arm.shards), subjects.at_random(arm.slices, "slice")
 
 
 def later_slices(subjects: Subjects, arm: Arm) -> Places:
+    """Put the subjects who are likely to ask in the last slices, which are cheap to retrain."""
     return subjects.at_random(arm.shards, "shard"), subjects.by_likelihood(arm.slices)
 
 
 def threshold(subjects: Subjects, arm: Arm) -> Places:
+    """Fill each shard, in order of likelihood, until it expects `threshold` requests."""
     expected = subjects.likelihood.sum()
     requests = arm.threshold or expected / arm.shards
     if expected / requests > MOST_PARTS:
@@ -84,7 +87,7 @@ def periods(rows: pd.DataFrame, arm: Arm) -> np.ndarray:
 
 
 def place(sample: Sample, arm: Arm, likelihood: np.ndarray) -> Places:
-    """Each row's home shard and slice."""
+    """Return each row's shard and slice. `strategy: even` may later copy it to more shards."""
     subject, hashes = sample.subjects
     if arm.placement == "random" and arm.shards == arm.slices == 1:
         return np.zeros(len(subject), np.int64), np.zeros(len(subject), np.int64)

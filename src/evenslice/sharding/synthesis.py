@@ -27,13 +27,13 @@ LIKELIHOOD_MEAN, LIKELIHOOD_DEVIATION = 0.5, 0.125
 class Sample:
     # The rows of `Records.index` that this repeat trains on, under their positions there.
     rows: pd.DataFrame
-    # Each class's size group; empty without synthesis.
+    # Each class's size group, such as "majority" or "1:100". Empty unless the study cuts classes.
     sizes: dict[str, str]
     seed: int
     repeat: int
-    # Whether a rehearsal's requests have left it, which may have emptied a class or a group.
+    # Whether a rehearsal has deleted subjects from it, which may have emptied a class or a group.
     is_rehearsed: bool = False
-    # How many subjects those were.
+    # How many subjects it has deleted.
     requests: int = 0
     # Whether every repeat has the first one's records and requests, as an audit by record needs.
     is_fixed: bool = False
@@ -42,6 +42,7 @@ class Sample:
 
     @property
     def draw(self) -> int:
+        """The number that decides which records and requests are drawn: usually the repeat."""
         return 0 if self.is_fixed else self.repeat
 
     @cached_property
@@ -99,23 +100,26 @@ class Sample:
 
 def rarity(size: str) -> float:
     """Sorts a study's size groups from the largest classes to the smallest."""
-    return SHOTS.index(size) if size in SHOTS else 1 if size == MAJORITY else float(size[2:])
+    if size in SHOTS:
+        return SHOTS.index(size)
+    return 1 if size == MAJORITY else float(size.removeprefix("1:"))
 
 
 def _quotas_and_sizes(
-    study: Study, classes: list[str], whole: int, repeat: int
+    study: Study, classes: list[str], uncut_size: int, repeat: int
 ) -> tuple[dict[str, int], dict[str, str]]:
+    """Return how many records each class keeps, and the name of its size group."""
     if isinstance(study.imbalance, LongTail):
-        quotas = long_tail(classes, whole, study.imbalance.long_tail, repeat)
+        quotas = long_tail(classes, uncut_size, study.imbalance.long_tail, repeat)
         return quotas, {label: shots(quota) for label, quota in quotas.items()}
     ratios = _ratios(study.imbalance, classes, repeat)
-    quotas = {label: max(round(whole / ratios.get(label, 1)), 1) for label in classes}
+    quotas = {label: max(round(uncut_size / ratios.get(label, 1)), 1) for label in classes}
     cut = {label: f"1:{ratio:g}" for label, ratio in ratios.items()}
     return quotas, dict.fromkeys(classes, MAJORITY) | cut if cut else {}
 
 
 def _ratios(imbalance: list[float], classes: list[str], repeat: int) -> dict[str, float]:
-    """Over as many repeats as there are classes, each class gets each ratio once."""
+    """Choose the classes to cut. Over as many repeats as classes, each gets each ratio once."""
     if len(imbalance) >= len(classes):
         raise EvensliceError(
             f"imbalance: {len(imbalance)} ratios leave none of the {len(classes)} classes "
@@ -129,6 +133,7 @@ def _ratios(imbalance: list[float], classes: list[str], repeat: int) -> dict[str
 
 
 def draw_sample(records: Records, study: Study, seed: int, repeat: int) -> Sample:
+    """Choose the records that one repeat of a study trains on."""
     splits = records.index["split"]
     used = splits == "train"
     if study.trains_on_test:
@@ -138,20 +143,24 @@ def draw_sample(records: Records, study: Study, seed: int, repeat: int) -> Sampl
     if study.imbalance or study.class_size:
         rows = rows.astype({"label": "str"})
         smallest = int(rows["label"].value_counts().min())
-        whole = study.class_size or floor_to_two_digits(smallest)
+        uncut_size = study.class_size or floor_to_two_digits(smallest)
         if study.minority_size:
             cuts = study.imbalance
             ratio = cuts.long_tail if isinstance(cuts, LongTail) else cuts[0]
-            whole = round(study.minority_size * ratio)
-        if whole > smallest:
+            uncut_size = round(study.minority_size * ratio)
+        if uncut_size > smallest:
             raise EvensliceError(
-                f"{'minority_size' if study.minority_size else 'class_size'}: this needs {whole:,} "
-                f"training records in every class, and the smallest has {smallest:,}. "
-                "Lower it, or set the dataset's validation to 0."
+                f"{'minority_size' if study.minority_size else 'class_size'}: this needs "
+                f"{uncut_size:,} training records in every class, and the smallest has "
+                f"{smallest:,}. Lower it, or set the dataset's validation to 0."
             )
-        quotas, sizes = _quotas_and_sizes(study, records.classes, whole, draw)
-        lots = pd.Series(uniform(rows["id_hash"].to_numpy(), seed, draw, "synthesis"), rows.index)
-        rows = rows[lots.groupby(rows["label"]).rank(method="first") <= rows["label"].map(quotas)]
+        quotas, sizes = _quotas_and_sizes(study, records.classes, uncut_size, draw)
+        random_numbers = pd.Series(
+            uniform(rows["id_hash"].to_numpy(), seed, draw, "synthesis"), rows.index
+        )
+        rows = rows[
+            random_numbers.groupby(rows["label"]).rank(method="first") <= rows["label"].map(quotas)
+        ]
     sample = Sample(rows, sizes, seed, repeat, is_fixed=study.is_by_record)
     if study.rehearsal and study.rehearsal.file:
         subjects = records.named(rows.index.to_numpy())["subject"]
@@ -176,7 +185,7 @@ def rehearsed_rows(records: Records, study: Study, seed: int, repeat: int) -> pd
 
 
 def after_requests(sample: Sample, study: Study, requests: int | None = None) -> Sample:
-    """Without the first so many of the rehearsal's requests, by default all of them."""
+    """Delete the subjects of the rehearsal's first `requests` requests, by default of all."""
     assert study.rehearsal
     rehearsal, (subject, hashes) = study.rehearsal, sample.subjects
     weights = sample.likelihoods(study.likelihood if rehearsal.by == "likelihood" else None)
@@ -189,15 +198,18 @@ def after_requests(sample: Sample, study: Study, requests: int | None = None) ->
                 f"rehearsal.requests: {rehearsal.file} names no subject of the training records "
                 "who can ask. List one id a line, from the dataset's subject column if it has one."
             )
-    able = np.flatnonzero(weights)
-    asking = rehearsal.count(len(able))
-    if asking > min(len(able), len(hashes) - 1):
+    can_ask = np.flatnonzero(weights)
+    asking = rehearsal.count(len(can_ask))
+    if asking > min(len(can_ask), len(hashes) - 1):
         raise EvensliceError(
-            f"rehearsal.requests: only {len(able):,} subjects can ask, and one must remain. "
+            f"rehearsal.requests: only {len(can_ask):,} subjects can ask, and one must remain. "
             + ("Lower it, or rounds." if rehearsal.rounds else "Lower it.")
         )
-    # The first to arrive, when each waits an exponential time, are a weighted draw.
-    waits = -np.log(uniform(hashes[able], sample.seed, sample.draw, "requests")) / weights[able]
-    leaving = able[waits.argsort()[: asking if requests is None else requests]]
+    # A weighted draw without replacement: give each subject an exponential waiting time, and take
+    # the first to arrive.
+    waits = (
+        -np.log(uniform(hashes[can_ask], sample.seed, sample.draw, "requests")) / weights[can_ask]
+    )
+    leaving = can_ask[waits.argsort()[: asking if requests is None else requests]]
     rows = sample.rows[~np.isin(subject, leaving)]
     return replace(sample, rows=rows, is_rehearsed=True, requests=len(leaving))

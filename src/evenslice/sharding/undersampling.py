@@ -32,23 +32,25 @@ def _kept_by_rate(sample: Sample, fraction: float) -> np.ndarray:
     rates = labels.map(
         {label: round_to_two_digits(size / count) for label, count in counts.items()}
     )
-    lots = uniform(sample.rows["id_hash"].to_numpy(), sample.seed, sample.repeat, "undersample")
-    return lots < rates.to_numpy()
+    random_numbers = uniform(
+        sample.rows["id_hash"].to_numpy(), sample.seed, sample.repeat, "undersample"
+    )
+    return random_numbers < rates.to_numpy()
 
 
 def _kept_by_rank(sample: Sample, per_class: int) -> np.ndarray:
-    """No count enters, so a record outside the sample never changes it."""
+    """Keep each class's lowest-hashed records. Deleting any other record then changes nothing."""
     kept = np.ones(len(sample.rows), bool)
-    for rows, lots in _classes_larger_than(sample, per_class):
-        kept[rows] = lots <= np.partition(lots, per_class - 1)[per_class - 1]
+    for rows, random_numbers in _classes_larger_than(sample, per_class):
+        kept[rows] = random_numbers <= np.partition(random_numbers, per_class - 1)[per_class - 1]
     return kept
 
 
 def successors(sample: Sample, per_class: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of sampled rows, and of the row that enters when each one's subject leaves."""
+    """Pair each sampled row with the row that enters the sample when its subject leaves."""
     leaving, entering = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for rows, lots in _classes_larger_than(sample, per_class):
-        inside, waiting = np.split(rows[lots.argsort()], [per_class])
+    for rows, random_numbers in _classes_larger_than(sample, per_class):
+        inside, waiting = np.split(rows[random_numbers.argsort()], [per_class])
         subjects = pd.Series(sample.subjects[0][inside])
         # A subject's second record in the class lets in the second in line, and so on.
         turns = subjects.groupby(subjects).cumcount().to_numpy()
@@ -59,7 +61,7 @@ def successors(sample: Sample, per_class: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _classes_larger_than(sample: Sample, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each: its rows' positions, and their hashes."""
+    """Yield the positions and the hashes of the rows of each class that has more than `size`."""
     labels, ids = sample.rows["label"].factorize()[0], sample.rows["id_hash"].to_numpy()
     for label in np.flatnonzero(np.bincount(labels) > size):
         rows = np.flatnonzero(labels == label)

@@ -8,12 +8,12 @@ from evenslice.evaluation.ensemble import aggregate, as_predictions
 from evenslice.evaluation.publishing import publish_study
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.study_tables import StudyTables
+from evenslice.plan import published
 from evenslice.plan.specs import EvaluationSpec, SelectionSpec, SummarySpec
 from evenslice.plan.tasks import summary_in
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.cautions import divergence
 from evenslice.reporting.results import Results, arms_served
-from evenslice.steps import published
 from evenslice.steps.job import Job, note
 from evenslice.store import files, paths, tables
 

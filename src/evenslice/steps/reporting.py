@@ -1,10 +1,10 @@
 """Draw the figures, and write the report."""
 
+from evenslice.plan import published
 from evenslice.plan.tasks import Plan
 from evenslice.reporting.pictures import pictures_bytes, read_pictures
 from evenslice.reporting.results import load_studies
 from evenslice.serving.describing import reports_on
-from evenslice.steps import published
 from evenslice.steps.job import Job
 from evenslice.store import files, outputs, paths
 

@@ -1,6 +1,6 @@
 """Build a served model's file."""
 
-from evenslice.plan.inputs import naming
+from evenslice.plan.assignments import naming
 from evenslice.plan.specs import ServingSpec
 from evenslice.plan.training_facts import TrainingFacts
 from evenslice.serving import folder

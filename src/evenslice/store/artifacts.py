@@ -16,6 +16,7 @@ _ARTIFACT = rf"{KEY}\.(.+\.)?({'|'.join(paths.KINDS.values())})"
 
 
 def matching(folder: str, pattern: str) -> list[str]:
+    """List the folder's files whose whole name matches the regular expression."""
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         matches = re.compile(pattern).fullmatch
         return sorted(entry.path for entry in entries if matches(entry.name) and entry.is_file())
@@ -44,7 +45,7 @@ def run_logs() -> list[str]:
 
 
 def partial_files() -> list[str]:
-    """What a killed command left half written, and may hold records."""
+    """List the files that a killed command left half written. They may hold records."""
     tops = [paths.ARTIFACTS, paths.RESULTS, paths.REPORTS, paths.SERVED]
     folders = (folder for top in tops for folder in glob(f"{top}/**/", recursive=True))
     found = (path for folder in folders for path in matching(folder, _PARTIAL))

@@ -9,6 +9,7 @@ KEY_LENGTH = 24
 
 
 def canonical(value: object) -> str:
+    """Write a value as JSON, in the one way that equal values share."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
@@ -26,7 +27,7 @@ def file_digest(path: str | Path, algorithm: Any = "sha256") -> str:
 
 
 def digest_of_arrays(*hashes: Any) -> str:
-    """A single key for several numpy arrays of 64-bit hashes."""
+    """Return a single key for several numpy arrays of 64-bit hashes."""
     digest = hashlib.sha256()
     for array in hashes:
         digest.update(array.astype("<u8", order="C", copy=False).data)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
 _BUCKET = re.compile(r"((?:(?:s3|gs)://[\w.-]+|abfss?://[\w-]+@[\w.-]+))(?:/([^?]*))?")
-_CHECK = "Check the URL, and the cloud's credentials and endpoint in the environment."
+_REMEDY = "Check the URL, and the cloud's credentials and endpoint in the environment."
 
 
 class Status(NamedTuple):
@@ -56,7 +56,7 @@ def locate(name: "str | Path | Location") -> "Location":
 
 
 class Location(ABC):
-    """`str` gives it as a user would write it."""
+    """A file or a folder. `str` gives its path or URL as a user would write it."""
 
     @property
     def name(self) -> str:
@@ -64,7 +64,7 @@ class Location(ABC):
 
     @property
     def suffix(self) -> str:
-        """In lower case."""
+        """The last suffix of its name, in lower case."""
         return PurePosixPath(self.name).suffix.lower()
 
     @property
@@ -81,7 +81,7 @@ class Location(ABC):
 
     @abstractmethod
     def absolute(self) -> "Location":
-        """With links resolved."""
+        """Return the absolute location, with links resolved."""
 
     @abstractmethod
     def parents(self) -> list["Location"]:
@@ -89,34 +89,34 @@ class Location(ABC):
 
     @abstractmethod
     def status(self) -> Status | None:
-        """None unless it is a file."""
+        """Return its size and times, or None if it is not a file."""
 
     @abstractmethod
     def is_folder(self) -> bool: ...
 
     @abstractmethod
     def names(self) -> list[str]:
-        """What lies directly in it. Nothing, if it is no folder or we may not look."""
+        """List a folder's entries. The list is empty if it is no folder or is not readable."""
 
     @abstractmethod
     def walk(self, enters: Callable[[str], bool]) -> dict[str, "Location"]:
-        """All files under it, by relative path, within the folders whose names `enters` accepts."""
+        """Find all files under it, by relative path. `enters` tests the name of each subfolder."""
 
     @abstractmethod
     def digest(self) -> str:
-        """It changes whenever the file's bytes do."""
+        """Return a hash that changes whenever the file's bytes do."""
 
     @abstractmethod
     def open(self) -> BinaryIO:
-        """For reading all of the file."""
+        """Open the file to read all of it."""
 
     @abstractmethod
     def open_for_ranges(self) -> "AbstractContextManager[NativeFile]":
-        """For reading some of the file."""
+        """Open the file to read parts of it, without downloading the rest."""
 
     @abstractmethod
     def write(self, content: bytes) -> None:
-        """The file appears whole or not at all."""
+        """Write the file so that it appears whole or not at all."""
 
 
 @dataclass
@@ -168,7 +168,7 @@ class OnDisk(Location):
         return found
 
     def digest(self) -> str:
-        from xxhash import xxh3_128  # which a served model can lack
+        from xxhash import xxh3_128  # imported late: a served model is loaded without it
 
         return file_digest(self.path, xxh3_128)
 
@@ -189,7 +189,7 @@ class InBucket(Location):
     # Such as s3://lake.
     bucket: str
     key: str
-    # What a listing said of it, which saves a request.
+    # Its size and time from a listing of its folder, which saves a request.
     listed: "FileInfo | None" = field(default=None, compare=False)
     _where_to_look = "Check the URL, whose letter case counts."
 
@@ -217,7 +217,7 @@ class InBucket(Location):
     def names(self) -> list[str]:
         from pyarrow.fs import FileSelector
 
-        with self._reached() as (cloud, path):
+        with self._connected() as (cloud, path):
             try:
                 listed = cloud.get_file_info(FileSelector(path, allow_not_found=True))
             except OSError as error:
@@ -230,7 +230,7 @@ class InBucket(Location):
     def walk(self, enters: Callable[[str], bool]) -> dict[str, Location]:
         from pyarrow.fs import FileSelector
 
-        with self._reached() as (cloud, path):
+        with self._connected() as (cloud, path):
             listed = cloud.get_file_info(FileSelector(path, recursive=True))
         found = {info.path[len(path) + 1 :]: info for info in listed if info.is_file}
         return {
@@ -240,24 +240,24 @@ class InBucket(Location):
         }
 
     def digest(self) -> str:
-        """From the cloud's own tag, so nothing is downloaded."""
+        """Hash the cloud's ETag, so that nothing is downloaded."""
         with self.open_for_ranges() as file:
             facts = {name.lower(): value for name, value in file.metadata().items()}
             return key_of(file.size(), facts["etag"].decode())
 
     def open(self) -> BinaryIO:
-        """It is downloaded into memory, and never to the disk."""
+        """Download the file into memory, so that no copy of it is left on the disk."""
         with self.open_for_ranges() as file:
             return io.BytesIO(file.read())
 
     @contextmanager
     def open_for_ranges(self) -> Iterator["NativeFile"]:
-        with self._reached() as (cloud, path), cloud.open_input_file(path) as file:
+        with self._connected() as (cloud, path), cloud.open_input_file(path) as file:
             yield file
 
     def write(self, content: bytes) -> None:
         with (
-            self._reached("written") as (cloud, path),
+            self._connected("written") as (cloud, path),
             cloud.open_output_stream(path, None) as file,
         ):
             file.write(content)
@@ -266,22 +266,23 @@ class InBucket(Location):
     def _info(self) -> "FileInfo":
         if self.listed:
             return self.listed
-        with self._reached() as (cloud, path):
+        with self._connected() as (cloud, path):
             return cloud.get_file_info(path)
 
     @contextmanager
-    def _reached(self, done: str = "read") -> Iterator[tuple["FileSystem", str]]:
+    def _connected(self, done: str = "read") -> Iterator[tuple["FileSystem", str]]:
+        """Yield the cloud's file system and the path in it. A failure becomes a readable error."""
         try:
             cloud, root = _connect(self.bucket, os.getpid())
             yield cloud, f"{root}/{self.key}" if self.key else root
         except OSError as error:
             why = " ".join(str(error).split())[:400].rstrip(".")
-            raise EvensliceError(f"{self} cannot be {done} ({why}). {_CHECK}") from None
+            raise EvensliceError(f"{self} cannot be {done} ({why}). {_REMEDY}") from None
 
 
 @cache
 def _connect(bucket: str, process: int) -> tuple["FileSystem", str]:
-    """Once for each process, because a forked job must not share its parent's connections."""
+    """Connect once in each process, because a forked job must not share its parent's sockets."""
     from pyarrow.fs import FileSystem
 
     cloud, root = FileSystem.from_uri(bucket)

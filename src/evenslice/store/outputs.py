@@ -1,29 +1,33 @@
-"""The fixed-name files under results/ and reports/, which may lie among the user's own.
+"""Publishes and removes the files under results/ and reports/, which may lie among the user's own.
 
-Each set of them has a checksum file, with its key and the artifacts that it is made from.
-Only a file that is listed there is ever replaced or removed.
+Each set of them has a checksum file, with its key and the artifacts that it is made from. Only our
+own files are ever replaced or removed. The checksum file is hidden, so a copy or a backup may lack
+it. Our files must still be erased then, and are recognised by a mark in their contents.
 """
 
 import hashlib
+import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from evenslice.errors import EvensliceError
-from evenslice.store import files, marks, paths
+from evenslice.store import files, paths
 from evenslice.store.checksums import ChecksumFile, checksum
 
 
 def checksum_file_at(path: str) -> ChecksumFile | None:
-    """If the checksum file is lost, our files are recognised by the mark in them."""
+    """Read a checksum file. If it is lost, rebuild its list from the files that bear our mark."""
     if (checksum_file := ChecksumFile.read(path)) and not _is_moved(checksum_file):
         return checksum_file
-    checksums = {name: checksum(name) for name in marks.files_of(path) if os.path.isfile(name)}
+    checksums = {name: checksum(name) for name in _recognised_files(path) if os.path.isfile(name)}
     return ChecksumFile(path, checksums) if checksums else None
 
 
 def _is_moved(checksum_file: ChecksumFile) -> bool:
+    """Whether it lists files of another folder, because the user has copied or renamed its own."""
     return not all(
         name.startswith((f"{Path(checksum_file.path).parent}/", paths.RUN))
         for name in checksum_file.checksums
@@ -31,7 +35,10 @@ def _is_moved(checksum_file: ChecksumFile) -> bool:
 
 
 def result_checksum_files() -> dict[str, ChecksumFile]:
-    """By study, whichever config made it. Under another name, results are the user's copy."""
+    """Map each study under results/ to its checksum file, whichever config made it.
+
+    A folder that the user copied under another name is theirs, and is left out.
+    """
     studies = sorted(folder.name for folder in Path(paths.RESULTS).glob("*/"))
     found = {
         study: checksum_file
@@ -69,15 +76,15 @@ def is_current(checksum_path: str, key: str) -> bool:
 
 
 def own_files(checksum_file: ChecksumFile | None) -> list[str]:
-    """The files that are listed, except any that the user has since edited or replaced.
+    """List the checksum file's files, except those that the user has since edited or replaced.
 
-    Files that can hold records stay ours even if changed, unless they clearly lack our mark.
+    A changed file that can hold records still counts as ours, unless it clearly lacks our mark.
     """
     listed = checksum_file.checksums if checksum_file else {}
     return [
         name
         for name in filter(os.path.isfile, listed)
-        if marks.has_our_mark(name) is not False or checksum(name) == listed[name]
+        if _has_our_mark(name) is not False or checksum(name) == listed[name]
     ]
 
 
@@ -91,6 +98,7 @@ def is_replaced(checksum_file: ChecksumFile) -> bool:
 
 
 def check_free(checksum_path: str, names: Iterable[str]) -> None:
+    """Refuse to go on if one of these names is taken by a file that we did not write."""
     present = [name for name in names if os.path.lexists(name) and not name.startswith(paths.RUN)]
     own = set(own_files(checksum_file_at(checksum_path))) if present else set()
     if foreign := [name for name in present if name not in own]:
@@ -105,7 +113,7 @@ def in_the_way(names: list[str]) -> EvensliceError:
 
 
 def withdraw(checksum_file: ChecksumFile | None) -> None:
-    """The checksum file goes last, because it shows the other files to be ours."""
+    """Remove a set of files. The checksum file goes last, because it shows them to be ours."""
     if checksum_file:
         _remove([*reversed(own_files(checksum_file)), checksum_file.path])
 
@@ -123,7 +131,7 @@ def publish(
 ) -> None:
     """Replace a set of files by these, in this order. A `Path` is a file to copy.
 
-    One that stays the same keeps its time, so that no rule of the user's runs again for it.
+    An unchanged file keeps its time, so that no rule of the user's runs again for it.
     """
     check_free(checksum_path, contents)
     checksums = {
@@ -143,3 +151,46 @@ def publish(
         else:
             files.write_bytes(name, content)
     os.utime(checksum_path)
+
+
+def _recognised_files(checksum_file: str) -> list[str]:
+    """List the files that a lost checksum file had, as far as their contents show that."""
+    if checksum_file == paths.FIGURES_CHECKSUMS:
+        return [*_on_page(r"figures/[\w.+-]+/(?!served-)", "png", "pdf"), paths.PICTURES]
+    if checksum_file == paths.REPORT_CHECKSUMS:
+        names = _on_page(r"tables/[\w.+-]+/", "csv", "tex")
+        names += _on_page(r"figures/[\w.+-]+/served-", "png", "pdf")
+        return [*names, paths.SUMMARY, paths.PAGE] if _is_our_page() else names
+    folder = Path(checksum_file).parent
+    names = paths.result_files(folder.name)
+    names += (paths.result(folder.name, table) for table in paths.OPTIONAL_TABLES)
+    names += map(str, folder.glob("details/*.parquet"))
+    marks = {name: _has_our_mark(name) for name in filter(os.path.isfile, names)}
+    is_ours = os.path.exists(checksum_file) or any(marks.values())
+    return [name for name, mark in marks.items() if is_ours and mark is not False]
+
+
+def _is_our_page() -> bool:
+    with suppress(OSError), open(paths.PAGE, "rb") as page:
+        return "· evenslice</title>".encode() in page.read(1_000)
+    return False
+
+
+def _on_page(start: str, *suffixes: str) -> list[str]:
+    """List the figures or tables that our page names, whose paths match the pattern `start`."""
+    page = Path(paths.PAGE).read_text("utf-8", "replace") if _is_our_page() else ""
+    names = re.findall(rf' data-file="({start}[\w.+-]+)"', page)
+    return [f"{paths.REPORTS}/{name}.{end}" for name in names for end in suffixes]
+
+
+def _has_our_mark(name: str) -> bool | None:
+    """Whether its contents show that we wrote it. None if it is too damaged to tell."""
+    import pyarrow.parquet as pq
+
+    with suppress(files.DamagedFile), files.reading(name):
+        if name.endswith(".parquet"):
+            return b"evenslice" in (pq.read_schema(name).metadata or {})
+        if name.endswith(".json"):
+            return "format_version" in json.loads(Path(name).read_bytes())
+        return name.startswith(paths.RUN) or (name == paths.PAGE and _is_our_page())
+    return None

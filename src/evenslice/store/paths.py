@@ -17,7 +17,7 @@ JOURNAL = f"{RECEIPTS}/journal.jsonl"
 # For each served name: the config file that it belongs to. It must outlast a loss of artifacts/.
 SERVED_BY = f"{RECEIPTS}/served-by.json"
 
-# A dataset's name cannot start with an underscore.
+# This cannot clash with a dataset's folder, because no dataset's name starts with an underscore.
 RUN = f"{ARTIFACTS}/_run"
 LOCK = f"{RUN}/lock"
 PLANS = f"{RUN}/plans"
@@ -29,7 +29,7 @@ SUMMARY = f"{RUN}/summary.txt"
 PICTURES = f"{RUN}/pictures.json"
 # Copies for Snakemake's own report. It empties this folder, so it cannot be one that users see.
 WORKFLOW_FIGURES = f"{RUN}/figures"
-# What the jobs of one step are told, and what they answer.
+# Messages to and from the jobs of the step that is running.
 CURRENT = f"{RUN}/current"
 WORK = f"{CURRENT}/work.json"
 PROGRESS = f"{CURRENT}/progress.txt"
@@ -37,7 +37,7 @@ NOTES = f"{CURRENT}/notes.jsonl"
 # Snakemake removes a job's outputs before it starts. So a stamp here stands in for the files of
 # results/<study>, of the figures and of the report.
 STAMPS = f"{RUN}/published"
-# A dry run names its stamps here. The folder never exists, so all of them are due.
+# A dry run looks for its stamps here. The folder never exists, so all of them count as missing.
 PREVIEW = f"{RUN}/preview"
 # The input of the rules that make targets of our files.
 LAST_RUN = f"{RUN}/last-run.txt"
@@ -47,14 +47,17 @@ RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 OPTIONAL_TABLES = ("curves", "series", "traces")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
-    # An index says who else is in an export, where its records are a sample.
+    # Where the records are only a sample of an export, an index lists the other rows' ids. "pieces"
+    # are the row batches of a source's parts, until they are joined into records.
     **dict.fromkeys(["pieces", "records", "indexes", "features"], "arrow"),
     "checkpoints": "safetensors",
-    # What an earlier artifact can give to the one with this key, until that is made.
+    # A head start: what can be reused of an earlier artifact to make the one with this key.
     "starts": "start",
+    # A served model's file, before it is copied to served/.
     "bundles": "bundle",
     **dict.fromkeys(["assignments", "histories", "curves", "scores"], "parquet"),
     **dict.fromkeys(["predictions", "audits"], "parquet"),
+    # "seals" are the checksum files.
     **dict.fromkeys(["selections", "summaries", "seals"], "json"),
     "logs": "log",
 }
@@ -92,7 +95,7 @@ def companion(path: str, ending: str) -> str:
 
 
 def beside(kind: str, other: str) -> str:
-    """The artifact of this kind that has the other's key, and so is kept and erased with it."""
+    """Name the artifact of this kind that shares the other's key, and so is erased with it."""
     return artifact(kind, dataset_of(other), key_in(other))
 
 
@@ -101,22 +104,22 @@ def inferred_schema(dataset: str, folder: str = CURRENT) -> str:
 
 
 def parts_read(dataset: str, number: int | str, folder: str = CURRENT) -> str:
-    """An empty file that says that one job has read its parts."""
+    """Name the empty file that a job writes once it has read its parts."""
     return f"{folder}/parts/{dataset}/{number}"
 
 
 def export(dataset: str, folder: str = CURRENT) -> str:
-    """Says what came of reading the dataset's source."""
+    """Name the file that says what came of reading the dataset's source."""
     return f"{folder}/exports/{dataset}.json"
 
 
 def verdict(served_name: str, folder: str = CURRENT) -> str:
-    """Says whether a new export gives this served model a clearly worse successor."""
+    """Name the file that says whether a new export makes this served model clearly worse."""
     return f"{folder}/verdicts/{served_name}.json"
 
 
 def study_of(summary: str) -> str:
-    """A summary is named `<key>.<study>.json`."""
+    """Return the study that a summary is of. A summary is named `<key>.<study>.json`."""
     return summary.rpartition("/")[2].partition(".")[2].removesuffix(".json")
 
 
@@ -161,7 +164,7 @@ def report_stamp(folder: str = STAMPS) -> str:
 
 
 def result(study: str, table: str) -> str:
-    """Only evenslice itself reads the tables under details/."""
+    """Name a table of results. Those under details/ are only for evenslice itself."""
     is_public = table in RESULT_TABLES + OPTIONAL_TABLES
     return f"{RESULTS}/{study}/{'' if is_public else 'details/'}{table}.parquet"
 
@@ -187,5 +190,5 @@ def served(name: str) -> str:
 
 
 def served_facts(name: str) -> str:
-    """What is known of a served model, and must not be shipped with it."""
+    """Name the file of facts about a served model that must not be shipped with it."""
     return f"{RUN}/served/{name}.json"

@@ -10,7 +10,7 @@ _GROUP, _OTHERS = stat.S_IRWXG, stat.S_IRWXO
 
 
 def mask_for(sources: Iterable[str | Path]) -> int:
-    """The permissions to withhold. A source that is gone counts as private."""
+    """Return the umask that withholds what the sources do. A missing source counts as private."""
     mask, folders = 0, set()
     for source in map(Path, sources):
         mask |= _withheld(source, stat.S_IRGRP, stat.S_IROTH)
@@ -24,6 +24,7 @@ def mask_for(sources: Iterable[str | Path]) -> int:
 
 
 def _withheld(path: Path, for_group: int, for_others: int) -> int:
+    """Return the permissions to withhold, given the bits that would let others use this path."""
     try:
         status = path.stat()
     except OSError:
@@ -32,13 +33,13 @@ def _withheld(path: Path, for_group: int, for_others: int) -> int:
         return 0
     here = os.stat(".")
     our_group = here.st_gid if here.st_mode & stat.S_ISGID else os.getegid()
-    return (
-        _OTHERS if status.st_mode & for_group and status.st_gid == our_group else _GROUP | _OTHERS
-    )
+    if status.st_mode & for_group and status.st_gid == our_group:
+        return _OTHERS
+    return _GROUP | _OTHERS
 
 
 def restrict_new_files(mask: int) -> None:
-    """For this process and every job that it starts. SLURM passes the umask on."""
+    """Tighten the umask of this process and of every job that it starts, on SLURM too."""
     os.umask(os.umask(0o077) | mask)
 
 

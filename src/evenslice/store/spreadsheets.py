@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was written."""
+"""Writes CSV in which a spreadsheet runs no cell as a formula."""
 
 import re
 

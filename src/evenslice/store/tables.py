@@ -15,7 +15,11 @@ from evenslice.store.keys import canonical
 
 ENTRY = b"evenslice"
 # Parquet options for columns of hashes or positions, where compression is not worth its time.
-PLAIN: dict[str, Any] = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+PLAIN: Mapping[str, Any] = {
+    "compression": "none",
+    "use_dictionary": False,
+    "write_statistics": False,
+}
 
 
 def write_parts(

@@ -1,4 +1,7 @@
-"""The keys of files with fixed names. Such a file is due if its checksum file has another key."""
+"""The keys of results, figures and the report, which have fixed names.
+
+Such a file is made again when the key in its checksum file differs from the one computed here.
+"""
 
 from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.tasks import Plan
@@ -7,7 +10,7 @@ from evenslice.store.keys import key_of
 
 def results_key(plan_inputs: PlanInputs, summary: str) -> str:
     context = plan_inputs.context
-    # The advice keeps a served arm while it ties.
+    # The advice depends on these, because it prefers the arm in service if others only tie.
     served = sorted([one.study, one.arm] for one in context.settings.serve.values())
     return key_of(
         summary, context.settings.report.given(), served, context.versions, context.weights

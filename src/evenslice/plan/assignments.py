@@ -1,9 +1,9 @@
-"""What a study's plan is made from: its samples and its assignments."""
+"""Draws a study's training samples, assigns them to shards and slices, and stores the result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
+
+import pandas as pd
 
 from evenslice.config.build_targets import BuildTarget
 from evenslice.config.study import Study
@@ -15,12 +15,12 @@ from evenslice.sharding.synthesis import Sample, after_requests, draw_sample
 from evenslice.store import checksums, files, paths, tables
 
 # Ascending positions take a few bits each in this encoding.
-_COUNTING: Mapping[str, Any] = tables.PLAIN | {"column_encoding": "DELTA_BINARY_PACKED"}
+_PARQUET_OPTIONS = {**tables.PLAIN, "column_encoding": "DELTA_BINARY_PACKED"}
 
 
 @contextmanager
 def naming(key: str) -> Iterator[None]:
-    """Put the config key in front of an error."""
+    """Put this config key in front of the message of any error that is raised inside."""
     try:
         yield
     except EvensliceError as error:
@@ -40,16 +40,21 @@ def draw_samples(
 def _assign_all(
     plan_inputs: PlanInputs, build_target: BuildTarget, records: Records
 ) -> Iterator[Assignment]:
-    study, samples = (
-        plan_inputs.context.studies[build_target],
-        draw_samples(plan_inputs, build_target, records),
-    )
-    for drawn in (samples.__iter__, partial(_after_each_round, build_target, study, samples)):
-        for arm_name, arm in study.arms.items():
-            model = study.model_of(arm, plan_inputs.context.datasets[study.dataset])
-            for sample in drawn():
-                with naming(f"{build_target.setting}.arms.{arm_name}"):
-                    yield assign(sample, study, arm, model.info.resumes)
+    study = plan_inputs.context.studies[build_target]
+    dataset = plan_inputs.context.datasets[study.dataset]
+    samples = draw_samples(plan_inputs, build_target, records)
+
+    def of_arm(name: str, samples: Iterable[Sample]) -> Iterator[Assignment]:
+        arm = study.arms[name]
+        resumes = study.model_of(arm, dataset).info.resumes
+        for sample in samples:
+            with naming(f"{build_target.setting}.arms.{name}"):
+                yield assign(sample, study, arm, resumes)
+
+    for name in study.arms:
+        yield from of_arm(name, samples)
+    for name in study.arms:
+        yield from of_arm(name, _after_each_round(build_target, study, samples))
 
 
 def _after_each_round(
@@ -65,27 +70,28 @@ def _after_each_round(
 def assignments_of(
     plan_inputs: PlanInputs, build_target: BuildTarget, records: Records, stores: bool
 ) -> Iterator[Assignment]:
-    """By arm and repeat, and then those of any rounds. On a full disk they are not stored."""
+    """Yield one assignment for each arm and repeat, and then those of a rehearsal's rounds.
+
+    If they cannot be stored, as on a full disk, they are computed in memory.
+    """
     path = plan_inputs.assignments[build_target]
     if stores and not checksums.is_intact(path):
         with suppress(OSError):
             _store(path, _assign_all(plan_inputs, build_target, records))
-    return (
-        load_assignments(path)
-        if checksums.is_intact(path)
-        else _assign_all(plan_inputs, build_target, records)
-    )
+    if checksums.is_intact(path):
+        return load_assignments(path)
+    return _assign_all(plan_inputs, build_target, records)
 
 
 def _store(path: str, assignments: Iterator[Assignment]) -> None:
     facts, facts_file = [], paths.companion(path, "json")
 
-    def parts() -> Iterator[Any]:
+    def parts() -> Iterator[pd.DataFrame]:
         for assignment in assignments:
             facts.append(assignment.facts)
             yield assignment.places
 
-    tables.write_parts(path, parts(), **_COUNTING)
+    tables.write_parts(path, parts(), **_PARQUET_OPTIONS)
     files.write_json(facts_file, {"facts": facts}, indent=None)
     checksums.write(path, [facts_file])
 
