@@ -18,7 +18,7 @@ from evenslice.store.paths import is_project
 # The commands that are methods of `Project`. Their arguments have the same names there.
 _ANSWERING = {"run", "forget", "status", "verify", "confirm"}
 if TYPE_CHECKING:
-    from evenslice.datasets.guessing.proposal import DatasetOptions
+    from evenslice.datasets.proposing.proposal import DatasetOptions
 
 PHASES = ["records", "plan", "train", "evaluate", "figures", "report"]
 # What the commands that train pass on to Snakemake. Only `run` passes on anything at all: beside

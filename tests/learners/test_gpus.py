@@ -225,7 +225,7 @@ def test_a_large_stage_goes_to_the_device_a_batch_at_a_time(monkeypatch):
         ),
         (
             # As inside a backbone or an encoder.
-            "from evenslice.learners.neural.library_errors import reported_as\n"
+            "from evenslice.learners.library_errors import reported_as\n"
             "    with reported_as('It fails', 'Check the weights.'):\n"
             "        torch.use_deterministic_algorithms(True)\n"
             "        torch.zeros(1).put_(torch.tensor([0]), torch.ones(1))",

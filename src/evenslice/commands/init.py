@@ -14,10 +14,10 @@ from evenslice.commands.template import FROZEN_BACKBONE, config_text
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import unpacked_name
-from evenslice.datasets.guessing.proposal import DatasetOptions, Proposal, propose
 from evenslice.datasets.images.folders import check_layout, guess_subject
 from evenslice.datasets.images.listing import list_images
 from evenslice.datasets.images.reading import image_id
+from evenslice.datasets.proposing.proposal import DatasetOptions, Proposal, propose
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.sources.files import holds_parts
 from evenslice.datasets.sources.table_formats import DELTA

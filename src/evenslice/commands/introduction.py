@@ -4,8 +4,8 @@ import numpy as np
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.guessing.proposal import Proposal
-from evenslice.datasets.guessing.telltales import gives_away
+from evenslice.datasets.proposing.proposal import Proposal
+from evenslice.datasets.proposing.telltales import gives_away
 from evenslice.datasets.records.selection import Records
 from evenslice.datasets.source import Inputs
 from evenslice.datasets.tables.cells import Cells

@@ -9,7 +9,8 @@ from evenslice.config.arm import Model
 from evenslice.config.learners import NEURAL
 from evenslice.config.loading import DEFAULT
 from evenslice.errors import EvensliceError, listing
-from evenslice.learners.neural import checkpoint, guest
+from evenslice.learners import guest
+from evenslice.learners.neural import checkpoint
 
 
 def load_shard(

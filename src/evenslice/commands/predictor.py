@@ -11,7 +11,8 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.records.selection import Learnt
 from evenslice.datasets.tables.seen import Seen
-from evenslice.datasets.unlabelled import Batch, read_unlabelled
+from evenslice.datasets.tables.unlabelled import Batch
+from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.evaluation.ensemble import as_predictions
 
 

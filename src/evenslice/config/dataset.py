@@ -31,6 +31,9 @@ MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?", r"\N",
 PACKED_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", *PACKED_SUFFIXES}
 TABLE_SUFFIXES |= {".parq", ".pq", ".jsonl", ".ndjson"}
+HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES |= {".avif", ".pgm", ".ppm", *HEIC_SUFFIXES}
 
 # Which keys apply to which kind of source.
 _FILE_KEYS = {"label", "id", "subject", "groups", "ignore", "split", "sheet", "header"}

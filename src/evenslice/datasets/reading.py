@@ -7,12 +7,12 @@ import pandas as pd
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import data_folder
-from evenslice.datasets.guessing.roles import export_dates
 from evenslice.datasets.images.reading import read_images
 from evenslice.datasets.records.building import build_rows
 from evenslice.datasets.source import Inputs, Source
 from evenslice.datasets.sources.listing import is_read_in_parts
 from evenslice.datasets.tables.features import Extras
+from evenslice.datasets.tables.guessing.roles import export_dates
 from evenslice.datasets.tables.in_parts import each_part, lowest_hashed_rows
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import read_table

@@ -1,4 +1,7 @@
-"""What a reader hands over: its rows, and a way to get the inputs of those that survive."""
+"""What every reader returns: a source's rows, and a function that computes their inputs.
+
+The inputs are computed only after the forgotten rows are dropped, so nothing is learnt from those.
+"""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -11,7 +14,6 @@ import pandas as pd
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from evenslice.datasets.ids.arrays import listed_rows
-from evenslice.datasets.tables.notation import ENCODING
 from evenslice.errors import EvensliceError
 from evenslice.store.hashing import hash_rows
 
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
     from evenslice.datasets.tables.cells import Cells
     from evenslice.datasets.tables.schema import Schema
 
+# The version of how cells and pixels become inputs. A model predicts with the version that it was
+# trained with. `tables/former.py` keeps the earlier ones.
+ENCODING = 3
+# The words that name a split, in a column or as a folder.
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
+# The prefix of the columns that hold a record's groups.
 GROUP = "group:"
 NO_VALUE = "(missing)"
 UNLABELLED = "Records left out because they have no label"
@@ -65,10 +74,13 @@ class Encoding(TypedDict):
 
 @dataclass
 class Inputs:
+    """The model inputs of a source's surviving rows."""
+
     layout: StoredLayout
     dtype: str
     # A hash of each row's input. For an image file it is known without decoding.
     content: np.ndarray
+    # Computes the inputs of the rows at these positions.
     load: Callable[[np.ndarray], np.ndarray]
     # Further columns for the records, such as likelihoods and dates.
     columns: ExtraColumns = field(default_factory=dict)
@@ -76,11 +88,12 @@ class Inputs:
     types: dict[str, str] = field(default_factory=dict)
     code_lengths: dict[str, int] = field(default_factory=dict)
     notation: StoredNotation | None = None
-    # Only a user's table has one.
+    # Only a user's own table has a schema.
     schema: "Schema | None" = None
     # Notes are stored, and never quote a cell. Remarks may, and are only for the terminal.
     notes: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    # Whether `load` is slow, as decoding images is.
     is_costly: bool = False
 
     def described(self) -> Encoding:
@@ -105,7 +118,8 @@ class Source:
     table: "Cells | None" = None
     # The subjects as version 0.1 spelt them, where that may differ. Old lists hold these.
     former_subjects: pd.Series | None = None
-    # For each note that ends in a count: the rows counted, so that forgotten ones can be left out.
+    # For each note that ends in a count, such as of Excel's error cells: the rows that it counts.
+    # Forgotten rows are then left out of the count.
     counted: dict[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -120,36 +134,34 @@ class Source:
         return pd.DataFrame(columns)
 
     def listed(self, ids: Collection[str]) -> np.ndarray:
-        """The mask of the rows that a deletion list with these ids removes."""
+        """Return the mask of the rows that a deletion list with these ids removes."""
         if not ids:
             return np.zeros(len(self.rows), bool)
         return listed_rows(self.rows["subject"], self.former_subjects, ids)
 
     def surviving(self, forgotten: Collection[str]) -> np.ndarray:
-        """The mask of the rows to store."""
+        """Return the mask of the rows to store: those that have a label and are not forgotten."""
         return ~self.listed(forgotten) & (self.rows["label"] != "").to_numpy()
 
     def counts(self, forgotten: Collection[str]) -> dict[str, int]:
-        """For the notes that end in a count."""
+        """Count the surviving rows of each note that ends in a count."""
         alive = ~self.listed(forgotten)
         counted = {UNLABELLED: np.flatnonzero(self.rows["label"] == "")} | self.counted
         return {what: count for what, at in counted.items() if (count := int(alive[at].sum()))}
 
     def subjects_as_listed(self, ids: Collection[str]) -> pd.Series:
-        """Each row's subject, in the spelling of a list that has it in an earlier one."""
+        """Return each row's subject, in its former spelling if the list has that one."""
         former = self.former_subjects
-        return (
-            self.rows["subject"]
-            if former is None
-            else former.where(former.isin(ids), self.rows["subject"])
-        )
+        if former is None:
+            return self.rows["subject"]
+        return former.where(former.isin(ids), self.rows["subject"])
 
     def lines(self) -> np.ndarray:
         """Each row's line in its file. Zeros where there is no table."""
         return np.zeros(len(self.rows), int) if self.table is None else self.table.lines()
 
     def place(self, row: int) -> str:
-        """Where a row stands, for a message."""
+        """Say where a row stands in its source, for a message."""
         return str(self.rows["id"][row]) if self.table is None else self.table.place(row)
 
 

@@ -18,7 +18,7 @@ from evenslice.evaluation.judging import Judging
 from evenslice.evaluation.measurement import Audit, Measured, Measurement
 from evenslice.evaluation.series import series_of
 from evenslice.evaluation.summary import Evaluated, Summary, summarise
-from evenslice.plan import inputs
+from evenslice.plan.assignments import draw_samples, load_assignments
 from evenslice.plan.plan_inputs import PlanInputs
 from evenslice.plan.specs import AuditEntry, EnsembleEntry
 from evenslice.plan.tasks import ensembles_in
@@ -40,7 +40,7 @@ class StudyTables:
     def measure(self) -> tuple[Summary, dict[str, Parts]]:
         study, samples = (
             self.study,
-            inputs.draw_samples(self.plan_inputs, StudyName(self.name), self.records),
+            draw_samples(self.plan_inputs, StudyName(self.name), self.records),
         )
         dataset, requests = (
             self.settings.datasets[study.dataset],
@@ -88,7 +88,7 @@ class StudyTables:
 
     def _assigned(self) -> Iterator[tuple[EnsembleEntry, Assignment]]:
         """Without the assignments of any rounds, which come last."""
-        assignments = inputs.load_assignments(self.plan_inputs.assignments[StudyName(self.name)])
+        assignments = load_assignments(self.plan_inputs.assignments[StudyName(self.name)])
         return zip(self.entries, assignments, strict=False)
 
     def _assignments(self) -> Iterator[pd.DataFrame]:

@@ -10,8 +10,8 @@ import safetensors.torch
 import timm
 import torch
 
+from evenslice.learners import guest
 from evenslice.learners.interface import Layout, Setup
-from evenslice.learners.neural import guest
 from evenslice.learners.neural.encoding import ImageEncoder
 from evenslice.learners.neural.networks.pretrained import Backbone
 from evenslice.learners.neural.runtime import autocast

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from evenslice.config.dataset import IMAGE_SUFFIXES
 from evenslice.datasets.formats.frames import is_frame
 from evenslice.datasets.images.depth import UPPER_BYTES, black_and_white
-from evenslice.datasets.images.listing import SUFFIXES
 from evenslice.datasets.images.pixels import Picture, Square, decode_all
 from evenslice.errors import EvensliceError, listing
 
@@ -60,7 +60,7 @@ def _image_column(frame: Any) -> list[Any]:
 
 def _is_image(cell: Any) -> bool:
     if isinstance(cell, str):
-        return os.path.splitext(cell)[1].lower() in SUFFIXES
+        return os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES
     return isinstance(cell, (*_FILES, Image.Image)) or _is_array(cell)
 
 

@@ -18,7 +18,7 @@ from evenslice.datasets.tables.encoding import encoders_of
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.seen import MANY_ROWS, ColumnCheck, Seen, warn_of_empty_rows
 from evenslice.datasets.tables.texts import packed
-from evenslice.datasets.unlabelled import FRAME, TableEncoder, needed_cells
+from evenslice.datasets.tables.unlabelled import FRAME, TableEncoder, needed_cells
 from evenslice.errors import EvensliceError, listing
 
 FEW_ROWS = 16

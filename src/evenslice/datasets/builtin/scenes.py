@@ -5,12 +5,9 @@ import pandas as pd
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.builtin.downloads import checked_files
 from evenslice.datasets.images.listing import list_images
-from evenslice.datasets.images.pixels import Framing
+from evenslice.datasets.images.pixels import FRAMINGS
 from evenslice.datasets.images.reading import files_source, image_id
 from evenslice.datasets.source import GROUP, Source
-
-# Scale to 256, then crop 224. Waterbirds' authors scale both sides to 256.
-FRAMINGS = {"waterbirds": Framing(224 / 256, squash=True), "cub": Framing(224 / 256)}
 
 
 def read_bar(settings: Dataset, seed: int) -> Source:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from evenslice.config.dataset import IMAGE_SUFFIXES
 from evenslice.datasets.formats.names import caseless, tidy
 from evenslice.datasets.ids.normal import normal_id
-from evenslice.datasets.images.listing import SUFFIXES
 from evenslice.errors import EvensliceError
 from evenslice.store import files
 
@@ -67,7 +67,7 @@ def is_table(lines: list[str], column: str | None) -> bool:
     split = [
         line
         for line in filter(_DELIMITER.search, lines)
-        if not _QUOTED.fullmatch(line) and Path(line).suffix.lower() not in SUFFIXES
+        if not _QUOTED.fullmatch(line) and Path(line).suffix.lower() not in IMAGE_SUFFIXES
     ]
     for line in split:
         is_heading = column and bare_name(column) in map(bare_name, _DELIMITER.split(line))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from evenslice.datasets.records.splits import SPLITS
+from evenslice.datasets.source import SPLITS
 from evenslice.errors import EvensliceError, listing
 
 # With this many folders below the classes, and no image outside them, `init` takes them for people.

@@ -4,12 +4,10 @@ import os
 from pathlib import Path
 from typing import NoReturn
 
+from evenslice.config.dataset import IMAGE_SUFFIXES
 from evenslice.errors import EvensliceError, listing
 
-HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-SUFFIXES |= {".pgm", ".ppm", *HEIC_SUFFIXES}
-_SUFFIXES_TO_TRY = [*sorted(SUFFIXES), *sorted(map(str.upper, SUFFIXES))]
+_SUFFIXES_TO_TRY = [*sorted(IMAGE_SUFFIXES), *sorted(map(str.upper, IMAGE_SUFFIXES))]
 # What macOS and Windows leave in a folder of photos. None of it is anybody's picture.
 _LITTER = {".ds_store", "__macosx", "thumbs.db", "desktop.ini"}
 
@@ -31,7 +29,7 @@ def list_images(folder: Path) -> tuple[list[Path], list[Path]]:
                 _note_folder(Path(parent, name), reached)
         for name in names:
             path = Path(parent, name)
-            is_image = path.suffix.lower() in SUFFIXES and not name.startswith(".")
+            is_image = path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith(".")
             (images if is_image else skipped).append(path)
     return sorted(images), sorted(path for path in skipped if not _is_litter(path.name))
 
@@ -72,7 +70,7 @@ def skipped_files(folder: Path, skipped: list[Path]) -> str:
 def resolve_path(table: str | Path, cell: str, folder: str | None = None) -> Path:
     """A table may name its images without their suffix."""
     path = Path(table).parent / (folder or "") / cell.replace("\\", "/")
-    if path.suffix.lower() in SUFFIXES or os.path.isfile(path):
+    if path.suffix.lower() in IMAGE_SUFFIXES or os.path.isfile(path):
         return path
     completed = (f"{path}{suffix}" for suffix in _SUFFIXES_TO_TRY)
     return Path(next(filter(os.path.isfile, completed), path))

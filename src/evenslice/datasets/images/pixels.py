@@ -15,7 +15,7 @@ from evenslice.datasets import progress
 from evenslice.datasets.images import opening
 from evenslice.datasets.images.depth import BAND_PIXELS, to_eight_bits
 from evenslice.datasets.problems import all_at_once
-from evenslice.datasets.tables.notation import ENCODING
+from evenslice.datasets.source import ENCODING
 
 # A file's path, a file's content, or an image in memory.
 Picture = Path | bytes | Image.Image
@@ -47,6 +47,8 @@ class Framing:
 
 
 WHOLE = Framing()
+# The built-in datasets that scale to 256 and then crop 224. Waterbirds scales both sides to 256.
+FRAMINGS = {"waterbirds": Framing(224 / 256, squash=True), "cub": Framing(224 / 256)}
 
 
 @dataclass(frozen=True)

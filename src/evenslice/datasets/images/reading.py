@@ -14,17 +14,15 @@ import numpy as np
 import pandas as pd
 import PIL
 
-from evenslice.config.dataset import Dataset
+from evenslice.config.dataset import HEIC_SUFFIXES, Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.files import read_grid
 from evenslice.datasets.formats.grid import Grid
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.ids.normal import normal_id
 from evenslice.datasets.images.copies import copies_remarks
 from evenslice.datasets.images.folders import Place, places_of
 from evenslice.datasets.images.listing import (
-    HEIC_SUFFIXES,
     list_images,
     resolve_path,
     skipped_files,
@@ -37,6 +35,7 @@ from evenslice.datasets.sources.listing import parts_of
 from evenslice.datasets.tables import table
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.features import Extras, extra_columns, mask_of
+from evenslice.datasets.tables.guessing.schemas import infer_schema
 from evenslice.datasets.tables.notation import Notation
 from evenslice.errors import EvensliceError, listing
 from evenslice.store import numerics

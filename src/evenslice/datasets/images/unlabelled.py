@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from evenslice.config.dataset import TABLE_SUFFIXES, Dataset
-from evenslice.datasets.builtin.scenes import FRAMINGS
-from evenslice.datasets.images.listing import SUFFIXES, list_images, resolve_path, skipped_files
-from evenslice.datasets.images.pixels import WHOLE, Square, check_images, decode_each
+from evenslice.config.dataset import IMAGE_SUFFIXES, TABLE_SUFFIXES, Dataset
+from evenslice.datasets.images.listing import list_images, resolve_path, skipped_files
+from evenslice.datasets.images.pixels import FRAMINGS, WHOLE, Square, check_images, decode_each
 from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.source import Encoding
 from evenslice.datasets.tables.seen import DataWarning
-from evenslice.datasets.unlabelled import Batch, name_of, read_rows
+from evenslice.datasets.tables.unlabelled import Batch, name_of, read_rows
 from evenslice.errors import EvensliceError
 from evenslice.store.locations import Location
 
@@ -47,7 +46,7 @@ def image_batches(
 
 def _images_at(source: Path) -> tuple[list[str], list[Path]]:
     """Their ids, and their paths."""
-    if source.is_file() or (source.suffix.lower() in SUFFIXES and not source.is_dir()):
+    if source.is_file() or (source.suffix.lower() in IMAGE_SUFFIXES and not source.is_dir()):
         return [source.name], [source]
     paths, skipped = list_images(source)
     if skipped:

@@ -7,8 +7,6 @@ import pyarrow as pa
 from evenslice.config.dataset import Dataset
 from evenslice.store.hashing import uniform
 
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 NAMES = ["train", "validation", "test", ""]
 TRAIN, VALIDATION, TEST, UNNAMED, UNKNOWN = range(5)
 

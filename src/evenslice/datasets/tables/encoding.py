@@ -17,13 +17,14 @@ import pyarrow.compute as pc
 from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.names import caseless, tidy
-from evenslice.datasets.guessing.notations import ambiguity
 from evenslice.datasets.problems import Misread, Problems
+from evenslice.datasets.source import ENCODING
 from evenslice.datasets.tables import texts
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column, hash_categories, matches
 from evenslice.datasets.tables.former import FormerNotation
-from evenslice.datasets.tables.notation import ENCODING, Notation
+from evenslice.datasets.tables.guessing.notations import ambiguity
+from evenslice.datasets.tables.notation import Notation
 from evenslice.errors import listing
 from evenslice.store.hashing import hash_buffers, mix
 

@@ -11,9 +11,8 @@ import pyarrow as pa
 from evenslice.config.base import MOST_TEXT_COLUMNS
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.guessing.doubts import doubts_on_feature, doubts_on_label
-from evenslice.datasets.guessing.roles import FREE_TEXT
 from evenslice.datasets.source import (
+    ENCODING,
     GROUP,
     NO_VALUE,
     ExtraColumns,
@@ -24,7 +23,8 @@ from evenslice.datasets.source import (
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import SEVERAL_VALUES, unreadable
 from evenslice.datasets.tables.encoding import ColumnEncoder, encode, encoders_of, notation_in
-from evenslice.datasets.tables.notation import ENCODING
+from evenslice.datasets.tables.guessing.doubts import doubts_on_feature, doubts_on_label
+from evenslice.datasets.tables.guessing.roles import FREE_TEXT
 from evenslice.datasets.tables.schema import BY_CONFIG, Schema
 from evenslice.datasets.tables.texts import CUT, slots_for
 from evenslice.errors import EvensliceError, listing

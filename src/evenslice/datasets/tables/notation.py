@@ -17,9 +17,6 @@ from evenslice.datasets.formats.grid import Values
 from evenslice.datasets.formats.names import caseless
 from evenslice.datasets.formats.spelling import plain_number, spell, spell_all
 
-# The way from cells and pixels to inputs. A model predicts with the one that it was trained with,
-# and `former.py` keeps the earlier ones.
-ENCODING = 3
 MICROSECONDS_A_DAY = 86_400e6
 DURATION = r"-?\d+ days?(,? \+?\d+:\d\d:\d\d(\.\d+)?)?"
 
@@ -34,7 +31,7 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 
 def folded(text: str, decimal: str = ".") -> str:
-    """The key under which two categories, labels or group values are the same.
+    """Return the key under which two categories, labels or group values count as the same.
 
     Letter case, outer spaces and Unicode form do not count, and 1, 1.0 and true are one value.
     """
@@ -71,7 +68,7 @@ class Notation:
 
     @cached_property
     def missing_pattern(self) -> str:
-        """For Python and Arrow alike. A listed -999 also matches -999.0."""
+        """A pattern for missing cells, for Python and Arrow. A listed -999 also matches -999.0."""
         words = [re.escape(text.strip()) for text in ["", *self.missing, *_EXCEL_ERRORS]]
         for key in (folded(text, self.decimal) for text in self.missing):
             if re.fullmatch(r"-?[\d.,]+", key):
@@ -83,7 +80,7 @@ class Notation:
 
     @cached_property
     def missing_numbers(self) -> set[float]:
-        """Such as -999."""
+        """The numbers that stand for a missing value, such as -999."""
         return {number for number in map(self.number, self.missing) if not math.isnan(number)}
 
     def is_missing(self, text: str) -> bool:
@@ -93,7 +90,7 @@ class Notation:
         return "" if self.is_missing(text) else folded(text, self.decimal)
 
     def number(self, text: str) -> float:
-        """NaN if it is none. A duration is its number of days."""
+        """Parse a number, or return NaN. A duration counts as its number of days."""
         text = self.without_unit(text.translate(_SIGNS))
         if self._number.fullmatch(text):
             number = float(text.replace(self.thousands or "", "").replace(",", "."))
@@ -111,7 +108,7 @@ class Notation:
         return re.compile(rf"[-+]?({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?", re.ASCII)
 
     def without_unit(self, text: str) -> str:
-        """The unit may stand before or after the number. Accountants write -5 as (5)."""
+        """Drop the unit from before or after the number, and turn an accountant's (5) into -5."""
         if not self.unit:
             return text
         sign = rf"\s*{re.escape(self.unit)}\s*"
@@ -119,7 +116,7 @@ class Notation:
         return f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else text
 
     def date(self, text: str) -> float:
-        """Days since 1970, in UTC. NaN if it is no date."""
+        """Parse a date as days since 1970, in UTC, or return NaN."""
         if self.date_format:
             with suppress(ValueError):
                 return _days(datetime.strptime(text, self.date_format))

@@ -18,10 +18,10 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.grid import Grid, OwnNotation, Values, with_constants
 from evenslice.datasets.formats.names import Names, caseless
 from evenslice.datasets.formats.spelling import TEXT
-from evenslice.datasets.guessing.notations import guess_date_formats, guess_marks
-from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column, Unreadable, matches
+from evenslice.datasets.tables.guessing.notations import guess_date_formats, guess_marks
+from evenslice.datasets.tables.guessing.schemas import infer_schema
 from evenslice.datasets.tables.notation import MICROSECONDS_A_DAY, Notation
 from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files, paths

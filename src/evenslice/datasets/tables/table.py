@@ -12,10 +12,8 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets.formats.files import no_records
 from evenslice.datasets.formats.grid import Grid, with_omitted_columns
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.guessing.schemas import infer_schema
 from evenslice.datasets.problems import all_at_once
-from evenslice.datasets.records.splits import SPLITS
-from evenslice.datasets.source import GROUP, NO_VALUE, Inputs, Source
+from evenslice.datasets.source import GROUP, NO_VALUE, SPLITS, Inputs, Source
 from evenslice.datasets.sources.listing import grid_of, parts_of
 from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
@@ -28,6 +26,7 @@ from evenslice.datasets.tables.features import (
     mask_of,
     table_inputs,
 )
+from evenslice.datasets.tables.guessing.schemas import infer_schema
 from evenslice.datasets.tables.id_columns import id_column, with_id_kinds
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.own_notation import convert_part

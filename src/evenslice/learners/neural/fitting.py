@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from evenslice.learners import guest
 from evenslice.learners.interface import Fitted, LossHistory, Materials, Scorer, Setup
-from evenslice.learners.neural import checkpoint, guest
+from evenslice.learners.neural import checkpoint
 from evenslice.learners.neural.loop import train_stage
 from evenslice.learners.neural.recipe import Recipe
 from evenslice.learners.neural.runtime import configure, hardware_name

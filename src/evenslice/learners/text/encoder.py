@@ -18,9 +18,9 @@ from transformers import AutoModel
 from transformers.utils import logging
 
 from evenslice.datasets import progress
+from evenslice.learners import guest
 from evenslice.learners.interface import Setup
-from evenslice.learners.neural import guest
-from evenslice.learners.neural.library_errors import reported_as
+from evenslice.learners.library_errors import reported_as
 from evenslice.learners.text import encoder_files
 from evenslice.learners.text.encoder_files import CONFIG, TOKENIZER, WEIGHTS, Files
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from evenslice.datasets.images.backbones import published_config
 from evenslice.errors import EvensliceError
-from evenslice.learners.neural.library_errors import reported_as
+from evenslice.learners.library_errors import reported_as
 
 
 class Backbone(nn.Module):

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from evenslice.datasets.guessing.types import LIKE_A_NUMBER
 from evenslice.datasets.tables.columns import Column, matches
+from evenslice.datasets.tables.guessing.types import LIKE_A_NUMBER
 
 _SIGN = r"(?P<sign>%|[A-Z]{0,2}\p{Sc})"
 _MARKS = [(".", ","), (".", " "), (".", "'"), (",", None), (",", "."), (",", " ")]

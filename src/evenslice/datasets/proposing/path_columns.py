@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from typing import TypedDict
 
-from evenslice.datasets.images.listing import SUFFIXES, resolve_path
+from evenslice.config.dataset import IMAGE_SUFFIXES
+from evenslice.datasets.images.listing import resolve_path
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Unreadable
 
@@ -31,7 +32,7 @@ def guess_path_column(
             sample = cells[name].present[:SAMPLED].to_pylist()
         except Unreadable:
             continue
-        has_suffixes = all(os.path.splitext(cell)[1].lower() in SUFFIXES for cell in sample)
+        has_suffixes = all(os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES for cell in sample)
         if not sample or (len(set(sample)) < min(SAMPLED, len(cells)) // 2 and not has_suffixes):
             continue
         for folder, held in stems.items():
@@ -57,4 +58,4 @@ def _folders_beside(table: str) -> list[str]:
 
 def _stems(folder: Path) -> set[str]:
     names = map(os.path.splitext, next(os.walk(folder), ("", [], []))[2])
-    return {stem for stem, suffix in names if suffix.lower() in SUFFIXES}
+    return {stem for stem, suffix in names if suffix.lower() in IMAGE_SUFFIXES}

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from evenslice.datasets.guessing.roles import why_useless
-from evenslice.datasets.guessing.types import EXACT_UP_TO, LIKE_A_NUMBER
 from evenslice.datasets.tables.columns import Column, matches
+from evenslice.datasets.tables.guessing.roles import why_useless
+from evenslice.datasets.tables.guessing.types import EXACT_UP_TO, LIKE_A_NUMBER
 from evenslice.datasets.tables.notation import folded
 from evenslice.errors import listing
 

@@ -10,19 +10,18 @@ from evenslice.config.base import MOST_GROUP_VALUES
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import validate_dataset
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.guessing import roles
-from evenslice.datasets.guessing.path_columns import (
+from evenslice.datasets.images.reading import image_table_source, read_images
+from evenslice.datasets.proposing.path_columns import (
     ImageColumn,
     guess_path_column,
     named_like_images,
 )
-from evenslice.datasets.guessing.schemas import infer_schema
-from evenslice.datasets.images.reading import image_table_source, read_images
-from evenslice.datasets.records.splits import SPLITS
-from evenslice.datasets.source import Source
+from evenslice.datasets.source import SPLITS, Source
 from evenslice.datasets.sources.listing import is_divided
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column
+from evenslice.datasets.tables.guessing import roles
+from evenslice.datasets.tables.guessing.schemas import infer_schema
 from evenslice.datasets.tables.in_parts import spread_out_rows
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.schema import ColumnSchema, Schema

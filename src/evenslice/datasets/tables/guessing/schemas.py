@@ -7,11 +7,11 @@ import numpy as np
 
 from evenslice.config.dataset import ColumnType, Dataset
 from evenslice.datasets import progress
-from evenslice.datasets.guessing.notations import guess_date_formats, guess_marks, guess_unit
-from evenslice.datasets.guessing.roles import FREE_TEXT, why_useless
-from evenslice.datasets.guessing.types import code_length, infer_type
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import SEVERAL_VALUES, Column, Unreadable
+from evenslice.datasets.tables.guessing.notations import guess_date_formats, guess_marks, guess_unit
+from evenslice.datasets.tables.guessing.roles import FREE_TEXT, why_useless
+from evenslice.datasets.tables.guessing.types import code_length, infer_type
 from evenslice.datasets.tables.schema import ROLES, ColumnSchema, Schema
 
 EMPTY = "empty"
