@@ -1,6 +1,7 @@
-"""A copy of a source that really lacks the forgotten rows, for `verify` to train on.
+"""Makes a copy of a source that really lacks the forgotten rows, for `verify` to train on.
 
-Training on it with no deletion list would reveal a leak from before the list is applied.
+The copy needs no deletion list. So if a forgotten row could influence a model before the list is
+applied, the two models would differ.
 """
 
 import os
@@ -31,13 +32,14 @@ from evenslice.datasets.tables.schema import Schema
 from evenslice.store import files
 
 _ABSOLUTE_PATHS = "evenslice: path"
+# Settings that describe the original source, and do not apply to the copy.
 _OF_ORIGINAL = {"deletions", "requests", "query", "database", "version"}
 
 
 def copy_without(
     dataset: Dataset, forgotten: Collection[str], folder: Path, schema: Schema | None = None
 ) -> dict[str, JsonValue]:
-    """Returns the settings that read the copy as `dataset` reads the original."""
+    """Write the copy, and return the settings that read it as `dataset` reads the original."""
     settings = {key: value for key, value in dataset.given().items() if key not in _OF_ORIGINAL}
     if dataset.builtin:
         # A built-in's ids are row positions, so removing a row would rename others. Use a list.
@@ -45,17 +47,21 @@ def copy_without(
         return settings | {"deletions": str(folder / "list.txt")}
     if dataset.has_columns:
         for number, part in enumerate(parts_of(dataset)):
-            key = "test_file" if part.is_test else "images" if dataset.images else "table"
-            # A folder of images would be taken for one of classes.
+            key = "images" if dataset.images else "table"
+            if part.is_test:
+                key = "test_file"
+            # A table of images must be one file, since `images: <folder>` means a folder for each
+            # class.
             copy = folder / (f"{key}.parquet" if dataset.images else f"{key}/{number:05d}.parquet")
             settings[key] = str(copy if dataset.images else copy.parent)
             with files.atomic(copy) as partial:
                 pq.write_table(_table_without(part, dataset, forgotten, schema), partial)
-    for key in () if dataset.has_columns else settings.keys() & {"images", "test_file"}:
-        prefix = "test/" if key == "test_file" else ""
-        settings[key] = _link_images(
-            Path(settings[key]), prefix, bool(dataset.subject), set(forgotten), folder / key
-        )
+    else:
+        for key in settings.keys() & {"images", "test_file"}:
+            prefix = "test/" if key == "test_file" else ""
+            settings[key] = _link_images(
+                Path(settings[key]), prefix, bool(dataset.subject), set(forgotten), folder / key
+            )
     if dataset.images and dataset.has_columns:
         settings |= {"id": dataset.id or dataset.path_column, "path_column": _ABSOLUTE_PATHS}
         settings.pop("image_folder", None)

@@ -1,4 +1,4 @@
-"""A hash of all that a dataset is read from. A file's times alone never change it."""
+"""A source's fingerprint: a hash of its contents, which tells whether there is a new export."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +15,7 @@ from evenslice.store.keys import key_of
 
 
 def fingerprint(settings: Dataset, download: bool = False, digests: Digests | None = None) -> str:
-    """A query is run for it."""
+    """Hash all that the dataset is read from. For a query, this runs the query."""
     digests = digests or Digests()
     names = [name for name in (settings.source, settings.test_file) if name]
     if settings.query:

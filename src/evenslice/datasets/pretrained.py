@@ -29,11 +29,11 @@ class Pin(BaseModel):
 
 
 class NotFetched(Exception):
-    """Its text is the name of the hub's error."""
+    """A download failed. The message is the name of the hub's error."""
 
 
 def pinned_files(name: str) -> dict[str, Path] | None:
-    """By file name, the working folder's copies. None if the model is not pinned yet."""
+    """Return the working folder's copies by file name, or None if the model is not pinned yet."""
     if not _pin_path(name).exists():
         return None
     pin = _read_pin(name)
@@ -44,7 +44,7 @@ def pinned_files(name: str) -> dict[str, Path] | None:
 
 
 def pin_files(name: str, repository: str, fetched: Mapping[str, Path]) -> dict[str, Path]:
-    """`fetched` are files of one revision, in the hub's cache. Returns their copies."""
+    """Pin the revision of the `fetched` files in the hub's cache, and return copies of them."""
     (revision,) = {revision_of(file, path) for file, path in fetched.items()}
     digests = {file: file_digest(path) for file, path in fetched.items()}
     pin = Pin(repository=repository, revision=revision, sha256=digests)
@@ -64,7 +64,7 @@ def share_with(other_folder: str) -> None:
 
 
 def fetch(repository: str, file: str, revision: str | None) -> Path | None:
-    """From the hub's cache, or else from the hub. None if the repository has no such file."""
+    """Get a file from the hub's cache, or else the hub. None if the repository has no such file."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
     from huggingface_hub.utils import logging
@@ -82,7 +82,7 @@ def fetch(repository: str, file: str, revision: str | None) -> Path | None:
 
 
 def revision_of(file: str, cached: Path) -> str:
-    """The hub's cache has a folder for each commit."""
+    """Read the revision from a cached file's path: the cache has a folder for each commit."""
     return cached.parents[file.count("/")].name
 
 
@@ -109,7 +109,7 @@ def _original(name: str, pin: Pin, file: str) -> Path:
     except NotFetched as error:
         cause = str(error)
     raise EvensliceError(
-        f"{pin.copy_of(file)} is missing or damaged, and that revision of {name} could not be had "
-        f"from Hugging Face ({cause}). Restore the file, or delete {_pin_path(name)} to train "
-        "with another revision."
+        f"{pin.copy_of(file)} is missing or damaged, and that revision of {name} could not be "
+        f"fetched from Hugging Face ({cause}). Restore the file, or delete "
+        f"{_pin_path(name)} to train with another revision."
     )

@@ -9,9 +9,10 @@ MOST_NAMED = 100
 
 
 class Misread(EvensliceError):
-    """An error with two remedies: a setting when training, and another when predicting.
+    """An error in the data whose remedy depends on whether we train or predict.
 
-    A trained model's settings cannot be changed.
+    In training, a setting can mend it. A trained model's settings are fixed, so the file must
+    change.
     """
 
     def __init__(self, what: str, to_train: str, to_predict: str) -> None:
@@ -32,7 +33,7 @@ class BadLine(EvensliceError):
 
 
 class UnclosedQuote(BadLine):
-    pass
+    """A quoted field does not end, at least within the text that has been read so far."""
 
 
 class Problems:

@@ -22,9 +22,11 @@ from evenslice.errors import EvensliceError
 def read_source(
     settings: Dataset, seed: int, extras: Extras, schema: Schema | None = None
 ) -> Source:
-    """Without a schema, a table's is inferred from the rows that survive."""
+    """Read a whole source. Without a schema, a table's is inferred from the surviving rows."""
     if not settings.has_columns and any(extras.values()):
-        raise EvensliceError(f"likelihood.column: {settings.source} has no columns. Use shift.")
+        raise EvensliceError(
+            f"likelihood.column: {settings.source} has no columns. Use likelihood.shift."
+        )
     if settings.is_own_table:
         return read_table(settings, extras, schema)
     if not settings.builtin:
@@ -41,7 +43,7 @@ def read_source(
 
 
 def names_in(settings: Dataset, seed: int, schema: Schema | None) -> Iterator[pd.DataFrame]:
-    """The ids and subjects of all of a source's rows, part by part."""
+    """Yield the ids and subjects of all of a source's rows, part by part."""
     is_divided = is_read_in_parts(settings)
     sources = (
         each_part(settings, schema) if is_divided else [read_source(settings, seed, {}, schema)]
@@ -50,7 +52,7 @@ def names_in(settings: Dataset, seed: int, schema: Schema | None) -> Iterator[pd
 
 
 def inferred(settings: Dataset, seed: int, extras: Extras, forgotten: Collection[str]) -> Inputs:
-    """For the schema that a table's survivors give, and the remarks on its columns."""
+    """Infer a table's schema from its surviving rows. The result has it, and remarks on columns."""
     if is_read_in_parts(settings):
         source = lowest_hashed_rows(settings, extras, forgotten)
     else:

@@ -21,7 +21,7 @@ def read_cifar_10(settings: Dataset, seed: int) -> Source:
 
 
 def read_cifar_100(settings: Dataset, seed: int) -> Source:
-    """A record has its superclass, and then its class."""
+    """Each record starts with two labels: its superclass, and then the class that is used."""
     return _read(
         settings, {"train": ["train.bin"], "test": ["test.bin"]}, "fine_label_names.txt", 2
     )

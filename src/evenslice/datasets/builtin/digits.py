@@ -40,7 +40,9 @@ def _from_idx(files: list[tuple[Path, bytes]], transposed: bool = False) -> Sour
     arrays = [_parse_idx(*file, rank) for file, rank in zip(files, [3, 1, 3, 1], strict=True)]
     sizes = {"train": len(arrays[1]), "test": len(arrays[3])}
     if [len(arrays[0]), len(arrays[2])] != list(sizes.values()):
-        raise EvensliceError(f"{files[0][0].parent}: the images and labels differ in number.")
+        raise EvensliceError(
+            f"{files[0][0].parent}: the images and labels differ in number. Replace the files."
+        )
     ids = [f"{split}-{index:06d}" for split, size in sizes.items() for index in range(size)]
     pixels = np.concatenate(arrays[::2])
     pixels = pixels.transpose(0, 2, 1) if transposed else pixels

@@ -22,14 +22,16 @@ PLANTED_A_DIGIT = 10
 def read_planted_digits(settings: Dataset, seed: int) -> Source:
     digits = read_mnist(settings, seed)
     rows, is_test = digits.rows, digits.rows["split"] == "test"
-    beyond = rows.groupby(["split", "label"]).cumcount() - rows["label"].map(SIZES)
+    place_after_genuine = rows.groupby(["split", "label"]).cumcount() - rows["label"].map(SIZES)
     is_planted = (
-        ~is_test & rows["label"].isin(FALSE_LABELS) & beyond.between(0, PLANTED_A_DIGIT - 1)
+        ~is_test
+        & rows["label"].isin(FALSE_LABELS)
+        & place_after_genuine.between(0, PLANTED_A_DIGIT - 1)
     )
     origin = pd.Series(np.where(is_planted, "planted", "genuine"), dtype="str")
     labels = rows["label"].mask(is_planted, rows["label"].map(FALSE_LABELS))
     kept = rows.assign(label=labels, **{f"{GROUP}origin": origin})[
-        is_test | is_planted | (beyond < 0)
+        is_test | is_planted | (place_after_genuine < 0)
     ]
     positions = kept.index.to_numpy()
     return Source(

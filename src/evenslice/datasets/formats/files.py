@@ -26,14 +26,14 @@ _OTHER_FORMATS |= {".rdata", ".pkl", ".tar", *_OTHER_PARTS}
 # Parquet's mark is followed by a byte of its binary header, so a column PAR1 is not taken for it.
 _PARQUET_START = re.compile(rb"PAR1[\x00-\x08\x10-\x1f(]")
 _OTHER_STARTS = {".avro": re.compile(rb"Obj\x01"), ".orc": re.compile(rb"ORC[^ -~\t\r\n]")}
-_LOOKED_AT = 1 << 16
+_START_BYTES = 1 << 16
 
 
 def read_grid(
-    path: Path | Location, settings: Dataset, holds: Sequence[str], raw_times: bool = False
+    path: Path | Location, settings: Dataset, known_columns: Sequence[str], raw_times: bool = False
 ) -> Grid:
-    """The header is the first row that has one of the names `holds`."""
-    grid = read_file(path, settings, holds, raw_times)
+    """Read a table that must have rows. Its header is the first row with a known column."""
+    grid = read_file(path, settings, known_columns, raw_times)
     if len(grid.lines) == 0:
         raise no_records(path)
     return grid
@@ -46,11 +46,11 @@ def no_records(source: object) -> EvensliceError:
 def read_file(
     path: Path | Location,
     settings: Dataset,
-    holds: Sequence[str],
+    known_columns: Sequence[str],
     raw_times: bool = False,
     is_part: bool = False,
 ) -> Grid:
-    """As `read_grid`, but it may have no rows. A folder's part may even be empty."""
+    """Read a table that may have no rows. A part of a folder may even be an empty file."""
     file = locate(path)
     if not file.status():
         raise EvensliceError(f"{file} is not a file.") if file.is_folder() else file.missing()
@@ -60,16 +60,17 @@ def read_file(
         if kind == "parquet":
             return read_parquet(file, raw_times, content=opened.read())
         if kind == "excel":
-            from evenslice.datasets.formats.excel import read_excel  # which a served model can lack
+            # Imported late, because a served model is loaded without calamine.
+            from evenslice.datasets.formats.excel import read_excel
 
-            return read_excel(file, opened, settings, holds)
+            return read_excel(file, opened, settings, known_columns)
         return parse_text(
-            file, read_utf8(file, settings.encoding, opened), settings, holds, is_part
+            file, read_utf8(file, settings.encoding, opened), settings, known_columns, is_part
         )
 
 
 def format_of(file: Location, start: bytes) -> Literal["parquet", "excel", "text"]:
-    """From its first eight bytes, or else its name."""
+    """Tell a file's format from its first eight bytes, or else from its name."""
     if _PARQUET_START.match(start) or file.suffix in _PARQUET_SUFFIXES:
         return "parquet"
     if file.suffix in EXCEL_SUFFIXES:
@@ -86,7 +87,7 @@ def parse_text(
     file: Location,
     content: bytes | bytearray,
     settings: Dataset,
-    holds: Sequence[str],
+    known_columns: Sequence[str],
     is_part: bool = False,
 ) -> Grid:
     if is_part and (not content or content.isspace()):
@@ -100,29 +101,31 @@ def parse_text(
             f"{file} does not end in a line break, so it may be half written. Wait until the "
             "export has finished, or export it again. If it is whole, end its last line."
         )
-    return read_delimited(file, content, settings, holds)
+    return read_delimited(file, content, settings, known_columns)
 
 
 def is_named_like_a_part(file: Location) -> bool:
-    """Athena, Hive and Redshift number their parts, and give them no suffix."""
+    """Whether its name shows that it holds records. Athena's parts have a number and no suffix."""
     if suffix := _unpacked_suffix(file):
         return suffix in _PART_SUFFIXES | _OTHER_PARTS
     return bool(re.search(r"\d", file.name)) and not file.name.endswith("manifest")
 
 
-def holds_records(file: Location, holds: Sequence[str]) -> bool:
+def holds_records(file: Location, known_columns: Sequence[str]) -> bool:
     """Whether it is Parquet, or is text whose first lines name one of these columns."""
     with file.open_for_ranges() as opened:
-        start = opened.read(_LOOKED_AT)
+        start = opened.read(_START_BYTES)
     if _PARQUET_START.match(start):
         return True
     lines = unpacked_start(file, start).splitlines() or [""]
     header = [name.strip('" ') for name in re.split(r"[,;|\t]", lines[0])]
-    return any(len(row) > 1 and is_header(row, holds) for row in [header, *map(keys_in, lines)])
+    return any(
+        len(row) > 1 and is_header(row, known_columns) for row in [header, *map(keys_in, lines)]
+    )
 
 
 def is_text(path: Path) -> bool:
-    """Whether its lines are plain cells."""
+    """Whether its name suggests plain text, such as CSV or a list of ids."""
     return path.suffix.lower() not in {*_PARQUET_SUFFIXES, *_JSON_LINES_SUFFIXES, *EXCEL_SUFFIXES}
 
 

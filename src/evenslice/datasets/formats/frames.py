@@ -21,7 +21,10 @@ def is_frame(given: Any) -> bool:
 
 
 def frame_grid(source: str, frame: Any, start: int = 0, total: int | None = None) -> Grid:
-    """A named index of pandas is a column. It may hold the rows from `start` of a `total`."""
+    """Turn a frame into a grid. A named index of pandas becomes a column.
+
+    If the frame is only some rows of a file, `start` is its first row's position among the `total`.
+    """
     if isinstance(frame, pd.DataFrame):
         named = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(named) if named else frame
@@ -40,7 +43,7 @@ def frame_grid(source: str, frame: Any, start: int = 0, total: int | None = None
 
 
 def _values(cells: pd.Series) -> Values:
-    """Python objects, sparse arrays and the like have no Arrow type."""
+    """Convert a column to Arrow, or to a list if it has no Arrow type, as Python objects do not."""
     if cells.dtype != "object":
         with suppress(pa.ArrowException):
             return _decoded(pa.table({"cells": pa.array(cells, from_pandas=True)})[0])
@@ -48,7 +51,7 @@ def _values(cells: pd.Series) -> Values:
 
 
 def _with_range_index(table: pa.Table, start: int, total: int | None) -> pa.Table:
-    """pandas stores an index that counts up only as its start and step."""
+    """Restore a named index that pandas stored only as its start and step."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in {None, *table.column_names}:
             numbers = range(index["start"], index["stop"], index["step"])
@@ -59,7 +62,7 @@ def _with_range_index(table: pa.Table, start: int, total: int | None) -> pa.Tabl
 
 
 def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without dictionaries and views, which many of Arrow's functions do not take."""
+    """Expand dictionaries and views, which many of Arrow's functions do not take."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         plain = _VIEWS.get(str(kind.value_type), kind.value_type)

@@ -1,4 +1,4 @@
-"""What every format is read into, and the rules on headers and empty rows that they share."""
+"""The grid of cells that every format is read into, and the rules on headers and empty rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +16,7 @@ from evenslice.datasets.problems import Misread
 from evenslice.errors import EvensliceError, listing, suggestion
 from evenslice.store.locations import Location
 
+# The header is looked for in this many lines.
 HEADER_WITHIN = 100
 # A column as its file holds it. In a list, each cell can have its own type.
 Values: TypeAlias = pa.ChunkedArray | list[Any]
@@ -39,8 +40,10 @@ class Grid:
     columns: dict[str, Values]
     # What a message puts before a row's line number, such as "patients.csv, line".
     where: str
+    # Each row's line number in its file.
     lines: np.ndarray
-    # The cells that are read as empty though they are not, by reason: (row, column) pairs.
+    # Cells that are read as empty though they are not, such as Excel's errors. For each reason, a
+    # list of (row, column).
     blanked: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
     # Whether it comes from the dataset's `test_file`.
     is_test: bool = False
@@ -60,7 +63,7 @@ class Grid:
 
 
 def with_constants(grid: Grid, constants: Mapping[str, str | None]) -> Grid:
-    """Adds each of these columns that it lacks."""
+    """Add each of these columns that the grid lacks, with one value in all its rows."""
     present = Names(grid.columns)
     for name, value in constants.items():
         if not present.find(name):
@@ -70,7 +73,7 @@ def with_constants(grid: Grid, constants: Mapping[str, str | None]) -> Grid:
 
 
 def with_omitted_columns(grids: list[Grid], names: Iterable[str] = ()) -> list[Grid]:
-    """Gives each that omits its empty columns those of the others, and these."""
+    """Add empty columns where JSON left them out: the other grids' columns, and `names`."""
     if sparse := [grid for grid in grids if grid.omits_empty_columns]:
         empty = dict.fromkeys([*names, *(name for grid in grids for name in grid.columns)])
         for grid in sparse:
@@ -79,7 +82,7 @@ def with_omitted_columns(grids: list[Grid], names: Iterable[str] = ()) -> list[G
 
 
 def column_of(cells: Sequence[object]) -> Values:
-    """An Arrow array if they have one type. Otherwise a list, so that no cell is converted."""
+    """Return an Arrow array if the cells have one type. Otherwise a list, which converts none."""
     kinds = set(map(type, cells)) - {type(None)}
     if len(kinds) < 2 and kinds <= {str, int, float, bool, bytes}:
         with suppress(OverflowError, UnicodeError):
@@ -93,20 +96,25 @@ def filtered(values: Values, kept: np.ndarray) -> Values:
     return values.filter(kept)
 
 
-def is_header(row: list[str], holds: Sequence[str]) -> bool:
-    """A title may be the label's name, so a lone name counts only as the file's one column."""
+def is_header(row: list[str], known_columns: Sequence[str]) -> bool:
+    """Whether the row names a known column.
+
+    A title may equal the label's name, so a lone name counts only if the file has a single column.
+    """
     names = [name for name in map(caseless, row) if name]
     is_wide = len(names) > 1 or len(row) == 1
-    return is_wide and not set(names).isdisjoint(map(caseless, holds))
+    return is_wide and not set(names).isdisjoint(map(caseless, known_columns))
 
 
-def no_header(path: Location, rows: list[list[str]], holds: Sequence[str]) -> EvensliceError:
+def no_header(
+    path: Location, rows: list[list[str]], known_columns: Sequence[str]
+) -> EvensliceError:
     fullest = max(rows, key=lambda row: sum(map(bool, row)), default=[])
     names = [tidy(name)[:60] for name in fullest[:MOST_COLUMNS]]
-    if not (any(names) and holds):
+    if not (any(names) and known_columns):
         return EvensliceError(f"{path} is empty. Export it again with its rows.")
-    what, hint = f'{path} has no column "{holds[0]}".', suggestion(holds[0], names)
-    to_predict = f"It needs a header with the names that the model knows: {listing(holds)}."
+    what, hint = f'{path} has no column "{known_columns[0]}".', suggestion(known_columns[0], names)
+    to_predict = f"It needs a header with the names that the model knows: {listing(known_columns)}."
     if hint.startswith("Did you mean"):
         return Misread(what, hint, to_predict)
     to_train = (
@@ -117,7 +125,7 @@ def no_header(path: Location, rows: list[list[str]], holds: Sequence[str]) -> Ev
 
 
 def without_filler(grid: Grid, header: list[str]) -> Grid:
-    """Drop empty rows, the headers of exports that were joined, and spare delimiters' columns."""
+    """Drop empty rows, repeats of the header, and the empty columns that spare delimiters make."""
     filler = np.zeros(len(grid.lines), bool)
     for texts in ([""] * len(header), header):
         filler[_rows_equal_to(grid, texts)] = True

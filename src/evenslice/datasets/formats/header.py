@@ -19,7 +19,10 @@ _QUOTED = rb'("[^"]*+(?:""[^"]*+)*+")'
 
 
 def without_padding(content: bytes | bytearray, delimiter: str) -> bytes | bytearray:
-    """Arrow takes spaces before a quote for text, and each space of a run for a delimiter."""
+    """Remove spaces before a quoted field, and reduce a run of delimiting spaces to one.
+
+    Arrow would take the former for text, and each of the latter for a delimiter.
+    """
     if delimiter == " ":
         return re.sub(_QUOTED + rb"|(?<![^\r\n]) +| +(?![^\r\n])|( ) +", rb"\1\2", content)
     if content.find(b' "', 0, content.rfind(b'"') + 1) < 0:
@@ -28,7 +31,7 @@ def without_padding(content: bytes | bytearray, delimiter: str) -> bytes | bytea
 
 
 def first_row(lines: Sequence[bytes], delimiter: str) -> tuple[list[str], int]:
-    """Its fields, and how many of the lines it takes."""
+    """Return the first row's fields, and how many of the lines it takes."""
     for count in range(1, len(lines) + 1):
         text = without_padding(b"".join(lines[:count]), delimiter) + b"\n"
         # Arrow would spend kilobytes on each field of a row that is refused anyway.
@@ -49,13 +52,13 @@ def first_row(lines: Sequence[bytes], delimiter: str) -> tuple[list[str], int]:
 
 
 def find_start(
-    path: Location, top: list[bytes], settings: Dataset, holds: Sequence[str]
+    path: Location, top: list[bytes], settings: Dataset, known_columns: Sequence[str]
 ) -> tuple[int, str]:
-    """The number of lines before the first row, and the delimiter."""
+    """Return the number of lines before the first row, and the delimiter."""
     usual = settings.delimiter or _usual_delimiter(top)
     lone = None
     for start, line in enumerate(top):
-        if not (settings.header and holds) and line.strip():
+        if not (settings.header and known_columns) and line.strip():
             return start, usual
         if len(line) > MOST_HEADER_LENGTH:
             raise EvensliceError(
@@ -65,11 +68,11 @@ def find_start(
         # A name may be on the second line of a header whose cells are wrapped.
         count = 10 if line.count(b'"') % 2 else 1
         text = caseless(b"".join(top[start : start + count]).decode())
-        if any(caseless(name).replace('"', '""') in text for name in holds):
+        if any(caseless(name).replace('"', '""') in text for name in known_columns):
             # Any title has spaces, so they count only where the rows have nothing else.
             marks = settings.delimiter or DELIMITERS.strip(" ") + usual
             rows = {mark: first_row(top[start:], mark)[0] for mark in marks}
-            if fitting := [mark for mark, row in rows.items() if is_header(row, holds)]:
+            if fitting := [mark for mark, row in rows.items() if is_header(row, known_columns)]:
                 best = max(fitting, key=lambda mark: len(rows[mark]))
                 if len(rows[best]) > 1:
                     return start, best
@@ -78,11 +81,11 @@ def find_start(
     if lone:
         return lone
     widest = sorted(top, key=lambda line: -line.count(usual.encode()))[:20]
-    raise no_header(path, [first_row([line], usual)[0] for line in widest], holds)
+    raise no_header(path, [first_row([line], usual)[0] for line in widest], known_columns)
 
 
 def _usual_delimiter(top: list[bytes]) -> str:
-    """The first that nearly every line has outside quotes. Failing that, the commonest."""
+    """Choose the first delimiter that nearly every line has outside quotes, or the commonest."""
     lines = [line for line in re.sub(_QUOTED, b"x", b"".join(top)).splitlines() if line.strip()]
     counts = {mark: sum(mark.encode() in line.strip(b" ") for line in lines) for mark in DELIMITERS}
     nearly_all = (mark for mark in DELIMITERS if counts[mark] > 0.8 * len(lines))
@@ -90,7 +93,7 @@ def _usual_delimiter(top: list[bytes]) -> str:
 
 
 def completed(header: list[str], body: list[bytes], delimiter: str) -> list[str]:
-    """A header may have one field fewer than every row.
+    """Add an empty name to a header that has one field fewer than every row.
 
     R writes no name for its column of row names, and some programs end each row in a delimiter.
     """

@@ -47,7 +47,7 @@ def _record(file: object, number: int, line: str) -> dict[str, JsonValue]:
 
 
 def keys_in(line: str) -> list[str]:
-    """Those with a single value, if the line is an object."""
+    """List the keys that have a single value, if the line is a JSON object."""
     with suppress(EvensliceError):
         record = _record("", 0, line)
         return [key for key, value in record.items() if not isinstance(value, dict | list)]

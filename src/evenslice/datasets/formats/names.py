@@ -28,6 +28,7 @@ class Names:
         return name if name is None or name in self._exact else self._alike.get(caseless(name))
 
     def spelling(self, name: str) -> str:
+        """Return the name as it is spelt here, or unchanged if it is not here."""
         return self.find(name) or name
 
 

@@ -22,9 +22,10 @@ def read_parquet(
     groups: range | None = None,
     content: bytes | None = None,
 ) -> Grid:
-    """`content` is all of the file, if that is at hand.
+    """Read the file, or some of its row `groups`. `content` is its bytes, if they are at hand.
 
-    With `raw_times`, INT96 dates wrap around after 2262 and intervals stay bytes.
+    Models of earlier encodings need `raw_times`: INT96 dates then wrap around after 2262, and
+    intervals stay bytes.
     """
     with (
         _explained(path),
@@ -40,7 +41,7 @@ def read_parquet(
 def parquet_batches(
     path: Location, opened: pa.NativeFile, raw_times: bool, rows: int
 ) -> Iterator[Grid]:
-    """Of at most this many rows. However large a row group, only a buffer of it is held."""
+    """Yield grids of at most `rows` rows. Not even a whole row group is held in memory."""
     with _explained(path):
         unit, start = None if raw_times else "us", 0
         file = pq.ParquetFile(

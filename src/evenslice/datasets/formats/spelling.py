@@ -25,7 +25,7 @@ class NotOneValue(ValueError):
 
 
 def spell(value: Any, decimal: str = ".") -> str:
-    """Empty for a missing value. A duration is its number of days, and a moment is in UTC."""
+    """Write a value as text. A missing one is empty, a duration is in days and a time in UTC."""
     if isinstance(value, str):
         return value
     if isinstance(value, float | np.float32 | Decimal):
@@ -57,7 +57,7 @@ def spell(value: Any, decimal: str = ".") -> str:
 
 
 def plain_number(number: Decimal) -> str:
-    """As a person would type it: 417 and not 417.00, 12000000000 and not 1.2e+10."""
+    """Write a number as a person would: 417 and not 417.00, 12000000000 and not 1.2e+10."""
     if not number.is_finite():
         return "" if number.is_nan() else str(float(number))
     digits = f"{number:f}" if number else "0"

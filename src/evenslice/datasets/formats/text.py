@@ -37,9 +37,10 @@ def read_utf8(name: Path | Location, encoding: str, opened: IO[bytes] | None = N
 def append_utf8(
     content: bytearray, path: Location, encoding: str, opened: IO[bytes] | None
 ) -> Iterator[None]:
-    """Yields after every few whole lines, so that the caller can take them out of `content`.
+    """Append the file's text to `content`, and yield after every few whole lines.
 
-    It drops byte order marks, which joined exports have in their middle too.
+    The caller can then take those lines out. Byte order marks are dropped everywhere, because
+    exports that were joined have them in the middle too.
     """
     try:
         with (
@@ -47,12 +48,12 @@ def append_utf8(
             io.TextIOWrapper(_unpacked(path, file), encoding, newline="") as text,
         ):
             while block := text.read(BLOCK_LENGTH):
-                begun = len(block) - 1 - max(block.rfind("\n"), block.rfind("\r"))
-                rest = text.readline(MOST_LINE_LENGTH + 1 - begun)
+                unfinished_length = len(block) - 1 - max(block.rfind("\n"), block.rfind("\r"))
+                rest = text.readline(MOST_LINE_LENGTH + 1 - unfinished_length)
                 start = len(content)
                 content += (block + rest).replace("\N{BYTE ORDER MARK}", "").encode()
                 _refuse_nul(path, content, start)
-                if begun + len(rest) > MOST_LINE_LENGTH:
+                if unfinished_length + len(rest) > MOST_LINE_LENGTH:
                     raise BadLine(
                         path,
                         line_at(content, len(content) - 1),
@@ -83,7 +84,7 @@ def append_utf8(
 
 
 def unpacked_start(path: Location, start: bytes) -> str:
-    """As much of the text as these first bytes of a file give."""
+    """Return as much of the text as can be unpacked from these first bytes of a file."""
     with suppress(*_DAMAGE, EvensliceError):
         return str(_unpacked(path, io.BytesIO(start)).read1(BLOCK_LENGTH), "utf-8-sig", "replace")
     return ""

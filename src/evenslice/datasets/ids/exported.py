@@ -1,4 +1,4 @@
-"""The ids of a request to forget, from a file as people export it."""
+"""Reads the ids for `forget --from`: a list or a table, as people export them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,14 +16,14 @@ from evenslice.errors import EvensliceError
 
 
 def read_request(path: str | Path, column: str | None) -> list[str]:
-    """The ids in a list, or under the heading `column` in a table of any format."""
+    """Read the ids in a list, or under the heading `column` in a table of any format."""
     return lists.tidy_ids(row.id for row in read_request_table(path, column).rows)
 
 
 def read_request_table(
     path: str | Path, column: str | None, date_format: str | None = None
 ) -> RequestTable:
-    """The same, with any references and dates. It raises unless every row can be used."""
+    """Read the ids with any references and dates. It raises unless every row can be used."""
     if not Path(path).is_file():
         raise EvensliceError(f"--from: {path} is not a file.")
     table = _exported(Path(path), column or "id", date_format)
@@ -51,7 +51,7 @@ def _exported(path: Path, heading: str, date_format: str | None) -> RequestTable
 
 
 def _only_column(path: Path, settings: Dataset, heading: str) -> list[str] | None:
-    """All its cells, with or without a heading. None for a table of several columns."""
+    """Return the cells of a file with one column, heading included. None if it has several."""
     if is_text(path):
         lines = lists.lines_of(path, read_utf8(path, "utf-8"))
         if all(line[-1] in ",;" for line in lines):  # a spreadsheet's empty columns
@@ -74,7 +74,10 @@ def _cells(grid: Grid, name: str) -> list[str]:
 
 
 def _without_title(cells: list[str], heading: str) -> list[str]:
-    """Above the heading, words are a title unless the ids have words too. The rest may be ids."""
+    """Drop a title above the heading, such as "Erasure requests, March".
+
+    A line with spaces counts as a title only if no id has spaces. Other lines may be ids, and stay.
+    """
     names = list(map(lists.bare_name, cells))
     at = names.index(key) if (key := lists.bare_name(heading)) in names else 0
     if any(" " in cell.strip() for cell in cells[at + 1 :]):

@@ -18,7 +18,7 @@ _DELIMITER = re.compile(r"[,;\t|]")
 
 
 def read_ids(path: str | Path, column: str | None = None) -> list[str]:
-    """The deletion list. A missing file is empty, and a line that names `column` is a heading."""
+    """Read a deletion list. A missing file is empty, and a line like `column` is a heading."""
     return list(_ids_in(path, Path(path).read_bytes(), column)) if Path(path).exists() else []
 
 
@@ -35,12 +35,12 @@ def _ids_in(path: str | Path, content: bytes, column: str | None) -> list[str]:
 
 
 def tidy_ids(ids: Iterable[str]) -> list[str]:
-    """In their normal spelling, each once."""
+    """Return the ids in their normal spelling, each once."""
     return list(dict.fromkeys(normal_id(entry) for entry in map(tidy, ids) if entry))
 
 
 def add_ids(path: str | Path, ids: list[str]) -> None:
-    """Appends those that the list lacks, and leaves what it has as it was written."""
+    """Append the ids that the list lacks. What it already has stays as it was written."""
     listed = set(read_ids(path))
     added = "".join(f"{_quoted(entry)}\n" for entry in tidy_ids(ids) if entry not in listed)
     written = Path(path).read_bytes() if Path(path).exists() else b""
@@ -63,33 +63,40 @@ def lines_of(path: str | Path, content: bytes | bytearray) -> list[str]:
 
 
 def is_table(lines: list[str], column: str | None) -> bool:
-    """Ids may hold delimiters too: in quotes, in an image's path, or as in "Smith, John"."""
-    split = [
+    """Whether the lines are rows of several cells, and not single ids.
+
+    A delimiter alone does not show that. An id may hold one too: in quotes, in an image's path, or
+    as in "Smith, John".
+    """
+    delimited_lines = [
         line
         for line in filter(_DELIMITER.search, lines)
         if not _QUOTED.fullmatch(line) and Path(line).suffix.lower() not in IMAGE_SUFFIXES
     ]
-    for line in split:
+    for line in delimited_lines:
         is_heading = column and bare_name(column) in map(bare_name, _DELIMITER.split(line))
         if is_heading or "\t" in line or re.match(r'".*" *[,;|]', line):
             return True
-    # Words above figures, in the same number of fields.
-    has_figures = [any(map(str.isdigit, line)) for line in lines[:2]]
+    # A header: a line without digits above one with digits, and both with the same delimiters.
+    has_digits = [any(map(str.isdigit, line)) for line in lines[:2]]
     if (
-        has_figures == [False, True]
-        and lines[:2] == split[:2]
-        and _marks(lines[0]) == _marks(lines[1])
+        has_digits == [False, True]
+        and lines[:2] == delimited_lines[:2]
+        and _delimiters_in(lines[0]) == _delimiters_in(lines[1])
     ):
         return True
-    shapes = Counter(_marks(line) for line in split if re.search(r"[,;](?! \D)", line))
+    shapes = Counter(
+        _delimiters_in(line) for line in delimited_lines if re.search(r"[,;](?! \D)", line)
+    )
     return max(shapes.values(), default=0) > max(1, len(lines) / 2)
 
 
-def _marks(line: str) -> str:
+def _delimiters_in(line: str) -> str:
     return "".join(_DELIMITER.findall(line))
 
 
 def bare_name(name: str) -> str:
+    """Reduce a heading to what matters, so that "Member ID" matches member_id."""
     return _FILLERS.sub("", caseless(name))
 
 

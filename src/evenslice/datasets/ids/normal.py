@@ -1,7 +1,7 @@
-"""The one spelling of an id that sources, deletion lists and requests are all brought to.
+"""The normal spelling of an id, to which sources, deletion lists and requests are all brought.
 
-It depends on nothing but the id, so it is the same before a source has been read, in every dataset
-of the same people, and under any settings. No change of a config can let a person back in.
+It depends on nothing but the id. So it is the same before a source has been read, in every dataset
+of the same people, and under any settings. No change of a config can bring a forgotten person back.
 """
 
 import re
@@ -28,7 +28,7 @@ _ZERO_FRACTION = re.compile(r"[.,]0+$")
 
 
 def normal_id(text: str) -> str:
-    """`417` for `417.0` and `4.17e+02`, and a UUID in lower case, without braces.
+    """Write `417.0` and `4.17e+02` as `417`, and a UUID in lower case, without braces.
 
     32 hexadecimal digits get no hyphens here, because they may as well be an MD5 digest, which
     nobody writes with any. See `id_key`.
@@ -44,7 +44,7 @@ def normal_id(text: str) -> str:
 
 
 def id_key(text: str) -> str:
-    """Two ids name the same person exactly if their keys are equal."""
+    """Return what ids are compared by: two name the same person exactly if their keys are equal."""
     normal = normal_id(text)
     return with_hyphens(normal) if _BARE_UUID.fullmatch(normal) else normal
 
@@ -54,7 +54,7 @@ def with_hyphens(digits: str) -> str:
 
 
 def stored_spellings(text: str) -> list[str]:
-    """The spellings under which a source's rows with this id can be stored."""
+    """List the spellings under which a source's rows with this id can be stored."""
     key = id_key(text)
     if not _NORMAL_UUID.fullmatch(key):
         return [key]

@@ -22,20 +22,20 @@ from evenslice.errors import EvensliceError
 class RequestRow:
     id: str
     reference: str | None = None
-    # In UTC, written as the journal writes its times.
+    # The time of receipt in UTC, written as the journal writes its times.
     received: str | None = None
 
 
 @dataclass
 class RequestTable:
     rows: list[RequestRow] = field(default_factory=list)
-    # Why some rows are left out.
+    # A message for each row or file that is left out.
     unusable: list[str] = field(default_factory=list)
-    # Why some rows are kept without their date. No erasure waits for a date.
+    # A message for each row whose date cannot be read. Its request counts all the same.
     undated: list[str] = field(default_factory=list)
 
     def add_rows(self, grid: Grid, heading: str, date_format: str | None) -> None:
-        """The ids are in the column that is named like `heading`."""
+        """Add the grid's requests. Their ids are in the column that is named like `heading`."""
         if not (name := _column_like(grid, heading)):
             raise Misread(f'The table has no column "{heading}".', "", "")
         ids = _texts(grid, name)
@@ -64,7 +64,7 @@ class RequestTable:
 
 
 def headings_like(heading: str) -> list[str]:
-    """A spreadsheet has "Member ID" where a database has member_id."""
+    """List the ways to write a heading: a spreadsheet has "Member ID" for member_id."""
     return [heading, heading.replace("_", " ")]
 
 
@@ -88,16 +88,16 @@ def _texts(grid: Grid, name: str | None) -> list[str]:
 
 
 def _moment(text: str, date_format: str | None) -> str | None:
-    """None unless it can be read in exactly one way. A time with no zone is taken as UTC."""
+    """Parse a time, if it can be read in exactly one way. One with no zone is taken as UTC."""
     found = set()
-    for moment in _readings(text, date_format):
+    for moment in _possible_moments(text, date_format):
         with suppress(OverflowError):
             in_utc = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
             found.add(in_utc.isoformat(timespec="seconds"))
     return found.pop() if len(found) == 1 else None
 
 
-def _readings(text: str, date_format: str | None) -> Iterator[datetime]:
+def _possible_moments(text: str, date_format: str | None) -> Iterator[datetime]:
     with suppress(ValueError):
         yield datetime.fromisoformat(text.replace("/", "-"))
         return

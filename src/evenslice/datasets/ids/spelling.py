@@ -18,8 +18,8 @@ from evenslice.datasets.ids.arrays import matches
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?")
 _BYTES = re.compile(r"""b(['"])(.*)\1""", re.DOTALL)
-# `plain_id` changes only the case and the zeros of an id, unless its lower case matches this.
-_INTRICATE = (
+# Unless an id in lower case matches this, `plain_id` changes only its case and its zeros.
+_COMPLICATED = (
     r"""[^!-~]|['"{}]|^[-+.,e\d]*[-+.,e][-+.,e\d]*$|^(urn:uuid:|0x|\\x)[0-9a-f-]{32}"""
     r"|^([0-9a-f]{4}-?){8}$"
 )
@@ -30,7 +30,11 @@ _SIMPLE = rf"(?:[a-z_/:#-]*|[A-Z_/:#-]*)[0-9]{{0,{_MOST_DIGITS}}}|{_NORMAL_UUID}
 
 
 def plain_id(text: str) -> str:
-    """The same for `0417`, `417`, `417.0`, `'417` and `b'417'`, and for `P-07` and `p-7`."""
+    """Reduce an id to what its look-alikes share.
+
+    The result is the same for `0417`, `417`, `417.0`, `'417` and `b'417'`, and for `P-07` and
+    `p-7`.
+    """
     if quoted := _BYTES.fullmatch(text):
         with suppress(UnicodeError):
             raw = quoted[2].encode("latin-1").decode("unicode_escape").encode("latin-1")
@@ -48,7 +52,7 @@ def plain_id(text: str) -> str:
 def lookalike_pairs(
     ids: pd.Series | pa.ChunkedArray | list[str], listed: Collection[str], from_floats: bool = False
 ) -> list[tuple[str, str]]:
-    """Each of the `ids` with each listed one that it looks like, without being the same id.
+    """Pair each of the `ids` with each listed id that looks like it, but is not the same.
 
     With `from_floats`, a long number among the `ids` may have been rounded though it does not
     show it.
@@ -59,7 +63,7 @@ def lookalike_pairs(
         for rounded in _rounded_forms(plain):
             by_rounded[rounded].append(entry)
     pairs = set()
-    for entry in _suspects(ids, {*by_plain, *by_rounded}):
+    for entry in _possible_lookalikes(ids, {*by_plain, *by_rounded}):
         others = by_plain.get(plain := plain_id(entry), [])
         if normal.is_rounded(entry) or (from_floats and len(plain) > _SHEET_DIGITS):
             others = others + by_rounded.get(plain, [])
@@ -74,7 +78,10 @@ def are_simple(ids: pd.Series) -> bool:
 
 
 def simple_spellings(listed: Collection[str]) -> list[str]:
-    """Every simple id that looks like one of these. Looking them up is quicker than a search."""
+    """List every simple id that looks like one of these.
+
+    Where all stored ids are simple (see `are_simple`), looking these up is quicker than a search.
+    """
     found: list[str] = []
     for plain in map(plain_id, listed):
         letters = plain.rstrip(string.digits)
@@ -85,7 +92,7 @@ def simple_spellings(listed: Collection[str]) -> list[str]:
 
 
 def _rounded_forms(plain: str) -> set[str]:
-    """What a float, and a spreadsheet, make of a long number."""
+    """List what a float or a spreadsheet would round a long number to."""
     if not (normal.SHORTENED_FROM <= len(plain) < 300 and plain.isascii() and plain.isdecimal()):
         return set()
     number = float(plain)
@@ -93,8 +100,10 @@ def _rounded_forms(plain: str) -> set[str]:
     return {*map(plain_id, forms), plain[:_SHEET_DIGITS].ljust(len(plain), "0")}
 
 
-def _suspects(ids: pd.Series | pa.ChunkedArray | list[str], plain: Collection[str]) -> set[str]:
-    """Rules out nearly all of millions of ids at once, without `plain_id`."""
+def _possible_lookalikes(
+    ids: pd.Series | pa.ChunkedArray | list[str], plain: Collection[str]
+) -> set[str]:
+    """Rule out nearly all of millions of ids at once, without the slow `plain_id`."""
     if not plain:
         return set()
     texts = ids if isinstance(ids, pa.ChunkedArray) else pa.array(ids, pa.large_string())
@@ -102,7 +111,7 @@ def _suspects(ids: pd.Series | pa.ChunkedArray | list[str], plain: Collection[st
     wanted = {one.replace("0", "") for text in plain for one in (text, text.replace("-", ""))}
     lower = pc.ascii_lower(texts)
     is_suspect = pc.is_in(pc.replace_substring(lower, "0", ""), pa.array(wanted, texts.type))
-    is_intricate = np.asarray(pc.match_substring_regex(lower, _INTRICATE), bool)
-    if is_intricate.any():
-        is_intricate = is_intricate & ~matches(lower, _NORMAL_UUID)
-    return set(texts.filter(np.asarray(is_suspect) | is_intricate).to_pylist())
+    is_complicated = np.asarray(pc.match_substring_regex(lower, _COMPLICATED), bool)
+    if is_complicated.any():
+        is_complicated = is_complicated & ~matches(lower, _NORMAL_UUID)
+    return set(texts.filter(np.asarray(is_suspect) | is_complicated).to_pylist())

@@ -23,10 +23,10 @@ class ImageColumn(TypedDict, total=False):
 def guess_path_column(
     table: str, cells: Cells, names: list[str], image_folder: str | None
 ) -> ImageColumn:
-    """`path_column`, and `image_folder` if the images lie in a folder beside the table."""
+    """Find the column of image paths, and their folder if they lie in one beside the table."""
     folders = [image_folder] if image_folder else _folders_beside(table)
     stems = {folder: _stems(Path(table).parent / folder) for folder in folders}
-    unfound: ImageColumn = {}
+    without_files: ImageColumn = {}
     for name in sorted(names, key=lambda name: not _IMAGE_NAME.fullmatch(name)):
         try:
             sample = cells[name].present[:SAMPLED].to_pylist()
@@ -35,16 +35,18 @@ def guess_path_column(
         has_suffixes = all(os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES for cell in sample)
         if not sample or (len(set(sample)) < min(SAMPLED, len(cells)) // 2 and not has_suffixes):
             continue
-        for folder, held in stems.items():
-            may_exist = (c for c in sample if has_suffixes or c in held or re.search(r"[/\\]", c))
+        for folder, names_in_folder in stems.items():
+            may_exist = (
+                c for c in sample if has_suffixes or c in names_in_folder or re.search(r"[/\\]", c)
+            )
             found = sum(os.path.isfile(resolve_path(table, cell, folder)) for cell in may_exist)
             if found > len(sample) / 2:
                 if folder:
                     return {"path_column": name, "image_folder": folder}
                 return {"path_column": name}
-        if has_suffixes and not unfound:
-            unfound = {"path_column": name}
-    return unfound
+        if has_suffixes and not without_files:
+            without_files = {"path_column": name}
+    return without_files
 
 
 def named_like_images(names: list[str]) -> list[str]:

@@ -66,7 +66,7 @@ class Proposal:
     cells: Cells | None = None
     # Why each column that the user did not name is left out.
     left_out: dict[str, str] = field(default_factory=dict)
-    # Ids that repeat, but are not named as a person's are.
+    # Columns of repeating ids, whose names do not show that they are a person's.
     possible_subjects: list[str] = field(default_factory=list)
     # How many of the table's rows each of `cells` stands for.
     scale: float = 1
@@ -80,7 +80,7 @@ class Proposal:
 
 
 def propose(file: str, options: DatasetOptions) -> Proposal:
-    """With `database` among the options, `file` is a query."""
+    """Propose settings for a table. If `database` is among the options, `file` is a query."""
     source: DatasetOptions = {"query": file} if "database" in options else {"table": file}
     settings = validate_dataset(
         {k: v for k, v in (source | options).items() if k not in _IMAGE_KEYS}
@@ -199,7 +199,7 @@ def _path_column(
 def _add_features(
     proposal: Proposal, features: list[str], schema: Schema, settings: Dataset, cells: Cells
 ) -> None:
-    """Writes out what the schema would hold anyway, so that the user sees it and can change it."""
+    """Write out what the schema would hold anyway, so that the user sees it and can change it."""
     entries = {name: schema.columns[name] for name in features}
     formats = {entry.date_format for entry in entries.values()} - {None}
     given, remarks = proposal.given, proposal.remarks

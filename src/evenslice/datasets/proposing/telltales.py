@@ -7,7 +7,7 @@ TELLTALE = 0.95
 
 
 def gives_away(values: np.ndarray, labels: np.ndarray) -> bool:
-    """The rows must come in random order."""
+    """Whether one feature predicts the labels almost perfectly. The rows must be shuffled."""
     return _accuracy(values, labels) >= TELLTALE
 
 

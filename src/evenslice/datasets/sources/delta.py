@@ -19,21 +19,21 @@ from evenslice.datasets.sources.part import Part, hash_of, with_partition
 from evenslice.errors import EvensliceError
 from evenslice.store.locations import Location
 
-_READABLE = {"deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
-_READABLE |= {"vacuumProtocolCheck"}
+_READABLE_FEATURES = {"deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
+_READABLE_FEATURES |= {"vacuumProtocolCheck"}
 
 
 def delta_parts(folder: Location, version: int | None) -> Iterator[Part]:
-    """Without a version, the latest."""
+    """Yield a part for each file of this version of the table, by default the latest."""
     snapshot = _snapshot(folder, version)
-    if unknown := sorted(set(snapshot.features) - _READABLE):
+    if unknown := sorted(set(snapshot.features) - _READABLE_FEATURES):
         raise EvensliceError(
             f"{folder} uses Delta's {' and '.join(unknown)}, which evenslice cannot read. Write "
             "the table without that, or export it as Parquet."
         )
     names = [name for name in column_names(folder, snapshot.columns) if name != UNNAMED_INDEX]
 
-    def read(file: DataFile, holds: Sequence[str]) -> Grid:
+    def read(file: DataFile, known_columns: Sequence[str]) -> Grid:
         if not (location := folder / file.path).status():
             raise EvensliceError(
                 f"{location} is gone, though the table's log names it. If a vacuum removed it, "
@@ -72,6 +72,8 @@ def _snapshot(folder: Location, version: int | None) -> Snapshot:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         why = " ".join(done.stderr.split())[:300]
-        way = "Write the table again" if version is None else f"Check that it has version {version}"
-        raise EvensliceError(f"The log of {folder} cannot be read ({why}). {way}.")
+        remedy = (
+            "Write the table again" if version is None else f"Check that it has version {version}"
+        )
+        raise EvensliceError(f"The log of {folder} cannot be read ({why}). {remedy}.")
     return Snapshot.from_json(done.stdout)

@@ -15,14 +15,14 @@ class DataFile:
     size: int
     written: int
     partition: dict[str, str | None]
-    # The positions in its deletion vector.
+    # The positions of its rows that the table has deleted.
     deleted: list[int]
 
 
 @dataclass
 class Snapshot:
     columns: list[str]
-    # What a reader must understand.
+    # Delta's "reader features", which a reader must understand to get the rows right.
     features: list[str]
     files: list[DataFile]
 
@@ -60,11 +60,8 @@ def read_log(folder: str, version: int | None) -> Snapshot:
     for added in pa.table(table.get_add_actions(flatten=False)).to_pylist():
         values = {name: added["partition"][name] for name in about.partition_columns}
         partition = {name: None if one is None else str(one) for name, one in values.items()}
-        path, size, written = (
-            relative(added["path"]),
-            added["size_bytes"],
-            added["modification_time"],
-        )
+        path = relative(added["path"])
+        size, written = added["size_bytes"], added["modification_time"]
         files.append(DataFile(path, size, written, partition, deleted.pop(path, [])))
     if deleted:
         raise ValueError(f"a deletion vector belongs to no file: {min(deleted)}")

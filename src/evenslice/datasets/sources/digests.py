@@ -1,4 +1,4 @@
-"""What is known of a source's files. As in git, one whose status is unchanged is not opened."""
+"""A cache of the hashes of source files. As in git, an unchanged size and time spare a read."""
 
 import os
 import time
@@ -25,11 +25,12 @@ class _Known(NamedTuple):
 class Digests:
     def __init__(self) -> None:
         self._known: dict[str, _Known] = {}
-        # By a file's digest, and then by the key of the question: see `parts_in`.
+        # The answers of `parts_in`, by a file's digest and then by the question.
         self._parts: dict[str, dict[str, list[int]]] = {}
         # By source of images: a hash of all its files' names and statuses, and one of their bytes.
         self._images: dict[str, list[str]] = {}
-        # `save` replaces a file that cannot be used. One without "images" has an entry for each.
+        # What the disk holds, so that `save` writes only a change. None makes it replace a file
+        # that is damaged, or that still has an entry for each single image.
         self._stored: object = None if os.path.exists(FILE) else ({}, {}, {})
         with suppress(files.DamagedFile), files.reading(FILE):
             stored = files.read_json(FILE)
@@ -53,7 +54,7 @@ class Digests:
         return digest
 
     def of_images(self, source: Path, images: Sequence[Path]) -> str:
-        """One for them all, since a single image's path and hash would outlast its erasure."""
+        """Return one hash for all the images. One for each would outlast an image's erasure."""
         now, found = time.time_ns(), list(map(locate, images))
         statuses = [file.status() for file in found]
         unchanged = key_of(list(map(str, images)), statuses)
@@ -67,14 +68,14 @@ class Digests:
         return digest
 
     def parts_in(self, file: Location, question: str, find: Callable[[], list[int]]) -> list[int]:
-        """What `find` says of the file's parts. It must depend only on the file and `question`."""
+        """Cache what `find` returns, which must depend only on the file and the `question`."""
         answers = self._parts.get(digest := self.of(file), {})
         if question not in answers:
             self._parts[digest] = answers = answers | {question: find()}
         return answers[question]
 
     def keep_only(self, folder: Location, present: Collection[str]) -> None:
-        """Whether a bucket's file is gone shows only when its folder is listed."""
+        """Drop the folder's files that are gone. In a bucket, only a listing shows that."""
         self._known = {
             path: known
             for path, known in self._known.items()
@@ -82,7 +83,7 @@ class Digests:
         }
 
     def save(self) -> None:
-        """Without the hash of any file that is gone, which could be used to test guesses at it."""
+        """Write the cache, without a deleted file's hash, which could confirm a guess at it."""
         current = {path: one for path, one in self._known.items() if _is_current(path, one)}
         digests = {known.digest for known in current.values()}
         parts = {digest: one for digest, one in self._parts.items() if digest in digests}

@@ -30,7 +30,7 @@ _WAIT = "Wait until the export has finished, or export it again."
 
 
 def files_in(folder: Location) -> dict[str, Location]:
-    """By relative path. Names that start with a dot or an underscore are the writer's own."""
+    """Find the folder's files by relative path, except those that start with `.` or `_`."""
     found = folder.walk(lambda name: _is_visible_folder(name) or name in {_TEMPORARY, *LOGS})
     refuse_tables_within(folder, found)
     visible = {}
@@ -58,9 +58,9 @@ def holds_parts(folder: Location) -> bool:
 
 
 def folder_parts(
-    folder: Location, settings: Dataset, digests: Digests, holds: Sequence[str]
+    folder: Location, settings: Dataset, digests: Digests, known_columns: Sequence[str]
 ) -> Iterator[Part]:
-    """A file whose name does not tell is a part if it has one of the columns `holds`."""
+    """Yield the folder's parts. A file with an unclear name is one if it has a known column."""
     found = files_in(folder)
     _refuse_links_into_tables(folder, found)
     digests.keep_only(folder, {str(file) for file in found.values()})
@@ -72,10 +72,10 @@ def folder_parts(
 
     def is_part(file: Location) -> bool:
         def look_inside() -> list[int]:
-            return [0] if holds_records(file, holds) else []
+            return [0] if holds_records(file, known_columns) else []
 
         return is_named_like_a_part(file) or bool(
-            digests.parts_in(file, key_of(holds), look_inside)
+            digests.parts_in(file, key_of(known_columns), look_inside)
         )
 
     # Spark writes an empty text file for a task that had no rows. An empty Parquet file is damaged.
@@ -88,7 +88,7 @@ def folder_parts(
     for path, file in parts.items():
         yield from file_parts(file, settings, digests, _partition_of(path))
     if others:
-        yield _unread(folder, others)
+        yield _part_for_unread_files(folder, others)
 
 
 def _refuse_links_into_tables(folder: Location, relative_paths: Iterable[str]) -> None:
@@ -107,8 +107,8 @@ def _partition_of(relative_path: str) -> Partition:
     }
 
 
-def _unread(folder: Location, names: list[str]) -> Part:
-    """A part with no rows, so that a further such file makes a new export, and is named."""
+def _part_for_unread_files(folder: Location, names: list[str]) -> Part:
+    """Make a part without rows that names these files. A further one then makes a new export."""
     remark = (
         f"In {folder}, these files are not read: {listing(names, 20)}. If one holds records, "
         "export it as Parquet, or as CSV with a header and a name that ends in .csv."
@@ -120,15 +120,15 @@ def _unread(folder: Location, names: list[str]) -> Part:
 def file_parts(
     file: Location, settings: Dataset, digests: Digests, partition: Partition | None = None
 ) -> Iterator[Part]:
-    """`partition` is None for a file that is a table by itself."""
+    """Yield one file's parts. `partition` is None if the file is a whole table by itself."""
 
-    def read(groups: range | None, holds: Sequence[str]) -> Grid:
-        if partition and all(map(Names(partition).find, holds)):
-            holds = []  # its header lacks them, and is its first line
+    def read(groups: range | None, known_columns: Sequence[str]) -> Grid:
+        if partition and all(map(Names(partition).find, known_columns)):
+            known_columns = []  # its header lacks them, and is its first line
         if groups:
             grid = read_parquet(file, groups=groups)
         else:
-            grid = read_file(file, settings, holds, is_part=partition is not None)
+            grid = read_file(file, settings, known_columns, is_part=partition is not None)
         return with_partition(grid, partition or {})
 
     def hashed(name: str) -> int:
@@ -140,16 +140,19 @@ def file_parts(
 
 
 def row_groups(file: Location, digests: Digests | None = None) -> list[range | None]:
-    """A large Parquet file's, in runs of about `PART_ROWS`. None stands for all of a file."""
+    """Divide a large Parquet file's row groups into parts. None stands for all of a file."""
     if file.size <= 64 * PART_ROWS or file.suffix in {".csv", ".tsv", *PACKED_SUFFIXES}:
         return [None]
-    find = partial(_edges_of_runs, file)
+    find = partial(_first_row_group_of_each_part, file)
     edges = digests.parts_in(file, key_of(PART_ROWS), find) if digests else find()
     return [range(*pair) for pair in pairwise(edges)] if len(edges) > 2 else [None]
 
 
-def _edges_of_runs(file: Location) -> list[int]:
-    """Empty unless it is Parquet. A damaged file is reported when it is read."""
+def _first_row_group_of_each_part(file: Location) -> list[int]:
+    """List where each part starts, and then the number of row groups.
+
+    The list is empty unless the file is Parquet. Damage is reported later, when the file is read.
+    """
     with suppress(pa.ArrowException, OSError), file.open_for_ranges() as opened:
         footer = pq.read_metadata(opened)
         sizes = [footer.row_group(at).num_rows for at in range(footer.num_row_groups)]

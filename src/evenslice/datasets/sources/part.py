@@ -16,15 +16,15 @@ Partition = Mapping[str, str | None]
 
 @dataclass
 class Part:
-    # For messages. It is unique among the parts of files.
+    # Its name in messages. No two parts of files share one.
     name: str
-    # Takes names of which its header has at least one.
+    # Reads it, given some known columns by which to find its header.
     read: Callable[[Sequence[str]], Grid]
-    # 64 bits that change whenever its rows do.
+    # Computes 64 bits that change whenever its rows do.
     hash: Callable[[], int]
     file: str | None = None
     is_test: bool = False
-    # For the terminal, when it is read.
+    # A warning to show when it is read.
     remark: str | None = None
 
     @cached_property
@@ -32,7 +32,7 @@ class Part:
         return self.take_fingerprint()
 
     def take_fingerprint(self) -> str:
-        """For threads: before Python 3.12, a cached property lets in one at a time."""
+        """Skip the cache, which before Python 3.12 lets in only one thread at a time."""
         return f"{self.hash():016x}"
 
 
@@ -41,7 +41,7 @@ def hash_of(*facts: object) -> int:
 
 
 def joint_fingerprint(fingerprints: Iterable[str]) -> str:
-    """A sum, so that a query has the same one in whatever order its rows come."""
+    """Sum the parts' fingerprints, so that the order of a query's rows does not matter."""
     return f"{sum(int(one, 16) for one in fingerprints) % 2**64:016x}"
 
 
@@ -53,6 +53,6 @@ def query_failed(variable: str, why: str) -> EvensliceError:
 
 
 def with_partition(grid: Grid, partition: Partition) -> Grid:
-    """A partition's columns are not in its files."""
+    """Add the partition's columns, which its files do not hold."""
     grid.partition_columns = tuple(partition)
     return with_constants(grid, partition)

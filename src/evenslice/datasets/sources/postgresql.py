@@ -20,12 +20,12 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 
-# By type, how to select the column {0}. The driver's own reading of each of these is unfit.
+# The driver would misread some types, so the server converts them first. {0} is the column.
 _FINITE = (
     "case {0} when 'infinity' then '9999-12-31' when '-infinity' then '0001-01-01' else {0} end"
 )
 _WITHOUT_ZEROS = r"regexp_replace({0}::numeric::text, '[.]0*$|([.][0-9]*[1-9])0+$', E'\\1')"
-_SELECTED = {
+_CONVERSIONS = {
     # It would give 417.00, and money in cents.
     **dict.fromkeys(["numeric", "money"], _WITHOUT_ZEROS),
     # It would overflow at infinity.
@@ -66,13 +66,13 @@ def results(
 
 
 def _bare(query: str) -> str:
-    """Without the semicolon and the comments at its end, so that it can stand in another."""
+    """Drop the query's last semicolon and comments, so that it can stand inside another."""
     ends = [token.end() for token in _TOKEN.finditer(query) if not token["filler"]]
     return query[: max(ends, default=0)]
 
 
 def _with_conversions(cursor: Any, query: str) -> tuple[list[str], str]:
-    """The names of the query's columns, and a query that gives each in a type that arrives intact.
+    """Return the columns' names, and a query that gives each in a type that arrives intact.
 
     Under `limit 0` the server plans a query, and does not run it.
     """
@@ -88,12 +88,12 @@ def _with_conversions(cursor: Any, query: str) -> tuple[list[str], str]:
     selected = []
     for name, field, kind in zip(names, schema, cursor.fetchone()[0], strict=True):
         is_unknown = isinstance(field.type, pa.OpaqueType)
-        selected.append(_SELECTED.get(kind, _AS_SHOWN if is_unknown else "{0}").format(name))
+        selected.append(_CONVERSIONS.get(kind, _AS_SHOWN if is_unknown else "{0}").format(name))
     return schema.names, f"select {', '.join(selected)} from ({query}) as {renamed}"
 
 
 def _without_password(message: str, url: str) -> str:
-    """A driver quotes an address that it cannot parse, or any piece of it."""
+    """Hide the password. A driver quotes an address that it cannot parse, or parts of it."""
     for password in (one for found in _PASSWORDS.findall(url) for one in found if one):
         for secret in (password, *re.findall(r"\w+", f"{password} {unquote(password)}")):
             message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)

@@ -20,9 +20,9 @@ from evenslice.store.hashing import combine, mix
 
 
 def query_parts(settings: Dataset) -> Iterator[Part]:
-    """Each call runs the query, and holds one part at a time."""
+    """Run the query, and yield its rows in parts. Only one is in memory at a time."""
 
-    def read(grid: Grid, holds: Sequence[str]) -> Grid:
+    def read(grid: Grid, known_columns: Sequence[str]) -> Grid:
         return replace(grid, columns=dict(grid.columns))
 
     start = 1
@@ -48,7 +48,7 @@ def _results(variable: str, query: str) -> Iterator[tuple[list[str], list[Values
 
 
 def _hash_of_rows(grid: Grid) -> int:
-    """A sum over rows, so that it depends neither on their order nor on where a part ends."""
+    """Sum the rows' hashes, so that neither their order nor the end of a part matters."""
     columns = ((name, _hashes(values)) for name, values in grid.columns.items())
     return int(mix(combine(columns, len(grid.lines))).sum())
 

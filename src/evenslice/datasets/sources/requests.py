@@ -12,9 +12,10 @@ from evenslice.store.locations import locate
 
 
 def read_requests(source: RequestSource, heading: str) -> RequestTable:
-    """Whatever cannot be read is under `unusable`, and costs no row that can be.
+    """Read all the requests that can be read. The result's `unusable` describes the rest.
 
-    A single column needs its heading too, or a wrong one would bar its cells for good.
+    Even a single column needs its heading. Otherwise a wrong column's cells would be barred for
+    good.
     """
     table = RequestTable()
     try:

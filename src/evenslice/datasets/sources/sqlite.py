@@ -1,6 +1,6 @@
 """A query on SQLite, where each cell has a type of its own.
 
-Python's module keeps it. A driver for Arrow gives a column one type, and converts the other cells.
+Python's sqlite3 keeps those types. A driver for Arrow would convert a column's cells to one type.
 """
 
 import sqlite3
@@ -43,12 +43,12 @@ def _batches(rows: Iterator[tuple[object, ...]]) -> Iterator[list[Values]]:
         yield list(map(column_of, zip(*batch, strict=True)))
 
 
-def _joined(pieces: Sequence[Values]) -> Values:
-    """As `column_of` would give it for all their cells."""
-    arrays = [piece for piece in pieces if not isinstance(piece, list)]
+def _joined(batches: Sequence[Values]) -> Values:
+    """Join a column's batches into what `column_of` would give for all their cells."""
+    arrays = [batch for batch in batches if not isinstance(batch, list)]
     kinds = {array.type for array in arrays if array.null_count < len(array)} or {pa.string()}
-    if len(arrays) < len(pieces) or len(kinds) > 1:
-        lists = (piece if isinstance(piece, list) else piece.to_pylist() for piece in pieces)
+    if len(arrays) < len(batches) or len(kinds) > 1:
+        lists = (batch if isinstance(batch, list) else batch.to_pylist() for batch in batches)
         return list(chain.from_iterable(lists))
     kind = kinds.pop()
     return pa.chunked_array([chunk.cast(kind) for array in arrays for chunk in array.chunks])

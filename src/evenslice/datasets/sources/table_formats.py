@@ -11,8 +11,9 @@ from evenslice.store.locations import Location
 @dataclass(frozen=True)
 class TableFormat:
     name: str
-    # The folder of its log, directly in the table's, and the names of which that has at least one.
+    # The folder of its log, directly inside the table's folder.
     log: str
+    # A pattern that at least one name in that folder matches.
     entries: str
 
     def is_at(self, folder: Location) -> bool:
@@ -36,7 +37,7 @@ def refuse_tables_above(location: Location) -> None:
 
 
 def refuse_tables_within(folder: Location, relative_paths: Iterable[str]) -> None:
-    """From the paths of the files under it, those in `LOGS` included."""
+    """Refuse a folder that is or holds such a table. The paths include those under `LOGS`."""
     for path in relative_paths:
         *above, name = path.split("/")
         for one in FORMATS:
@@ -47,7 +48,7 @@ def refuse_tables_within(folder: Location, relative_paths: Iterable[str]) -> Non
 
 
 def _refusal(found: TableFormat, table: Location, subject: str) -> EvensliceError:
-    way = (
+    remedy = (
         f"Name {table} itself, so that its log is followed."
         if found is DELTA
         else "evenslice cannot follow its log. Export its current rows as Parquet to a folder "
@@ -55,5 +56,5 @@ def _refusal(found: TableFormat, table: Location, subject: str) -> EvensliceErro
     )
     return EvensliceError(
         f"{subject} is {found.name}. Read as plain files, it would give rows that have been "
-        f"deleted. {way}"
+        f"deleted. {remedy}"
     )

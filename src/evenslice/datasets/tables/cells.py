@@ -22,14 +22,15 @@ class Cells:
     columns: dict[str, Column]
     # The files, with the names of their columns but no values.
     grids: list[Grid]
-    # The rows of the cells that are read as empty though they are not, by reason and column.
+    # Cells that are read as empty though they are not: for each reason, a list of (row, column).
     blanked: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
-    # One part says little of a column: a partition's has a single value there.
+    # Whether these are only one part of a table. No remarks are then made on the columns, because
+    # one part says little about them.
     is_part: bool = False
 
     @classmethod
     def of(cls, grids: list[Grid], names: Sequence[str], notation: Notation) -> "Cells":
-        """Empties the grids as it goes, so that a large table is not held twice."""
+        """Take these columns from the grids. That empties the grids, so no table is held twice."""
         bare = [replace(grid, columns={name: [] for name in grid.columns}) for grid in grids]
         cells, start, headers = cls({}, bare), 0, [Names(grid.columns) for grid in grids]
         for name in progress.tracked("Converting columns", names):
@@ -56,14 +57,14 @@ class Cells:
         return self.columns[self.names.spelling(name)]
 
     def former_ids(self, name: str) -> pd.Series | None:
-        """Typed ids as earlier releases spelt them. Old deletion lists hold these."""
+        """Spell typed ids as earlier releases did, because old deletion lists still do."""
         column = self[name]
         if all(map(is_plain, column.parts)):
             return None
         return column.under(FormerNotation(decimal=column.notation.decimal)).series()
 
     def file_of_rows(self) -> np.ndarray:
-        """1 for the test file's, and else 0."""
+        """Return 1 for each row of the test file, and 0 for the others."""
         sizes = [len(grid.lines) for grid in self.grids]
         return np.array([grid.is_test for grid in self.grids], np.int8).repeat(sizes)
 
@@ -71,6 +72,7 @@ class Cells:
         return np.concatenate([grid.lines for grid in self.grids])
 
     def place(self, row: int) -> str:
+        """Say where a row stands, for a message."""
         for grid in self.grids:
             if row < len(grid.lines):
                 break
@@ -79,7 +81,7 @@ class Cells:
 
 
 def _joined(parts: list[Values]) -> list[Values]:
-    """Parts of one type are one array, which is quicker to parse."""
+    """Join parts of one type into one array, which is quicker to parse."""
     if any(isinstance(part, list) or part.type != parts[0].type for part in parts):  # type: ignore[union-attr]
         return parts
     return [pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)]  # type: ignore[union-attr]

@@ -38,12 +38,16 @@ def unreadable(name: str, why: str = SEVERAL_VALUES) -> Unreadable:
 
 @dataclass
 class Column:
-    """Each array has one entry per item of `texts`. `spread` expands it to one entry per row."""
+    """A column, held as its distinct values and each row's position among them.
+
+    `texts`, `numbers`, `missing` and the like have one entry for each value, not for each row.
+    `spread` expands such an array to the rows.
+    """
 
     name: str
     # The values, from each of the table's files.
     parts: list[Values]
-    # Each row's position among them, or None if each row has its own.
+    # Each row's position among the values, or None if each row has its own value.
     codes: np.ndarray | None
     notation: Notation
 
@@ -63,10 +67,11 @@ class Column:
         return sum(map(len, self.parts)) if self.codes is None else len(self.codes)
 
     def under(self, notation: Notation) -> "Column":
+        """Return the same cells, to be read in another notation."""
         return self if notation == self.notation else replace(self, notation=notation)
 
     def only(self, rows: np.ndarray) -> "Column":
-        """The rows of this mask, with no trace of the others' values."""
+        """Keep the rows of this mask, with no trace of the other rows' values."""
         if rows.all():
             return self
         ends, used, codes = np.cumsum(list(map(len, self.parts))), rows, None
@@ -124,14 +129,11 @@ class Column:
 
     @cached_property
     def plain_numbers(self) -> np.ndarray:
-        """Those of `numbers` that Arrow can parse, which it does many times more quickly."""
+        """The numbers that Arrow can parse, which is many times quicker. NaN for the others."""
         if self.all_numbers is not None:
             return self.all_numbers
-        numbers, mark, plain = (
-            np.full(len(self.texts), np.nan),
-            self.notation.decimal,
-            ~self.missing,
-        )
+        numbers = np.full(len(self.texts), np.nan)
+        mark, plain = self.notation.decimal, ~self.missing
         if mark != "." or (parsed := _cast(self.present, pa.float64())) is None:
             plain = plain & matches(self.texts, rf"-?\d+([{mark}]\d+)?")
             parsed = pc.replace_substring(self.texts.filter(plain), ",", ".").cast(pa.float64())
@@ -141,7 +143,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """NaN where a cell is missing, or is no number."""
+        """Each value as a number. NaN where it is missing, or is no number."""
         return self._completed(self.plain_numbers, self.notation.number)
 
     @cached_property
@@ -151,7 +153,7 @@ class Column:
     @cached_property
     def dates(self) -> np.ndarray:
         days, plain = np.full(len(self.texts), np.nan), matches(self.texts, _PLAIN_DATE)
-        plain = plain & ~self.missing & (not self.notation.date_format)
+        plain = np.zeros_like(plain) if self.notation.date_format else plain & ~self.missing
         if (moments := _cast(self.texts.filter(plain), pa.timestamp("us"))) is not None:
             days[plain] = moments.cast(pa.int64()).to_numpy() / MICROSECONDS_A_DAY
         return self._completed(days, self.notation.date)
@@ -161,6 +163,7 @@ class Column:
         return hash_categories(self.texts.to_pylist(), self.notation)
 
     def _completed(self, values: np.ndarray, parse: Callable[[str], float]) -> np.ndarray:
+        """Parse, one by one, the values that the quick way has left as NaN."""
         if (rest := np.isnan(values) & ~self.missing).any():
             values = values.copy()
             values[rest] = list(map(parse, self.texts.filter(rest).to_pylist()))
@@ -176,7 +179,7 @@ def matches(texts: Texts, pattern: str) -> np.ndarray:
 
 
 def _cast(texts: Texts, kind: pa.DataType) -> Texts | None:
-    """Arrow is quick to convert, but slow to fail, so a few cells go first."""
+    """Convert the texts, or return None. Arrow is slow to fail, so a few are tried first."""
     with suppress(pa.ArrowInvalid):
         texts[:200].cast(kind)
         return texts.cast(kind)

@@ -18,7 +18,10 @@ from evenslice.store.hashing import mix
 
 
 def identifying_columns(cells: Cells, settings: Dataset, schema: Schema | None) -> list[str]:
-    """The schema keeps them, so that a new column or another choice of features renames nobody."""
+    """List the columns whose values make a row's id.
+
+    The schema remembers them, so that a new column or another choice of features changes no id.
+    """
     if schema and schema.ids_from:
         return [name for name in schema.ids_from if cells.names.find(name)]
     spelling = cells.names.spelling
@@ -28,9 +31,10 @@ def identifying_columns(cells: Cells, settings: Dataset, schema: Schema | None) 
 
 
 def content_ids(cells: Cells, names: list[str], subject: Column | None) -> tuple[Column, Column]:
-    """Ids and subjects. Identical rows are one subject.
+    """Make ids and subjects from the rows' values. Identical rows are one subject.
 
-    `subject` stands in for that column, so that a row's id does not depend on how it was spelt.
+    `subject` is that column in its normal spelling, so that a row's id does not depend on the
+    spelling.
     """
     hashes = np.zeros(len(cells), np.uint64)
     for name in progress.tracked("Hashing rows", names):
@@ -50,7 +54,7 @@ def content_ids(cells: Cells, names: list[str], subject: Column | None) -> tuple
 
 
 def _value_hashes(column: Column) -> np.ndarray:
-    """They do not depend on the file's format, on the other cells or on the column's type."""
+    """Hash each value, whatever the file's format, the other cells or the column's type."""
     values = column.numbers
     if (np.isnan(values) & ~column.missing).any():
         values = np.where(np.isnan(values), column.dates, values)

@@ -6,7 +6,7 @@ order of names. After one value for each column come the bytes of each text.
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ from evenslice.config.dataset import Dataset
 from evenslice.datasets import progress
 from evenslice.datasets.formats.names import caseless, tidy
 from evenslice.datasets.problems import Misread, Problems
-from evenslice.datasets.source import ENCODING
+from evenslice.datasets.source import ENCODING, Encoding, StoredNotation
 from evenslice.datasets.tables import texts
 from evenslice.datasets.tables.cells import Cells
 from evenslice.datasets.tables.columns import Column, hash_categories, matches
@@ -29,6 +29,7 @@ from evenslice.errors import listing
 from evenslice.store.hashing import hash_buffers, mix
 
 _NUMBERS = {float, int, np.float64, np.int64}
+# Where each type of column stands in an input.
 _PLACES = {"number": 0, "date": 0, "category": 1, "text": 2}
 _UNIT = re.compile(r"[%$€£¥]")
 
@@ -41,12 +42,12 @@ class ColumnEncoder:
     kind: str
     notation: Notation
     code_length: int = 0
-    # What its categories are hashed under, and what it is sorted by.
+    # The column's name as it salts the hashes of its categories, and as it is sorted.
     key: str = ""
     text_bytes: int = 0
 
     def all(self, column: Column, rows: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
-        """The value of each text. Raises at a bad cell in the rows of this mask."""
+        """Encode each of the column's values. A bad cell in the rows of this mask is an error."""
         column = column.under(self.notation)
         values, wrong = self._values_and_faults(column)
         if wrong.any() and (wrong_rows := column.spread(wrong) & rows).any():
@@ -54,7 +55,7 @@ class ColumnEncoder:
         return values
 
     def bad_cells(self, column: Column, place: Callable[[int], str]) -> dict[int, str]:
-        """By row: what is wrong with each."""
+        """Map each row with a bad cell to what is wrong with it."""
         column = column.under(self.notation)
         rows = np.flatnonzero(column.spread(self._values_and_faults(column)[1])).tolist()
         return {row: f"{place(row)}: {self._fault(column.text_at(row))}" for row in rows}
@@ -65,7 +66,7 @@ class ColumnEncoder:
         return f'column "{self.name}" holds {self.kind}s, but "{text[:60]}" is not one.'
 
     def _values_and_faults(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
-        """For each text: its value, and whether it cannot be read."""
+        """Return each text's encoded value, and whether it cannot be read."""
         if self.kind == "text":
             return _text_values(self.stored_texts(column)), np.zeros(len(column.texts), bool)
         if self.kind == "category":
@@ -78,7 +79,7 @@ class ColumnEncoder:
         return values, wrong
 
     def stored_texts(self, column: Column, chosen: np.ndarray | None = None) -> list[bytes]:
-        """For a text column: what is kept of each text, or of those at the chosen positions."""
+        """Return the bytes that are kept of each text, or of those at the chosen positions."""
         return [texts.cut(text, self.text_bytes) for text in _whole_texts(column, chosen)]
 
     def are_cut(self, column: Column) -> np.ndarray:
@@ -92,8 +93,8 @@ class ColumnEncoder:
 
     @cached_property
     def one(self) -> Callable[[Any], float]:
-        """The value of a single cell of any type. It raises a built-in error at a bad one."""
-        if self.kind == "text":  # which seldom repeats, and must not linger in a cache
+        """A function that encodes one cell of any type. It raises a built-in error at a bad one."""
+        if self.kind == "text":  # texts seldom repeat, and must not linger in a cache
             return self._one
         remembered = lru_cache(maxsize=4_096, typed=True)(self._one)
         if self.kind != "number":
@@ -125,7 +126,9 @@ class ColumnEncoder:
                 raise ValueError
             return float(self._hashed(hash_categories([text], self.notation))[0])
         parse = self.notation.number if self.kind == "number" else self.notation.date
-        if math.isnan(value := math.nan if is_missing else parse(text)) and not is_missing:
+        if is_missing:
+            return math.nan
+        if math.isnan(value := parse(text)):
             raise ValueError
         return value
 
@@ -149,10 +152,10 @@ class ColumnEncoder:
         if count > 1:
             others = pc.unique(column.only(rows).texts)[:4].to_pylist()
             what += f" It has {count:,} such cells, like {listing(one[:30] for one in others)}."
-        if doubt := ambiguity(column, kind):
-            what += f" {doubt}"
+        if explanation := ambiguity(column, kind):
+            what += f" {explanation}"
         to_train = (
-            f"{self._way_to_read(text)} If the column is really categories, set types: "
+            f"{self._remedy_for(text)} If the column is really categories, set types: "
             f"{{{name}: category}} (init --category); to leave it out, set ignore (init --ignore)."
         )
         example = f"1234{self.notation.decimal}5"
@@ -160,14 +163,14 @@ class ColumnEncoder:
             example = " or ".join(filter(None, ["2025-12-31", self.notation.date_format]))
         return Misread(what, to_train, f"Write it like {example}, or leave it empty.")
 
-    def _way_to_read(self, text: str) -> str:
+    def _remedy_for(self, text: str) -> str:
         form, unit = self.notation.date_format, self.notation.unit
         if self.kind == "date" and re.search(r"\d", text):
-            way = (
+            remedy = (
                 'Set date_format (init --date-format), as in "%d/%m/%Y" or "%m/%d/%Y", or list it '
                 "under missing if it means no date."
             )
-            return f'It does not fit "{form}". {way}' if form else way
+            return f'It does not fit "{form}". {remedy}' if form else remedy
         if re.fullmatch(r"[-+]?[\d.,'\s]*\d[\d.,'\s]*", text.replace(unit or "", "")):
             return (
                 "Set decimal or thousands (init --decimal, --thousands) to match how it is written."
@@ -194,13 +197,12 @@ def _text_values(stored: list[bytes]) -> np.ndarray:
     return np.where(list(map(bool, stored)), texts.as_floats(hash_buffers(stored)), np.nan)
 
 
-def encoders_of(
-    description: Mapping[str, Any], settings: Dataset | None = None
-) -> list[ColumnEncoder]:
-    """In the order of an input. Only a description of an earlier encoding needs the settings."""
+def encoders_of(description: Encoding, settings: Dataset | None = None) -> list[ColumnEncoder]:
+    """List a model's encoders in the order of its inputs. Earlier encodings need the `settings`."""
     encoders, version = [], description.get("encoding", 1)
     for name, kind in description["types"].items():
         if version == ENCODING:
+            assert description["notation"]
             notation, key = notation_in(description["notation"], name), caseless(name)
         else:
             assert settings is not None
@@ -211,7 +213,7 @@ def encoders_of(
     return sorted(encoders, key=lambda one: (_PLACES[one.kind], one.key, one.name))
 
 
-def notation_in(stored: Mapping[str, Any], name: str) -> Notation:
+def notation_in(stored: StoredNotation, name: str) -> Notation:
     marks = tuple(stored["missing"]), stored["decimal"], stored["thousands"]
     return Notation(*marks, stored["date_formats"].get(name), stored["units"].get(name))
 
@@ -227,7 +229,7 @@ def _former_notation(settings: Dataset, name: str, kind: str, version: int) -> N
 
 @dataclass
 class Encoded:
-    """Each column with the value of each of its texts. Rows are put together only on demand."""
+    """Each column with its encoded values. Rows are put together only when they are asked for."""
 
     columns: list[tuple[Column, np.ndarray]]
     text_columns: list[tuple[Column, ColumnEncoder]] = field(default_factory=list)
@@ -250,7 +252,7 @@ class Encoded:
 def encode(
     cells: Cells, encoders: list[ColumnEncoder], rows: np.ndarray, predicting: bool = False
 ) -> Encoded:
-    """Names every column that has a bad cell in the rows of this mask."""
+    """Encode the columns. One error names all that have a bad cell in the rows of this mask."""
     columns, problems = [], Problems(predicting)
     for encoder in progress.tracked("Encoding columns", encoders):
         with problems.collected():

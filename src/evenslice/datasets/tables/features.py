@@ -15,6 +15,7 @@ from evenslice.datasets.source import (
     ENCODING,
     GROUP,
     NO_VALUE,
+    Encoding,
     ExtraColumns,
     Inputs,
     StoredLayout,
@@ -61,12 +62,15 @@ def table_inputs(cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Sc
     lengths = {n: length for n in types if (length := schema.columns[n].code_length)}
     notation = _notation(schema, list(types), settings.header)
     layout = _layout(types, settings)
-    description = {"layout": layout, "types": types, "code_lengths": lengths, "notation": notation}
-    encoded = encode(cells, encoders_of(description | {"encoding": ENCODING}), surviving)
-    label = cells[str(settings.label)]
-    remarks = [] if cells.is_part else [*doubts_on_label(label.only(surviving))]
-    for column, _ in () if cells.is_part else encoded.columns:
-        remarks += doubts_on_feature(column.only(surviving), types[column.name])
+    description = Encoding(
+        layout=layout, types=types, code_lengths=lengths, notation=notation, encoding=ENCODING
+    )
+    encoded = encode(cells, encoders_of(description), surviving)
+    remarks: list[str] = []
+    if not cells.is_part:
+        remarks += doubts_on_label(cells[str(settings.label)].only(surviving))
+        for column, _ in encoded.columns:
+            remarks += doubts_on_feature(column.only(surviving), types[column.name])
     return Inputs(
         layout,
         "float64",
@@ -108,7 +112,7 @@ def _notation(schema: Schema, names: list[str], has_header: bool = True) -> Stor
 
 
 def _notes_on(left_out: Mapping[str, str | None], settings: Dataset) -> Iterator[str]:
-    """On the columns that the user may expect the model to see."""
+    """Explain why columns are left out that the user may expect the model to see."""
     ignored, listed = Names(settings.ignore), Names(settings.features or left_out)
     for name, because in sorted(left_out.items()):
         if listed.find(name) and not ignored.find(name):
@@ -127,7 +131,7 @@ def _remarks_on_new_columns(cells: Cells, settings: Dataset, schema: Schema) -> 
 def extra_columns(
     cells: Cells, kept: pd.DataFrame, settings: Dataset, schema: Schema, extras: Extras
 ) -> ExtraColumns:
-    """The groups that are binned, the texts that are cut, and what placement reads."""
+    """Compute the binned groups, the count of cut texts, and the columns that placement reads."""
     columns, surviving = ExtraColumns(), mask_of(cells, kept)
     stored, spelling = _notation(schema, list(schema.columns)), Names(schema.columns).spelling
 
@@ -148,7 +152,9 @@ def extra_columns(
         for given in extras.get(role, []):
             name = given or _only_date_column(settings, schema)
             columns[f"{role}:{given or ''}"] = values = values_of(name, kind)
-            unusable = np.isnan(values) | ((values < 0) & (role == "likelihood"))
+            unusable = np.isnan(values)
+            if role == "likelihood":
+                unusable |= values < 0
             if len(rows := kept.index[unusable & (kept["split"] == "train").to_numpy()]):
                 needed = "a date" if kind == "date" else "a number, zero or more"
                 raise EvensliceError(
@@ -164,7 +170,7 @@ def _bin_names(cuts: list[float]) -> list[str]:
 
 
 def date_columns(schema: Schema) -> list[str]:
-    """The features that are dates, or else any columns that are."""
+    """List the features that are dates, or else any columns that are."""
     dates = [name for name, column in schema.columns.items() if column.type == "date"]
     return [name for name in dates if schema.columns[name].role == "feature"] or dates
 

@@ -1,4 +1,4 @@
-"""Cells as encodings 1 and 2 read them, for the models and deletion lists of those releases."""
+"""The decoder for models of encodings 1 and 2, and for the deletion lists of those releases."""
 
 import re
 from dataclasses import dataclass

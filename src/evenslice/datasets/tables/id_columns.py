@@ -15,7 +15,10 @@ from evenslice.datasets.tables.schema import Schema
 
 
 def id_column(cells: Cells, name: str, schema: Schema | None) -> Column:
-    """Without a schema, the cells themselves decide whether they are UUIDs."""
+    """Bring a column of ids to their normal spelling.
+
+    The schema says whether they are UUIDs. Without one, the cells themselves decide.
+    """
     column = cells[name]
     if all(not isinstance(part, list) and pa.types.is_integer(part.type) for part in column.parts):
         return column
@@ -31,7 +34,7 @@ def id_column(cells: Cells, name: str, schema: Schema | None) -> Column:
 
 
 def with_id_kinds(schema: Schema, rows: pd.DataFrame) -> Schema:
-    """Notes which columns hold UUIDs, so that every later part is spelt as these rows are."""
+    """Note which columns hold UUIDs, so that every later part is spelt as these rows are."""
     columns = dict(schema.columns)
     for name, column in schema.columns.items():
         if column.role in {"id", "subject"} and arrays.are_uuids(

@@ -17,14 +17,15 @@ from evenslice.datasets.tables.own_notation import convert_odd_parts
 from evenslice.datasets.tables.schema import Schema
 from evenslice.datasets.tables.table import INFERRED_FROM, cells_of, check_not_empty, table_source
 
-# `init` looks at this many rows at most, in runs so that it sees which values repeat.
-LOOKED_AT, RUN_ROWS = 500_000, 100
+# `init` looks at no more than this many rows. It takes them in runs of neighbours, so that it sees
+# which values repeat.
+MOST_SAMPLED_ROWS, RUN_ROWS = 500_000, 100
 
 
 def read_part(
     part: Part, settings: Dataset, extras: Extras, schema: Schema | None
 ) -> Source | None:
-    """None if it has no rows."""
+    """Read one part, or return None if it has no rows."""
     grid = grid_of(part, [str(settings.label)])
     return _source([(part.name, grid)], settings, extras, schema) if len(grid.lines) else None
 
@@ -42,7 +43,10 @@ def each_part(settings: Dataset, schema: Schema | None) -> Iterator[Source]:
 
 
 def lowest_hashed_rows(settings: Dataset, extras: Extras, forgotten: Collection[str]) -> Source:
-    """It has every survivor that the schema is inferred from, however the table is divided."""
+    """Collect the surviving rows that the schema is inferred from: those whose ids hash lowest.
+
+    They are the same rows, however the table is divided into parts.
+    """
     grids, lowest = [], np.empty(0, np.uint64)
     for part in parts_of(settings):
         if not len((grid := grid_of(part, [str(settings.label)])).lines):
@@ -59,9 +63,9 @@ def lowest_hashed_rows(settings: Dataset, extras: Extras, forgotten: Collection[
 
 
 def spread_out_rows(settings: Dataset, remarks: list[str]) -> tuple[Cells, int]:
-    """For `init`: runs of rows from all over a large table, and the number of all its rows.
+    """Sample runs of rows from all over a large table, for `init`, and count all its rows.
 
-    Adds what its parts have to say to `remarks`.
+    Any warnings of the parts are added to `remarks`.
     """
     grids: list[tuple[str, Grid, np.ndarray]] = []
     total, stride = 0, 1
@@ -72,7 +76,7 @@ def spread_out_rows(settings: Dataset, remarks: list[str]) -> tuple[Cells, int]:
         runs, total = (total + np.arange(len(grid.lines))) // RUN_ROWS, total + len(grid.lines)
         if len(runs):
             grids.append((part.name, grid, runs))
-        while total > stride * LOOKED_AT:
+        while total > stride * MOST_SAMPLED_ROWS:
             stride *= 2
         for at, (name, grid, runs) in enumerate(grids):
             if not (stays := runs % stride == 0).all():

@@ -1,9 +1,11 @@
-"""Reads a file whose numbers or dates are written otherwise than the schema says.
+"""Reads a file whose numbers or dates are not written as the schema says, such as 1,5 for 1.5.
 
 Such a column is replaced by the numbers or dates that it stands for, so all that follows sees one
-notation. A notation is taken only if it is the one way to read every cell, and changes none that
-the schema can read. So a row's value never depends on the other rows: without some of them, a file
-is read the same or not at all. To spare it that, the notation is remembered.
+notation. Another notation is accepted only if it is the one way to read every cell, and changes no
+cell that the schema can read.
+
+So a row's value never depends on the other rows: after a deletion, a file is read the same or not
+at all. To avoid the latter, each file's notation is remembered.
 """
 
 from collections.abc import Mapping
@@ -34,7 +36,7 @@ _MARKS = ".," + "".join(_SAME_MARKS.values())
 
 
 def convert_part(grid: Grid, schema: Schema) -> None:
-    """For training. Only the features decide its marks."""
+    """Convert a part that is read for training. Only the features decide its decimal mark."""
     general = Notation(tuple(schema.missing), schema.decimal, schema.thousands)
     expected = {
         name: (kind, replace(general, date_format=entry.date_format, unit=entry.unit))
@@ -45,7 +47,7 @@ def convert_part(grid: Grid, schema: Schema) -> None:
 
 
 def convert_odd_parts(grids: list[Grid], settings: Dataset) -> None:
-    """Before there is a schema: converts the parts that do not fit what all of them suggest."""
+    """Before there is a schema, convert the parts whose notation differs from the table's."""
     texts = [{n: v for n, v in grid.columns.items() if _may_hold_text(v)} for grid in grids]
     names = dict.fromkeys(name for columns in texts for name in columns)
     if len(grids) < 2 or not names:
@@ -62,7 +64,7 @@ def convert_odd_parts(grids: list[Grid], settings: Dataset) -> None:
 
 
 def convert(grid: Grid, expected: Expected, features: set[str], known: OwnNotation) -> None:
-    """A column that stays unreadable is left as it is, for the encoder to name."""
+    """Convert the grid in place. A column that stays unreadable is left for the encoder to name."""
     find = Names(grid.columns).find
     present = {own: one for name, one in expected.items() if (own := find(name))}
     deciding = {own for name in features if (own := find(name))}
@@ -74,7 +76,7 @@ def convert(grid: Grid, expected: Expected, features: set[str], known: OwnNotati
 
 
 def _columns(grid: Grid, expected: Expected, kind: str) -> dict[str, Notation]:
-    """Those of this type that may hold text."""
+    """Return the notation of each column of this type that may hold text."""
     return {
         name: notation
         for name, (own_kind, notation) in expected.items()
@@ -110,7 +112,7 @@ def _convert_numbers(
 
 
 def _has_other_marks(values: Values, notation: Notation) -> bool:
-    """A quick look, which spares most files a second parse."""
+    """Whether any cell has an unexpected mark. This quick look spares most files a second parse."""
     if isinstance(values, list):
         values = pa.chunked_array([[cell for cell in values if isinstance(cell, str)]], TEXT)
     others = _MARKS.replace(notation.decimal, "")
@@ -125,14 +127,15 @@ def _has_other_marks(values: Values, notation: Notation) -> bool:
 
 
 def _numbers_under(column: Column, decimal: str, thousands: str | None) -> np.ndarray | None:
-    """Each row's. None if a cell does not fit these marks, or may mean another number."""
+    """Read each row with these marks. None if a cell does not fit, or may mean another number."""
     other = column.under(replace(column.notation, decimal=decimal, thousands=thousands))
     is_read = ~np.isnan(column.numbers)
     if np.isnan(other.numbers[~other.missing]).any():
         return None
     if (column.numbers != other.numbers)[is_read].any():
         return None
-    # Among cells like 70.125, a 71,250 may be a slip. A 1,250.5 would show that it is none.
+    # Among cells like 70.125, a 71,250 may be a typo for 71.250. Only a cell like 1,250.5 shows
+    # that the comma really marks thousands.
     is_odd, has_decimals = ~is_read & ~other.missing, matches(other.texts, f".*[{decimal}].*")
     if is_odd.any() and has_decimals[is_read].any() and not has_decimals[is_odd].any():
         return None
@@ -140,7 +143,7 @@ def _numbers_under(column: Column, decimal: str, thousands: str | None) -> np.nd
 
 
 def _convert_numerals(grid: Grid, expected: Expected, decimal: str) -> None:
-    """The category or class 2.5 is 2,5 in a file with decimal commas."""
+    """Convert categories and classes that are numerals: with decimal commas, 2.5 is written 2,5."""
     for name, notation in _columns(grid, expected, "category").items():
         if decimal != notation.decimal and not isinstance(values := grid.columns[name], list):
             numeral = rf"^(\s*-?\d+)[{decimal}](\d+\s*)$"
@@ -175,7 +178,7 @@ def _convert_dates(grid: Grid, expected: Expected, known: dict[str, str]) -> dic
 
 
 def remember(grid: Grid) -> None:
-    """What is stored has no cell, and so outlasts deletions."""
+    """Store the file's notation. It holds no cell, so it may outlast deletions."""
     if grid.own_notation == OwnNotation():
         files.remove(_path_of(grid))
     elif grid.own_notation != _remembered(grid):

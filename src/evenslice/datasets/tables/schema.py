@@ -57,7 +57,7 @@ class Schema(Section):
 
     @property
     def types(self) -> dict[str, str]:
-        """The features."""
+        """The type of each feature."""
         return {n: c.type for n, c in self.columns.items() if c.role == "feature" and c.type}
 
     def moved_to(self, dataset: Dataset) -> "Schema":
@@ -65,7 +65,7 @@ class Schema(Section):
         return self.model_copy(update={"source": dataset.source})
 
     def differences(self, other: "Schema") -> list[str]:
-        """Sentences on the columns to which the other gives another role or type."""
+        """Describe the columns to which the other schema gives another role or type."""
         ours, theirs = Names(self.columns), Names(other.columns)
         sentences = []
         for name in [*self.columns, *(name for name in other.columns if not ours.find(name))]:
@@ -76,7 +76,7 @@ class Schema(Section):
         return sentences
 
     def overridden(self, dataset: Dataset) -> "Schema":
-        """With all that the config says of features, types and notation."""
+        """Apply all that the config says of features, types and notation."""
         spelling, given = Names(self.columns).spelling, dataset.model_fields_set
         units = {spelling(name): unit for name, unit in dataset.units.items()}
         types = dict.fromkeys(units, "number") | {spelling(n): t for n, t in dataset.types.items()}
@@ -118,7 +118,7 @@ def schema_path(name: str) -> Path:
 
 
 def stored_schema(name: str, dataset: Dataset) -> Schema | None:
-    """With the config's overrides. None before the first reading, or if it is no table."""
+    """Load a table's schema with the config's overrides. None if there is none yet."""
     path = schema_path(name)
     if not dataset.is_own_table or not path.exists():
         return None
@@ -136,7 +136,7 @@ def stored_schema(name: str, dataset: Dataset) -> Schema | None:
 
 
 def save_schema(name: str, schema: Schema) -> None:
-    from ruamel.yaml import YAML  # which a served model can lack
+    from ruamel.yaml import YAML  # imported late: a served model is loaded without it
 
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.width, yaml.representer.sort_base_mapping_type_on_output = 200, False
@@ -148,7 +148,7 @@ def save_schema(name: str, schema: Schema) -> None:
 def _load(path: Path, content: bytes) -> Schema:
     from ruamel.yaml import YAML, YAMLError
 
-    way = "Correct it, or delete the file to have it inferred again."
+    remedy = "Correct it, or delete the file to have it inferred again."
     try:
         schema = YAML(typ="safe").load(content)
         if isinstance(schema, dict) and schema.get("format_version", 0) > FORMAT_VERSION:
@@ -159,21 +159,21 @@ def _load(path: Path, content: bytes) -> Schema:
         cause = error.get("ctx", {}).get("error")
         keys = ".".join(map(str, [*error["loc"], *filter(None, [getattr(cause, "key", "")])]))
         what = str(cause or error["msg"]).rstrip(".")
-        raise EvensliceError(f"{path}: {keys or 'all of it'}: {what}. {way}") from None
+        raise EvensliceError(f"{path}: {keys or 'all of it'}: {what}. {remedy}") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise EvensliceError(f"{where}: not a valid schema. {way}") from None
+        raise EvensliceError(f"{where}: not a valid schema. {remedy}") from None
 
 
 def _check_owner(path: Path, schema: Schema, dataset: Dataset) -> None:
-    """Two configs must not share a schema by accident."""
-    way = "If it is another table, give the dataset another name."
+    """Refuse the schema of another table, or one whose roles differ from the config's."""
+    remedy = "If it is another table, give the dataset another name."
     is_edited_query = dataset.query and schema.source.startswith(f"{dataset.database} (")
     if not is_edited_query and os.path.realpath(schema.source) != os.path.realpath(dataset.source):
         raise EvensliceError(
             f"{path} is the schema of {schema.source}, and the config names {dataset.source}. "
-            f"If the table has moved, change source in {path}. {way}"
+            f"If the table has moved, change source in {path}. {remedy}"
         )
     spelling = Names(schema.columns).spelling
     named = {role: spelling(name) for role in ROLES if (name := getattr(dataset, role))}
@@ -185,5 +185,5 @@ def _check_owner(path: Path, schema: Schema, dataset: Dataset) -> None:
             old, new = (f'"{name}"' if name else "none" for name in (holder, named.get(role)))
             raise EvensliceError(
                 f"{path} has {old} as the {role}, and the config has {new}. To change the {role}, "
-                f"delete {path}; the next run writes it again. {way}"
+                f"delete {path}; the next run writes it again. {remedy}"
             )

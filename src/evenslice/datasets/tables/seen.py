@@ -1,19 +1,20 @@
-"""What a table's training records are like, so that every prediction can warn of other values.
+"""A summary of a table's training values, so that a prediction can warn of unusual ones.
 
-Values are hashed, and one that only a few subjects have is left out. A number counts by its sign
-and power of two.
+Values are hashed, and one that only a few subjects have is left out. A number counts only by its
+sign and power of two.
 """
 
 import math
 import re
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, NotRequired
+from collections.abc import Callable
+from typing import NotRequired
 
 import numpy as np
 import pandas as pd
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from evenslice.datasets.source import Encoding
 from evenslice.datasets.tables.encoding import ColumnEncoder, encoders_of
 from evenslice.store.hashing import mix
 
@@ -26,14 +27,14 @@ MANY_ROWS = 20
 
 
 class SeenColumn(TypedDict):
-    # Hashed.
+    # The hashes of the common values.
     values: list[int]
     # The shares of cells that have another value, and that have none.
     other: float
     missing: float
-    # Whether the model knows missing cells. An early model does not say.
+    # Whether enough training subjects had a missing cell. Models of earlier releases lack the key.
     has_missing: NotRequired[bool]
-    # For numbers. It is coarse.
+    # For numbers: generous bounds on the usual ones.
     range: NotRequired[list[float]]
 
 
@@ -44,8 +45,8 @@ class DataWarning(UserWarning):
     """The records to predict differ from those that the model was trained on."""
 
 
-def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, Any]) -> Seen:
-    """From the inputs of some training rows, and the hashes of their subjects."""
+def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Encoding) -> Seen:
+    """Summarise the inputs of some training rows. `subjects` has the hash of each row's subject."""
     seen: Seen = {}
     owners = pd.factorize(subjects)[0]
     for position, encoder in enumerate(encoders_of(description) if len(inputs) else ()):
@@ -71,14 +72,16 @@ def seen_in(inputs: np.ndarray, subjects: np.ndarray, description: Mapping[str, 
 
 
 def _limit(numbers: np.ndarray, owners: np.ndarray) -> float:
-    """Zero or a power of two, well above the numbers of all but a few subjects."""
+    """Return zero or a power of two, well above the numbers of all but a few subjects."""
     greatest = np.full(owners.max() + 1, -np.inf)
     np.maximum.at(greatest, owners, numbers)
     highest = float(
         np.clip(np.partition(greatest, -FEWEST_SUBJECTS)[-FEWEST_SUBJECTS], -1e300, 1e300)
     )
     power = math.ldexp(1, math.frexp(highest)[1])
-    return power * MARGIN if highest > 0 else -power / 2 / MARGIN if highest < 0 else 0.0
+    if highest == 0:
+        return 0.0
+    return power * MARGIN if highest > 0 else -power / 2 / MARGIN
 
 
 def _keys(values: np.ndarray, encoder: ColumnEncoder) -> np.ndarray:
@@ -95,7 +98,7 @@ class ColumnCheck:
     """Compares a column's encoded values with those of the training records."""
 
     def __init__(self, encoder: ColumnEncoder, seen: Seen) -> None:
-        # An early model stored no values, so for it only missing cells can be warned of.
+        # Models of earlier releases have no summary, so only missing cells are warned of.
         usual = seen.get(encoder.name, {"values": [], "other": 1.0, "missing": 0.0})
         self.encoder, self.other, self.missing = encoder, usual["other"], usual["missing"]
         self.missing_value = encoder.missing_value
@@ -117,12 +120,12 @@ class ColumnCheck:
         return bool(self.low <= value <= self.high)
 
     def warn(self, source: str, values: np.ndarray, text_at: Callable[[int], str]) -> bool:
-        """At most once, and returns whether it did. `values` has an entry for each row."""
+        """Warn of unusual or missing values, and return whether it did. `values` is by row."""
         missing = self.encoder.is_missing(values)
         rare = ~missing & ~np.isin(_keys(values, self.encoder), self.known)
         is_large = len(values) >= MANY_ROWS
         is_shifted = (rare | missing).mean() > max(0.5, self.other + self.missing + 0.25)
-        if self.encoder.kind == "text":  # which a warning must never quote
+        if self.encoder.kind == "text":  # a warning must never quote a text
             rare[:] = False
         elif self.categories is None and not (is_large and is_shifted):
             rare = (values < self.low) | (values > self.high)

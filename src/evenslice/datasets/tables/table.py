@@ -75,7 +75,7 @@ def read_table_cells(
     schema: Schema | None = None,
     parts: Iterable[Part] | None = None,
 ) -> Cells:
-    """The table and its test file, all at once."""
+    """Read the table and its test file, all at once."""
     read = ((p.name, grid_of(p, [str(settings.label)])) for p in parts or parts_of(settings))
     grids = [(name, grid) for name, grid in read if len(grid.lines)]
     check_not_empty([grid for _, grid in grids], settings)
@@ -91,7 +91,7 @@ def check_not_empty(grids: list[Grid], settings: Dataset) -> None:
 def cells_of(
     named: list[tuple[str, Grid]], settings: Dataset, extras: Extras, schema: Schema | None
 ) -> Cells:
-    """With a schema, only the columns that are used."""
+    """Check and join the files' columns. With a schema, only the columns in use are taken."""
     needed, grids = _needed_columns(settings, extras, schema), [grid for _, grid in named]
     with_omitted_columns(grids, [*schema.types, *settings.groups] if schema else ())
     for file, grid in named:
@@ -110,18 +110,18 @@ def cells_of(
         return Cells.of(grids, names, replace(notation, missing=tuple(schema.missing)))
     ignored = Names(settings.ignore)
     for (file, grid), header in zip(named, headers, strict=True):
-        lone = [name for name in grids[0].columns if not header.find(name)]
-        lone += [name for name in grid.columns if not headers[0].find(name)]
-        if settings.features is None and (lone := [n for n in lone if not ignored.find(n)]):
+        unshared = [name for name in grids[0].columns if not header.find(name)]
+        unshared += [name for name in grid.columns if not headers[0].find(name)]
+        if settings.features is None and (unshared := [n for n in unshared if not ignored.find(n)]):
             raise EvensliceError(
-                f"Only one of {named[0][0]} and {file} has {listing(sorted(lone))}. Give both the "
-                "same columns, or add that to ignore."
+                f"Only one of {named[0][0]} and {file} has {listing(sorted(unshared))}. Give "
+                "both the same columns, or add that to ignore."
             )
     return Cells.of(grids, list(filter(is_in_all, grids[0].columns)), notation)
 
 
 def _needed_columns(settings: Dataset, extras: Extras, schema: Schema | None) -> Extras:
-    """By the key that names them."""
+    """List the columns that must be there, by the config key that names them."""
     ignored = Names(settings.ignore)
     features = schema.types if schema else settings.features or ()
     needed: Extras = {role: [getattr(settings, role)] for role in ROLES} | extras
@@ -178,12 +178,12 @@ def source_of_rows(
     if owners is not None:
         subjects = owners
     rows = {"id": ids.series(), "id_hash": ids.spread(hash_strings(ids.texts))}
-    is_one = subjects is ids
+    if subjects is ids:
+        rows["subject"], rows["subject_hash"] = rows["id"], rows["id_hash"]
+    else:
+        rows["subject"] = subjects.series()
+        rows["subject_hash"] = subjects.spread(hash_strings(subjects.texts))
     rows |= {
-        "subject": rows["id"] if is_one else subjects.series(),
-        "subject_hash": rows["id_hash"]
-        if is_one
-        else subjects.spread(hash_strings(subjects.texts)),
         "label": cells[str(settings.label)].series(missing_as=""),
         "split": _named_splits(cells, settings),
         **{GROUP + name: cells[name].series(missing_as=NO_VALUE) for name in settings.groups},
@@ -199,7 +199,7 @@ def source_of_rows(
 
 
 def _named_splits(cells: Cells, settings: Dataset) -> pd.Series:
-    """Empty where the data names none. A word that names no split is left for a later check."""
+    """Return each row's split, or "" if the data names none. A later check refuses other words."""
     if not settings.split:
         names = pa.array(["", "test"], pa.large_string())
         return pd.Series(names.take(cells.file_of_rows()), dtype="str")

@@ -1,6 +1,6 @@
-"""A free text as part of a stored row: a hash that names it, and its first bytes.
+"""How a free text is stored in a row: as its hash and its first bytes.
 
-A row is an array of floats, so both are kept as the bits of floats. They are copied, and never
+A row is an array of floats, so both are kept as the bits of floats. They are only copied, and never
 computed with.
 """
 
@@ -15,17 +15,17 @@ CUT_NOTE = "Texts cut at the dataset's text_bytes"
 
 
 def plain_bytes(text: str) -> bytes:
-    """Line ends differ between file formats, so all white space becomes one space."""
+    """Encode a text with all white space as single spaces, since line ends differ by format."""
     return " ".join(text.replace("\0", " ").split()).encode(errors="replace")
 
 
 def cut(text: bytes, most_bytes: int) -> bytes:
-    """Never within a character."""
+    """Shorten a text, but never within a character."""
     return text if len(text) <= most_bytes else text[:most_bytes].decode(errors="ignore").encode()
 
 
 def as_floats(hashes: np.ndarray) -> np.ndarray:
-    """61 bits of each, under an exponent that makes no NaN and no subnormal number."""
+    """Keep 61 bits of each hash, under an exponent that makes no NaN and no subnormal number."""
     return (hashes >> np.uint64(3) | np.uint64(1 << 61)).view(np.float64)
 
 
@@ -35,7 +35,7 @@ def slots_for(size: int) -> int:
 
 
 def packed(texts: Sequence[bytes], most_bytes: int) -> np.ndarray:
-    """As (texts, slots), filled up with zeros."""
+    """Pack texts into an array of shape (texts, slots), padded with zeros."""
     slots = slots_for(most_bytes)
     return np.array(texts, f"S{8 * slots}").view(np.float64).reshape(len(texts), slots)
 

@@ -1,4 +1,4 @@
-"""What a user should look at in a table that can be read. These remarks may quote cells."""
+"""Remarks on columns that can be read, but that the user should look at. They may quote cells."""
 
 import re
 from collections import defaultdict

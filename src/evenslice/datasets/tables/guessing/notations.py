@@ -38,9 +38,10 @@ def guess_unit(column: Column) -> str | None:
 
 
 def guess_marks(columns: list[Column], fewest: int = 2) -> tuple[str, str | None] | None:
-    """The decimal and thousands marks under which most of these number columns can be read.
+    """Find the decimal and thousands marks under which the most of these columns can be read.
 
-    Fewer odd cells than `fewest` may be typos.
+    It returns None if fewer cells than `fewest` are unreadable as they are, since those may be
+    typos.
     """
     if sum(c.spread(np.isnan(c.plain_numbers) & ~c.missing).sum() for c in columns) < fewest:
         return None
@@ -68,7 +69,7 @@ def _is_in_cents(amounts: np.ndarray) -> bool:
 
 
 def guess_date_formats(columns: list[Column]) -> dict[str, str]:
-    """By column. One that could be read in two ways is read as the table's other dates are."""
+    """Find each column's format. One that fits two follows the table's other date columns."""
     fitting = {column.name: _fitting_formats(column) for column in columns}
     found = {name: form for name, forms in fitting.items() if (form := _only_best(forms, 0))}
     orders = {form[:5].lower() for form in found.values()}
@@ -86,7 +87,7 @@ def _fitting_formats(column: Column) -> dict[str, dict[str, np.ndarray]]:
 
 
 def ambiguity(column: Column, kind: str) -> str | None:
-    """A sentence, if all of the column can be read in several ways that disagree."""
+    """Say in a sentence if the whole column can be read in several ways that disagree."""
     if kind == "date":
         readings = {f'"{form}"': one for form, one in _fitting_formats(column).items()}
     else:
@@ -108,14 +109,15 @@ def ambiguity(column: Column, kind: str) -> str | None:
 
 
 def _formats_like(text: str) -> Iterator[str]:
-    """pandas guesses the time. It cannot guess a day such as 13/01/20 or 05jan2020."""
+    """Yield the formats that could fit. pandas can guess the time, but no day like 13/01/20."""
     if not (found := _DAY.fullmatch(text)):
         return
     first, gap, second, other_gap, third, before_time, time = found.groups("")
     clock = (time and guess_datetime_format(f"2000-01-13 {time}")) or ""
     for order in ("dmy", "mdy", "ymd"):
         fields = dict(zip(order, (first, second, third), strict=True))
-        month = "%m" if fields["m"].isdigit() else "%b" if len(fields["m"]) == 3 else "%B"
+        month_name = "%b" if len(fields["m"]) == 3 else "%B"
+        month = "%m" if fields["m"].isdigit() else month_name
         codes = {"d": "%d", "m": month, "y": "%Y" if len(fields["y"]) == 4 else "%y"}
         a, b, c = map(codes.get, order)
         # Nobody writes 01.13.25 or 25-Jan-13 for the 13th of January 2025.
@@ -125,7 +127,7 @@ def _formats_like(text: str) -> Iterator[str]:
 
 
 def _read(columns: list[Column], kind: str, **changes: Any) -> dict[str, np.ndarray]:
-    """The values of the columns in which every cell can be read, with these changes."""
+    """Parse the columns with a changed notation, and keep those in which every cell can be read."""
     readings = {}
     for column in (one.under(replace(one.notation, **changes)) for one in columns):
         first = map(getattr(column.notation, kind), column.present[:50].to_pylist())
@@ -137,7 +139,10 @@ def _read(columns: list[Column], kind: str, **changes: Any) -> dict[str, np.ndar
 
 
 def _only_best(readings: dict[Any, dict[str, np.ndarray]], to_beat: int) -> Any:
-    """The setting that parses the most columns, over `to_beat`. None if tied ones disagree."""
+    """Return the notation that reads the most columns, if that is more than `to_beat`.
+
+    It returns None if several are tied and give different values.
+    """
     most = max(map(len, readings.values()), default=0)
     best = {setting: reading for setting, reading in readings.items() if len(reading) == most}
     distinct = {tuple((n, v.tobytes()) for n, v in reading.items()) for reading in best.values()}

@@ -1,4 +1,4 @@
-"""Tells the columns that a model should not see, and those that name a record or a person."""
+"""Recognises the columns that a model should not see, and those that name a record or a person."""
 
 import re
 
@@ -45,7 +45,7 @@ def export_dates(cells: Cells, schema: Schema) -> list[str]:
 
 
 def why_useless(column: Column, kind: str | None, has_header: bool) -> str | None:
-    """Why a model could only memorise people by it, if that is so."""
+    """Return why a model could only memorise people by this column, or None if it is useful."""
     name, rows = column.name, len(column)
     is_named = is_named_like_an_id(name) or is_named_like_a_person(name)
     if kind == "number" and not is_named and (column.notation.unit or column.has_fractions):

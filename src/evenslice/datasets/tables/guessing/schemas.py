@@ -19,7 +19,7 @@ _WORDS = ("category", "text")
 
 
 def infer_schema(cells: Cells, rows: np.ndarray, settings: Dataset) -> Schema:
-    """From the rows of this mask, with all that the config says."""
+    """Infer a schema from the rows of this mask. Whatever the config says takes precedence."""
     spelling = cells.names.spelling
     roles = {spelling(n): role for role in reversed(ROLES) if (n := getattr(settings, role))}
     entries = {name: ColumnSchema(role="ignored", because=SEVERAL_VALUES) for name in cells.columns}

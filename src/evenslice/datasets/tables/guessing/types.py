@@ -25,7 +25,7 @@ EXACT_UP_TO = 2.0**53
 
 
 def infer_type(column: Column) -> ColumnType | None:
-    """What most distinct values look like, so that a stray cell is an error and not a category."""
+    """Go by most of the distinct values, so that a stray cell is an error and not a category."""
     if column.missing.all():
         return None
     if column.notation.unit:
@@ -59,7 +59,7 @@ def _padded(column: Column) -> Texts:
 
 
 def _are_codes(column: Column) -> bool:
-    """Whole numbers with leading zeros, or with more digits than a float holds."""
+    """Whether its whole numbers have leading zeros, or more digits than a float holds."""
     is_long = (
         np.nanmin(np.abs(column.numbers)) > EXACT_UP_TO
         and matches(column.present, r"\d{16,40}").all()
