@@ -1,5 +1,6 @@
 """A served model that samples is the same whether all records are stored, or only its sample."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -11,9 +12,12 @@ from hypothesis import strategies as st
 from project import Project, patients
 from warehouse import accept, more_patients, serving_a_sample, start_afresh, without, write_parts
 
-from evenslice.datasets.records import sampling
+from evenslice.datasets.records import index, sampling, wiping
 from evenslice.datasets.records.sampling import lots_of
-from evenslice.forgetting import survivors
+from evenslice.datasets.records.storage import Stored
+from evenslice.forgetting import intake, survivors
+from evenslice.forgetting.collector import Collector
+from evenslice.store import artifacts, checksums, paths
 
 slow = pytest.mark.slow
 SERVED = ["_risk"]
@@ -39,6 +43,7 @@ def test_a_sample_stays_that_of_the_whole_table_through_any_nights(tmp_path_fact
         patch.chdir(folder := tmp_path_factory.mktemp("nights"))
         patch.setattr(sampling, "HELD_OUT", 8)
         patch.setattr(sampling, "SMALLEST_RESERVE", 6)
+        patch.setattr(index, "MOST_FILES", random.choice([2, 32]))
         table, barred = patients(600, seed), []
         table["stroke"] = table["stroke"].mask(
             random.random(600) < 0.45, table["stroke"].str.upper()
@@ -54,13 +59,15 @@ def test_a_sample_stays_that_of_the_whole_table_through_any_nights(tmp_path_fact
             if random.random() < 0.5:
                 Path(f"parts/part-{night}.parquet").unlink()
             leaving = random.choice(snapshot.stored["id"], random.integers(1, 40), False).tolist()
+            leaving += random.choice(snapshot.index.column("id").to_pylist(), 5).tolist()
             barred += leaving
             project.list_ids(*leaving)
             snapshot = accept(SERVED, allowed=["vanished"])[0]
-        found = what_a_model_reads(snapshot)
-        assert snapshot.rest and not snapshot.holds(barred)
+        found, listed = what_a_model_reads(snapshot), snapshot.index.column("id").to_pylist()
+        assert snapshot.is_sample and not snapshot.holds(barred)
         start_afresh()
-        assert found == what_a_model_reads(accept()[0])
+        assert found == what_a_model_reads(whole := accept()[0])
+        assert sorted(listed) == whole.stored["id"].tolist()
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +97,8 @@ def stored_ids():
     rows = survivors.Survivors(snapshot, []).records().with_names().index
     rows = rows[(rows["split"] == "train") & (rows["label"] == "no")]
     in_order = rows["id"].iloc[lots_of(rows["id_hash"].to_numpy(), 0).argsort()]
-    return in_order.tolist(), snapshot.rest["id"].tolist()
+    only_in_index = set(snapshot.index.column("id").to_pylist()) - set(snapshot.stored["id"])
+    return in_order.tolist(), sorted(only_in_index)
 
 
 def test_a_night_with_a_new_part_and_requests_gives_the_model_of_the_survivors(sampled):
@@ -104,6 +112,66 @@ def test_a_night_with_a_new_part_and_requests_gives_the_model_of_the_survivors(s
     for entry in leaving:
         assert not sampled.traces_of(table.set_index("id", drop=False).loc[entry]) - {"parts"}
     assert sampled.served_bytes() == from_all_records(sampled, without(table, leaving))
+
+
+def index_files():
+    return artifacts.of_kind("patients", "indexes")
+
+
+def index_rows():
+    """As they lie on the disk, whether or not they still count."""
+    return pd.concat(Stored.open(path).table.to_pandas() for path in index_files())
+
+
+def test_a_deletion_and_a_night_write_no_index_again_and_leave_only_zeros(sampled):
+    (first,), before, (inside, outside) = index_files(), index_rows(), stored_ids()
+    inode, leaves = os.stat(first).st_ino, before["id"].isin([inside[0], outside[0]])
+    write_parts(more_patients(sampled.table[:0], 60, 1), 1, first=3)
+    sampled.cli("forget", "patients", inside[0], outside[0])
+    assert len(index_files()) == 2 and os.stat(first).st_ino == inode
+    assert len(index_rows()) == 960 and checksums.is_intact(first)
+    after = Stored.open(first).table.to_pandas()
+    assert after[~leaves].equals(before[~leaves])
+    assert after[leaves].to_numpy().tolist() == [["\0" * 5, 0, 0, 0, 0]] * 2
+
+
+@slow
+@pytest.mark.parametrize("mishap", ["restored", "half wiped"])
+def test_an_index_ends_without_the_forgotten(sampled, mishap):
+    (path,), gone = index_files(), stored_ids()[1][0]
+    backup = {name: Path(name).read_bytes() for name in (path, paths.checksum_file(path))}
+    sampled.cli("forget", "patients", gone)
+    if mishap == "restored":
+        for name, content in backup.items():
+            Path(name).write_bytes(content)
+        assert sampled.ask("status", "patients", gone, status=None)["leftovers"] == [path]
+    else:
+        with open(path, "r+b") as file:
+            file.seek(backup[path].index(gone.encode()))
+            file.write(gone.encode())
+        checksums.suspend(path)
+    assert "artifacts" in sampled.files_holding(gone.encode())
+    Path("parts").rename("elsewhere")
+    sampled.cli("run", "serve", status=1)
+    assert "artifacts" not in sampled.files_holding(gone.encode())
+    assert sampled.ask("status", "patients", gone, status=None)["state"] == "erased"
+    (snapshot,) = survivors.snapshots("patients", thorough=True)
+    assert len(snapshot.index) == 899 and not checksums.is_suspended(*index_files())
+
+
+def test_an_index_with_too_many_removed_rows_is_written_again(sampled, monkeypatch):
+    monkeypatch.setattr(index, "MOST_REMOVED", 1)
+    leaving = stored_ids()[1][:2]
+    for gone, rows_on_disk in zip(leaving, [900, 898], strict=True):
+        sampled.list_ids(gone)
+        Collector(intake.open_history({}, writes=True), writes=True).collect()
+        assert len(index_rows()) == rows_on_disk and gone not in set(index_rows()["id"])
+
+
+def test_a_sample_whose_index_was_wiped_without_it_does_not_count(sampled):
+    (path,) = index_files()
+    wiping.wipe(path, np.array([7]))
+    assert checksums.is_intact(path) and not survivors.snapshots("patients", thorough=True)
 
 
 @slow

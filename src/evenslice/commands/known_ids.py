@@ -36,7 +36,7 @@ def check_known(
     own = survivors.snapshots(name)[:1] if unknown else []
     for snapshot in own:
         if snapshot.holds(list(unknown), "id"):
-            _refuse_record_ids(name, unknown, snapshot.index.frame(["id", "subject"]))
+            _refuse_record_ids(name, unknown, snapshot.index.table(["id", "subject"]).to_pandas())
     if not unknown or (allow_unknown and (own or not (dataset and dataset.subject))):
         return
     try:

@@ -5,8 +5,8 @@ Rows that it lacks, or has changed, are a request to forget like any other.
 
 from collections.abc import Collection, Iterator
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.fingerprint import fingerprint
@@ -70,7 +70,7 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     # Until it is accepted it has no checksum file, so nothing takes it for the stored records. The
     # exception is a second snapshot of those very records.
     if any(one.path == new.path for one in stored):
-        new.write_checksums()
+        checksums.write(new.path)
     verdict.records = new.path
 
 
@@ -110,7 +110,7 @@ def _restocked(reader: PartReader, plan: ReadPlan, stored: list[Snapshot]) -> Sn
     new = candidate.of_parts(parts) if parts else None
     if not (new and _parts_behind(last, reader.dataset)):  # one changed meanwhile
         return None
-    new.write_checksums()
+    checksums.write(new.path)
     stored.insert(0, new)
     return new
 
@@ -153,7 +153,7 @@ def hold(history: History, name: str, verdict: Verdict) -> None:
 def accept(history: History, name: str, records: str, waivers: Collection[Waiver] = ()) -> Snapshot:
     new = Snapshot.open(records)
     if not checksums.is_intact(records, thorough=False):
-        new.write_checksums()
+        checksums.write(new.path)
     stored = survivors.snapshots(name)
     provenance, last_event = new.provenance, history.last_export.get(name)
     request = Requested(dataset=name, cause="source changed", ids=[], export=provenance.fingerprint)
@@ -178,19 +178,19 @@ def accept(history: History, name: str, records: str, waivers: Collection[Waiver
     return new
 
 
-def _name_the_departed(request: Requested, change: Change, changed: np.ndarray) -> None:
+def _name_the_departed(request: Requested, change: Change, changed: pa.Table) -> None:
     """Fills in the records that are gone, the subjects with none left, and how many were edited."""
     last, new = change.last, change.new
-    rows = last.index.rows(changed, ["id", "subject"])
+    rows = changed.to_pandas(use_threads=False)
     if (
         new.provenance.column.has_ids
         and last.provenance.column == new.provenance.column
         and change.keeps("id")
     ):
-        now = new.index.frame(["id", "subject"])
+        now = new.index.table(["id", "subject"]).to_pandas(use_threads=False)
         if len(gone := rows[~texts_among(rows["id"], now["id"])]):
             # An id that came back in another spelling is an edit.
-            fresh = set(map(plain_id, now["id"].iloc[change.gained("id_hash")]))
+            fresh = set(map(plain_id, change.gained("id_hash")["id"].to_pylist()))
             gone = gone[~gone["id"].map(plain_id).isin(fresh)]
         if new.provenance.settings.get("id") or not new.provenance.settings.get("subject"):
             request.ids = sorted(gone["id"])

@@ -1,12 +1,11 @@
 """Puts an export's records together, from its new parts and from those that are stored already."""
 
-import os
-import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from evenslice.datasets import progress
@@ -14,6 +13,14 @@ from evenslice.datasets.formats.files import no_records
 from evenslice.datasets.ids.spelling import are_simple
 from evenslice.datasets.images.space import check_room
 from evenslice.datasets.records import checks, storage
+from evenslice.datasets.records.index import (
+    Index,
+    IndexFile,
+    index_batches,
+    index_schema,
+    stratum_sizes,
+    write_index_file,
+)
 from evenslice.datasets.records.row_batches import RowBatch, joined
 from evenslice.datasets.records.sampling import Quota, Sampler, Strata
 from evenslice.datasets.records.selection import select_records
@@ -26,17 +33,22 @@ from evenslice.forgetting.snapshot import (
     Provenance,
     Snapshot,
     barred_mark,
-    hash_ids,
     records_name,
-    subject_sum,
-    with_subjects,
 )
-from evenslice.store import files, paths
+from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import among
-from evenslice.store.keys import key_of
 
 # Below this share, looking the new ids up is quicker than sorting all of them.
 FEW_NEW_ROWS = 0.1
+
+
+@dataclass
+class _Chosen:
+    """The rows whose contents are to be stored. For a sample, see `Provenance` for the rest."""
+
+    row_batches: list[RowBatch]
+    left_out: dict[int, int] = field(default_factory=dict)
+    index_files: list[IndexFile] = field(default_factory=list)
 
 
 class Candidate:
@@ -52,7 +64,8 @@ class Candidate:
         """Without a fingerprint, the export's is that of its parts."""
         if earlier and not earlier.provenance.normal_ids:
             earlier = None
-        self.reader, self.earlier, self.fingerprint = reader, earlier, fingerprint
+        self.reader, self.fingerprint = reader, fingerprint
+        self.earlier = Survivors(earlier, reader.barred) if earlier else None
         self.strata = Strata(quota, reader.dataset, reader.seed) if quota else None
         self.parts: list[PartFacts] = []
         self.form = Form(**earlier.stored.description) if earlier else None
@@ -63,13 +76,13 @@ class Candidate:
 
     def of_parts(self, parts: Iterable[Part]) -> Snapshot | None:
         """None if the sample lacks records that the model needs."""
-        return self._write(self._pieces(parts))
+        return self._write(self._new_rows(parts))
 
     def of_whole(self, found: Findings, row_batch: RowBatch | None) -> Snapshot | None:
         return self._write(self._noted(found, row_batch))
 
-    def _pieces(self, parts: Iterable[Part]) -> Iterator[RowBatch]:
-        known = self.earlier.provenance.parts if self.earlier else []
+    def _new_rows(self, parts: Iterable[Part]) -> Iterator[RowBatch]:
+        known = self.earlier.snapshot.provenance.parts if self.earlier else []
         numbers = {facts.fingerprint: number for number, facts in enumerate(known)}
         for part in progress.tracked("Joining parts", parts) if isinstance(parts, list) else parts:
             if (number := numbers.pop(part.fingerprint, None)) is None:
@@ -90,52 +103,66 @@ class Candidate:
                 row_batch.rows.assign(part=np.uint16(len(self.parts) - 1)), row_batch.load
             )
 
-    def _taken_over(self) -> Iterator[RowBatch]:
-        """Call once every part has been seen."""
-        if (earlier := self.earlier) and (self._renumbered >= 0).any():
-            row_batch = RowBatch.of(earlier.stored)
-            numbers = self._renumbered[row_batch.rows["part"]]
-            row_batch.rows = row_batch.rows.drop(columns="stratum", errors="ignore")
-            row_batch.rows["part"] = numbers.astype(np.uint16)
-            yield row_batch.only(
-                (numbers >= 0) & ~among(earlier.stored["subject_hash"], self._barred)
-            )
+    def _taken_over(self) -> RowBatch | None:
+        """The earlier rows with contents that are still there. Call once every part is seen."""
+        if not (self.earlier and (self._renumbered >= 0).any()):
+            return None
+        row_batch = RowBatch.of(self.earlier.snapshot.stored)
+        numbers = self._renumbered[row_batch.rows["part"]]
+        row_batch.rows = row_batch.rows.drop(columns="stratum", errors="ignore")
+        row_batch.rows["part"] = numbers.astype(np.uint16)
+        return row_batch.only((numbers >= 0) & self.earlier.stays)
 
-    @property
-    def _barred(self) -> np.ndarray:
-        return hash_ids(self.reader.barred)
+    def _sample(self, strata: Strata, fresh: Iterator[RowBatch]) -> _Chosen:
+        """Keeps the contents of a sample, and lists all rows in an index."""
+        sampler, schema = Sampler(strata), index_schema(self.reader.dataset)
+        sizes: Counter[int] = Counter()
+        shared: list[IndexFile] = []
 
-    def _left_out(self, sampler: Sampler, fresh: Iterator[RowBatch]) -> Iterator[pa.RecordBatch]:
-        for row_batch in fresh:
-            yield from sampler.add(row_batch)
-        for row_batch in self._taken_over():
-            assert self.earlier
-            sampler.continue_from(self.earlier.sample(), self.earlier.provenance.left_out)
-            barred, at = self._barred, sampler.schema.get_field_index("part")
-            for batch in self.earlier.rest.table.to_batches() if self.earlier.rest else ():
-                numbers = self._renumbered[batch["part"].to_numpy()]
-                subjects = with_subjects(batch)["subject_hash"]
-                stays = (numbers >= 0) & ~among(subjects.to_numpy(), barred)
-                batch = batch.set_column(at, "part", pa.array(numbers.astype(np.uint16)))
-                yield sampler.counted(batch if stays.all() else batch.filter(stays))
-            yield from sampler.add(row_batch)
-        yield from sampler.thin()
+        def for_the_new_file() -> Iterator[pa.RecordBatch]:
+            for row_batch in fresh:
+                yield from index_batches(sampler.add(row_batch), schema)
+            if not (self.earlier and (taken_over := self._taken_over())):
+                return
+            snapshot = self.earlier.snapshot
+            if not snapshot.is_sample:
+                yield from index_batches(sampler.add(taken_over), schema)
+                return
+            sampler.continue_from(snapshot.sample(), snapshot.provenance.left_out)
+            sampler.add(taken_over)
+            if earlier_files := self.earlier.index.files_to_share(self._renumbered):
+                shared.extend(earlier_files)
+                sizes.update(self.earlier.stratum_sizes())
+            else:
+                yield from self.earlier.index.batches(schema.names, self._renumbered)
+
+        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            sizes.update(stratum_sizes(batch["stratum"]))
+            return batch
+
+        key = write_index_file(self.reader.name, schema, map(counted, for_the_new_file()))
+        sampler.thin()
+        for row_batch in sampler.row_batches:
+            sizes.subtract(stratum_sizes(row_batch.rows["stratum"].to_numpy()))
+        if not (left_out := dict(+sizes)):
+            return _Chosen(sampler.row_batches)
+        new_file = IndexFile(key=key, parts=list(range(len(self.parts))))
+        return _Chosen(sampler.row_batches, left_out, [*shared, new_file])
+
+    def _all(self, fresh: Iterator[RowBatch]) -> _Chosen:
+        row_batches = list(fresh)
+        if taken_over := self._taken_over():
+            row_batches.append(taken_over)
+        return _Chosen(row_batches)
 
     def _write(self, fresh: Iterator[RowBatch]) -> Snapshot | None:
-        reader, left_out = self.reader, dict[int, int]()
-        # Until its name is known. No plan names this one either.
-        index = paths.artifact("indexes", reader.name, key_of(uuid.uuid4().hex))
-        if self.strata:
-            sampler = Sampler(self.strata)
-            batches = self._left_out(sampler, fresh)
-            storage.write_batches(index, sampler.schema, batches, {"normal_ids": True})
-            row_batches, left_out = sampler.row_batches, dict(+sampler.left_out)
-        else:
-            row_batches = [*fresh, *self._taken_over()]
-        if not (
-            self.form
-            and (row_batches := [row_batch for row_batch in row_batches if len(row_batch.rows)])
-        ):
+        reader = self.reader
+        chosen = self._sample(self.strata, fresh) if self.strata else self._all(fresh)
+        row_batches, left_out = (
+            [one for one in chosen.row_batches if len(one.rows)],
+            chosen.left_out,
+        )
+        if not (self.form and row_batches):
             if left_out:
                 return None
             if any(part.counts for part in self.parts):
@@ -143,9 +170,8 @@ class Candidate:
             raise no_records(reader.dataset.source)
         row_batch = joined(row_batches)
         if self.strata and not self.strata.are_covered(row_batch.rows, left_out):
-            files.remove(index)
             return None
-        provenance, description = self._provenance(left_out), self.form.described()
+        provenance, description = self._provenance(chosen), self.form.described()
         counts = sum((Counter(part.counts) for part in self.parts), Counter())
         description |= {"counts": counts} | provenance.model_dump(mode="json")
         select_records(
@@ -154,18 +180,15 @@ class Candidate:
 
         if reader.dataset.images:
             check_room(len(row_batch.rows), reader.dataset)
-        rest = storage.Stored.open(index) if left_out else None
+        index = Index.open(reader.name, chosen.index_files) if left_out else None
         subjects = row_batch.rows["subject_hash"].to_numpy()
-        path = records_name(reader.name, provenance, subjects, subject_sum(rest))
+        path = records_name(reader.name, provenance, subjects, index)
         storage.write_inputs(path, row_batch.rows, description, row_batch.load)
-        if left_out:
-            os.replace(index, paths.beside("indexes", path))
-        files.remove(index)
         snapshot = Snapshot.open(path)
         _check_unique(snapshot, np.isin(range(len(self.parts)), self._renumbered, invert=True))
         return snapshot
 
-    def _provenance(self, left_out: dict[int, int]) -> Provenance:
+    def _provenance(self, chosen: _Chosen) -> Provenance:
         assert self.form
         reader, schema = self.reader, self.form.table_schema
         context = replace(
@@ -183,7 +206,8 @@ class Candidate:
             seed=reader.seed,
             table_schema=schema,
             parts=self.parts,
-            left_out=left_out,
+            left_out=chosen.left_out,
+            index_files=chosen.index_files,
             normal_ids=True,
             sequence=1 + max((one.provenance.sequence for one in stored), default=0),
         )
@@ -193,14 +217,19 @@ def _check_unique(snapshot: Snapshot, is_new_part: np.ndarray) -> None:
     """Each part has been checked by itself, and the old ones against each other."""
     if len(snapshot.provenance.parts) == 1:
         return
-    if (is_new := is_new_part[snapshot.index["part"]]).mean() < FEW_NEW_ROWS:
-        suspects = snapshot.where("id_hash", snapshot.values("id_hash", is_new))
-        ordered = np.sort(snapshot.values("id_hash", suspects))
+    index, every_part = snapshot.index, np.arange(len(is_new_part))
+    new = index.column("id_hash", np.where(is_new_part, every_part, -1))
+    if len(new) < FEW_NEW_ROWS * len(index):
+        suspects = index.rows_with("id_hash", new.to_numpy(), ["id_hash"])["id_hash"]
     else:
-        ordered = np.sort(snapshot.index["id_hash"])
+        suspects = index.column("id_hash")
+    ordered = np.concatenate([np.empty(0, np.uint64), *(one.to_numpy() for one in suspects.chunks)])
+    ordered.sort()
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        positions = np.flatnonzero(snapshot.where("id_hash", repeated[:100]))
-        rows = snapshot.index.rows(positions, ["id", "part"])
+        rows = pd.concat(
+            batch.filter(among(batch["id_hash"].to_numpy(), repeated[:100])).to_pandas()
+            for batch in index.batches(["id", "id_hash", "part"], every_part)
+        )
         for name, numbers in rows.groupby("id")["part"]:
             if len(numbers) > 1:
                 places = dict.fromkeys(snapshot.provenance.parts[at].name for at in sorted(numbers))

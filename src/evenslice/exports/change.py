@@ -4,12 +4,32 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from evenslice.datasets.ids.arrays import id_keys
+from evenslice.datasets.records.index import Index
+from evenslice.datasets.records.storage import filtered
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.store.hashing import many_among
+
+_NAMES = ["id", "id_hash", "subject"]
+
+
+@dataclass
+class _Rows:
+    """Those of an index that lie in some parts. See `Index.batches`."""
+
+    index: Index
+    parts: np.ndarray | None
+
+    def lacking_in(self, other: "_Rows", column: str) -> pa.Table:
+        own, theirs = (one.index.column(column, one.parts).to_numpy() for one in (self, other))
+        found = []
+        if not np.array_equal(own, theirs):  # they are equal if only the forgotten have left
+            found = list(filtered(self.index.batches(_NAMES, self.parts), ~many_among(own, theirs)))
+        return pa.Table.from_batches(found, self.index.schema_of(_NAMES))
 
 
 @dataclass
@@ -24,40 +44,34 @@ class Change:
         return self.before.snapshot
 
     @cached_property
-    def old_rows(self) -> np.ndarray:
-        return self.before.stays & self.last.outside_the_parts_of(self.new)
+    def _old(self) -> _Rows:
+        return _Rows(self.before.index, self.last.parts_not_in(self.new))
 
     @cached_property
-    def new_rows(self) -> np.ndarray:
-        return self.new.outside_the_parts_of(self.last)
+    def _new(self) -> _Rows:
+        return _Rows(self.new.index, self.new.parts_not_in(self.last))
 
-    def lost(self, column: str) -> np.ndarray:
-        """The positions of the old rows whose hash in this column the new export lacks."""
-        lost = _lacking(column, self.last, self.old_rows, self.new, self.new_rows)
-        if (
-            column == "id_hash"
-            and len(lost)
-            and self.last.provenance.reader_key != self.new.provenance.reader_key
-        ):
+    def lost(self, column: str) -> pa.Table:
+        """The ids and subjects of the old rows whose hash in this column the new export lacks."""
+        lost = self._old.lacking_in(self._new, column)
+        is_read_alike = self.last.provenance.reader_key == self.new.provenance.reader_key
+        if column == "id_hash" and len(lost) and not is_read_alike:
             # Another release or schema may have stored the same ids in another spelling.
-            old = id_keys(self.last.index.table["id"].take(lost))
-            is_there = pc.is_in(old, id_keys(self.new.index.table["id"]).cast(old.type))
-            return np.asarray(lost[~np.asarray(is_there)])
+            old = id_keys(lost["id"])
+            is_there = pc.is_in(old, id_keys(self.new.index.column("id")).cast(old.type))
+            return lost.filter(pc.invert(is_there))
         return lost
 
-    def gained(self, column: str) -> np.ndarray:
-        return _lacking(column, self.new, self.new_rows, self.last, self.old_rows)
+    def gained(self, column: str) -> pa.Table:
+        """Likewise, of the new rows whose hash the last export lacks."""
+        return self._new.lacking_in(self._old, column)
+
+    def is_read_again(self, positions: np.ndarray) -> np.ndarray:
+        """For these of the last export's rows with contents: whether their part has changed."""
+        if self._old.parts is None:
+            return np.ones(len(positions), bool)
+        return np.asarray(self._old.parts[self.last.stored["part"][positions]] >= 0)
 
     def keeps(self, setting: str) -> bool:
-        return self.last.provenance.settings.get(setting) == self.new.provenance.settings.get(
-            setting
-        )
-
-
-def _lacking(
-    column: str, one: Snapshot, rows: np.ndarray, other: Snapshot, its_rows: np.ndarray
-) -> np.ndarray:
-    own, theirs = one.values(column, rows), other.values(column, its_rows)
-    if np.array_equal(own, theirs):  # only the forgotten have left
-        return np.empty(0, np.intp)
-    return np.flatnonzero(rows)[~many_among(own, theirs)]
+        was, now = self.last.provenance.settings, self.new.provenance.settings
+        return was.get(setting) == now.get(setting)

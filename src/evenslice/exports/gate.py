@@ -34,10 +34,10 @@ def check_vanished(name: str, dataset: Dataset, change: Change) -> None:
     way = "Export it again, or give --allow-vanished if they are meant to be forgotten."
     allows = f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}"
     # Without the same id column, a row has a new id, so only the count can be compared.
-    last, earlier = change.last, int(change.before.stays.sum())
-    gone, ids = earlier - len(change.new.index), pd.Series(dtype=np.uint64)
+    last, earlier = change.last, len(change.before.index)
+    gone, ids = earlier - len(change.new.index), np.empty(0, np.uint64)
     if dataset.id and change.keeps("id"):
-        gone = len(ids := last.index.rows(change.lost("id_hash"), ["id_hash"])["id_hash"])
+        gone = len(ids := change.lost("id_hash")["id_hash"].to_numpy())
     if gone > dataset.max_vanished * earlier:
         raise FailedCheck(
             f"{gone:,} of {earlier:,} records have vanished from {dataset.source}, and "
@@ -79,10 +79,12 @@ def check_cells(dataset: Dataset, change: Change) -> str | None:
             "worse",
         )
     was = last.stored.rows(old, ["id_hash", "label"]).astype({"label": "str"})
-    is_read = change.old_rows[old]
-    now = was["label"].mask(is_read, was["id_hash"].map(new.labels_of(was["id_hash"][is_read])))
+    is_read = change.is_read_again(old)
+    new_labels = new.labels_of(was["id_hash"].to_numpy()[is_read])
+    now = was["label"].mask(is_read, was["id_hash"].map(new_labels))
     was, now = was["label"][now.notna()], now.dropna()
-    for label, changed in (was.map(folded) != now.map(folded)).groupby(was):
+    plain = {label: folded(label) for label in {*was.unique(), *now.unique()}}
+    for label, changed in (was.map(plain) != now.map(plain)).groupby(was):
         if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
             return (
                 f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
@@ -94,7 +96,7 @@ def check_cells(dataset: Dataset, change: Change) -> str | None:
 def _spread_over_classes(snapshot: Snapshot, stays: np.ndarray | None = None) -> np.ndarray:
     """Positions with contents, as many of each label, so that a sample compares with a whole."""
     labels = snapshot.stored.frame(["label"])["label"]
-    labels = labels if stays is None else labels[stays[: len(labels)]]
+    labels = labels if stays is None else labels[stays]
     most = max(MOST_COMPARED // max(len(labels.cat.categories), 1), FEWEST)
     chosen = [
         at[np.linspace(0, len(at) - 1, min(most, len(at))).astype(int)]

@@ -13,7 +13,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from evenslice.config.build_targets import BuildTarget, ServedName
+from evenslice.datasets.records.wiping import wipe
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, message_of
 from evenslice.forgetting import head_starts, intake, survivors, upgrade
@@ -71,6 +74,8 @@ class Collector:
             self._plan_rebuilds()
         self._keep_the_others(only)
         self.keys = self._keys()
+        self.removed_rows = _removed_rows(datasets, self.keys)
+        self.keys |= set(map(paths.key_in, self.removed_rows))
         self.garbage = find_garbage(self.keys, datasets, checked=reached)
         self.garbage.files += self._spent()
 
@@ -197,6 +202,9 @@ class Collector:
             outputs.withdraw(checksum_file)
         # Records go last: while they are there, an interrupted collection can tell who has left.
         files.remove(*sorted(self.garbage.files, key=lambda path: path.endswith(".arrow")))
+        for path, removed in self.removed_rows.items():
+            if Path(path).exists():
+                wipe(path, removed)
         self._note_last_plans()  # a full disk may have room now
         if Path(paths.SCRATCH).exists():
             shutil.rmtree(paths.SCRATCH)
@@ -213,6 +221,22 @@ class Collector:
     def _note_last_plans(self) -> None:
         with suppress(OSError):  # a full disk must not hold up the erasure
             stored.write_last_plans(self.last_plans)
+
+
+def _removed_rows(datasets: Collection[str], keys: Collection[str]) -> dict[str, np.ndarray]:
+    """For each index file of the samples that stay: the rows that none of them counts."""
+    found: dict[str, np.ndarray] = {}
+    for dataset in datasets:
+        for snapshot in survivors.snapshots(dataset):
+            if paths.key_in(snapshot.path) not in keys:
+                continue
+            for file in snapshot.provenance.index_files:
+                path, removed = (
+                    paths.artifact("indexes", dataset, file.key),
+                    np.array(file.removed, int),
+                )
+                found[path] = np.intersect1d(removed, found.get(path, removed))
+    return found
 
 
 def _with_schemas(context: BuildContext) -> BuildContext:

@@ -11,6 +11,7 @@ import pandas as pd
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Copies
 from evenslice.journal.history import History
+from evenslice.store.hashing import among
 
 
 def note_copies(history: History, snapshots: Mapping[str, list[Snapshot]]) -> None:
@@ -37,11 +38,11 @@ def stored_copies(
     spellings = {spelling for entry in ids for spelling in history.spellings(entry)}
     noted = [one for one in history.copies[dataset] if one.id in spellings]
     # A copy that was renamed keeps its hash, and one that was read at another size keeps its id.
-    is_copy = snapshot.where("content", _as_hashes([text for one in noted for text in one.photos]))
-    is_copy |= snapshot.where(
-        "id_hash", _as_hashes([text for one in noted for text in one.records])
-    )
-    return sorted(found.union(snapshot.values("id", is_copy & ~snapshot.rows_of(ids))))
+    photos = _as_hashes([text for one in noted for text in one.photos])
+    records = _as_hashes([text for one in noted for text in one.records])
+    stored = snapshot.stored
+    is_copy = among(stored["content"], photos) | among(stored["id_hash"], records)
+    return sorted(found.union(stored["id"][is_copy & ~snapshot.stored_rows_of(ids)]))
 
 
 def _has_photos(snapshot: Snapshot) -> bool:
@@ -50,14 +51,14 @@ def _has_photos(snapshot: Snapshot) -> bool:
 
 def _copies_in(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, pd.DataFrame]:
     """For each of these subjects that has any: the rows of others that equal one of its own."""
-    is_own = snapshot.rows_of(ids)
-    is_copy = snapshot.where("content", snapshot.values("content", is_own)) & ~is_own
+    is_own, contents = snapshot.stored_rows_of(ids), snapshot.stored["content"]
+    is_copy = among(contents, contents[is_own]) & ~is_own
     if not is_copy.any():
         return {}
-    copies = snapshot.index.rows(np.flatnonzero(is_copy), ["id", "id_hash", "content"])
+    copies = snapshot.stored.rows(np.flatnonzero(is_copy), ["id", "id_hash", "content"])
     found = {}
     for entry in snapshot.holds(ids):
-        own = snapshot.values("content", snapshot.rows_of([entry]))
+        own = contents[snapshot.stored_rows_of([entry])]
         if len(rows := copies[copies["content"].isin(own)]):
             found[entry] = rows
     return found

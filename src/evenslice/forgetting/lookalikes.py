@@ -87,7 +87,7 @@ def _pairs_in(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[str, str]]:
         return lookalike_pairs(snapshot.holds(simple_spellings(ids)), ids)
     # Only older releases took a long id from a column of floats, and marked its part so.
     from_floats = not provenance.normal_ids and any(part.is_partial for part in provenance.parts)
-    return lookalike_pairs(snapshot.index.table["subject"], ids, from_floats)
+    return lookalike_pairs(snapshot.index.column("subject"), ids, from_floats)
 
 
 def stored(history: History, name: str, ids: Sequence[str]) -> list[Lookalike]:

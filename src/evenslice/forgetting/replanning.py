@@ -153,7 +153,7 @@ class Replanner:
         """Whether a sample has taken the place of all of its records, or the reverse."""
         return any(
             (latest := survivors.latest(found, one.provenance.reader_key))
-            and bool(latest.rest) != bool(one.rest)
+            and latest.is_sample != one.is_sample
             for found in self.accepted.values()
             for one in found
             if one.path in plan.made_from

@@ -1,6 +1,7 @@
 """A snapshot is one export of a source, stored as records: who is in it, and its origin."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,14 +16,21 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.ids.arrays import id_keys
-from evenslice.datasets.ids.normal import id_key, stored_spellings
+from evenslice.datasets.ids.arrays import id_keys, matches
+from evenslice.datasets.ids.normal import NORMAL_UUID, id_key, stored_spellings
+from evenslice.datasets.records.index import (
+    Index,
+    IndexFile,
+    Section,
+    stratum_sizes,
+    with_subjects,
+)
 from evenslice.datasets.records.sampling import Quota, Strata, represented
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.schema import Schema
 from evenslice.journal.events import IdColumn
-from evenslice.store import checksums, files, paths
-from evenslice.store.hashing import among, among_chunks, hash_texts
+from evenslice.store import files, paths
+from evenslice.store.hashing import among, hash_strings
 from evenslice.store.keys import digest_of_arrays, key_of
 
 
@@ -54,8 +62,9 @@ class Provenance(BaseModel):
     table_schema: Schema | None = None
     # The `part` column counts these.
     parts: list[PartFacts] = []
-    # For a sample: how many rows of each stratum are only in its index.
+    # For a sample: how many rows of each stratum are only in its index, and that index's files.
     left_out: dict[int, int] = {}
+    index_files: list[IndexFile] = []
     # Higher than that of any snapshot that was stored when this one was made.
     sequence: int = 0
     # False for records of format 3, whose ids are spelt as their source spelt them.
@@ -67,37 +76,23 @@ def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
 
 
 def records_name(
-    dataset: str, provenance: Provenance, subjects: np.ndarray, others: int = 0
+    dataset: str, provenance: Provenance, subjects: np.ndarray, index: Index | None = None
 ) -> str:
-    """`others` is the sum of the subjects that a sample leaves out."""
+    """`subjects` are the hashes of the stored rows. A sample's name also covers its `index`."""
+    others = (index.subject_sum() - int(subjects.sum())) % 2**64 if index else 0
     key = key_of(provenance.reader_key, provenance.fingerprint, digest_of_arrays(subjects), others)
     return paths.artifact("records", dataset, key)
-
-
-def subject_sum(index: Stored | None) -> int:
-    return sum(int(chunk.sum()) for chunk in _subjects_in(index.table)) % 2**64 if index else 0
 
 
 def may_hold(path: str, ids: Collection[str]) -> bool:
     """Whether a file of records, an index or a row batch may hold these ids, finished or not."""
     with suppress(files.DamagedFile), files.reading(path):
         stored = Stored.open(path)
-        wanted = np.concatenate([hash_ids(ids), _Respelt(stored, "subject").hashes(ids)[1]])
-        return bool(among_chunks(_subjects_in(stored.table), wanted).any())
+        every_row = Index([Section(with_subjects(stored.table))])
+        respelt = _Respelt(every_row, "subject", bool(stored.description.get("normal_ids")))
+        wanted = np.concatenate([hash_ids(ids), respelt.hashes(ids)[1]])
+        return len(every_row.rows_with("subject_hash", wanted, ["subject_hash"])) > 0
     return True
-
-
-def _subjects_in(rows: pa.Table) -> Iterator[np.ndarray]:
-    return (chunk.to_numpy() for chunk in with_subjects(rows)["subject_hash"].chunks)
-
-
-def with_subjects(index: pa.Table) -> pa.Table:
-    """An index has no columns for them if each record is its own."""
-    if "subject" in index.column_names:
-        return index
-    return index.append_column("subject", index["id"]).append_column(
-        "subject_hash", index["id_hash"]
-    )
 
 
 def hash_ids(ids: Collection[str]) -> np.ndarray:
@@ -108,18 +103,21 @@ def hash_ids(ids: Collection[str]) -> np.ndarray:
 @lru_cache(4)
 def _normal_hashes(ids: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Positions among the ids, and a hash for each. A UUID has more than one."""
-    spellings = list(map(stored_spellings, ids))
-    positions = np.repeat(np.arange(len(ids)), list(map(len, spellings)))
-    return positions, hash_texts(pd.Series(list(chain(*spellings)), dtype="str"))
+    keys = id_keys(pa.chunked_array([ids], pa.large_string()))
+    uuids = np.flatnonzero(matches(keys, NORMAL_UUID))
+    further = [stored_spellings(ids[at])[1:] for at in uuids]
+    positions = np.concatenate([np.arange(len(ids)), uuids.repeat(list(map(len, further)))])
+    spellings = pa.chunked_array([*keys.chunks, list(chain(*further))], pa.large_string())
+    return positions, hash_strings(spellings)
 
 
 class _Respelt:
     """The rows of an older file whose id, or subject, is not in its normal spelling."""
 
-    def __init__(self, rows: Stored, role: str) -> None:
+    def __init__(self, index: Index, role: str, normal_ids: bool) -> None:
         self.keys, self.stored_hashes = pd.Series(dtype="str"), np.empty(0, np.uint64)
-        if not rows.description.get("normal_ids"):
-            table = with_subjects(rows.table)
+        if not normal_ids:
+            table = index.table([role, f"{role}_hash"])
             keys = id_keys(table[role])
             differs = pc.not_equal(keys, table[role])
             self.keys = pd.Series(keys.filter(differs), dtype="str")
@@ -137,87 +135,92 @@ class _Respelt:
 @dataclass
 class Snapshot:
     path: str
-    # The rows with contents, and the index of the others if those are a sample.
+    # The records with their contents: all of them, or a sample.
     stored: Stored
-    rest: Stored | None
+    # Every record, with or without contents.
+    index: Index
     provenance: Provenance
 
     @classmethod
     def open(cls, path: str) -> Self:
         provenance = Provenance(**(stored := Stored.open(path)).description)
-        return cls(
-            path,
-            stored,
-            Stored.open(paths.beside("indexes", path)) if provenance.left_out else None,
-            provenance,
-        )
+        if provenance.index_files:
+            index = Index.open(paths.dataset_of(path), provenance.index_files)
+        elif provenance.left_out:
+            index = _index_of_format_3(path, stored)
+        else:
+            index = Index([Section(stored.table)])
+        return cls(path, stored, index, provenance)
 
-    def write_checksums(self) -> None:
-        checksums.write(self.path, [paths.beside("indexes", self.path)] if self.rest else [])
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.provenance.left_out)
 
-    @cached_property
-    def index(self) -> Stored:
-        """Who is in the export, those with contents first. Masks of rows follow it."""
-        if not self.rest:
-            return self.stored
-        rest = with_subjects(self.rest.table)
-        first = self.stored.table.select(rest.column_names).cast(rest.schema)
-        return Stored(pa.concat_tables([first, rest]), self.stored.description)
-
-    def where(self, column: str, hashes: np.ndarray) -> np.ndarray:
-        return among_chunks((one.to_numpy() for one in self.index.table[column].chunks), hashes)
-
-    def values(self, column: str, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(self.index.table[column].filter(rows).to_numpy())
+    def index_is_its_own(self) -> bool:
+        """False if rows that it counts have been wiped, as when only this file is from a backup."""
+        if not self.provenance.index_files:
+            return True
+        subjects, dataset = self.stored["subject_hash"], paths.dataset_of(self.path)
+        return self.path == records_name(dataset, self.provenance, subjects, self.index)
 
     @cached_property
     def _respelt_subjects(self) -> _Respelt:
-        return _Respelt(self.index, "subject")
+        return _Respelt(self.index, "subject", self.provenance.normal_ids)
 
     def _hashes(self, ids: Sequence[str], role: str = "subject") -> tuple[np.ndarray, np.ndarray]:
         """Positions among the ids, and every hash that each may have here."""
         found = [_normal_hashes(tuple(ids))]
-        if ids:
-            respelt = self._respelt_subjects if role == "subject" else _Respelt(self.index, role)
-            found.append(respelt.hashes(ids))
+        if ids and role == "subject":
+            found.append(self._respelt_subjects.hashes(ids))
+        elif ids:
+            found.append(_Respelt(self.index, role, self.provenance.normal_ids).hashes(ids))
         positions, hashes = map(np.concatenate, zip(*found, strict=True))
         return positions, hashes
 
-    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
-        """The mask of these subjects' rows, however either is spelt."""
-        return self.where("subject_hash", self._hashes(ids)[1])
+    def subject_hashes(self, ids: Sequence[str]) -> np.ndarray:
+        """Every hash that these subjects may have here, however either is spelt."""
+        return self._hashes(ids)[1]
+
+    def stored_rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """The mask of these subjects' rows among those with contents."""
+        return among(self.stored["subject_hash"], self.subject_hashes(ids))
 
     def holds(self, ids: Sequence[str], role: Literal["id", "subject"] = "subject") -> list[str]:
         """Those of the ids that have a row here, however either is spelt."""
         if not ids:
             return []
-        positions, hashes = self._hashes(ids, role)
-        own = self.values(f"{role}_hash", self.where(f"{role}_hash", hashes))
+        (positions, hashes), column = self._hashes(ids, role), f"{role}_hash"
+        own = self.index.rows_with(column, hashes, [column])[column].to_numpy()
         return [ids[at] for at in np.unique(positions[np.isin(hashes, own)]).tolist()]
 
-    def outside_the_parts_of(self, other: "Snapshot") -> np.ndarray:
-        """The rows that the other may lack, or have changed."""
+    def parts_not_in(self, other: "Snapshot") -> np.ndarray | None:
+        """For `Index.batches`: the parts that the other lacks, or has changed. None for all."""
         theirs = {part.fingerprint for part in other.provenance.parts}
         is_own = np.array([part.fingerprint not in theirs for part in self.provenance.parts], bool)
         if is_own.all() or self.provenance.reader_key != other.provenance.reader_key:
-            return np.ones(len(self.index), bool)
-        return is_own[self.index["part"]] if is_own.any() else np.zeros(len(self.index), bool)
+            return None
+        return np.where(is_own, np.arange(len(is_own)), -1)
 
-    def labels_of(self, ids: pd.Series) -> pd.Series:
-        """By id hash, for those that it has."""
-        rows = self.where("id_hash", ids.to_numpy())
+    def labels_of(self, ids: np.ndarray) -> pd.Series:
+        """By id hash, for those of these id hashes that it has."""
         labels = self.stored.frame(["label"])["label"]
-        if not self.rest:
-            return labels[rows].astype("str").set_axis(self.values("id_hash", rows))
+        if not self.is_sample:
+            rows = among(self.stored["id_hash"], ids)
+            return labels[rows].astype("str").set_axis(self.stored["id_hash"][rows])
+        found = self.index.rows_with("id_hash", ids, ["id_hash", "stratum"])
         by_stratum = labels.groupby(self.stored["stratum"]).first().astype("str")
-        return by_stratum[self.values("stratum", rows)].set_axis(self.values("id_hash", rows))
+        return by_stratum[found["stratum"].to_numpy()].set_axis(found["id_hash"].to_numpy())
 
     @cached_property
     def label_sizes(self) -> pd.Series:
         """By spelling."""
-        rows = self.stored.frame(["label", "stratum"] if self.rest else ["label"])
-        counts = represented(rows, self.provenance.left_out) if self.rest else 1
+        rows = self.stored.frame(["label", "stratum"] if self.is_sample else ["label"])
+        counts = represented(rows, self.provenance.left_out) if self.is_sample else 1
         return pd.Series(counts, rows.index).groupby(rows["label"]).sum()
+
+    def stratum_sizes(self) -> Counter[int]:
+        """Of a sample, among all of its export's records."""
+        return Counter(self.provenance.left_out) + stratum_sizes(self.stored.table["stratum"])
 
     def sample(self) -> pd.DataFrame:
         return self.stored.frame(["id_hash", "subject_hash", "label", "split"])
@@ -227,15 +230,24 @@ class Snapshot:
 
     def covers(self, quota: Quota | None, barred: Sequence[str]) -> bool:
         """Whether it has the contents of all survivors that a model with this quota reads."""
-        if not (self.rest and quota):
-            return not self.rest
-        rows = self.sample()
-        rows = rows[~among(rows["subject_hash"].to_numpy(), self._hashes(barred)[1])]
+        if not (self.is_sample and quota):
+            return not self.is_sample
+        rows = self.sample()[~self.stored_rows_of(barred)]
         return self._strata(quota).are_covered(rows, self.provenance.left_out)
 
     def holds_more_than(self, quota: Quota | None) -> bool:
-        return bool(quota and not self.rest and self._strata(quota).would_thin(self.sample()))
+        if self.is_sample or not quota:
+            return False
+        return self._strata(quota).would_thin(self.sample())
 
     def dropped_ids_are_still_barred(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
         return self.provenance.barred == barred_mark(barred[: self.provenance.barred[0]])
+
+
+def _index_of_format_3(path: str, sample: Stored) -> Index:
+    """It had one file, with the sample's key, that listed only the other records."""
+    others = with_subjects(Stored.open(paths.beside("indexes", path)).table)
+    return Index(
+        [Section(sample.table.select(others.column_names).cast(others.schema)), Section(others)]
+    )

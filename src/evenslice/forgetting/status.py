@@ -137,7 +137,8 @@ def _rows_without(history: History, dataset: str, requests: list[Request]) -> se
     keys = set(map(paths.key_in, found))
     if not all(one.is_listed for one in requests):  # an edited row has no id to look for
         accepted = survivors.accepted(history, dataset, survivors.snapshots(dataset))
-        keys &= {paths.key_in(one.path) for one in accepted}
+        index_keys = {file.key for one in accepted for file in one.provenance.index_files}
+        keys &= index_keys | {paths.key_in(one.path) for one in accepted}
     return keys - {paths.key_in(path) for path in found if may_hold(path, listed)}
 
 

@@ -8,10 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from evenslice.datasets.records.sampling import stratum_sizes
+from evenslice.config.dataset import Dataset
+from evenslice.datasets.records.index import (
+    Index,
+    IndexFile,
+    are_intact,
+    index_schema,
+    stratum_sizes,
+    write_index_file,
+)
 from evenslice.datasets.records.selection import Records, load_records, records_in
 from evenslice.datasets.records.storage import Stored
-from evenslice.forgetting.snapshot import Snapshot, barred_mark, records_name, subject_sum
+from evenslice.forgetting.snapshot import Snapshot, barred_mark, records_name
 from evenslice.journal.history import History
 from evenslice.store import artifacts, checksums, files, paths
 
@@ -25,61 +33,80 @@ class Survivors:
 
     @cached_property
     def stays(self) -> np.ndarray:
-        return ~self.snapshot.rows_of(self.barred)
+        """A mask of the rows with contents."""
+        return ~self.snapshot.stored_rows_of(self.barred)
+
+    @cached_property
+    def index(self) -> Index:
+        return self.snapshot.index.without(self.snapshot.subject_hashes(self.barred))
 
     @cached_property
     def path(self) -> str:
         """The name that they would have, had their source been read without the barred."""
-        if self.stays.all():
-            return self.snapshot.path
         snapshot = self.snapshot
-        subjects = snapshot.stored["subject_hash"][self._masks[0]]
-        total = (subject_sum(snapshot.rest) - subject_sum(self._leaving)) % 2**64
-        return records_name(paths.dataset_of(snapshot.path), snapshot.provenance, subjects, total)
+        if len(self.index) == len(snapshot.index):
+            return snapshot.path
+        subjects = snapshot.stored["subject_hash"][self.stays]
+        index = self.index if snapshot.is_sample else None
+        return records_name(paths.dataset_of(snapshot.path), snapshot.provenance, subjects, index)
 
-    @property
-    def _masks(self) -> list[np.ndarray]:
-        """Of the rows with contents, and of the others."""
-        return np.split(self.stays, [len(self.snapshot.stored)])
+    def stratum_sizes(self) -> Counter[int]:
+        """Of a sample, among all survivors."""
+        leaving = self.index.rows_removed_since(self.snapshot.index, ["stratum"])
+        return self.snapshot.stratum_sizes() - stratum_sizes(leaving["stratum"])
 
-    @cached_property
-    def _leaving(self) -> Stored | None:
-        """The rows that leave a sample's index."""
-        rest = self.snapshot.rest
-        return Stored(rest.table.filter(~self._masks[1]), {}) if rest else None
-
-    def _described(self) -> Stored:
+    def _description(self) -> dict[str, object]:
         snapshot = self.snapshot
-        gone = stratum_sizes(self._leaving.table["stratum"]) if self._leaving else {}
-        left_out = Counter(snapshot.provenance.left_out) - Counter(gone)
-        changes: dict[str, object] = {"left_out": {str(key): n for key, n in left_out.items()}}
+        description: dict[str, object] = snapshot.stored.description | {"index_files": []}
+        if snapshot.is_sample:
+            left_out = self.stratum_sizes() - stratum_sizes(snapshot.stored["stratum"][self.stays])
+            description["left_out"] = {str(stratum): size for stratum, size in left_out.items()}
         if snapshot.dropped_ids_are_still_barred(self.barred):
-            changes["barred"] = barred_mark(self.barred)
-        return Stored(snapshot.stored.table, snapshot.stored.description | changes)
+            description["barred"] = barred_mark(self.barred)
+        return description
 
     def records(self) -> Records:
         """The same, whether or not they are stored."""
         if checksums.is_intact(self.path, thorough=False):
             return load_records(self.path)
-        return records_in(self._described(), self._masks[0])
+        return records_in(Stored(self.snapshot.stored.table, self._description()), self.stays)
 
     def store(self) -> None:
-        if checksums.is_intact(self.path, thorough=False):
+        if self.path == self.snapshot.path or _if_intact(self.path, thorough=False):
             return
-        stored, (own, others) = self._described(), self._masks
-        if (rest := self.snapshot.rest) and others.any():
-            rest.copy_to(paths.beside("indexes", self.path), others, rest.description)
-        stored.copy_to(self.path, own, stored.description)
-        Snapshot.open(self.path).write_checksums()
+        description = self._description()
+        if description.get("left_out"):
+            description["index_files"] = [one.model_dump() for one in self._index_files()]
+        self.snapshot.stored.copy_to(self.path, self.stays, description)
+        checksums.write(self.path)
+
+    def _index_files(self) -> list[IndexFile]:
+        provenance = self.snapshot.provenance
+        parts = np.arange(len(provenance.parts))
+        if shared := self.index.files_to_share(parts):
+            return shared
+        schema = index_schema(Dataset.model_validate(provenance.settings))
+        batches, dataset = self.index.batches(schema.names, parts), paths.dataset_of(self.path)
+        key = write_index_file(dataset, schema, batches, provenance.normal_ids)
+        return [IndexFile(key=key, parts=parts.tolist())]
+
+
+def _if_intact(path: str, thorough: bool) -> Snapshot | None:
+    with suppress(files.DamagedFile), files.reading(path):
+        if not checksums.is_intact(path, thorough):
+            return None
+        snapshot = Snapshot.open(path)
+        if not are_intact(paths.dataset_of(path), snapshot.provenance.index_files, thorough):
+            return None
+        if not thorough or snapshot.index_is_its_own():
+            return snapshot
+    return None
 
 
 def snapshots(dataset: str, thorough: bool = False) -> list[Snapshot]:
     """The intact ones, newest first. Another command may be removing them meanwhile."""
-    found = []
-    for path in artifacts.of_kind(dataset, "records"):
-        with suppress(files.DamagedFile), files.reading(path):
-            if checksums.is_intact(path, thorough):
-                found.append(Snapshot.open(path))
+    stored = artifacts.of_kind(dataset, "records")
+    found = [one for path in stored if (one := _if_intact(path, thorough))]
     # A deletion's survivors keep their snapshot's number, and have more ids barred.
     return sorted(
         found, key=lambda one: (one.provenance.sequence, one.provenance.barred[0]), reverse=True

@@ -34,7 +34,7 @@ def source_gives(snapshot: Snapshot, context: BuildContext, barred: list[str]) -
         found = np.concatenate([np.empty(0, np.uint64), *_row_hashes(context, name, barred)])
     except EvensliceError:  # the accepted export could be read
         return False
-    return np.array_equal(np.sort(found), np.sort(snapshot.index["origin"]))
+    return np.array_equal(np.sort(found), np.sort(snapshot.index.column("origin").to_numpy()))
 
 
 def _row_hashes(context: BuildContext, name: str, barred: list[str]) -> Iterator[np.ndarray]:

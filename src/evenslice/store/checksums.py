@@ -10,6 +10,8 @@ from typing import Self
 from evenslice.store import files, paths
 from evenslice.store.keys import file_digest
 
+_SUSPENDED = "suspended"
+
 
 @dataclass
 class ChecksumFile:
@@ -46,7 +48,7 @@ class ChecksumFile:
         for name, (size, digest) in self.checksums.items():
             if not os.path.isfile(name) or (status := os.stat(name)).st_size != size:
                 found.append(name)
-            elif thorough or status.st_mtime_ns > written_at:
+            elif digest != _SUSPENDED and (thorough or status.st_mtime_ns > written_at):
                 was_read |= not thorough
                 if _digest(name, status.st_ino, status.st_ctime_ns) != digest:
                     found.append(name)
@@ -84,6 +86,17 @@ def write(artifact: str, companions: Iterable[str] = (), facts: Facts | None = N
     """Until it has a checksum file, an artifact counts as the leftover of a killed job."""
     checksums = {name: checksum(name) for name in [artifact, *companions]}
     ChecksumFile(paths.checksum_file(artifact), checksums, facts=asdict(facts or Facts())).write()
+
+
+def suspend(artifact: str) -> None:
+    """Until the next `write`, only its size is checked, so that it can be changed in place."""
+    size_only = {artifact: (os.path.getsize(artifact), _SUSPENDED)}
+    ChecksumFile(paths.checksum_file(artifact), size_only).write()
+    _digest.cache_clear()  # a coarse clock may not show the change
+
+
+def is_suspended(artifact: str) -> bool:
+    return checksum_file_of(artifact).checksums[artifact][1] == _SUSPENDED
 
 
 def checksum_file_of(artifact: str) -> ChecksumFile:

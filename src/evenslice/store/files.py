@@ -90,8 +90,10 @@ def versioned(content: Mapping[str, object]) -> dict[str, object]:
     return {**content, "format_version": FORMAT_VERSION}
 
 
-def check_version(content: dict[str, Any], path: str | Path) -> dict[str, Any]:
-    if content["format_version"] > FORMAT_VERSION:
+def check_version(
+    content: dict[str, Any], path: str | Path, newest: int = FORMAT_VERSION
+) -> dict[str, Any]:
+    if content["format_version"] > newest:
         raise EvensliceError(f"{path} was written by a newer evenslice. Upgrade to open it.")
     return content
 

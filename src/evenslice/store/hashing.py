@@ -43,21 +43,28 @@ def hash_rows(array: np.ndarray) -> np.ndarray:
 
 
 def among(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    return among_chunks([hashes], wanted)
+    """As `np.isin`, and quicker."""
+    found = np.zeros(len(hashes), bool)
+    found[positions_among([hashes], wanted)] = True
+    return found
 
 
-def among_chunks(chunks: Iterable[np.ndarray], wanted: np.ndarray) -> np.ndarray:
-    """As `np.isin` on the chunks joined, but most hashes are ruled out by their lowest bits."""
-    size = 1 << min(max(len(wanted).bit_length() + 8, 16), 24)
+def positions_among(chunks: Iterable[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    """Where the wanted hashes are in the chunks joined. Their lowest bits rule out most others."""
+    if not len(wanted):
+        return np.empty(0, np.intp)
+    size = 1 << min(max(len(wanted).bit_length() + 6, 18), 24)
     is_possible, known = np.zeros(size, bool), pd.Index(wanted).unique()
     is_possible[wanted.view(np.int64) & (size - 1)] = True
-    found = [np.zeros(0, bool)]
+    found, offset = [np.empty(0, np.intp)], 0
     for chunk in chunks:
-        for start in range(0, len(chunk), 8 * _AT_ONCE):
-            hashes = chunk[start : start + 8 * _AT_ONCE]
-            found.append(own := is_possible.take(hashes.view(np.int64) & (size - 1)))
-            if len(at := np.flatnonzero(own)):
-                own[at] = known.get_indexer(hashes[at]) >= 0
+        suspects = [np.empty(0, np.intp)]
+        for start in range(0, len(chunk), 2 * _AT_ONCE):
+            lowest_bits = chunk[start : start + 2 * _AT_ONCE].view(np.int64) & (size - 1)
+            suspects.append(start + np.flatnonzero(is_possible.take(lowest_bits, mode="wrap")))
+        if len(at := np.concatenate(suspects)):
+            found.append(offset + at[known.get_indexer(chunk[at]) >= 0])
+        offset += len(chunk)
     return np.concatenate(found)
 
 

@@ -57,6 +57,8 @@ def lookalike_pairs(
     With `from_floats`, a long number among the `ids` may have been rounded though it does not
     show it.
     """
+    if not len(ids):
+        return []
     by_plain, by_rounded = defaultdict(list), defaultdict(list)
     for entry in listed:
         by_plain[plain := plain_id(entry)].append(entry)

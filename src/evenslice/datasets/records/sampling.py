@@ -5,13 +5,11 @@ always holds the start of each stratum: what the model reads, and a reserve to r
 leave. So a deletion is still a filter, and the reserve changes no model.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.records.row_batches import RowBatch
@@ -80,29 +78,22 @@ def _with_reserve(need: int) -> int:
 
 
 def _positions(strata: np.ndarray) -> dict[int, np.ndarray]:
-    found = pd.Series(strata).groupby(strata).indices
-    return {int(stratum): at for stratum, at in found.items()}
-
-
-def index_schema(settings: Dataset) -> pa.Schema:
-    """What is kept of the other rows: enough to name one that vanishes, and to see an edit."""
-    roles = ["id", "subject"] if settings.subject or not settings.id else ["id"]
-    names = [(role, pa.string()) for role in roles]
-    hashes = [(name, pa.uint64()) for name in (*(f"{role}_hash" for role in roles), "origin")]
-    return pa.schema([*names, *hashes, ("part", pa.uint16()), ("stratum", pa.uint32())])
+    codes, distinct = pd.factorize(strata)
+    # NumPy sorts small integers in linear time.
+    order = codes.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")
+    ends = np.bincount(codes).cumsum()
+    return dict(zip(distinct.tolist(), np.split(order, ends), strict=False))
 
 
 class Sampler:
     """Takes row batches one by one, and never holds much more than the sample."""
 
     def __init__(self, strata: Strata) -> None:
-        self.strata, self.schema = strata, index_schema(strata.settings)
+        self.strata = strata
         self.row_batches: list[RowBatch] = []
-        self.left_out: Counter[int] = Counter()
         # By stratum: the lowest lots so far, and the lot above which a row is left out.
         self._lowest: dict[int, np.ndarray] = {}
         self._cuts: dict[int, int] = {}
-        self._held = 0
 
     def continue_from(self, sample: pd.DataFrame, left_out: LeftOut) -> None:
         """Where an earlier sample ended, this one must too, or it would have gaps."""
@@ -114,8 +105,8 @@ class Sampler:
     def _lower_cut(self, stratum: int, lot: int) -> None:
         self._cuts[stratum] = min(int(lot), self._cuts.get(stratum, _LAST_LOT))
 
-    def add(self, row_batch: RowBatch) -> Iterator[pa.RecordBatch]:
-        """Yields the index of the rows that are left out."""
+    def add(self, row_batch: RowBatch) -> pd.DataFrame:
+        """Returns all of its rows, each with its stratum."""
         strata, needs = self.strata.of(row_batch.rows)
         lots = lots_of(row_batch.rows["id_hash"].to_numpy(), self.strata.seed)
         for stratum, at in _positions(strata).items():
@@ -125,34 +116,24 @@ class Sampler:
                 lowest = np.partition(lowest, size - 1)[:size].copy()
                 self._lower_cut(stratum, lowest[-1])
             self._lowest[stratum] = lowest
-        self.row_batches.append(RowBatch(row_batch.rows.assign(stratum=strata), row_batch.load))
-        is_too_much = self._held > 1.5 * sum(map(len, self._lowest.values()))
-        yield from self.thin(0 if is_too_much else len(self.row_batches) - 1)
+        held = sum(len(one.rows) for one in self.row_batches)
+        if held > 1.5 * sum(map(len, self._lowest.values())):
+            self.thin()
+        rows = row_batch.rows.assign(stratum=strata)
+        self.row_batches.append(self._below_the_cuts(RowBatch(rows, row_batch.load)).in_memory())
+        return rows
 
-    def thin(self, first: int = 0) -> Iterator[pa.RecordBatch]:
-        """Leave out the rows above the cuts, in the batches from this one on."""
-        dropped, cuts = [], pd.Index(self._cuts, dtype=np.uint32)
-        highest = np.array([*self._cuts.values(), _LAST_LOT], np.uint64)
-        for number, row_batch in enumerate(self.row_batches[first:], first):
-            lots = lots_of(row_batch.rows["id_hash"].to_numpy(), self.strata.seed)
-            stays = lots <= highest[cuts.get_indexer(row_batch.rows["stratum"])]
-            index = row_batch.rows[self.schema.names][~stays]
-            dropped.append(pa.Table.from_pandas(index, self.schema, False, nthreads=1))
-            self.row_batches[number] = row_batch.only(stays).in_memory()
-        self._held = self._held * bool(first) + sum(
-            len(one.rows) for one in self.row_batches[first:]
-        )
-        if dropped:
-            table = pa.concat_tables(dropped).combine_chunks().replace_schema_metadata()
-            yield from map(self.counted, table.to_batches())
+    def thin(self) -> None:
+        """Drop the rows that later ones have pushed out of the sample."""
+        for number, row_batch in enumerate(self.row_batches):
+            if (thinned := self._below_the_cuts(row_batch)) is not row_batch:
+                self.row_batches[number] = thinned.in_memory()
 
-    def counted(self, index: pa.RecordBatch) -> pa.RecordBatch:
-        self.left_out.update(stratum_sizes(index["stratum"]))
-        return index
-
-
-def stratum_sizes(strata: pa.Array | pa.ChunkedArray) -> dict[int, int]:
-    return {one["values"]: one["counts"] for one in strata.value_counts().to_pylist()}
+    def _below_the_cuts(self, row_batch: RowBatch) -> RowBatch:
+        strata = pd.Index(self._cuts, dtype=np.uint32).get_indexer(row_batch.rows["stratum"])
+        highest = np.array([*self._cuts.values(), _LAST_LOT], np.uint64)[strata]
+        stays = lots_of(row_batch.rows["id_hash"].to_numpy(), self.strata.seed) <= highest
+        return row_batch if stays.all() else row_batch.only(stays)
 
 
 def represented(rows: pd.DataFrame, left_out: LeftOut) -> np.ndarray:

@@ -22,6 +22,8 @@ from evenslice.store.tables import ENTRY
 INPUT = "input"
 PART_BYTES = 8 << 20
 BATCH_BYTES = 128 << 20
+# The format of a sample that names its index files. Other files of records have the usual one.
+SAMPLE_FORMAT = 4
 
 Load = Callable[[np.ndarray], np.ndarray]
 
@@ -38,7 +40,8 @@ class Stored:
     def open(cls, path: str) -> Self:
         with files.reading(path):
             table = pa.ipc.open_file(pa.memory_map(path)).read_all()
-            return cls(table, files.check_version(json.loads(table.schema.metadata[ENTRY]), path))
+            description = json.loads(table.schema.metadata[ENTRY])
+            return cls(table, files.check_version(description, path, SAMPLE_FORMAT))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -57,12 +60,16 @@ class Stored:
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         shape, dtype = self.description["layout"]["shape"], self.description["dtype"]
-        inputs, order = np.empty((len(rows), *shape), dtype), np.argsort(rows, kind="stable")
-        ascending, start = rows[order], 0
+        if (rows[1:] < rows[:-1]).any():
+            ascending, at = np.unique(rows, return_inverse=True)
+            return np.asarray(self.inputs(ascending)[at])
+        inputs, start = np.empty((len(rows), *shape), dtype), 0
         for part in self.table[INPUT].chunks if len(rows) else ():
-            first, last = np.searchsorted(ascending, [start, start + len(part)])
+            first, last = np.searchsorted(rows, [start, start + len(part)])
             stored = np.frombuffer(part.buffers()[1], dtype, len(part) * math.prod(shape))
-            inputs[order[first:last]] = stored.reshape(-1, *shape)[ascending[first:last] - start]
+            # In any mode but the default, NumPy writes straight to `out`.
+            own = rows[first:last] - start
+            stored.reshape(-1, *shape).take(own, axis=0, out=inputs[first:last], mode="clip")
             start += len(part)
         return inputs
 
@@ -80,16 +87,17 @@ class Stored:
                 if not used.all():
                     values = values.cat.set_categories(values.cat.categories[used > 0])
                     table = table.set_column(position, field.name, pa.array(values))
-        parts, start = table.to_batches(), 0
+        batches = progress.tracked("Dropping records", table.to_batches())
+        write_batches(path, table.schema, filtered(batches, stays), description)
 
-        def surviving() -> Iterator[pa.RecordBatch]:
-            nonlocal start
-            for part in progress.tracked("Dropping records", parts):
-                own, start = stays[start : start + len(part)], start + len(part)
-                if own.any():
-                    yield part if own.all() else part.filter(own)
 
-        write_batches(path, table.schema, surviving(), description)
+def filtered(batches: Iterable[pa.RecordBatch], stays: np.ndarray) -> Iterator[pa.RecordBatch]:
+    """`stays` is a mask of the batches joined. A batch that stays whole is not copied."""
+    start = 0
+    for batch in batches:
+        own, start = stays[start : start + len(batch)], start + len(batch)
+        if own.any():
+            yield batch if own.all() else batch.filter(own)
 
 
 class _Layout(BaseModel):
@@ -128,7 +136,10 @@ def write_inputs(
 def write_batches(
     path: str, schema: pa.Schema, parts: Iterable[pa.RecordBatch], description: Mapping[str, object]
 ) -> None:
-    schema = schema.with_metadata({ENTRY: canonical(files.versioned(dict(description)))})
+    header = files.versioned(description)
+    if header.get("index_files"):
+        header["format_version"] = SAMPLE_FORMAT
+    schema = schema.with_metadata({ENTRY: canonical(header)})
     with (
         files.atomic(path) as partial,
         pa.OSFile(str(partial), "wb") as file,

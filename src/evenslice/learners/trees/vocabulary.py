@@ -5,6 +5,8 @@ import numpy as np
 # A rarer category could point to a person, so it is not stored and counts as missing.
 FEWEST_SUBJECTS = 10
 HASH_BITS = 48
+# Few enough to stay in the cache of the processor.
+_ROWS_AT_ONCE = 4_096
 
 
 def fit_vocabulary(categories: np.ndarray, subjects: np.ndarray) -> np.ndarray:
@@ -26,8 +28,11 @@ def number_categories(rows: np.ndarray, numbers: int, vocabulary: np.ndarray) ->
     if numbers == rows.shape[1]:
         return rows
     columns = np.arange(rows.shape[1] - numbers, dtype=np.uint64) << HASH_BITS
-    keys = rows[:, numbers:].astype(np.uint64) | columns
-    places = vocabulary.searchsorted(keys)
-    known = vocabulary.take(places, mode="clip") == keys if len(vocabulary) else False
-    codes = np.where(known, places - vocabulary.searchsorted(columns), np.nan)
-    return np.concatenate([rows[:, :numbers], codes], axis=1)
+    firsts, coded = vocabulary.searchsorted(columns), rows.astype(np.float64)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        cells = coded[start : start + _ROWS_AT_ONCE, numbers:]
+        keys = cells.astype(np.uint64) | columns
+        places = vocabulary.searchsorted(keys)
+        known = vocabulary.take(places, mode="clip") == keys if len(vocabulary) else False
+        cells[:] = np.where(known, places - firsts, np.nan)
+    return coded

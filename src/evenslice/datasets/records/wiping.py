@@ -1,0 +1,54 @@
+"""Overwrites an index's removed rows with zeros, where they lie in the file.
+
+What stays of such a row is its place among the others, and the length of its ids. The place does
+not depend on the row's label or cells, since an index lists every record.
+"""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from evenslice.datasets.records.index import by_batch
+from evenslice.store import checksums, files
+
+
+def wipe(path: str, removed: np.ndarray) -> None:
+    """The positions ascend. After a kill, the next call finishes the work."""
+    content = pa.memory_map(path).read_buffer()
+    table = pa.ipc.open_file(content).read_all()
+    if checksums.is_suspended(path):
+        due = removed  # any of them may be half done
+    else:
+        due = _not_yet_wiped(table, removed)
+        if not len(due):
+            return
+        checksums.suspend(path)
+    with open(path, "r+b", buffering=0) as file:
+        for batch, rows in by_batch(table, due):
+            for column in batch.columns if len(rows) else ():
+                for address, size in _cells(column, rows):
+                    os.pwrite(file.fileno(), bytes(size), address - content.address)
+    files.flush(path)
+    checksums.write(path)
+
+
+def _not_yet_wiped(table: pa.Table, removed: np.ndarray) -> np.ndarray:
+    hashes = (
+        batch[0].to_numpy()[rows] for batch, rows in by_batch(table.select(["id_hash"]), removed)
+    )
+    return np.asarray(removed[np.concatenate([np.empty(0, np.uint64), *hashes]) != 0])
+
+
+def _cells(column: pa.Array, rows: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The address and the size of each of these rows' values."""
+    if pa.types.is_string(column.type):
+        _, offsets, values = column.buffers()
+        bounds = np.frombuffer(offsets, np.int32)
+        starts, sizes = bounds[rows], bounds[rows + 1] - bounds[rows]
+    else:
+        _, values = column.buffers()
+        starts, sizes = rows * column.type.byte_width, np.full(len(rows), column.type.byte_width)
+    for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+        yield values.address + start, size
