@@ -25,6 +25,7 @@ from evenslice.datasets.ids.exported import read_request
 from evenslice.datasets.ids.lists import read_ids
 from evenslice.datasets.ids.normal import id_key, is_rounded, normal_id
 from evenslice.datasets.ids.spelling import lookalike_pairs, plain_id
+from evenslice.datasets.records.index import Index, Section
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.in_parts import each_part
 from evenslice.errors import EvensliceError
@@ -95,7 +96,8 @@ def configured(project, **more):
 
 
 def stored_visits():
-    return {entry for one in survivors.readings("patients") for entry in one.index["id"]}
+    stored = survivors.snapshots("patients")
+    return {entry for one in stored for entry in one.index.column("id").to_pylist()}
 
 
 HIS_VISITS = {"r0017", "r0047", "r0077", "r0107"}
@@ -350,11 +352,11 @@ def test_people_whom_an_older_release_erased_in_part_are_erased(project):
 def test_a_record_whose_id_is_only_respelt_has_not_vanished():
     def reading(reader_key, ids):
         hashes = hash_strings(pa.array(ids))
-        table = pa.table({"id": ids, "id_hash": hashes, "subject_hash": hashes})
+        table = pa.table({"id": ids, "id_hash": hashes, "subject": ids, "subject_hash": hashes})
         provenance = Provenance(
             reader_key=reader_key, fingerprint="", column={"name": "id"}, barred=(0, "")
         )
-        return Snapshot("", Stored(table, {}), None, provenance)
+        return Snapshot("", Stored(table, {}), Index([Section(table)]), provenance)
 
     old, new = reading("old", ["1.0", "2.0", UUID.upper()]), reading("new", ["1", UUID])
-    assert Change(Survivors(old, []), new).lost("id_hash").tolist() == [1]
+    assert Change(Survivors(old, []), new).lost("id_hash")["id"].to_pylist() == ["2.0"]
