@@ -291,7 +291,9 @@ def test_once_there_is_a_plan_the_graphs_show_the_whole_pipeline(fresh):
     rules = re.findall(r'label = "(\w+)"', ours(fresh, "--rulegraph"))
     assert set(rules) == set(re.findall(r">(\w+)</text>", drawn)) > {"read_export", "write_report"}
     assert r"train_slice\narm: trees\nrepeat: 0\nshard: 1\nslice: 0" in ours(fresh, "--dag")
-    assert "Training: study s, arm trees, repeat 0, shard 1, slice 0" in ours(fresh, "-n")
+    listed = re.findall(r"^train_slice: (.*)", fresh.cli("run", "-n"), re.MULTILINE)
+    assert listed == [f"study s, arm trees, repeat 0, shard {n}, slice 0" for n in (0, 1)]
+    assert sorted(re.findall(r"Training: (.*)", ours(fresh, "-n"))) == listed
     summary = re.findall(r"\ttrain_slice\t.*\t(.*)", ours(fresh, "--summary"))
     assert sorted(summary) == [f"study s, arm trees, repeat 0, shard {n}, slice 0" for n in (0, 1)]
     assert not fresh.checkpoints()

@@ -282,7 +282,7 @@ def test_a_dry_run_after_an_edit_shows_the_training_and_changes_nothing(risk):
     before = own_files(risk.save())
     output = risk.cli("run", "-n")
     assert "2 of 3 training jobs left to run" in output and "read_export" not in output
-    assert output.count("Training: study s, arm trees") == 2 and "arm tally" not in output
+    assert output.count("train_slice: study s, arm trees") == 2 and "arm tally" not in output
     assert own_files(risk) == before
 
 

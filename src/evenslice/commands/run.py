@@ -26,6 +26,7 @@ from evenslice.night.options import (
 )
 from evenslice.night.order import run_night
 from evenslice.runner.command_line import CommandLine
+from evenslice.runner.listing import list_due_jobs
 
 
 class Run(BaseModel):
@@ -72,7 +73,7 @@ def run(
         return 1 if end.code else 0
     config, targets = Config.read(configfiles, snakemake.overrides), snakemake.targets
     goals = [TARGETS.get(target) or goals_for_file(target) for target in targets]
-    if not (snakemake.only_runs_jobs and all(goals)):
+    if not ((snakemake.only_runs_jobs or snakemake.only_lists_jobs) and all(goals)):
         # Snakemake would answer broken YAML with a traceback.
         if config.error and not config.datasets:
             raise config.error
@@ -90,6 +91,9 @@ def run(
         looks_at,
         snakemake.selection,
     )
+    if snakemake.only_lists_jobs:
+        list_due_jobs(config, options, snakemake.slots, snakemake.is_local)
+        return 0
     outcome = run_night(config, options, snakemake)
     if not (outcome.missing or options.selection.is_limited):
         for file in (one for one in targets if one not in TARGETS and not os.path.exists(one)):

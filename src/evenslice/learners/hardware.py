@@ -35,6 +35,12 @@ def cpu_with_kernels(*others: str) -> str:
     Kernels round differently. The choice follows the library's build, what a hypervisor reveals,
     and variables such as OPENBLAS_CORETYPE. Every served model is calibrated with NumPy's.
     """
+    overrides = [f"{name}={os.environ[name]}" for name in _KERNEL_VARIABLES if os.getenv(name)]
+    return f"{cpu_name()} with {', '.join([*_numpy_kernels(), *others, *overrides])}"
+
+
+@cache
+def _numpy_kernels() -> list[str]:
     from numpy.lib.introspect import opt_func_info
     from threadpoolctl import threadpool_info
 
@@ -45,9 +51,7 @@ def cpu_with_kernels(*others: str) -> str:
     }
     loops = opt_func_info("^(exp|log|power)$", "float64").values()
     targets = sorted({loop["current"] for by_type in loops for loop in by_type.values()})
-    overrides = [f"{name}={os.environ[name]}" for name in _KERNEL_VARIABLES if os.getenv(name)]
-    kernels = [*sorted(blas), " ".join(["numpy", *targets]), *others, *overrides]
-    return f"{cpu_name()} with {', '.join(kernels)}"
+    return [*sorted(blas), " ".join(["numpy", *targets])]
 
 
 def cpu_has_bf16() -> bool:

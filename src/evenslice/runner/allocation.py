@@ -5,9 +5,11 @@ import os
 from collections.abc import Collection
 from typing import Any
 
+from evenslice.plan import stored
 from evenslice.runner import internals
 from evenslice.runner.memory import available_mb
 from evenslice.runner.server import ForkServers
+from evenslice.steps.client import NO_PLAN
 from evenslice.steps.work import JobOutline
 
 # Every job's estimate includes the libraries, which the jobs of a fork server share.
@@ -40,12 +42,14 @@ def prepare_remote_job(workflow: Any, jobs: Collection[JobOutline]) -> None:
     """One job of a cluster may hold many of ours. They should import their libraries once."""
     if not (workflow.remote_exec and jobs):
         return
-    servers = ForkServers(needs_timm=False).__enter__()
+    plans = {job.plan for job in jobs} - {NO_PLAN}
+    needs_timm = any(stored.raw_context(key)["weights"] for key in plans)
+    servers = ForkServers(needs_timm).__enter__()
     atexit.register(servers.close)
     if not is_batch_job(workflow):
         return
     # Snakemake sizes the SLURM job for several of ours at once, but would then start one at a time.
     cores, threads = int(os.getenv("SLURM_CPUS_PER_TASK") or 1), max(job.threads for job in jobs)
-    workflow.register_resource("_nodes", max(cores // threads, 1))
+    internals.allow_jobs_at_once(workflow, max(cores // threads, 1))
     if megabytes := int(os.getenv("SLURM_MEM_PER_NODE") or 0):
         workflow.register_resource("mem_mb", megabytes)

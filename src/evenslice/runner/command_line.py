@@ -7,6 +7,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from importlib import import_module
 from pathlib import Path
 
 from evenslice.config.base import Given
@@ -14,12 +15,13 @@ from evenslice.errors import EvensliceError, failures
 from evenslice.night.options import Selection
 from evenslice.runner import PIPELINE, selection
 from evenslice.runner.scheduling import ForkingScheduler
+from evenslice.steps.work import Work
 from evenslice.store import paths
 
 _SNAKEFILE = PIPELINE / "Snakefile"
 # With any of these, Snakemake does something else than just to run the jobs.
 _OTHER_USES = """
-    dryrun touch lint list_rules list_target_rules print_compilation dag rulegraph filegraph d3dag
+    touch lint list_rules list_target_rules print_compilation dag rulegraph filegraph d3dag
     summary detailed_summary report reporter containerize generate_unit_tests archive unlock
     cleanup_metadata cleanup_shadow conda_cleanup_envs conda_create_envs_only list_conda_envs
     container_cleanup_images list_changes list_input_changes list_params_changes list_untracked
@@ -56,6 +58,17 @@ class CommandLine(ForkingScheduler):
 
     @property
     def only_runs_jobs(self) -> bool:
+        return self._is_about_our_jobs and not self.given.dryrun
+
+    @property
+    def only_lists_jobs(self) -> bool:
+        """Whether it is a dry run that asks for none of Snakemake's own messages."""
+        given = self.given
+        wants_messages = given.printshellcmds or given.quiet is not None or not self.has_our_logger
+        return self._is_about_our_jobs and given.dryrun and not wants_messages
+
+    @property
+    def _is_about_our_jobs(self) -> bool:
         is_our_snakefile = Path(self.given.snakefile) == _SNAKEFILE
         return is_our_snakefile and not any(getattr(self.given, use) for use in _OTHER_USES)
 
@@ -79,6 +92,14 @@ class CommandLine(ForkingScheduler):
                 return 0 if args_to_api(self.given, self.parser) else 1
         except SystemExit as end:
             return 1 if end.code else 0
+
+    def run(self, work: Work, keep_going: bool) -> None:
+        from evenslice.runner import internals
+
+        # Here once, and not in the fork of each call.
+        internals.import_smart_open_without_clouds()
+        import_module("evenslice.runner.pipeline")
+        super().run(work, keep_going)
 
     def call_snakemake(self, targets: list[str], keep_going: bool) -> None:
         from snakemake.cli import args_to_api

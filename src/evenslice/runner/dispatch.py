@@ -15,6 +15,20 @@ from evenslice.steps.job import Job
 
 # A job's exit status when its log ends in a message for the user.
 EXPLAINED = 2
+# A study has thousands of these. Each sets all the state that its bits depend on, such as torch's
+# seed and threads, so it does not matter what its process has done before.
+_REPEATED_STEPS = {"training.train_slice", "training.score_model", "evaluation.evaluate_ensemble"}
+
+
+def may_share_process(step: str, plan_key: str) -> bool:
+    """Whether such jobs may run one after another in one process.
+
+    The user's own code may keep state from call to call, and a GPU is claimed for a whole process.
+    """
+    if step not in _REPEATED_STEPS:
+        return False
+    context = stored.raw_context(plan_key)
+    return not context["code"] and context["device"] == "cpu"
 
 
 def perform(step: str, libraries: str, job: Job[object]) -> None:
@@ -41,6 +55,8 @@ def run_job(step: str, libraries: str, plan_key: str, output: str, log: str) -> 
             os.dup2(file.fileno(), 2)
         perform(step, libraries, Job(output, plan_key))
         sys.stdout.flush()
+        os.dup2(terminal, 2)  # for the process's next job, if it has one
+        os.close(terminal)
         return 0
     except EvensliceError as error:
         message = str(error)

@@ -1,11 +1,13 @@
 """All that is asked of Snakemake beyond its documented interface. Each has its reason."""
 
 from collections.abc import AsyncIterator, Callable
+from importlib import import_module
 from typing import Any
 
 from snakemake.resources import Resources
 
 from evenslice.plan.labels import Label, in_words
+from evenslice.runner.server import hidden_modules
 
 
 def keep_cluster_reasons(workflow: Any) -> None:
@@ -18,6 +20,26 @@ def keep_cluster_reasons(workflow: Any) -> None:
         report(job, msg, reason=msg, **details)
 
     executor.print_job_error = report_with_reason
+
+
+def allow_jobs_at_once(workflow: Any, count: int) -> None:
+    """Within a cluster's job, Snakemake sets `--jobs 1`, and has no setting to raise it again."""
+    workflow.register_resource("_nodes", count)
+
+
+def call_error_hook(workflow: Any) -> None:
+    """Run the user's `onerror`. Snakemake itself does so only after one of its jobs has failed."""
+    hook = workflow.globals.get("onerror")
+    if hook and not workflow.execution_settings.no_hooks:
+        hook()
+
+
+def import_smart_open_without_clouds() -> None:
+    """Snakemake reads even a local Snakefile with smart_open, which imports the client of every
+    cloud that is installed. That takes longer than all the rest of a small call."""
+    remote = [f"smart_open.{name}" for name in ("azure", "gcs", "s3", "ssh")]
+    with hidden_modules(remote):
+        import_module("smart_open")
 
 
 def forget_which_files_exist(workflow: Any) -> None:

@@ -1,4 +1,4 @@
-"""Fork servers: each imports its libraries once, and forks a fresh process for every job.
+"""Fork servers: each imports its libraries once, and forks the processes that run its jobs.
 
 There are several, so that no job waits for a library that it does not use. Nothing here may start
 CUDA or a thread pool before the fork.
@@ -10,20 +10,18 @@ import select
 import shutil
 import signal
 import socket
-import socketserver
 import sys
 import tempfile
-import threading
-from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from typing import Self
 
 from threadpoolctl import ThreadpoolController
 
-from evenslice.runner.dispatch import run_job
 from evenslice.runner.interrupts import undone_on_interrupt
+from evenslice.runner.workers import LIFELINE, Workers
 from evenslice.steps.client import SERVED, SOCKETS, TABLES, TORCH, socket_in
 
 _STEPS = [f"evenslice.steps.{name}" for name in ("exports", "training", "serving")]
@@ -32,8 +30,6 @@ PRELOADED = {
     "lightgbm": ["lightgbm", "evenslice.learners.trees.learner"],
     TORCH: ["evenslice.learners.neural.fitting", "torch._dynamo"],
 }
-# A server's standard input, which closes when the main process ends.
-_LIFELINE = 0
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -99,29 +95,16 @@ def _detach(lifeline: int, listener: int) -> None:
     os.environ.update(_ONE_THREAD)
 
 
-def _exit_when_closed(*descriptors: int) -> None:
-    select.select(descriptors, [], [])
-    os._exit(1)
-
-
-class _Handler(socketserver.StreamRequestHandler):
-    def handle(self) -> None:
-        if not (line := self.rfile.readline()):  # it was only woken
-            return
-        arguments = line.decode().removesuffix("\n").split("\0")
-        # A job must not go on writing after its client or the run has been killed.
-        watched = (self.connection.fileno(), _LIFELINE)
-        threading.Thread(target=_exit_when_closed, args=watched, daemon=True).start()
-        self.wfile.write(bytes([run_job(*arguments)]))
-
-
-class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
-    max_children = 10_000
-
-    def service_actions(self) -> None:
-        super().service_actions()
-        if select.select([_LIFELINE], [], [], 0)[0]:
-            os._exit(0)
+@contextmanager
+def hidden_modules(names: Collection[str]) -> Iterator[None]:
+    """For the time being, these look as if they were not installed, unless they are imported."""
+    hidden = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _preload(modules: Collection[str]) -> None:
@@ -133,19 +116,13 @@ def _preload(modules: Collection[str]) -> None:
 
 
 def _serve(listener: socket.socket, modules: Collection[str]) -> None:
-    if _LIFELINE in select.select([listener.fileno(), _LIFELINE], [], [])[0]:
+    if LIFELINE in select.select([listener.fileno(), LIFELINE], [], [])[0]:
         return
-    # LightGBM imports scikit-learn if it can, which takes a second and serves nothing here.
-    hides_sklearn = "lightgbm" in modules and "sklearn" not in sys.modules
-    if hides_sklearn:
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
     gc.disable()
-    _preload(modules)
-    if hides_sklearn:
-        del sys.modules["sklearn"]  # the user's own code may import it
+    # LightGBM imports scikit-learn if it can, which takes a second and serves nothing here.
+    with hidden_modules(["sklearn"] if "lightgbm" in modules else []):
+        _preload(modules)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
     gc.set_threshold(100_000)
     gc.enable()
-    server = _Server("", _Handler, bind_and_activate=False)
-    server.socket = listener
-    server.serve_forever(poll_interval=0.2)
+    Workers(listener).serve()

@@ -178,9 +178,7 @@ class Execution:
                 if error:
                     raise error
         finally:
-            on_error = self.workflow.globals.get("onerror")
-            if on_error and not self.workflow.execution_settings.no_hooks:
-                on_error()
+            internals.call_error_hook(self.workflow)
         sys.exit(1)
 
 
