@@ -1,146 +1,347 @@
-"""Speed, as ratios within one run. Use an idle machine.
+"""Every command and Python call, beside the short script in scripts/ that does the same job.
 
-python benchmarks/speed.py [--rounds N] [--epochs E] [steps] [pipeline] [overhead] [cores] [rerun]
+    python benchmarks/speed.py [CASE ...] [--rounds 3] [--rows N ...] [--small] [--cpu]
+
+The cases are table, text, photos, nightly, journal and jobs. Each prints a Markdown table for
+docs/findings/performance.md. Every figure is of a fresh process on one core, so use an idle
+machine. All cases take about a quarter of an hour, and download two small models.
 """
 
 import argparse
-import os
-import subprocess
+import compileall
+import json
 import sys
-import time
-from contextlib import redirect_stdout
-from statistics import median
+from collections.abc import Callable
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from loops import BATCH, our_seconds
-from workspace import seconds, workspace
+import numpy as np
+from generated import customers, tickets, write_photos
+from long_journal import put_on_record
+from measuring import Stopwatch, Usage
+from scripts import table as table_script
 
-from evenslice.learners.hardware import cpu_has_bf16, cpu_name
-from evenslice.learners.neural.recipe import Setup
-from evenslice.learners.neural.runtime import configure
-from evenslice.plan.training_facts import TrainingFacts
+import evenslice
+from evenslice.datasets.pretrained import fetch
+from evenslice.learners.hardware import cpu_name
+from evenslice.learners.text.encoder_files import OPTIONAL, REQUIRED
 
-SISA = {"shards": 5, "slices": 3}
-
-
-def digits(project, model, name="mnist", **study):
-    source = {"name": name}
-    return project.configure({"sisa": SISA}, source=source, model={"name": model}, **study)
-
-
-def plain_rate(at_once=1):
-    """In processes of their own, so that they have none of our tuning of the allocator."""
-    # They import first, and then start together.
-    code = "import loops, torch; torch.set_num_threads(1); print(flush=True); input(); "
-    code += "print(loops.plain_seconds('cpu', 15))"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    command = [sys.executable, "-c", code]
-    loops = [subprocess.Popen(command, cwd=sys.path[0], **pipes) for _ in range(at_once)]
-    for loop in loops:
-        loop.stdout.readline()
-    for loop in loops:
-        loop.stdin.write(b"\n")
-    return sum(15 * BATCH / float(loop.communicate()[0]) for loop in loops)
+SCRIPTS = Path(__file__).resolve().parent / "scripts"
+PART_ROWS, NEW_RECORDS = 250_000, 200
+BACKBONE, ENCODER = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+SAMPLED_TREES = {
+    "model": "trees",
+    "undersample": {"per_class": table_script.PER_CLASS},
+    "methods": ["logit-adjustment"],
+}
+# The script that fits on all rows needs 0.65 GB of memory for each million.
+MOST_ROWS_FOR_A_FULL_REFIT = 10_000_000
+REQUESTS_ON_RECORD = 100_000
 
 
-def seconds_in_steps(project):
-    return sum(TrainingFacts.of(path).seconds for path in project.result("checkpoints")["path"])
+@contextmanager
+def scratch_folder():
+    with TemporaryDirectory() as folder, chdir(folder):
+        Path("forgotten.txt").touch()
+        yield
 
 
-def steps(options):
-    setups = [Setup(precision=name) for name in ["bf16"] * cpu_has_bf16() + ["fp32"]]
-    configure(setups[0])
-    rates = {"plain": [], **{setup.precision: [] for setup in setups}}
-    for setup in setups:
-        our_seconds(setup, 3)
-    for _ in range(2 * options.rounds):
-        rates["plain"].append(plain_rate())
-        for setup in setups:
-            rates[setup.precision].append(50 * BATCH / our_seconds(setup, 50))
-    for name, found in rates.items():
-        ratio = median(found) / median(rates["plain"])
-        print(f"ResNet-18 steps, {name}: {median(found):,.0f} samples/s, {ratio:.2f}x")
+def write_config(dataset, arm, **study):
+    studies = {"s": {"dataset": "records", "arms": {"a": arm}, **study}}
+    serve = {"model": {"study": "s", "arm": "a"}}
+    config = {"datasets": {"records": dataset}, "studies": studies, "serve": serve}
+    Path("config.yaml").write_text(json.dumps(config))
 
 
-def pipeline(options):
-    """Also times a deletion, on the model that it has trained last."""
-    rates, walls = [plain_rate(), plain_rate()], []
-    for number in range(options.rounds):
-        with workspace() as project:
-            digits(project, "resnet18", training={"epochs": options.epochs})
-            walls.append(seconds(project.cli, "run", "--cores", 1))
-            rates.append(plain_rate())
-            print(f"  {walls[-1]:.0f} s, {seconds_in_steps(project):.0f} s of it in training")
-            if number == options.rounds - 1:
-                samples = project.result("checkpoints")["steps"].sum() * BATCH
-                wall, plain = median(walls), samples / median(rates)
-                print(f"Pipeline, one core: {wall:.0f} s; plain {plain:.0f} s; {plain / wall:.2f}x")
-                deletion(project)
+def request(ids):
+    """Lists the ids for the scripts, and returns the command that gives them to evenslice."""
+    Path("request.txt").write_text("\n".join(ids))
+    with open("forgotten.txt", "a") as file:
+        file.writelines(f"{one}\n" for one in ids)
+    return "forget", "records", "--from", "request.txt"
 
 
-def deletion(project):
-    stages = project.result("checkpoints")
-    sizes = stages["path"].map(os.path.getsize).groupby(stages["slice"]).max() / 1e6
-    print(f"A checkpoint: {sizes.iloc[0]:.0f} MB, and {sizes.iloc[-1]:.0f} MB for a last slice")
-
-    started = time.perf_counter()
-    rebuilt = project.ask("forget", "patients", project.trained_id())["rebuilt"]
-    wall = time.perf_counter() - started
-    training = sum(TrainingFacts.of(entry["path"]).seconds for entry in rebuilt)
-    print(f"forget: {wall:.1f} s; its steps {training:.1f} s")
+def in_words(seconds):
+    number, unit = (seconds, "s") if seconds >= 0.1 else (1000 * seconds, "ms")
+    return (
+        f"{number:.0f} {unit}" if number >= 10 else f"{number:.{1 if number >= 1 else 2}f} {unit}"
+    )
 
 
-def overhead(options):
-    """The wall time that a further job of one step adds, its step included."""
-    command = [sys.executable, "-c", "import torch, torchvision"]
-    cold = median(seconds(subprocess.run, command) for _ in range(3))
-    walls = {}
-    for repeats in (1, 11):
-        with workspace() as project:
-            digits(project, "mlp", "mnist-5k", repeats=repeats, training={"epochs": 0.01})
-            walls[repeats] = seconds(project.cli, "run", "train", "--cores", 1)
-    each = (walls[11] - walls[1]) / 150
-    print(f"Overhead: {each:.3f} s a job; import {cold:.2f} s; {each / cold:.3f} of it")
+def with_memory(usage):
+    return f"{in_words(usage.seconds)}, {usage.peak_gb:.1f} GB"
 
 
-def cores(options):
-    walls, ceilings = {1: [], 2: []}, []
-    for _ in range(options.rounds):
-        for count, found in walls.items():
-            with workspace() as project:
-                digits(project, "cnn", repeats=10, training={"epochs": options.epochs})
-                found.append(seconds(project.cli, "run", "--cores", count))
-                training = seconds_in_steps(project) / count
-                print(f"  on {count}: {found[-1]:.0f} s, {training:.0f} s of it in training")
-        # Two virtual cores may share one real core, or its caches.
-        ceilings.append(plain_rate(at_once=2) / plain_rate())
-    one, two = map(median, walls.values())
-    print(f"Cores: {one:.0f} s on one, {two:.0f} s on two; {one / two:.2f}x")
-    print(f"Two plain loops side by side, against one: {median(ceilings):.2f}x")
+def print_table(columns):
+    """`columns` has, by heading, the cells by the name of their row."""
+    rows = dict.fromkeys(name for cells in columns.values() for name in cells)
+    lines = [["", *columns]]
+    lines += [[name, *(cells.get(name, "") for cells in columns.values())] for name in rows]
+    text = [f"| {' | '.join(line)} |".replace("|  |", "| |") for line in lines]
+    print(text[0], "|---" * len(lines[0]) + "|", *text[1:], "", sep="\n", flush=True)
 
 
-def rerun(options):
-    with workspace() as project:
-        for repeats in (50, 200):
-            project.prepare({"sisa": SISA}, repeats=repeats, training={"epochs": 0.01})
-            with redirect_stdout(None):
-                jobs = len(project.build("figures").checkpoints())
-            print(f"Nothing to do, {jobs:,} training jobs: {seconds(project.cli, 'run'):.1f} s")
+# Every command, on each kind of data.
+
+
+@dataclass
+class Workload:
+    title: str
+    # Its module in scripts/.
+    script: str
+    # Writes the source and the new records. It returns the ids, and the dataset's settings.
+    write: Callable[[], tuple[list[str], dict]]
+    arm: dict
+    requests: int
+
+
+def labelled_customers(rows, first=0):
+    return customers(rows, first).rename(columns={"left": "label"})
+
+
+def write_parts(rows, first=0):
+    Path("records").mkdir(exist_ok=True)
+    for start in range(first, first + rows, PART_ROWS):
+        part = labelled_customers(min(PART_ROWS, first + rows - start), start)
+        part.to_parquet(f"records/part-{start:010d}.parquet", index=False)
+    return {"table": "records", "label": "label", "id": "id"}
+
+
+def customer_ids(rows, count):
+    return [f"c{10**8 + n}" for n in np.random.default_rng(1).choice(rows, count, replace=False)]
+
+
+def write_csv(make, rows, **settings):
+    (table := make(rows)).to_csv("records.csv", index=False)
+    make(NEW_RECORDS, rows).drop(columns="label").to_csv("new.csv", index=False)
+    dataset = {"table": "records.csv", "label": "label", "id": "id", **settings}
+    return table["id"].sample(frac=1, random_state=0).tolist(), dataset
+
+
+def write_large_table(rows):
+    labelled_customers(NEW_RECORDS, rows).drop(columns="label").to_csv("new.csv", index=False)
+    return customer_ids(rows, rows // 10), write_parts(rows)
+
+
+def write_texts(rows):
+    return write_csv(tickets, rows, types={"text": "text"})
+
+
+def write_photo_folders(count):
+    fetch(BACKBONE, "model.safetensors", None)  # so that no download is timed
+    write_photos("new", NEW_RECORDS, count)
+    return write_photos("records", count), {"images": "records"}
+
+
+def write_texts_to_encode(rows):
+    from huggingface_hub import snapshot_download
+
+    snapshot_download(ENCODER, allow_patterns=[*REQUIRED, *OPTIONAL])
+    return write_texts(rows)
+
+
+def time_commands(workload, clock, rounds):
+    """Yields the name of a row, and the usage of evenslice and of the script."""
+    ids, dataset = workload.write()
+    ours, waiting = clock.evenslice, iter(ids)
+
+    def script(job, *arguments, name=workload.script):
+        return clock.python(SCRIPTS / f"{name}.py", job, *arguments)
+
+    def next_request():
+        return request([next(waiting) for _ in range(workload.requests)])
+
+    if "images" in dataset:
+        source, new = ["records"], "new"
+    else:
+        source, new = [dataset["table"], "--label", "label", "--id", "id"], "new.csv"
+    with TemporaryDirectory() as elsewhere:  # the other commands use a config of one arm
+        source[0] = Path(source[0]).absolute()
+        yield "`init`", ours("init", *source, "--directory", elsewhere), script("describe")
+    write_config(dataset, workload.arm)
+    yield "the first `run serve`", ours("run", "serve"), script("train")
+    checking = script("has_changed", name="bookkeeping")
+    yield "a dry run", ours("run", "serve", "-n"), checking
+    yield "a run with nothing to do", ours("run", "serve"), checking
+    predicting = ours("predict", "model", new, "--output", "predicted.csv")
+    yield f"`predict`, {NEW_RECORDS} records", predicting, script("predict")
+
+    pairs = [(ours(*next_request()), script("train")) for _ in range(rounds)]
+    yield "`forget`", *map(Usage.median_of, zip(*pairs, strict=True))
+    looking_up = script("status", ids[0], name="bookkeeping")
+    yield "`status` of an id", ours("status", "records", ids[0]), looking_up
+    Path("script-cache.npz").unlink(missing_ok=True)
+    yield "`verify`", ours("verify", "model"), script("train")
+
+    project = "import evenslice; evenslice.Project(cores=1)"
+    next_request()
+    forgetting = clock.python("-c", f"{project}.forget('records', from_file='request.txt')")
+    yield "`Project.forget`", forgetting, script("train")
+    flags = ["--cpu"] if clock.counts_cpu else []
+    calls = [
+        json.loads(clock.python(SCRIPTS / "scoring_calls.py", side, *flags).output)
+        for side in ("evenslice", workload.script)
+    ]
+    yield "`load`, with its imports", *(Usage(one["load"]) for one in calls)
+    yield "`predict_proba`, one record", *(Usage(one["one"]) for one in calls)
+    yield f"`predict_proba`, {NEW_RECORDS} records", *(Usage(one["many"]) for one in calls)
+
+
+def compare_commands(workloads, clock, options):
+    columns = {}
+    for workload in workloads[:1] if options.small else workloads:
+        ours, theirs = columns[workload.title], columns[f"script, {workload.title}"] = {}, {}
+        with scratch_folder():
+            for name, our_usage, its_usage in time_commands(workload, clock, options.rounds):
+                ours[name], theirs[name] = in_words(our_usage.seconds), in_words(its_usage.seconds)
+                print(f"  {workload.title}: {name}: {ours[name]}, {theirs[name]}", file=sys.stderr)
+    print_table(columns)
+
+
+def table(clock, options):
+    small = Workload(
+        "10,000 rows", "table", lambda: write_csv(labelled_customers, 10_000), SAMPLED_TREES, 100
+    )
+    large = Workload("1 million", "table", lambda: write_large_table(10**6), SAMPLED_TREES, 1_000)
+    compare_commands([small, large], clock, options)
+
+
+def text(clock, options):
+    tally, encoded = {"model": "tally"}, {"model": {"name": "tally", "encoder": ENCODER}}
+    workloads = [
+        Workload("2,000 texts", "text", lambda: write_texts(2_000), tally, 20),
+        Workload("100,000", "text", lambda: write_texts(100_000), tally, 1_000),
+        Workload(
+            "2,000 encoded", "encoded_text", lambda: write_texts_to_encode(2_000), encoded, 20
+        ),
+    ]
+    compare_commands(workloads, clock, options)
+
+
+def photos(clock, options):
+    arm = {"model": {"name": "tally", "backbone": BACKBONE}}
+    workloads = [
+        Workload("300 photos", "photos", lambda: write_photo_folders(300), arm, 3),
+        Workload("2,000", "photos", lambda: write_photo_folders(2_000), arm, 20),
+    ]
+    compare_commands(workloads, clock, options)
+
+
+# A large table in service.
+
+
+def time_nights(rows, clock, rounds):
+    """Returns the median usage of each command, and the AUC of the model that it left."""
+    from sklearn.metrics import roc_auc_score
+
+    write_config(write_parts(rows), SAMPLED_TREES)
+    new = labelled_customers(200_000, 2 * rows)
+    is_yes, new = new["label"] == "yes", new.drop(columns="label")
+    requests = iter(np.reshape(customer_ids(rows, 2_000 * rounds), (-1, 1_000)))
+    usages = {"first": [clock.evenslice("run", "serve")], "forget": [], "sample": [], "night": []}
+    for night in range(rounds):
+        usages["forget"].append(clock.evenslice(*request(next(requests))))
+        usages["sample"].append(clock.python(SCRIPTS / "table.py", "train"))
+        write_parts(rows // 100, rows + night * rows // 100)
+        clock.evenslice(*request(next(requests)), "--later")
+        usages["night"].append(clock.evenslice("run", "serve"))
+    risks = [evenslice.load("served/model").predict_proba(new)[:, 1], table_script.load()(new)]
+    if rows <= MOST_ROWS_FOR_A_FULL_REFIT:
+        usages["all"] = [clock.python(SCRIPTS / "table.py", "train_on_all")]
+        risks.append(table_script.load()(new))
+    medians = {name: Usage.median_of(found) for name, found in usages.items()}
+    return medians, [roc_auc_score(is_yes, one) for one in risks]
+
+
+def nightly(clock, options):
+    columns = {}
+    for rows in options.rows[:1] if options.small else options.rows:
+        with scratch_folder():
+            usage, aucs = time_nights(rows, clock, options.rounds)
+            stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
+        seconds = {name: one.seconds for name, one in usage.items()}
+        cells = columns[f"{rows / 1e6:g} million rows"] = {
+            "the first `run serve`": with_memory(usage["first"]),
+            "`forget` of 1,000": with_memory(usage["forget"]),
+            "the script, on a sample": with_memory(usage["sample"]),
+            "`forget` is as fast as that, times": f"{seconds['sample'] / seconds['forget']:.2f}",
+            "a night, with a new part and 1,000 requests": with_memory(usage["night"]),
+        }
+        if "all" in usage:
+            cells["the script, on all rows"] = with_memory(usage["all"])
+            cells["a night is as fast as that, times"] = f"{seconds['all'] / seconds['night']:.1f}"
+        cells["AUC: served; on a sample; on all rows"] = "; ".join(f"{auc:.3f}" for auc in aucs)
+        cells["`artifacts/`"] = f"{stored / 1e9:.2f} GB"
+        print(f"  {rows:,} rows: {cells}", file=sys.stderr)
+    print_table(columns)
+
+
+# What grows with a folder's history, and with a study's size.
+
+
+def journal(clock, options):
+    columns = {}
+    for count in (0, REQUESTS_ON_RECORD // 100 if options.small else REQUESTS_ON_RECORD):
+        with scratch_folder():
+            ids, dataset = write_csv(labelled_customers, 20_000)
+            write_config(dataset, {"model": "tally"})
+            clock.evenslice("run", "serve")
+            put_on_record("records", "model", [f"gone{number}" for number in range(count)])
+            clock.evenslice("run", "serve")
+            usages = {"`forget --later`": [], "`status` of an id": [], "`run serve` after that": []}
+            accepting, asking, running = usages.values()
+            for one in ids[: options.rounds]:
+                accepting.append(clock.evenslice("forget", "records", one, "--later"))
+                asking.append(clock.evenslice("status", "records", one))
+                running.append(clock.evenslice("run", "serve"))
+        medians = {name: with_memory(Usage.median_of(found)) for name, found in usages.items()}
+        columns[f"{count:,} requests on record"] = medians
+    print_table(columns)
+
+
+def write_tiny_study(training_jobs):
+    dataset = write_csv(labelled_customers, 400)[1]
+    arm = {"shards": 5, "slices": 2, "model": {"name": "mlp", "hidden": [8], "buckets": 32}}
+    write_config(dataset, arm, repeats=training_jobs // 10, training={"epochs": 0.01})
+
+
+def jobs(clock, options):
+    """Each job takes one step of a tiny network, so nearly all of its time is overhead."""
+    few, many, seconds = 10, 100 if options.small else 1_000, {}
+    for count in (few, many):
+        with scratch_folder():
+            write_tiny_study(count)
+            seconds[count] = clock.evenslice("run", "train").seconds
+    each = (seconds[many] - seconds[few]) / (many - few)
+    cells = {f"each training job of {many:,}": each}
+    with scratch_folder():
+        write_tiny_study(10 * many)
+        cells[f"the first `run plan` of {10 * many:,}"] = clock.evenslice("run", "plan").seconds
+        cells[f"a dry run of {10 * many:,}"] = clock.evenslice("run", "-n").seconds
+    print_table({"time": {name: in_words(seconds) for name, seconds in cells.items()}})
 
 
 def main():
-    measures = {one.__name__: one for one in (steps, pipeline, overhead, cores, rerun)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"of {', '.join(measures)}; by default all")
-    # A virtual machine's speed drifts, so the two sides of a ratio take turns.
-    parser.add_argument("--rounds", type=int, default=3, help="how many runs a median is of")
-    parser.add_argument("--epochs", type=float, default=5, help="for pipeline and cores")
+    cases = {case.__name__: case for case in (table, text, photos, nightly, journal, jobs)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help="by default, all")
+    add("--rounds", type=int, default=3, help="how many deletions and nights a median is of")
+    add("--rows", type=int, nargs="+", default=[10**6, 10**7], help="the sizes of `nightly`")
+    add("--small", action="store_true", help="only the smallest size of each case")
+    add("--cpu", action="store_true", help="count CPU seconds, for a busy machine")
     options = parser.parse_args()
-    if unknown := set(options.measures) - measures.keys():
-        parser.error(f"there is no measure {min(unknown)}. Choose from {', '.join(measures)}.")
-    sys.stdout.reconfigure(line_buffering=True)
-    print(cpu_name())
-    for name in options.measures or measures:
-        measures[name](options)
+    for name in (name for name in options.cases if name not in cases):
+        parser.error(f"there is no case {name}. Choose from {', '.join(cases)}.")
+    compileall.compile_dir(Path(evenslice.__file__).parent, quiet=2)  # as pip does
+    print(f"On one core of {cpu_name()}.\n")
+    for name in options.cases or cases:
+        print(f"{name}:\n", flush=True)
+        cases[name](Stopwatch(options.cpu), options)
 
 
 if __name__ == "__main__":

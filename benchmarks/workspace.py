@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from generated import customers
 
 from evenslice.night.options import TARGETS, Config, Options
 from evenslice.night.order import run_night
@@ -20,7 +21,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import project as for_tests
 from project import patients
 
-__all__ = ["Project", "patients"]
+__all__ = ["Project", "customers", "patients"]
 # By rule: the module of its step, unless that is `evaluation`.
 MODULES = dict.fromkeys(["infer_schema", "read_parts", "read_export"], "exports")
 MODULES |= {"extract_features": "data", "train_slice": "training", "score_model": "training"}
@@ -36,20 +37,6 @@ class Project(for_tests.Project):
 def workspace():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         yield Project(folder)
-
-
-def customers(rows, first=0):
-    """An id, 20 columns (14 of numbers, 6 of categories), and a label that about 8% have."""
-    random = np.random.default_rng(first)
-    numbers = random.normal(size=(rows, 14))
-    kinds = random.integers(0, [2, 3, 5, 8, 12, 50], (rows, 6))
-    risk = numbers[:, 0] + 0.7 * numbers[:, 1] * numbers[:, 2] + np.sin(2 * numbers[:, 3])
-    risk += 0.4 * (kinds[:, 2] == 1) + random.logistic(size=rows)
-    table = pd.DataFrame((numbers * 10.0 ** (np.arange(14) % 4)).round(2)).add_prefix("x")
-    for column, values in enumerate(kinds.T):
-        table[f"kind{column}"] = pd.Categorical.from_codes(values, [f"k{n}" for n in range(50)])
-    table.insert(0, "id", "c" + pd.Series(np.arange(rows) + first + 10**8).astype("str"))
-    return table.assign(left=np.where(risk > 3.2, "yes", "no"))
 
 
 def seconds(work, *arguments):
