@@ -127,7 +127,7 @@ def _scorer(checkpoints: list[str], arm: ArmSummary, layout: StoredLayout) -> Sc
         files = read_files(encoder | {"sha256": made_with["versions"]["encoder"][0]})
         extract = row_embedder(files, model.encoder, layout, made_with["setup"]["threads"])
     elif model.frozen:
-        from evenslice.learners.backbone import feature_extractor
+        from evenslice.learners.backbone import FrozenBackbone
 
         weights, versions = (
             backbone_weights(str(model.pretrained), model.weights),
@@ -136,7 +136,9 @@ def _scorer(checkpoints: list[str], arm: ArmSummary, layout: StoredLayout) -> Sc
         if file_digest(weights) != versions["weights"]:
             raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
         setup = Setup.on_this_cpu(versions["features"])
-        extract, _ = feature_extractor(str(model.pretrained), layout["shape"], str(weights), setup)
+        extract = FrozenBackbone(
+            str(model.pretrained), layout["shape"], str(weights), setup
+        ).features
 
     def score(batch: np.ndarray) -> np.ndarray:
         inputs = extract(batch) if extract else batch

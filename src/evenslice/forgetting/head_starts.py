@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from evenslice.datasets.records import storage
 from evenslice.datasets.records.storage import Stored
 from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
@@ -42,7 +43,7 @@ def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) 
                 if "encoder" in (spec := read_spec(key, path)):
                     start = _keep_embeddings(source[1], spec["records"], path)
                 elif paths.kind_of(path) == "features":
-                    _keep_features(source[1], spec["records"], start)
+                    start = _keep_features(source[1], spec["records"], path)
                 else:
                     _subtract(source[1], read_spec(*source), spec, barred, start)
                 checksums.write(start)
@@ -61,9 +62,16 @@ def _keep_embeddings(old: str, records: str, output: str) -> str:
     return path
 
 
-def _keep_features(features: str, records: str, start: str) -> None:
-    old = Stored.open(features)
-    old.copy_to(start, many_among(old["content"], Stored.open(records)["content"]), old.description)
+def _keep_features(features: str, records: str, output: str) -> str:
+    """With no new image, this is the output itself, and so a deletion never imports torch."""
+    old, stored = Stored.open(features), Stored.open(records)
+    if many_among(stored["content"], old["content"]).all():
+        load = storage.reusing(old, stored["content"], stored.inputs)
+        storage.write_inputs(output, stored.frame(["content"]), old.description, load)
+        return output
+    start = paths.beside("starts", output)
+    old.copy_to(start, many_among(old["content"], stored["content"]), old.description)
+    return start
 
 
 def _subtract(

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -248,6 +250,12 @@ class Learner(ABC, Generic[R]):
         self, recipe: R, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
     ) -> Estimate:
         """`strata` are their sizes, for a learner that balances them."""
+
+    def import_libraries(self, recipe: R) -> None:
+        """Import what `fit` would, so that its seconds in the report are those of training."""
+        if self.heavy_import:
+            with suppress(OSError):  # a missing system library, which `fit` explains
+                import_module(self.heavy_import)
 
     @abstractmethod
     def fit(self, recipe: R, materials: Materials, key: str) -> Fitted:

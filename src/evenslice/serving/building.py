@@ -23,8 +23,8 @@ from evenslice.evaluation.selection import best_candidate
 from evenslice.evaluation.served import Quality, ServedReport
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
+from evenslice.learners.frozen import cached_outputs, portable_weights
 from evenslice.learners.interface import Setup
-from evenslice.learners.text.embeddings import cached_in
 from evenslice.learners.text.encoder_files import LIBRARIES, read_files
 from evenslice.plan.assignments import load_assignments
 from evenslice.plan.chains import held_out_sample
@@ -98,8 +98,9 @@ class Builder:
         calibration = fit_calibration(scores, validation.labels, validation.weights)
         positive, threshold = self._threshold(calibration, scores, validation)
         content = self._pack(voters, calibration, positive, threshold)
-        tried = self.records.inputs(validation.positions[:MOST_ROWS])
-        try_out(content, tried, cached_in(self.spec["inputs"]))
+        tried = self.records.stored_at(validation.positions[:MOST_ROWS])
+        stored, inputs = Stored.open(self.spec["records"]), Stored.open(self.spec["inputs"])
+        try_out(content, stored.inputs(tried), cached_outputs(stored, inputs, tried))
 
         split = "validation" if self.served.train_on_test else "test"
         judged = validation if self.served.train_on_test else self._sample(split)
@@ -181,8 +182,6 @@ class Builder:
         }
         backbone = None
         if model.frozen:
-            from evenslice.learners.backbone import portable_weights
-
             weights = self.context.weights[weights_name(model)]["path"]
             parts[model_format.BACKBONE] = portable_weights(weights)
             setup = self.context.backbone_versions(model)["features"]

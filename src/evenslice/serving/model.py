@@ -23,6 +23,7 @@ from evenslice.errors import (
 from evenslice.evaluation.calibration import Calibration
 from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
+from evenslice.learners.frozen import KnownFeatures, image_embedder
 from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import Embeddings, row_embedder
 from evenslice.serving import model_format
@@ -89,10 +90,12 @@ class ServedModel:
     # A hash of the model's file.
     version: str
 
-    def __init__(self, content: bytes, path: Path, known: Embeddings | None = None) -> None:
+    def __init__(
+        self, content: bytes, path: Path, known: Embeddings | KnownFeatures | None = None
+    ) -> None:
         """This runs any code that the model carries, as unpickling may. `load` is the safe way.
 
-        `known` are embeddings that its encoder has made, and need not make again.
+        `known` is what its encoder or frozen backbone has given, and need not compute again.
         """
         self._content, self._path = content, path
         manifest = self._manifest = model_format.manifest_of(content, str(path))
@@ -114,19 +117,16 @@ class ServedModel:
             self._encode = partial(encode_pictures, square=square_of(self._settings, description))
         self._open_parts(known)
 
-    def _open_parts(self, known: Embeddings | None) -> None:
+    def _open_parts(self, known: Embeddings | KnownFeatures | None) -> None:
         manifest, parts = self._manifest, model_format.parts_of(self._content, str(self._path))
         self._extract: Callable[[np.ndarray], np.ndarray] | None = None
         if backbone := manifest.backbone:
-            from evenslice.learners.backbone import feature_extractor, weights_file
-
-            shape, setup = (
-                self._description["layout"]["shape"],
-                Setup.on_this_cpu(vars(backbone.setup)),
-            )
-            with weights_file(parts[model_format.BACKBONE]) as weights:
-                self._extract = feature_extractor(backbone.name, shape, weights, setup)[0]
+            assert not isinstance(known, Embeddings)
+            weights, shape = parts[model_format.BACKBONE], self._description["layout"]["shape"]
+            setup = Setup.on_this_cpu(vars(backbone.setup))
+            self._extract = image_embedder(backbone.name, weights, shape, setup, known)
         if encoder := model_format.encoder_in(parts):
+            assert not isinstance(known, KnownFeatures)
             layout, threads = self._description["layout"], manifest.setup.threads
             self._extract = row_embedder(encoder, str(self._path), layout, threads, known)
         learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from evenslice.errors import EvensliceError, is_out_of_memory
+from evenslice.learners.frozen import KnownFeatures
 from evenslice.learners.text.embeddings import Embeddings
 from evenslice.serving import model_format
 from evenslice.serving.model import ServedModel
@@ -12,10 +13,13 @@ from evenslice.serving.model import ServedModel
 MOST_ROWS = 16
 
 
-def try_out(content: bytes, inputs: np.ndarray, known: Embeddings | None = None) -> None:
+def try_out(
+    content: bytes, inputs: np.ndarray, known: Embeddings | KnownFeatures | None = None
+) -> None:
     """`inputs` are of stored records: encoded rows or pixels, and never a backbone's features.
 
-    A sentence encoder is not tried: it has made the `known` embeddings, and takes seconds to load.
+    An encoder or a frozen backbone is not tried on what is `known`. It has given that in training,
+    and takes seconds to load.
     """
     try:
         # Any code in it is the user's own, and has just been trained.

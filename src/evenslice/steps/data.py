@@ -21,19 +21,19 @@ def extract_features(job: Job[FeatureSpec | EmbeddingSpec]) -> None:
 
 
 def _run_backbone(job: Job[FeatureSpec]) -> None:
-    from evenslice.learners.backbone import feature_extractor
+    from evenslice.learners.backbone import FrozenBackbone
     from evenslice.learners.neural.runtime import configure
 
     spec = job.spec
     records = Stored.open(spec["records"])
     configure(setup := job.plan_inputs.context.torch_setup(convolutional=True))
     shape = records.description["layout"]["shape"]
-    extract, width = feature_extractor(spec["name"], shape, spec["weights"], setup)
+    backbone = FrozenBackbone(spec["name"], shape, spec["weights"], setup)
 
     def compute(rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([extract(batch) for batch in records.batches(rows)])
+        return np.concatenate([backbone.features(batch) for batch in records.batches(rows)])
 
-    layout = {"kind": "features", "shape": [width], "numbers": 0}
+    layout = {"kind": "features", "shape": [backbone.width], "numbers": 0}
     load = storage.reusing(head_starts.features_for(job.output), records["content"], compute)
     storage.write_inputs(
         job.output, records.frame(["content"]), {"layout": layout, "dtype": "float32"}, load

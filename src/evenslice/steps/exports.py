@@ -10,6 +10,7 @@ from pathlib import Path
 from evenslice.datasets import progress
 from evenslice.datasets.reading import inferred
 from evenslice.datasets.records.selection import load_records
+from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.schema import Schema
 from evenslice.errors import EvensliceError, is_disk_full, message_of
@@ -21,13 +22,11 @@ from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
-from evenslice.learners.text.embeddings import cached_in
+from evenslice.learners.frozen import cached_outputs
 from evenslice.plan.context import BuildContext
 from evenslice.plan.tasks import read_spec
-from evenslice.serving import folder
+from evenslice.serving import folder, model_format
 from evenslice.serving.model import ServedModel
-from evenslice.serving.model_format import MODEL_FILE, encoder_in
-from evenslice.serving.model_format import parts_of as parts_of_model_file
 from evenslice.steps.job import Job, note, note_progress
 from evenslice.steps.work import Work
 from evenslice.store import files, paths
@@ -103,8 +102,11 @@ def judge_export(job: Job[None]) -> None:
     elif missed := below_floor(settings.serve[name].floor, built.report):
         verdict = verdict.held(f"serve.{name}: {missed}")
     elif old:
-        known = cached_in(read_spec(job.plan_key, comparison.model_artifact)["inputs"])
-        is_shared = known and _encoder_of(old) == _encoder_of(new)
+        spec = read_spec(job.plan_key, comparison.model_artifact)
+        trained_on = load_records(spec["records"])
+        held_out = trained_on.stored_at(trained_on.held_out())
+        known = cached_outputs(Stored.open(spec["records"]), Stored.open(spec["inputs"]), held_out)
+        is_shared = known and _frozen_network_of(old) == _frozen_network_of(new)
         served = ServedModel(old, path, known if is_shared else None)
         successor = ServedModel(new, path, known)
         if served.reads_inputs_as(successor):
@@ -118,5 +120,8 @@ def judge_export(job: Job[None]) -> None:
     verdict.write(job.output)
 
 
-def _encoder_of(content: bytes) -> dict[str, bytes]:
-    return encoder_in(parts_of_model_file(content, MODEL_FILE))
+def _frozen_network_of(content: bytes) -> object:
+    """Equal for two served models whose encoder or frozen backbone gives the same vectors."""
+    parts = model_format.parts_of(content, model_format.MODEL_FILE)
+    backbone = model_format.manifest_of(content, model_format.MODEL_FILE).backbone
+    return backbone, parts.get(model_format.BACKBONE), model_format.encoder_in(parts)

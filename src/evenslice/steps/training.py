@@ -45,6 +45,7 @@ def train_slice(job: Job[TrainingSpec]) -> None:
     if learner.is_portable:
         materials.threads = job.plan_inputs.context.settings.compute.threads
     materials.head_start = head_starts.sums_for(job.output)
+    learner.import_libraries(recipe)
     started = time.perf_counter()
     fitted = learner.fit(recipe, materials, paths.key_in(job.output))
     seconds = time.perf_counter() - started

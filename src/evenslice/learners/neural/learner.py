@@ -1,6 +1,7 @@
 """Neural networks as a `Learner`. Planning uses it too, so torch loads only to fit or to open."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evenslice.config.code import is_reference
@@ -47,6 +48,12 @@ class Neural(Learner[Recipe]):
         self, recipe: Recipe, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
     ) -> Estimate:
         return estimate(recipe, rows, weights_bytes)
+
+    def import_libraries(self, recipe: Recipe) -> None:
+        import_module("evenslice.learners.neural.fitting")
+        import_module("torch._dynamo")  # which torch's optimizers import on first use
+        if recipe.architecture.name.startswith("timm/") and not recipe.architecture.frozen:
+            import_module("evenslice.learners.neural.networks.pretrained")
 
     def fit(self, recipe: Recipe, materials: Materials, key: str) -> Fitted:
         from evenslice.learners.neural.fitting import fit

@@ -89,12 +89,6 @@ class Embeddings:
         return type(self)(joined[firsts], contents, self.width)
 
 
-def cached_in(inputs: str) -> Embeddings | None:
-    """Those in the file that a model was trained on, if it has an encoder."""
-    stored = Stored.open(inputs)
-    return Embeddings.stored_in(stored) if stored.description["layout"].get("embedding") else None
-
-
 def row_embedder(
     files: Files, name: str, stored: StoredLayout, threads: int, known: Embeddings | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
