@@ -137,7 +137,9 @@ def test_the_report_shows_the_audit_and_advises_no_approximate_arm(memorised):
     assert left["exact"].low < 0.5 < left["exact"].high < left["none"].low
     assert {row[0] for row in tables["trace-by-class"].rows} == {"yes", "no"}
     assert f"none: {left['none'].alone} at a cost of 0" in trace_against_cost(study).description
-    assert advise(study).arm in {None, "exact", "trees", "tally"}
+    advice = advise(study)
+    exact = {arm for arm, standing in advice.standings.items() if standing != "ruled out"}
+    assert exact == {"exact", "trees", "tally"} and advice.arm in exact
 
 
 def test_an_audit_leads_with_the_trace_and_shows_errors_after_the_deletion(memorised):

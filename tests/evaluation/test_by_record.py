@@ -1,5 +1,6 @@
 """The audit by record, and the ways to say whom a rehearsal deletes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.by_record import RecordTest, log_ratios, with_scores
 from evenslice.evaluation.intervals import interval
-from evenslice.reporting.figures.trace import record_roc
+from evenslice.reporting.figures.trace import record_roc, trace_against_cost
 from evenslice.reporting.results import load_studies
 from evenslice.reporting.tables import tables_of
+from evenslice.reporting.tables.trace import by_record
 from evenslice.reporting.terminal import headline
 from evenslice.sharding.synthesis import rehearsed_rows
 from evenslice.store.hashing import hash_texts
@@ -147,8 +149,18 @@ def test_a_study_by_record_scores_the_listed_records_until_one_is_forgotten(proj
     (study,) = load_studies(["s", AFTER], Report(), project.folder)
     (table,) = (one for one in tables_of(study) if one.name == "trace-by-record")
     assert {row[0] for row in table.rows} == {"yes", "no", "sex=f", "sex=m"}
+    # An arm that diverged has no scores, but its records were deleted all the same.
+    unscored = study.rehearsed._tables["traces"]
+    unscored.loc[unscored["arm"] == "exact", ["score", "score_retrained"]] = np.nan
+    (table,) = by_record(study)
+    for arm in ("exact", "none"):
+        counts = [row[2].value for row in table.rows if row[1] == arm and row[0] in {"yes", "no"}]
+        assert sum(counts) == traces["id"].nunique()
     assert "none: " in record_roc(study).description
-    assert f"After deleting {traces['id'].nunique()} subjects, a trace" in headline([study])
+    assert trace_against_cost(study).description.startswith("The AUC by record.")
+    printed = headline([study])
+    assert f"After deleting {traces['id'].nunique()} subjects, a trace" in printed
+    assert not re.search(r"\([\d.]+ to(?! [\d.]+\))", printed), "an interval is broken"
 
     project.cli("forget", "patients", entry := traces["id"].iloc[0])
     assert project.files_holding(entry.encode()) <= {

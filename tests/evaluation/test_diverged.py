@@ -1,6 +1,7 @@
 """A model whose scores are not finite has no predictions, no metrics, and wins nothing."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def test_an_arm_that_diverges_in_one_repeat_has_no_figure_in_the_report():
         for row in table.rows:
             for heading, cell in zip(table.header, row, strict=True):
                 is_theirs = isinstance(cell, Number) and "wild" in (heading, *row[:2])
-                if is_theirs and heading not in {"time to forget", "deletion cost"}:
+                if is_theirs and heading not in {"retraining time", "deletion cost"}:
                     assert str(cell) == "diverged", (table.name, heading)
                     seen += 1
     assert seen > 20
@@ -100,7 +101,8 @@ def test_a_run_says_what_diverged_and_publishes_no_number_for_it(project):
     assert json.loads(Path("results/s/study.json").read_text())["arms"]["searched"]["chosen"] == [1]
     fairness = Path("reports/tables/s/fairness.tex").read_text()
     assert fairness.count("wild & diverged & diverged & diverged & diverged") == 2
-    assert "ascent & diverged & 0." in Path("reports/tables/s/trace.tex").read_text()
+    trace = Path("reports/tables/s/trace.tex").read_text()
+    assert re.search(r"ascent & diverged & \S*0\.\d{3}", trace), "the AUC before is known"
     assert "sex=" in (page := project.page) and "ward=" in page.split("/s/fairness")[1]
     with pytest.raises(evenslice.EvensliceError, match="wild of s has no predictions"):
         evenslice.predict("s", "patients.csv", arm="wild")

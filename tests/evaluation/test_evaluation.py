@@ -4,13 +4,10 @@ import pytest
 from project import SISA
 
 import evenslice
-from evenslice.config.arm import Model
-from evenslice.datasets.records.building import Records
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.comparison import Comparison
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.fairness import fairness_metrics
-from evenslice.evaluation.forget_time import Training, forget_seconds
 from evenslice.evaluation.repair import best_offsets
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.served import few_records
@@ -48,15 +45,20 @@ def test_an_undefined_difference_says_why():
 
 
 @pytest.mark.slow
-def test_the_noise_of_a_contrast_is_its_spread_over_fresh_records():
-    rows, random, found = rows_of({"mnn": 400, "myy": 150}), np.random.default_rng(0), []
-    rates = np.where(rows["label"] == "y", 0.4, 0.1)
+@pytest.mark.parametrize("records_a_subject", [1, 5])
+def test_the_noise_of_a_contrast_is_its_spread_over_fresh_subjects(records_a_subject):
+    """An arm gets all of a subject's records right, or all of them wrong."""
+    people, random, found = rows_of({"mnn": 400, "myy": 150}), np.random.default_rng(0), []
+    rates = np.where(people["label"] == "y", 0.4, 0.1)
+    subjects = np.repeat(range(len(people)), records_a_subject)
     for _ in range(100):
-        comparison, hardness = Comparison(rows), random.random(len(rows))
-        comparison.add("a", hardness < rates)
-        comparison.add(
-            "b", np.where(random.random(len(rows)) < 0.8, hardness, 1 - hardness) < rates
+        comparison, hardness = (
+            Comparison(people.iloc[subjects], subjects),
+            random.random(len(rates)),
         )
+        for_b = np.where(random.random(len(rates)) < 0.8, hardness, 1 - hardness)
+        comparison.add("a", (hardness < rates)[subjects])
+        comparison.add("b", (for_b < rates)[subjects])
         found.append(comparison.contrasts())
     by_measure = pd.concat(found).query("arm < other").groupby("measure")
     spreads = by_measure["difference"].std()
@@ -72,20 +74,6 @@ def test_a_moved_threshold_undoes_the_prior(classes):
     offsets = best_offsets(evidence + np.log(trained), labels, trained)
     assert np.ptp(offsets + np.log(trained)) < 0.6
     assert best_offsets(evidence[:10], labels[:10], trained) is None
-
-
-def test_the_time_to_forget_adds_the_command_s_fixed_work_to_the_training():
-    def estimate(model, rows=1_000, voters=1, seconds=2.0):
-        index = pd.DataFrame({"split": ["train", "test"] * rows, "label": "a"})
-        description = {"layout": {"shape": [20]}, "dtype": "float64", "classes": ["a", "b"]}
-        training = Training(voters, 1e-4, np.array([seconds]), np.array([1.0]))
-        found = forget_seconds(Model(name=model), Records(index, description), training)
-        return found["forget_seconds"].item()
-
-    assert estimate("trees", seconds=62) - estimate("trees") == pytest.approx(60)
-    assert 2 < estimate("tally") < estimate("tally", rows=100_000)
-    assert estimate("trees", voters=20) > estimate("trees")
-    assert estimate("mlp", voters=20) > estimate("mlp")
 
 
 def test_a_note_on_few_records_reads_well_for_none():

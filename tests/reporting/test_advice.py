@@ -10,7 +10,6 @@ import yaml
 from invented import Arm, invented, night, page_of, serve
 from ruamel.yaml import YAML
 
-from evenslice.evaluation.forget_time import START_SECONDS
 from evenslice.reporting.advice import advise, rule
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.figures.tradeoff import error_against_time
@@ -77,7 +76,7 @@ def test_a_few_more_catches_on_test_records_do_not_overrule_the_printed_rule():
     }
     study = invented(RARE, arms)
     assert advise(study).arm == "first" and "`lucky` catches 269" in said(study)
-    assert "least error on validation records" in rule(study)
+    assert rule(study).endswith("the least error in its worst class on validation records.")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +89,7 @@ def test_the_served_arm_is_kept_while_it_ties_and_is_quick_enough(error, seconds
 
 
 def test_an_exact_tie_without_group_labels_names_the_advised_arm_first():
-    arms = {"slow": Arm([0.1] * 4, 5), "quick": Arm([0.1] * 4, 4)}
+    arms = {"slow": Arm([0.1] * 4, work=1), "quick": Arm([0.1] * 4, work=0.5)}
     arms["told"] = Arm([0.3] * 4, reads_groups=True)
     assert "least error is 10.0%, with `quick` and `slow`" in said(invented(GROUPS, arms))
 
@@ -152,7 +151,16 @@ def test_the_rarest_classes_are_not_hidden_among_larger_small_ones():
 def test_a_class_that_every_arm_fails_on_does_not_make_them_equal():
     cells = dict.fromkeys("abc", (200, 200))
     arms = {"good": Arm([0.1, 0.1, 1]), "cheap": Arm([0.5, 0.5, 1], 1)}
-    assert standings(invented(cells, arms)) == {"good": "advised", "cheap": "worse on average"}
+    found = advice_file(invented(cells, arms))
+    assert (found["arm"], found["arms"]["cheap"]["standing"]) == ("good", "worse")
+    assert found["arms"]["cheap"]["reason"] == "is worse on average on validation records"
+
+
+@pytest.mark.parametrize(("records_a_subject", "standing"), [(1, "worse"), (30, "tied")])
+def test_a_gap_that_rests_on_one_subject_is_a_tie(records_a_subject, standing):
+    """The arms differ on 30 of the rare class's records."""
+    arms = {"a": Arm([0, 0.1]), "b": Arm([0, 0.2])}
+    assert standings(invented(RARE, arms, records_a_subject=records_a_subject))["b"] == standing
 
 
 def test_a_noisy_arm_does_not_outlive_a_better_one_that_is_beaten():
@@ -188,7 +196,7 @@ def test_validation_records_that_lack_the_hard_groups_do_not_decide():
             0.8,
             0.1,
             "monolith",
-            "9 false alarms and has 10.0% error in its worst class, but did worse on val",
+            "10.0% error in its worst class, but has clearly more error than another arm on val",
         ),
     ],
 )
@@ -200,9 +208,8 @@ def test_a_disagreement_between_the_splits_is_told(errors, on_test, arm, words):
 
 def test_a_budget_limits_the_choice_unless_no_arm_meets_it():
     limited = invented(RARE, ARMS, cost_budget=0.17, negligible_seconds=10)
-    assert advise(
-        limited
-    ).arm == "sisa" and "10.0% error in its worst class, but is over your budget" in said(limited)
+    assert advise(limited).arm == "sisa"
+    assert "10.0% error in its worst class, but is over your budget" in said(limited)
     missed = invented(RARE, ARMS, cost_budget=0.01)
     assert advise(missed).arm == "even" and "No arm meets report.cost_budget" in said(missed)
 
@@ -212,7 +219,7 @@ def test_a_budget_bars_an_arm_only_for_time_that_matters(negligible, arm):
     arms = {"little-work": Arm([0.2, 0.2], 6, 0.13), "quick": Arm([0.1, 0.1], 5, 1)}
     arms |= {"slow": Arm([0.05, 0.05], 7, 1), "slowest": Arm([0, 0], 127, 1)}
     study = invented(RARE, arms, cost_budget=0.25, negligible_seconds=negligible)
-    assert (advise(study).arm, standings(study)["slowest"]) == (arm, "over budget")
+    assert (advise(study).arm, standings(study)["slowest"]) == (arm, "ruled out")
     assert "It retrains more than report.cost_budget" in said(study)
 
 
@@ -227,13 +234,20 @@ def test_shards_are_called_needless_only_if_they_are(whole, seconds, is_told):
 def test_an_approximate_arm_is_never_advised_nor_held_against_another():
     tuned = Arm([0, 0], 0.1, 0.01, settings={"unlearning": "fine-tune"})
     study = invented(RARE, ARMS | {"tuned": tuned})
-    assert (advise(study).arm, standings(study)["tuned"]) == ("even", "not exact")
+    assert (advise(study).arm, standings(study)["tuned"]) == ("even", "ruled out")
     assert advice_file(invented(RARE, {"a": tuned, "b": tuned}))["arm"] is None
+
+
+def test_no_arm_is_advised_if_all_of_them_miss_every_rare_record():
+    found = advice_file(invented(RARE, {"a": Arm([0, 1]), "b": Arm([0, 1])}))
+    assert (found["arm"], found["serve"]) == (None, None)
+    assert "no arm catches any record of class “yes”" in found["verdict"]
 
 
 def test_one_class_alone_gives_no_advice():
     found = advice_file(invented({"no": (900, 900), "yes": (4, 8)}, ARMS))
     assert (found["arm"], found["serve"]) == (None, None) and "too few records" in found["verdict"]
+    assert {arm["standing"] for arm in found["arms"].values()} == {None}
     json.dumps(found, allow_nan=False)
 
 
@@ -289,43 +303,70 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
         assert times[other] == times.min() < times[arm]
     for other in re.findall("least error is .*?`(.)`", verdict):
         assert errors[other] == errors.drop("c").min()
-    for other in errors.index[errors < errors[arm] - 1.1]:
-        assert f"`{errors.idxmin()}`" in verdict or "disagree" in verdict, other
+    given_up = re.findall("`(.)` catches", verdict.partition("What you give up")[2])
+    if errors.min() < errors[arm] - 1.1:
+        assert errors[given_up[0]] == errors.min()
+    if len(better := caught.index[(caught > caught[arm]) & (alarms < alarms[arm])]):
+        assert errors[given_up].min() <= errors[better].min()
 
     # One measure of speed, in every table and in the picture.
     assert not re.search("faster|speed-up", text_of(page), re.IGNORECASE)
     assert [*table(study, "batch-times")[f"{study.requests}"]] == [*glance.iloc[:, 4]]
     drawn = error_against_time(study)
     for name, row in glance.iterrows():
-        assert f"{name}: {row.iloc[3]} in {row.iloc[4]}" in drawn.description
+        assert f"{name}: {row.iloc[3]} and {row.iloc[4]}" in drawn.description
     places = [bar.get_width() for bar in drawn.figure.axes[1].patches]
     assert sorted(places) == pytest.approx(sorted(times), abs=0.5)
 
-    standing = glance["standing"]
-    assert (times[standing.isin(["over budget", "tied, but slower"])] >= times[arm]).all()
-    # The rule that the page prints.
-    deciding = study.worst_errors(
-        "test" if advise(study).chosen_on == "test" else "validation"
-    ).mean()
-    assert (deciding[standing.index[standing == "tied"]] >= deciding[arm] - 1e-9).all()
-    if ((caught > caught[arm]) & (alarms < alarms[arm])).any():
-        assert "What you give up" in verdict or "disagree" in verdict
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 16))]
+)
+def test_the_advice_is_what_its_printed_rule_gives(seed):
+    """The rule is worked out again here, from the stored tables and the splits that it names."""
+    study = at_random(seed)
+    study.served_arms = ["b"] if seed % 4 == 1 else []
+    compared, deciding = re.search(r", on (.*?) records.* on (\w+) records", rule(study)).groups()
+    times, budget = study.seconds, study.report.cost_budget or np.inf
+    arms = [arm for arm in study.arms if not times[arm] > times[study.work <= budget].max() + 120]
+    pairs = study.table("contrasts").set_index(["split", "measure", "arm", "other"])
+    is_clear = (pairs["difference"] > 2 * pairs["noise"]) & (pairs["difference"] > 0.01)
+
+    def unbeaten_on(split):
+        errors = study.worst_errors(split).mean()
+        beaten = [a for a in arms if any(is_clear[split, "worst", a, b] for b in arms)]
+        return {a for a in arms if all(errors[a] < errors[b] for b in beaten)}
+
+    errors, found = study.worst_errors(deciding).mean(), standings(study)
+    rest = set.intersection(*map(unbeaten_on, compared.split(" or ")))
+    rivals = {a: [b for b in rest if errors[b] < errors[a] + 0.01] for a in rest}
+    tied = [a for a in rest if not any(is_clear[deciding, "mean", a, b] for b in rivals[a])]
+    quick = [arm for arm in tied if times[arm] <= times[tied].min() + 120]
+    advised = advise(study).arm
+    if study.served_arms and "b" in quick:
+        assert advised == "b"
+    else:
+        assert errors[advised] == pytest.approx(errors[quick].min())
+    expected = dict.fromkeys(study.arms, "ruled out") | dict.fromkeys(arms, "worse")
+    expected |= dict.fromkeys(tied, "tied, but slower") | dict.fromkeys(quick, "tied")
+    assert advised in quick and found == expected | {advised: "advised"}
+    is_disputed = not unbeaten_on("validation") & unbeaten_on("test")
+    assert ("The test records disagree" in said(study)) == is_disputed
 
 
 def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
     nights = [
         {"date": "2026-02-28", "balanced_error": 0.2, "groups": {"g=a": 0.11}},
         night("2026-03-01", 0.9, {"g=a": 0.91}),
-        night("2026-03-02", 0.85, {"g=a": 0.88, "g=b": 0.6}),
+        night("2026-03-02", 0.85, {"g=a": 0.88, "g=b": 0.6}) | {"earlier_versions": ["aa", "bb"]},
     ]
     study = invented(GROUPS, {"monolith": Arm([0.3] * 4), "even": Arm([0.2] * 4)})
     serve(study, GROUPS, "even", [0.4, 0.1, 0.5, 0.01], nights=nights)
     for text in text_of(page_of(study)), " ".join(headline([study]).split()):
         own = "It catches 347 of 400 test records of class “yes”, with 370 false alarms"
         assert 0 < text.index(own) < text.index("It catches 320 of 400")
-        assert (
-            re.search("0.90 on 2026-03-01 ?, and 0.85 on 2026-03-02", text) and "serve:" not in text
-        )
+        assert re.search("AUC is 0.85. That of .* 2026-03-01 ?, was about 0.90", text)
+        assert "serve:" not in text
         assert re.search(r"recall is “g=a”: 50 of 100, or 50.0% \(40.. to 59..\), against 86", text)
     cells = table(study, "served-risk-catches").map(lambda cell: cell.split()[0])
     assert cells.T.to_dict("list") == {
@@ -333,8 +374,14 @@ def test_once_a_model_is_served_the_page_and_the_terminal_begin_with_it():
         "g=a": ["100", "50", "50.0%", "360", "40.0%", "12.2%"],
         "g=b": ["300", "297", "99.0%", "10", "10.0%", "96.7%"],
     }
-    latest = " ".join(table(study, "served-risk-nights").iloc[0])
-    assert latest == "3f9a1c 5,000 0.850 80.0% 50.0% 31% 0.880 0.600"
+    rows = [" ".join(row).strip() for row in table(study, "served-risk-nights").itertuples()]
+    assert rows == [
+        "2026-03-02 3f9a1c 5000 0.850 80.0% 50.0% 31% 0.880 0.600",
+        "2026-03-02 bb",
+        "2026-03-02 aa",
+        "2026-03-01 3f9a1c 5000 ≈0.90 ≈80% ≈50% ≈31% ≈0.91",
+        "2026-02-28      ≈20%",
+    ]
 
 
 def test_a_tiny_group_gets_a_wide_interval_and_hides_no_group_that_is_clearly_worse_off():
@@ -376,7 +423,7 @@ def test_a_run_advises_what_can_be_served_and_reports_on_it(project):
     for arm, found in advice["arms"].items():
         assert found["deletion_seconds"] == pytest.approx(project.metric("deletion_seconds")[arm])
         assert found["forget_seconds"] == pytest.approx(project.metric("forget_seconds")[arm])
-        assert found["forget_seconds"] > found["deletion_seconds"] + START_SECONDS["trees"]
+        assert found["deletion_seconds"] > 0
 
     plain, moved = (project.metric(name) for name in ("balanced_error", "moved_balanced_error"))
     assert plain["sisa"] > 0.35 and moved["sisa"] == pytest.approx(plain["adjusted"], abs=0.04)

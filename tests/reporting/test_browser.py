@@ -66,7 +66,7 @@ def only_svg(figure, file, format, **options):
 
 @patch("matplotlib.figure.Figure.savefig", only_svg)
 def write_pages(folder):
-    """The page before and after a model is served."""
+    """A page with advice, one with none, and one with a served model."""
     random, sizes = np.random.default_rng(0), np.geomspace(60, 8, 30).astype(int)
     cells = {
         f"{name}|{site}": (size, size)
@@ -81,6 +81,8 @@ def write_pages(folder):
     study = invented(cells, arms)
     drawn = [picture for picture, _ in study_figures(study)]
     (folder / "advice.html").write_text(page_of(study, drawn))
+    alone = invented(cells, {"even": arms["even"]})
+    (folder / "no-advice.html").write_text(page_of(alone))
     nights = [night(f"2026-03-{day:02}", 0.9, {"g=東京": 0.9 - day / 100}) for day in range(1, 29)]
     serve(study, cells, "even", arms["even"].errors, nights=nights)
     drawn += [picture for picture, _ in served_figures(study)]
@@ -157,6 +159,15 @@ def test_a_table_s_fixed_column_never_covers_part_of_a_number(show, distance):
         })"""
     )
     assert cut == []
+
+
+@pytest.mark.parametrize("name", ["advice", "no-advice"])
+def test_on_a_phone_each_number_of_the_first_table_stands_under_its_heading(show, name):
+    page = show(PHONE, name=name)
+    headings = boxes(page, ".glance thead th:not(.name, .text)")
+    numbers = boxes(page, ".glance tbody tr:first-child td:not(.text)")
+    assert len(numbers) == 5
+    assert [box["right"] for box in numbers] == pytest.approx([box["right"] for box in headings])
 
 
 def test_the_way_back_to_the_contents_stays_in_view(show):

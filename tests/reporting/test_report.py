@@ -14,7 +14,7 @@ import evenslice
 from evenslice.reporting.cautions import cautions, data_cautions
 from evenslice.reporting.exports import as_latex
 from evenslice.reporting.figures.costs import placement
-from evenslice.reporting.figures.errors import by_class, precision_recall_curve
+from evenslice.reporting.figures.errors import across_studies, by_class, precision_recall_curve
 from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.groups import by_cell, worst_in_sight
 from evenslice.reporting.figures.style import line_styles
@@ -90,8 +90,8 @@ def test_how_numbers_are_written():
     assert str(Number.with_deviation(0.5, 0.01)) == "50.0% (sd 1.0)"
     assert str(Number(0, 0, 0.6, is_too_small=True)) == "0.0%† (0.0 to 60.0)"
     assert str(Number(0, 0, 0.0004)) == "0.00% (0.00 to 0.04)"
-    times = [seconds(time) for time in (4.04, 9.96, 1234.5)]
-    assert times == ["4.0 s", "10 s", "1,234 s"]
+    times = [seconds(time) for time in (0.0123, 4.04, 9.96, 1234.5)]
+    assert times == ["0.01 s", "4.0 s", "10 s", "1,234 s"]
 
 
 @pytest.mark.parametrize(
@@ -189,6 +189,18 @@ def test_no_two_names_are_shortened_alike_and_each_can_be_looked_up():
         label.split()[-1]: name for label, name in zip(shown[:3], names, strict=False)
     }
     assert fonts_for(frozenset("aé"))[1] == set()
+
+
+def test_the_first_study_of_a_sweep_has_a_table_and_a_figure_of_them_all():
+    run = {}
+    for rate, error in [(0.1, 0.2), (0.5, 0.4)]:
+        study = invented({"a": (0, 200), "b": (0, 100)}, {"one": Arm([0, error])})
+        study.summary["settings"]["swept_from"] = {"name": "s", "values": {"rate": rate}}
+        run[rate], study.run = study, run
+    first, second = ([one for one in tables_of(run[rate]) if one.name == "sweep"] for rate in run)
+    assert [(row[0], row[2].value) for row in first[0].rows] == [("0.1", 0.2), ("0.5", 0.4)]
+    assert not second and not across_studies(run[0.5])
+    assert across_studies(run[0.1]).description.startswith("Highest: 40.0%, for 0.5 with one.")
 
 
 def test_a_wide_table_is_split_with_its_names_in_every_part():

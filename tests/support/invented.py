@@ -27,7 +27,7 @@ REQUESTS = [1, 5, 20, 50, 100, 1_000]
 class Arm:
     # By cell, in the order of the study's cells. `on_test` replaces them there.
     errors: list
-    # Of the whole `forget` command.
+    # Of the training that a batch of requests makes necessary.
     seconds: float = 1_000.0
     work: float = 1.0
     kind: str = "monolith"
@@ -43,7 +43,7 @@ class _Measurement(Measurement):
 
     def _costs(self, one):
         arm = self.study[one.arm]
-        costs = {"cost": arm.work, "forget_seconds": arm.seconds, "training": arm.seconds / 2}
+        costs = {"cost": arm.work, "training": arm.seconds}
         self._batches[one.arm].append(pd.DataFrame(costs, REQUESTS))
         name = "deletion_cost" if self.requests_at_once == 1 else "batch_cost"
         return [Metric(*where, name, arm.work, 1) for *where, _ in scopes(one.sample.rows, {})]

@@ -14,7 +14,7 @@ FEWEST_RECORDS = 20
 Stratum = tuple[str, str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Cell:
     # One stratum, or several small ones that count together.
     strata: list[Stratum]

@@ -111,7 +111,7 @@ def rate(hits: np.ndarray, subjects: np.ndarray, among: np.ndarray | None = None
     excess = _by_subject((hits - values[:, None]) * weights, owners, len(distinct))
     pulls = excess / np.sqrt(np.maximum(1 - shares, 1e-9))
 
-    equal_subjects, equal_records = _equal_count(shares.sum(0)), _equal_count(weights.sum(0))
+    equal_subjects, equal_records = effective_size(shares.sum(0)), effective_size(weights.sum(0))
     # A subject's records count as one until they are seen to differ, so one imagined subject is
     # all hits or all misses.
     mean, one_subject = values[is_defined].mean(), 1 / equal_subjects**2
@@ -137,8 +137,8 @@ def _by_subject(values: np.ndarray, owners: np.ndarray, count: int) -> np.ndarra
     return np.stack([np.bincount(owners, repeat, count) for repeat in values])
 
 
-def _equal_count(weights: np.ndarray) -> float:
-    """Kish's effective sample size."""
+def effective_size(weights: np.ndarray) -> float:
+    """How many equal weights these amount to: Kish's effective sample size."""
     return float(weights.sum() ** 2 / (weights @ weights))
 
 

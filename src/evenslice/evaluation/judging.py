@@ -30,7 +30,8 @@ class Judging:
         self.classes = pd.Index(measurement.records.classes)
         self.labels = {s: self.classes.get_indexer(r["label"]) for s, r in self.held_out.items()}
         self.comparisons = {
-            split: Comparison(rows, len(self.classes)) for split, rows in self.held_out.items()
+            split: Comparison(rows, measurement.subjects[split], len(self.classes))
+            for split, rows in self.held_out.items()
         }
         self._validated = {s for cell in self.comparisons["validation"].cells for s in cell.strata}
         self._worst: list[dict[str, object]] = []

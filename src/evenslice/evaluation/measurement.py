@@ -16,7 +16,6 @@ from evenslice.datasets.source import GROUP
 from evenslice.evaluation.by_record import record_metrics, with_scores
 from evenslice.evaluation.ensemble import has_diverged
 from evenslice.evaluation.fairness import fairness_metrics
-from evenslice.evaluation.forget_time import Training, forget_seconds
 from evenslice.evaluation.membership import (
     ACCURACIES,
     FORGOTTEN,
@@ -103,6 +102,10 @@ class Measurement:
             if self.positive
         }
         self._subject_numbers = pd.factorize(index["subject_hash"])[0]
+        # For each held-out record, the number of its subject.
+        self.subjects = {
+            split: self._subject_numbers[index["split"] == split] for split in self.held_out
+        }
         self._guesses: list[Guesses] = []
         self._rankings: list[pd.DataFrame] = []
         self._trained: dict[str, list[pd.DataFrame]] = {FORGOTTEN: [], KEPT: []}
@@ -220,23 +223,15 @@ class Measurement:
         costs = deletion_costs(changed, priced, weights, resumes, bool(update) / whole)
         seconds = costs.repriced(priced.assign(cost=priced["seconds"]), update[1] if update else 0)
         requests = np.arange(1, MOST_REQUESTS + 1)
-        timed = Training(
-            voters=int(priced["votes"].sum()),
-            seconds_a_sample=priced["seconds"].sum() / max(priced["samples"].sum(), 1),
-            seconds=seconds.batches(requests),
-            jobs=costs.repriced(priced.assign(cost=1)).batches(requests),
-        )
-        undersample = self.study.arms[one.arm].undersample
-        per_class = undersample.per_class if undersample else None
-        batches = forget_seconds(model, self.records, timed, per_class).set_index(requests)
-        self._batches[one.arm].append(batches.assign(cost=costs.batches(requests)))
+        batches = {"training": seconds.batches(requests), "cost": costs.batches(requests)}
+        self._batches[one.arm].append(pd.DataFrame(batches, requests))
         if sample.repeat == 0 and (likelihood or self.study.likelihood):
             grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
             means = grid["likelihood"].mean().reset_index().assign(arm=one.arm)
             self.rows["likelihoods"] += means.to_dict("records")
         at_once = self.requests_at_once
-        estimate = batches["forget_seconds"][at_once]
-        found = [Metric("overall", "all", "forget_seconds", estimate, at_once)]
+        training = float(batches["training"][at_once - 1])
+        found = [Metric("overall", "all", "forget_seconds", training, at_once)]
         found += cost_metrics(sample, costs, weights)
         found += batch_metrics(sample, costs, seconds, at_once)
         if one.retrained is not None and self.study.rehearsal:
@@ -251,8 +246,7 @@ class Measurement:
             for arm, repeats in self._batches.items()
         )
         found = {name: pd.DataFrame(rows) for name, rows in self.rows.items()}
-        subjects = self._subject_numbers[self.records.index["split"] == "test"]
-        found["test-records"] = self.held_out["test"].assign(subject=subjects)
+        found["test-records"] = self.held_out["test"].assign(subject=self.subjects["test"])
         found["guesses"] = pd.DataFrame(self._guesses, columns=Guesses._fields)
         if self._rankings:
             found["rankings"] = pd.concat(self._rankings)

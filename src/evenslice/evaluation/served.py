@@ -57,6 +57,8 @@ class Night(TypedDict):
     # By group, such as "sex=f".
     groups: dict[str, float]
     version: NotRequired[str]
+    # The versions that this one replaced on the same day, the oldest first. They keep no figures.
+    earlier_versions: NotRequired[list[str]]
     # The journal's line that accepted its export, and whether that took --allow-worse.
     export_line: NotRequired[int]
     waived: NotRequired[bool]

@@ -1,15 +1,19 @@
-"""Which arm to serve. `rule` says how it is chosen, and the page prints that."""
+"""Which arm of a study to serve. `advise` decides, and `rule` says how, for the page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 import pandas as pd
 
+from evenslice.evaluation.cells import FEWEST_RECORDS
 from evenslice.reporting.results import Results
 
-# A difference in error is clear from this many standard errors, and matters from this size.
-CLEAR, MATTERS = 2.0, 0.01
+# A difference in error is clear if it is over this many standard errors, and also large enough to
+# matter: one percentage point.
+STANDARD_ERRORS = 2.0
+SMALLEST_GAP = 0.01
 
 
 class Standing(StrEnum):
@@ -17,20 +21,18 @@ class Standing(StrEnum):
     TIED = "tied"
     SLOWER = "tied, but slower"
     WORSE = "worse"
-    WORSE_OVERALL = "worse on average"
-    WORSE_ON_VALIDATION = "worse on validation"
-    OVER_BUDGET = "over budget"
-    APPROXIMATE = "not exact"
-    DIVERGED = "diverged"
-    UNJUDGED = "not judged"
+    RULED_OUT = "ruled out"
 
 
 @dataclass
 class Advice:
-    # None where there is nothing to choose, or too few records to choose by.
+    # None if there is nothing to choose from, or there are too few records to choose by.
     arm: str | None
+    # Without advice, only the arms that are ruled out have a standing.
     standings: dict[str, Standing]
-    # The split that decided, or `both` where the test records broke a tie on validation records.
+    # For each arm that is worse or ruled out: why, as words that can follow its name.
+    reasons: dict[str, str] = field(default_factory=dict)
+    # `validation` or `test`. It is `both` if the test records rejected the first choice.
     chosen_on: str | None = None
     # What the test records alone would choose, and whether they clearly reject the advised arm.
     test_choice: str | None = None
@@ -39,76 +41,114 @@ class Advice:
 
 def rule(study: Results) -> str:
     """What `advise` does, in words. Change the two together."""
-    split = "test" if advise(study).chosen_on == "test" else "validation"
+    advice = advise(study)
+    deciding = "test" if advice.chosen_on == "test" else "validation"
+    compared = " or ".join(study.judged_splits)
+    if advice.chosen_on == "test" or advice.is_disputed:
+        compared = deciding
     served = "the arm that you serve, or else " if study.served_arms else ""
     return (
-        "Arms tie unless one is clearly worse than another, where it is worst or on average. "
-        f"A tied arm that takes over {study.report.negligible_seconds:g} s longer than the "
-        "quickest is passed over. "
-        f"Of the rest, the advice is {served}the one with the least error on {split} records."
+        f"An arm is worse if another has clearly less error in its {study.worst}, on {compared} "
+        "records. Of the others, an arm is also worse if one that matches it there has clearly "
+        "less error on average. The rest tie, and one is passed over if it retrains for over "
+        f"{study.report.negligible_seconds:g} s longer than the quickest. The advice is then "
+        f"{served}the one with the least error in its {study.worst} on {deciding} records."
     )
 
 
 @lru_cache
 def advise(study: Results) -> Advice:
-    barred = _barred(study)
-    arms = [arm for arm in study.arms if arm not in barred]
-    if len(study.arms) < 2 or not arms or not study.judged_splits or study.is_rehearsed:
-        return Advice(None, dict.fromkeys(study.arms, Standing.UNJUDGED) | barred)
+    ruled_out = _ruled_out(study)
+    standings = dict.fromkeys(ruled_out, Standing.RULED_OUT)
+    arms = [arm for arm in study.arms if arm not in ruled_out]
+    can_compare = len(study.arms) > 1 and arms and study.judged_splits and not study.is_rehearsed
+    if not can_compare or catches_nothing(study):
+        return Advice(None, standings, ruled_out)
 
-    tied = {split: _tied(study, arms, split) for split in study.judged_splits}
-    choices = {split: _choose(study, tied[split], split)[0] for split in tied}
-    # Validation records decide where they can, so that the test figures stay honest.
-    split, check = study.judged_splits[0], study.judged_splits[-1]
-    split = split if study.can_validate(choices[split]) else check
-    agreed = [arm for arm in tied[split] if arm in tied[check]]
-    arm, standings = _choose(study, agreed or tied[split], split)
+    beaten_on = {split: _beaten_where_worst(study, arms, split) for split in study.judged_splits}
+    choice_on = {split: _choose(study, arms, beaten_on[split], split) for split in beaten_on}
+    # Validation records decide, so that the test figures stay honest. They cannot if they lack the
+    # class or group in which their choice does worst.
+    deciding = study.judged_splits[0]
+    if not study.can_validate(choice_on[deciding].arm):
+        deciding = study.judged_splits[-1]
+    beaten = beaten_on.get("test", {}) | beaten_on[deciding]
+    is_disputed = len(beaten) == len(arms)
+    choice = choice_on[deciding] if is_disputed else _choose(study, arms, beaten, deciding)
+    standings |= choice.standings
+    return Advice(
+        arm=choice.arm,
+        standings={arm: standings[arm] for arm in study.arms},
+        reasons=ruled_out | choice.reasons,
+        chosen_on=deciding if choice.arm == choice_on[deciding].arm else "both",
+        test_choice=choice_on["test"].arm if "test" in choice_on else None,
+        is_disputed=is_disputed,
+    )
 
-    rest = dict.fromkeys(study.arms, Standing.WORSE)
-    rest |= dict.fromkeys(tied[check], Standing.WORSE_ON_VALIDATION) | barred
-    chosen_on = split if arm == choices[split] else "both"
-    return Advice(arm, rest | standings, chosen_on, choices.get("test"), is_disputed=not agreed)
 
-
-def _barred(study: Results) -> dict[str, Standing]:
-    barred = {name: Standing.APPROXIMATE for name in study.arms if not study.is_exact(name)}
-    barred |= dict.fromkeys(study.diverged, Standing.DIVERGED)
-    times = study.seconds.drop(list(barred))
-    # The budget is in counted work, but what it buys is time. So it too bars only for time that
-    # matters, beside the slowest arm within it.
-    allowed = times[times.index.isin(within_budget(study))].max() + study.report.negligible_seconds
-    return barred | dict.fromkeys(times.index[times > allowed], Standing.OVER_BUDGET)
+def catches_nothing(study: Results) -> bool:
+    """Whether every arm that could be served misses all test records of the rare classes."""
+    caught, _ = study.catches()
+    return study.rare_records >= FEWEST_RECORDS and caught[study.servable_arms].max() == 0
 
 
 def within_budget(study: Results) -> list[str]:
+    """The exact arms whose counted work meets `report.cost_budget`."""
     budget = study.report.cost_budget or float("inf")
     return [arm for arm in study.arms if study.is_exact(arm) and study.work[arm] <= budget + 1e-9]
 
 
-def _clear_losses(study: Results, arms: list[str], split: str, measure: str) -> pd.DataFrame:
-    """The pairs in which `arm` has clearly more error than `other`."""
-    pairs = study.table("contrasts")
-    among = pairs[["arm", "other"]].isin(arms).all(axis=1) & (pairs["split"] == split)
-    is_clear = pairs["difference"] > (CLEAR * pairs["noise"]).clip(lower=MATTERS)
-    return pairs[among & is_clear & (pairs["measure"] == measure)]
+def _ruled_out(study: Results) -> dict[str, str]:
+    """The arms that cannot be advised whatever their error, each with the reason."""
+    reasons = {arm: "does not forget exactly" for arm in study.arms if not study.is_exact(arm)}
+    reasons |= dict.fromkeys(study.diverged, "diverged")
+    times = study.seconds.drop(list(reasons))
+    # The budget counts work, but its purpose is to save time. So an arm is over it only if it is
+    # also noticeably slower than every arm within it.
+    slowest_within = times[times.index.isin(within_budget(study))].max()
+    too_slow = times.index[times > slowest_within + study.report.negligible_seconds]
+    return reasons | dict.fromkeys(too_slow, "is over your budget")
 
 
-def _tied(study: Results, arms: list[str], split: str) -> list[str]:
-    """An arm that does no better than a beaten one must not get by on being noisier."""
+def _beaten_where_worst(study: Results, arms: list[str], split: str) -> dict[str, str]:
+    """The arms that have clearly too much error in their worst class or group, with that reason."""
     errors = study.worst_errors(split).mean()[arms]
-    beaten = errors[_clear_losses(study, arms, split, "worst")["arm"]]
-    return list(errors.index[~(errors >= beaten.min())])
+    losers = _clear_losses(study, arms, split, "worst")["arm"]
+    # An arm with no less error than one of those must not tie just because it is noisier.
+    beaten = errors.index[errors >= errors[losers].min()]
+    return dict.fromkeys(beaten, f"has clearly more error than another arm on {split} records")
 
 
-def _choose(study: Results, arms: list[str], split: str) -> tuple[str, dict[str, Standing]]:
-    """One of the arms that tie where they are worst, and the standing of each."""
+class _Choice(NamedTuple):
+    arm: str
+    standings: dict[str, Standing]
+    reasons: dict[str, str]
+
+
+def _choose(study: Results, arms: list[str], beaten: dict[str, str], split: str) -> _Choice:
+    """Chooses among the arms that are not beaten, by their errors on this split."""
     errors, times = study.worst_errors(split).mean().round(9), study.seconds
-    losses = _clear_losses(study, arms, split, "mean").itertuples()
-    worse = {one.arm for one in losses if errors[one.other] < errors[one.arm] + MATTERS}
-    kept = [arm for arm in arms if arm not in worse]
-    slow = times > times[kept].min() + study.report.negligible_seconds
-    best = min(
-        kept, key=lambda arm: (slow[arm], arm not in study.served_arms, errors[arm], times[arm])
-    )
-    standings = {arm: Standing.SLOWER if slow[arm] else Standing.TIED for arm in kept}
-    return best, standings | dict.fromkeys(worse, Standing.WORSE_OVERALL) | {best: Standing.ADVISED}
+    worse = dict(beaten)
+    contenders = [arm for arm in arms if arm not in beaten]
+    for loss in _clear_losses(study, contenders, split, "mean").itertuples():
+        # A better average counts only if it is not bought with the worst class or group.
+        if errors[loss.other] < errors[loss.arm] + SMALLEST_GAP:
+            worse[loss.arm] = f"is worse on average on {split} records"
+    tied = [arm for arm in arms if arm not in worse]
+    longest = times[tied].min() + study.report.negligible_seconds
+    quick = [arm for arm in tied if times[arm] <= longest]
+    served = [arm for arm in quick if arm in study.served_arms]
+    # Counted work settles equal errors, because measured seconds would differ from run to run.
+    best = min(served or quick, key=lambda arm: (errors[arm], study.work[arm]))
+
+    standings = dict.fromkeys(worse, Standing.WORSE) | dict.fromkeys(tied, Standing.SLOWER)
+    standings |= dict.fromkeys(quick, Standing.TIED) | {best: Standing.ADVISED}
+    return _Choice(best, standings, worse)
+
+
+def _clear_losses(study: Results, arms: list[str], split: str, measure: str) -> pd.DataFrame:
+    """The pairs of these arms in which `arm` has clearly more error than `other`."""
+    pairs = study.table("contrasts")
+    pairs = pairs[(pairs["split"] == split) & (pairs["measure"] == measure)]
+    pairs = pairs[pairs["arm"].isin(arms) & pairs["other"].isin(arms)]
+    return pairs[pairs["difference"] > (STANDARD_ERRORS * pairs["noise"]).clip(lower=SMALLEST_GAP)]

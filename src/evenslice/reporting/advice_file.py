@@ -15,10 +15,15 @@ def advice_file(study: Results) -> dict[str, JsonValue]:
     figures = {
         "validation_error": study.values("worst_judged_error", split="validation").mean(),
         "test_error": study.values("worst_judged_error").mean(),
+        "deletion_seconds": study.seconds,
         "forget_seconds": study.seconds,
-        "deletion_seconds": study.batch_costs(study.requests, "training"),
         "batch_cost": study.work,
     }
+    arms: dict[str, JsonValue] = {}
+    for arm in study.arms:
+        numbers = {name: None if math.isnan(by[arm]) else by[arm] for name, by in figures.items()}
+        reason = advice.reasons.get(arm)
+        arms[arm] = {"standing": advice.standings.get(arm), "reason": reason, **numbers}
     return {
         "study": study.name,
         "arm": advice.arm,
@@ -31,10 +36,6 @@ def advice_file(study: Results) -> dict[str, JsonValue]:
         "requests_at_once": study.requests,
         "negligible_seconds": study.report.negligible_seconds,
         "cost_budget": study.report.cost_budget,
-        "arms": {
-            arm: {"standing": standing.value}
-            | {name: None if math.isnan(by[arm]) else by[arm] for name, by in figures.items()}
-            for arm, standing in advice.standings.items()
-        },
+        "arms": arms,
         "serve": verdict.serve or None,
     }

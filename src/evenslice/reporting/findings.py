@@ -7,7 +7,7 @@ import pandas as pd
 from evenslice.config.methods import PROTECT, describe
 from evenslice.evaluation.intervals import Estimate
 from evenslice.reporting import penalty
-from evenslice.reporting.advice import MATTERS
+from evenslice.reporting.advice import SMALLEST_GAP
 from evenslice.reporting.numbers import Number, percent
 from evenslice.reporting.results import Results
 from evenslice.reporting.topics import Topic
@@ -36,7 +36,7 @@ def change(before: Estimate, after: Estimate) -> str:
     gap, old, new = Number.of(after - before, "points"), percent(before.value), percent(after.value)
     if old == new:
         return f"stays at {old}"
-    if abs(gap.value) < min(MATTERS, before.value / 10):
+    if abs(gap.value) < min(SMALLEST_GAP, before.value / 10):
         return f"hardly moves, from {old} to {new}"
     if gap.is_too_small:
         return f"goes from {old} to {new}, on too few test subjects to be sure"
@@ -62,7 +62,7 @@ def _sharding(study: Results) -> Iterator[str]:
             f"error {change(*pair.errors[penalty.BALANCED].values())}."
         )
         hit = max(pair.errors, key=lambda measure: pair.gap(measure).value)
-        if hit != penalty.BALANCED and pair.gap(hit).value >= MATTERS:
+        if hit != penalty.BALANCED and pair.gap(hit).value >= SMALLEST_GAP:
             sentence += f" The {hit} {change(*pair.errors[hit].values())}."
         yield sentence
 
@@ -74,7 +74,7 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
     plain = pairs[penalty.AS_TRAINED]
     best = min(repairs, key=lambda pair: pair.errors[penalty.BALANCED][pair.sharded].value)
     whole, left = (Number.of(pair.gap(penalty.BALANCED), "points") for pair in (plain, best))
-    if whole.value < MATTERS or whole.is_too_small or not whole.excludes_zero:
+    if whole.value < SMALLEST_GAP or whole.is_too_small or not whole.excludes_zero:
         return
     means = "threshold" if best.how == penalty.MOVED else "loss"
     errors = (pair.errors[penalty.BALANCED][pair.sharded].value for pair in (plain, best))
@@ -82,7 +82,7 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
         f"Sharding adds {whole.alone.lstrip('+')} points of balanced error. A better {means} takes "
         f"the shards from {' to '.join(map(percent, errors))}"
     )
-    if left.value < MATTERS:
+    if left.value < SMALLEST_GAP:
         yield f"{sentence}, and leaves them at most a point behind one model with the same help."
         return
     sentence += f", and leaves them {left.alone.lstrip('+')} behind one model with the same help."
@@ -116,7 +116,7 @@ def _rounds(study: Results) -> Iterator[str]:
     costs = study.costs_by_round().groupby("round").mean()
     at_once, last = study.rehearsed.values("rehearsal_cost").mean(), costs.index[-1]
     dearest = (costs.loc[last] - at_once).idxmax()
-    if costs.loc[last, dearest] - at_once[dearest] >= MATTERS:
+    if costs.loc[last, dearest] - at_once[dearest] >= SMALLEST_GAP:
         yield (
             f"In {last:,} rounds, the rehearsal cost of {arm_name(dearest)} adds up to "
             f"{percent(costs.loc[last, dearest])}. In one batch, the same requests cost "

@@ -10,7 +10,7 @@ import numpy as np
 from evenslice.evaluation.intervals import Estimate, Interval, interval
 
 Unit = Literal["percent", "whole percent", "points", "multiple", "plain", "count", "seconds"]
-TOO_SMALL = "\N{DAGGER}"
+TOO_SMALL, ABOUT = "\N{DAGGER}", "\N{ALMOST EQUAL TO}"
 _RANGES = {"percent": (0, 1), "points": (-1, 1), "multiple": (0, math.inf)}
 _ENDINGS = {"percent": "%", "whole percent": "%", "multiple": "\u00d7", "seconds": " s"}
 
@@ -34,6 +34,8 @@ class Number:
     mark: str = ""
     # Whether `low` and `high` are one standard deviation away, and not a 95% interval.
     is_deviation: bool = False
+    # Whether noise was added to it on purpose. It is then written roughly.
+    is_blurred: bool = field(default=False, kw_only=True)
     # What is written if it has no value.
     missing: str = "undefined"
 
@@ -61,6 +63,8 @@ class Number:
         return self.low > 0 or self.high < 0
 
     def _digits(self, value: float) -> str:
+        if self.is_blurred:
+            return f"{ABOUT}{value:.2f}" if self.unit == "plain" else f"{ABOUT}{100 * value:.0f}"
         if self.unit in {"percent", "points"}:
             width = self.high - self.low
             is_fine = (0 < abs(self.value) < 0.01 and not width > 0.01) or 0 < width < 0.002
@@ -68,7 +72,7 @@ class Number:
         if self.unit == "whole percent":
             return f"{100 * value:.0f}"
         if self.unit == "seconds" and value < 9.95:
-            return f"{value:.1f}"
+            return f"{value:.1f}" if value >= 0.995 else f"{value:.2f}"
         if self.unit in {"seconds", "count"}:
             return f"{value:,.0f}"
         return f"{value:z.{1 if self.unit == 'multiple' else 3}f}"

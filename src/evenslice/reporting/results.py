@@ -59,6 +59,10 @@ class Results:
     def is_exact(self, arm: str) -> bool:
         return bool(self.summary["arms"][arm]["settings"].get("unlearning", "exact") == "exact")
 
+    @property
+    def servable_arms(self) -> list[str]:
+        return [arm for arm in self.arms if self.is_exact(arm) and arm not in self.diverged]
+
     def has(self, table: str) -> bool:
         return table in self.summary["tables"]
 
@@ -222,8 +226,8 @@ class Results:
 
     @cached_property
     def seconds(self) -> pd.Series:
-        """By arm: the estimated time of the whole `forget` command. All speed is told in it."""
-        return self.batch_costs(self.requests, "forget_seconds")
+        """By arm: the measured seconds of the training that `requests` at once make necessary."""
+        return self.batch_costs(self.requests, "training")
 
     def costs(self, scope: str = "overall", key: str = "all") -> pd.DataFrame:
         """`work` in each repeat, where all the requests come from this scope."""
@@ -238,6 +242,10 @@ class Results:
     @property
     def cost_name(self) -> str:
         return "deletion cost" if self.requests == 1 else f"cost of {self.requests:,} deletions"
+
+    @property
+    def time_name(self) -> str:
+        return "retraining time" + (f" for {self.requests:,}" if self.requests > 1 else "")
 
     def counterpart(self, arm: str, kind: str = "monolith") -> str | None:
         """The arm of that kind which trains most like this one, with the same methods."""

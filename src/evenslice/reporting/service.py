@@ -102,5 +102,8 @@ def _sentences(study: Results, served: ServedReport) -> Iterator[str]:
         )
     yield from _worst_off(study, served)
     if len(nights := [one for one in served.get("nights", []) if one.get("auc")]) > 1:
-        ends = (f"{one['auc']:.2f} on {one['date']}" for one in (nights[0], nights[-1]))
-        yield f"On validation records, its AUC was about {', and '.join(ends)}."
+        first, last = nights[0], nights[-1]
+        yield (
+            f"On validation records its AUC is {last['auc']:.2f}. That of the earliest model on "
+            f"record, from {first['date']}, was about {first['auc']:.2f}."
+        )

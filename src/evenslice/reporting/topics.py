@@ -9,6 +9,7 @@ class Topic(StrEnum):
     SERVED = "In service"
     FIRST = "The arms at a glance"
     TRACE = "What the deletion leaves behind"
+    SWEEP = "Across the sweep"
     MISTAKES = "The served model in detail"
     ADVICE = "Behind the advice"
     PENALTY = "What sharding loses"
@@ -27,7 +28,7 @@ def placed(study: Results, topic: Topic) -> tuple[Results, Topic] | None:
     """
     if not (study.is_audit and study.rehearsed):
         return study, topic
-    if topic in {Topic.CLASSES, Topic.GROUPS}:
+    if topic in {Topic.SWEEP, Topic.CLASSES, Topic.GROUPS}:
         return study.rehearsed, topic
     if topic in {Topic.FIRST, Topic.ADVICE, Topic.PENALTY, Topic.COSTS} and not study.shows_advice:
         return None

@@ -25,7 +25,7 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "curves": (Topic.METHODS, curves.training_loss),
     "errors": (Topic.CLASSES, errors.by_class),
     "precision-recall": (Topic.CLASSES, errors.precision_recall),
-    "sweep": (Topic.CLASSES, errors.across_studies),
+    "sweep": (Topic.SWEEP, errors.across_studies),
     "cells": (Topic.GROUPS, groups.by_cell),
     "groups": (Topic.GROUPS, groups.by_group),
     "fairness": (Topic.GROUPS, groups.fairness),

@@ -32,7 +32,7 @@ def beside_cost(
         2, 0.6 + 0.27 * len(names), across=2, sharey=True, width_ratios=[5, 2]
     )
     (heading, numbers), (cost_heading, costs) = measure, cost
-    longest = max(cost.value for cost in costs.values()) or 1
+    longest = max(costs[arm].value for arm in names) or 1
     for at, arm in enumerate(names):
         colour = COLOURS[study.arms[arm]["kind"]]
         draw_intervals(left, np.array([at]), [numbers[arm]], colour)
@@ -44,7 +44,8 @@ def beside_cost(
     left.set(xlabel=textwrap.fill(heading, WIDEST_MEASURE), ylim=(len(names) - 0.5, -0.5))
     left.grid(True, axis="x")
     # From zero, so that a second's difference does not look like a gulf.
-    right.set(xlabel=textwrap.fill(cost_heading, WIDEST_COST), xlim=(0, longest), xticks=[])
+    right.set(xlim=(0, longest), xticks=[])
+    right.set_xlabel(textwrap.fill(cost_heading, WIDEST_COST), loc="right")
     right.tick_params(left=False)
     right.spines["bottom"].set_visible(False)
     return figure, left

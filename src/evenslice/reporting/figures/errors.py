@@ -73,10 +73,15 @@ def _points_by_size(study: Results) -> Points:
     return found
 
 
-def _line(panel: Axes, positions: list[str], numbers: list[Number], style: Style) -> None:
-    means, lows, highs = np.array([(one.value, one.low, one.high) for one in numbers]).T
-    reach = np.nan_to_num([means - lows, highs - means])
-    panel.errorbar(positions, means, reach, capsize=2, **style)
+def _draw_lines(panel: Axes, ticks: list[str], lines: list[tuple[list[Number], Style]]) -> None:
+    """Each line is shifted sideways a little, so that equal errors do not hide each other."""
+    step = min(0.06, 0.4 / len(lines))
+    for at, (numbers, style) in enumerate(lines):
+        means, lows, highs = np.array([(one.value, one.low, one.high) for one in numbers]).T
+        positions = np.arange(len(ticks)) + step * (at - (len(lines) - 1) / 2)
+        reach = np.nan_to_num([means - lows, highs - means])
+        panel.errorbar(positions, means, reach, capsize=2, clip_on=False, **style)
+    panel.set_xticks(range(len(ticks)), ticks)
     panel.yaxis.set_major_formatter(PERCENT)
     panel.set_ylabel("test error")
     panel.grid(True, axis="y")
@@ -108,9 +113,11 @@ def by_layout(study: Results) -> Drawing | None:
         ticks = [str(sizes[name]) for name in names]
         if monolith:
             ticks.insert(0, "monolith")
+        lines = []
         for key, style in styles.items():
             errors = study.errors(study.scope, key)
-            _line(panel, ticks, [errors[name] for name in [monolith, *names] if name], style)
+            lines.append(([errors[name] for name in [monolith, *names] if name], style))
+        _draw_lines(panel, ticks, lines)
         panel.set(xlabel=part, title=" to ".join(shortened(study, names[at]) for at in (0, -1)))
         means = study.values("error", study.scope, rarest).mean()
         phrases += [f"{percent(means[name])} with {name}" for name in names]
@@ -136,9 +143,9 @@ def across_studies(study: Results) -> Drawing | None:
     errors = [absent | one.errors(one.scope, one.keys(one.scope)[-1]) for one in family]
     figure, (panel,) = panels(1, 3.0)
     styles = line_styles(study)
-    for (arm, style), marker in zip(styles.items(), cycle(MARKERS)):
+    for style, marker in zip(styles.values(), cycle(MARKERS)):
         style["marker"] = marker
-        _line(panel, ticks, [error[arm] for error in errors], style)
+    _draw_lines(panel, ticks, [([one[arm] for one in errors], styles[arm]) for arm in styles])
     panel.set(
         xlabel=textwrap.fill(", ".join(swept[0]), WIDEST_NAME),
         ylim=(0, min(panel.get_ylim()[1], 1.03)),
@@ -146,8 +153,8 @@ def across_studies(study: Results) -> Drawing | None:
     panel.set_ylabel("test error of the rarest class")
     legend(figure, study, styles)
     rows = dict(zip(ticks, errors, strict=True))
-    caption = "Test error of the rarest class in each study of this sweep, with 95% intervals."
-    return Drawing(figure, "Across the sweep", caption, extremes(study, rows))
+    caption = "Its test error in each study of this sweep, with 95% intervals."
+    return Drawing(figure, "The rarest class", caption, extremes(study, rows))
 
 
 def precision_recall_curve(truth: pd.Series, scores: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -174,9 +181,8 @@ def precision_recall(study: Results) -> Drawing | None:
         precision, recall = precision_recall_curve(part["label"] == positive, part[column])
         every = len(recall) // MOST_CURVE_POINTS + 1
         panel.plot(recall[::every], precision[::every], ds="steps-post", lw=1.2, **styles[arm])
-        panel.plot(
-            recalls[arm], precisions[arm], "o", color=styles[arm]["color"], mec=PAPER, zorder=3
-        )
+        colour = styles[arm]["color"]
+        panel.plot(recalls[arm], precisions[arm], "o", ms=9, color=colour, mec=PAPER, zorder=3)
     panel.set(xlabel="recall", ylabel="precision", ylim=(0, 1.03))
     panel.xaxis.set_major_formatter(PERCENT)
     panel.yaxis.set_major_formatter(PERCENT)

@@ -1,5 +1,7 @@
 """A rehearsal in rounds: who gets worse, and what it has cost so far."""
 
+import textwrap
+
 from matplotlib.ticker import MaxNLocator
 
 from evenslice.evaluation.outcomes import after_round
@@ -10,6 +12,8 @@ from evenslice.reporting.numbers import Number, percent
 from evenslice.reporting.results import Results
 
 MOST_CLASSES, MOST_GROUPS = 3, 4
+# In letters.
+WIDEST_TITLE = 20
 
 
 def over_rounds(study: Results) -> Drawing | None:
@@ -32,21 +36,21 @@ def over_rounds(study: Results) -> Drawing | None:
         arm: [Number.over(repeats) for _, repeats in costs.groupby("round")]
         for arm, costs in study.costs_by_round().items()
     }
-    figure, axes = panels(len(shown), 1.5, sharex=True)
+    figure, axes = panels(len(shown), 1.5, across=2)
     styles, phrases = line_styles(study), []
     for panel, (title, by_arm) in zip(axes, shown.items(), strict=True):
         for arm, style in styles.items():
             numbers = by_arm[arm]
-            panel.plot([one.value for one in numbers], **style)
+            panel.plot([one.value for one in numbers], clip_on=False, **style)
             ends = [one.low for one in numbers], [one.high for one in numbers]
             panel.fill_between(range(len(numbers)), *ends, color=style["color"], alpha=0.1, lw=0)
             phrases.append(f"{title} of {arm}, {numbers[0].alone} to {percent(numbers[-1].value)}")
-        panel.set(title=title, ylim=(0, None))
+        panel.set(title=textwrap.fill(title, WIDEST_TITLE), ylim=(0, None))
+        panel.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         panel.yaxis.set_major_formatter(PERCENT)
         panel.grid(True, axis="y")
-    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     requests = study.summary["settings"]["rehearsal"]["requests"]
-    axes[-1].set_xlabel(f"rounds of requests, {requests:,} in each")
+    figure.supxlabel(f"rounds of requests, {requests:,} in each", size="medium")
     legend(figure, study, styles)
     return Drawing(
         figure,

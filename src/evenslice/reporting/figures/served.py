@@ -23,7 +23,7 @@ MOST_GROUPS = 3
 
 
 def nights(study: Results, served: ServedReport) -> Drawing | None:
-    """By their order, because a day may have several."""
+    """The nights are drawn at equal steps and not by date, because a day may have several."""
     if len(past := [night for night in served.get("nights", []) if "rows" in night]) < 2:
         return None
     measures = pd.DataFrame(past)[["auc", "recall", "precision", "rows"]].astype(float)
@@ -48,7 +48,7 @@ def nights(study: Results, served: ServedReport) -> Drawing | None:
     rows.set(ylabel="rows", ylim=(0, 1.15 * measures["rows"].max()))
     rows.yaxis.set_major_formatter("{x:,.0f}")
     ticks = sorted({0, len(past) // 2, len(past) - 1})
-    rows.set_xticks(ticks, [past[at]["date"] for at in ticks])
+    rows.set_xticks(ticks, [f"{past[at]['date']}\n{past[at]['version'][:8]}" for at in ticks])
     legend(figure, study, of_aucs | of_rates)
     low, high = measures["auc"].agg(["min", "max"])
     summary = f"The recall, the precision and the rows of {len(past):,} nights."
@@ -59,7 +59,8 @@ def nights(study: Results, served: ServedReport) -> Drawing | None:
     return Drawing(
         figure,
         f"The nights of {quoted(served['name'])}",
-        "Each night's model, on its validation records."
+        "Each night's model, on its validation records. To hide single records, every night but "
+        "the last is moved at random by about one record, so a small wobble means nothing."
         + left_out(len(worst), groups.shape[1], "worst groups"),
         summary,
     )

@@ -15,14 +15,17 @@ from evenslice.reporting.tables.trace import aucs, record_tests
 def trace_against_cost(study: Results) -> Drawing | None:
     if not (after := study.rehearsed) or len(study.arms) < 2 or not after.has("rankings"):
         return None
-    left = aucs(after)
+    name, left = "membership AUC", aucs(after)
+    if study.is_by_record:  # the stronger test, on which the verdict rests
+        name = "AUC by record"
+        left = {arm: Number.of(test.auc(), "plain") for arm, test in record_tests(after).items()}
     costs = bare(after.values("rehearsal_cost").mean().sort_values(kind="stable"))
     names = {
         arm: shortened(study, arm) + (" (diverged)" if arm in after.diverged else "")
         for arm in costs
     }
     hollow = [arm for arm in names if not study.is_exact(arm)]
-    measure = "membership AUC after the deletion", left
+    measure = f"{name} after the deletion", left
     figure, panel = beside_cost(study, names, measure, (study.rehearsal_cost_name, costs), hollow)
     panel.axvline(0.5, color=SOFT, linewidth=0.8, linestyle="--", zorder=1)
     panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
@@ -38,7 +41,7 @@ def trace_against_cost(study: Results) -> Drawing | None:
         "Trace and cost",
         "On the dashed line, this test finds no trace of the deleted records. Lines are 95% "
         "intervals.",
-        f"The membership AUC. {listed}.",
+        f"The {name}. {listed}.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Error beside the time that the whole `forget` command takes."""
+"""Each arm's error, beside what a deletion costs it."""
 
 import math
 from collections.abc import Collection
@@ -12,18 +12,23 @@ from evenslice.reporting.advice import advise
 from evenslice.reporting.figures.beside import beside_cost, hollow_key
 from evenslice.reporting.figures.style import PERCENT, Drawing
 from evenslice.reporting.names import labelled
-from evenslice.reporting.numbers import Number, seconds
+from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import bare
-from evenslice.reporting.wording import count
 
 
 def error_against_time(study: Results) -> Drawing | None:
     if len(study.arms) < 2 or len(study.diverged) == len(study.arms):
         return None
     errors = {arm: Number.of(one.worst_error()) for arm, one in study.outcomes().items()}
-    words = f"error in {study.worst}", "Error and the time to forget", ""
-    return _beside_time(study, errors, *words, advised=advise(study).arm)
+    times = study.time_name, bare(study.seconds, "seconds")
+    return _error_beside_cost(
+        study,
+        "Error and retraining time",
+        (f"error in {study.worst}", errors),
+        times,
+        advised=advise(study).arm,
+    )
 
 
 def like_with_like(study: Results) -> Drawing | None:
@@ -40,39 +45,47 @@ def like_with_like(study: Results) -> Drawing | None:
             errors[arm] = Number.of(compared.balanced_error())
     if len(errors.keys() - study.diverged) < 2 or not study.arms_of("sharded", "even"):
         return None
-    caption = (
-        " Every arm here corrects for rare classes: by its loss, or, if it is hollow, by a "
-        "threshold moved on validation records."
+    # Counted work is the same on every machine, so this figure can go into a paper.
+    drawing = _error_beside_cost(
+        study,
+        "Like with like",
+        ("balanced error", errors),
+        (study.cost_name, bare(study.work)),
+        hollow=errors.keys() - corrects,
     )
-    hollow = errors.keys() - corrects
-    return _beside_time(study, errors, "balanced error", "Like with like", caption, hollow)
+    drawing.caption += (
+        " Every arm here corrects for rare classes: by its loss, or, if it is hollow, by a "
+        "threshold moved on validation records. The cost is a share of training a monolith of the "
+        "same model."
+    )
+    return drawing
 
 
-def _beside_time(
+def _error_beside_cost(
     study: Results,
-    errors: dict[str, Number],
-    measure: str,
     title: str,
-    caption: str,
+    measure: tuple[str, dict[str, Number]],
+    cost: tuple[str, dict[str, Number]],
     hollow: Collection[str] = (),
     advised: str | None = None,
 ) -> Drawing:
+    """`measure` and `cost` are each a heading and every arm's number."""
+    (error_name, errors), (cost_name, costs) = measure, cost
     arms = sorted(errors, key=lambda arm: np.nan_to_num(errors[arm].value, nan=math.inf))
     names = {arm: labelled(study, arm) + ("\n(advised)" if arm == advised else "") for arm in arms}
-    times = f"to forget {count(study.requests, 'subject')}", bare(study.seconds[arms], "seconds")
-    figure, panel = beside_cost(study, names, (measure, errors), times, hollow)
+    figure, panel = beside_cost(study, names, measure, cost, hollow)
     if advised:
         panel.get_yticklabels()[arms.index(advised)].set_fontweight("bold")
     if hollow:
         hollow_key(figure, "threshold moved", "corrected by its loss")
     highest = max(np.nan_to_num(error.high) for error in errors.values())
     panel.set_xlim(0, 1.05 * max(highest, 0.01))
-    panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+    panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
     panel.xaxis.set_major_formatter(PERCENT)
     listed = "; ".join(
-        f"{arm}: {errors[arm].alone} in {seconds(study.seconds[arm])}"
+        f"{arm}: {errors[arm].alone} and {costs[arm].alone}"
         for arm in arms
         if arm not in study.diverged
     )
-    description = f"The {measure}, lowest first, and the estimated time to forget. {listed}."
-    return Drawing(figure, title, f"Less is better. Lines are 95% intervals.{caption}", description)
+    description = f"The {error_name}, lowest first, and the {cost_name}. {listed}."
+    return Drawing(figure, title, "Less is better. Lines are 95% intervals.", description)

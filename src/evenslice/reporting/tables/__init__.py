@@ -11,6 +11,7 @@ from evenslice.reporting.topics import Topic, placed
 TABLES = [
     (Topic.SERVED, served.catches),
     (Topic.FIRST, advice.glance),
+    (Topic.SWEEP, errors.across_studies),
     (Topic.ADVICE, advice.evidence),
     (Topic.ADVICE, advice.small_cells),
     (Topic.MISTAKES, served.nights),

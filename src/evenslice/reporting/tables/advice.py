@@ -1,7 +1,6 @@
 """The table beside the verdict, and those behind it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from evenslice.evaluation.cells import FEWEST_RECORDS
 from evenslice.evaluation.metrics import rare_classes
@@ -9,23 +8,21 @@ from evenslice.reporting.advice import advise, rule
 from evenslice.reporting.names import title_of
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import TITLE_COLUMN, Table, bare
+from evenslice.reporting.tables.table import TITLE_COLUMN, Cell, Column, Table, bare
 from evenslice.reporting.wording import arm_details, count, rare_name, worst_cell_name
 
 
 def glance(study: Results) -> Iterator[Table]:
     caught, alarms = study.catches()
-    columns = [
+    columns: list[Column] = [
         (f"caught, of {study.rare_records:,.0f}", bare(caught, "count")),
         ("false alarms", bare(alarms, "count")),
         ("precision", bare(study.values("rare_precision").mean())),
         (f"error in {study.worst}", bare(study.worst_errors().mean())),
-        (
-            f"time to forget {study.requests:,}" if study.requests > 1 else "time to forget",
-            bare(study.seconds, "seconds"),
-        ),
-        ("standing", {arm: standing.value for arm, standing in advise(study).standings.items()}),
+        (study.time_name, bare(study.seconds, "seconds")),
     ]
+    if (advice := advise(study)).arm:
+        columns.append(("standing", {arm: one.value for arm, one in advice.standings.items()}))
     rare = rare_name(study)
     if isinstance(study.summary["settings"].get("imbalance"), dict):
         rare = "the classes under half the size of the largest"
@@ -35,31 +32,39 @@ def glance(study: Results) -> Iterator[Table]:
         rare = f"the {classes:,} smallest classes"
     note = (
         f"On test records, over {count(study.summary['repeats'], 'repeat')}. The records to catch "
-        f"are those of {rare}. The time is an estimate for the whole forget command. An arm ties "
-        "if none has clearly less error."
+        f"are those of {rare}. The time is for training alone: the forget command also takes "
+        "some seconds to start, and to rewrite the stored records."
     )
+    if advice.arm:
+        note += " An arm ties if none has clearly less error."
     yield Table.by_arm("glance", "The arms at a glance", note, columns)
 
 
 def evidence(study: Results) -> Iterator[Table]:
-    if not study.judged_splits:
+    if not (advice := advise(study)).arm:
         return
-    errors = {split: bare(study.worst_errors(split).mean()) for split in study.judged_splits}
-    fit = [arm for arm in study.arms if arm not in study.diverged]
-    places = dict.fromkeys(study.arms, "") | {arm: worst_cell_name(study, arm) for arm in fit}
-    columns: list[tuple[str, Any]] = []
-    for split, found in errors.items():
-        # Without the records on which an arm fails, its error would look too good.
-        blind = [arm for arm in fit if split == "validation" and not study.can_validate(arm)]
-        columns += [(f"error in {study.worst}, {split}", found | dict.fromkeys(blind, ""))]
+    blank = dict.fromkeys(study.arms, "")
+    measured = [arm for arm in study.arms if arm not in study.diverged]
+    # Without the records on which an arm fails, its validation error would look too good.
+    hidden = {arm: "" for arm in measured if not study.can_validate(arm)}
+    columns: list[Column] = []
+    for split in study.judged_splits:
+        errors: dict[str, Cell] = {**bare(study.worst_errors(split).mean())}
+        if split == "validation":
+            errors |= hidden
+        columns.append((f"error in {study.worst}, {split}", errors))
     columns += [
         (study.cost_name, bare(study.work)),
-        ("where it is worst", places),
+        ("where it is worst", blank | {arm: worst_cell_name(study, arm) for arm in measured}),
     ]
-    note = (
-        f"{rule(study)} An error is left out where the validation records lack the place where "
-        "the arm is worst."
-    )
+    if advice.reasons:
+        columns.append(
+            ("why not", blank | {arm: f"it {why}" for arm, why in advice.reasons.items()})
+        )
+    note = rule(study)
+    if hidden and "validation" in study.judged_splits:
+        note += " A validation error is left out if too few validation records lie where the arm"
+        note += " is worst."
     if study.summary["groups"]:
         note += " A group here is one class within one value of a group column."
     if (budget := study.report.cost_budget) is not None:
@@ -68,6 +73,8 @@ def evidence(study: Results) -> Iterator[Table]:
 
 
 def small_cells(study: Results) -> Iterator[Table]:
+    if len(study.arms) < 2:
+        return
     keys = ["label", "group"] if study.summary["groups"] else ["label"]
     counts = {True: "with other small ones", False: "not at all"}
     rows = [

@@ -42,9 +42,9 @@ def extremes(study: Results) -> Iterator[Table]:
 
 def batches(study: Results) -> Iterator[Table]:
     sizes = sorted({*BATCHES, study.requests})
-    times = [(f"{n:,}", bare(study.batch_costs(n, "forget_seconds"), "seconds")) for n in sizes]
-    note = "An estimate for the whole forget command on one core, by requests at once."
-    yield Table.by_arm("batch-times", "The time to forget a batch", note, times)
+    times = [(f"{n:,}", bare(study.batch_costs(n, "training"), "seconds")) for n in sizes]
+    note = "The measured seconds of the training that a batch repeats, by requests at once."
+    yield Table.by_arm("batch-times", "The retraining time of many deletions", note, times)
     costs = [(f"{n:,}", bare(study.batch_costs(n))) for n in sizes]
     note = "Samples trained on again, as a share of training a plain monolith, by requests at once."
     yield Table.by_arm("batch-costs", "The cost of many deletions", note, costs)

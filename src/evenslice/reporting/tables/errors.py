@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evenslice.config.sweeps import spell
 from evenslice.evaluation.intervals import ratio_interval
 from evenslice.reporting.names import numbered
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare, with_intervals
+from evenslice.reporting.tables.table import WITH_INTERVALS, Cell, Table, bare, with_intervals
 from evenslice.reporting.tables.trace import aucs
 from evenslice.reporting.wording import name_of, quoted, size_terms
 
@@ -28,6 +29,21 @@ def headline(study: Results) -> Iterator[Table]:
         columns.append((study.cost_name, bare(study.costs().mean())))
     note = f"{WITH_INTERVALS} {size_terms(study)}".rstrip()
     yield Table.by_arm("headline", "Test error and cost", note, columns)
+
+
+def across_studies(study: Results) -> Iterator[Table]:
+    """Only the first study of a sweep has this table."""
+    family = study.family
+    if len(family) < 2 or study is not family[0]:
+        return
+    swept = [one.summary["settings"]["swept_from"]["values"] for one in family]
+    rows: list[list[Cell]] = []
+    for one, values in zip(family, swept, strict=True):
+        setting = ", ".join(map(spell, values.values()))
+        rarest, balanced = one.errors(one.scope, one.keys(one.scope)[-1]), one.balanced_errors()
+        rows += [[setting, arm, rarest[arm], balanced[arm]] for arm in one.arms]
+    header = [", ".join(swept[0]), "arm", "error of the rarest class", "balanced error"]
+    yield Table("sweep", "Test error in each study of the sweep", WITH_INTERVALS, header, rows)
 
 
 def multiples(study: Results) -> Iterator[Table]:

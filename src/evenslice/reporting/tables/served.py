@@ -1,15 +1,14 @@
 """How each served model does on held-out records."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from evenslice.evaluation.served import Catches, ServedReport
-from evenslice.reporting.numbers import Number, Unit
+from evenslice.evaluation.served import Catches, Night, ServedReport
+from evenslice.reporting.numbers import ABOUT, Number, Unit
 from evenslice.reporting.results import Results
 from evenslice.reporting.service import all_catches, catches_by_class, rates_of
-from evenslice.reporting.tables.table import Table
+from evenslice.reporting.tables.table import Cell, Table
 from evenslice.reporting.wording import name_of, quoted
 
 # With more classes, a matrix is mostly zeros, and is listed instead.
@@ -18,15 +17,12 @@ WEAKEST_CLASSES = 5
 _CATCHES = ["to catch", "caught", "recall", "false alarms", "false alarm rate", "precision"]
 
 
-def _cells(study: Results, served: ServedReport, found: Catches) -> list[Any]:
+def _cells(study: Results, served: ServedReport, found: Catches) -> list[Cell]:
     rates = rates_of(study, served, found)
-    rest = [found["false_alarms"], rates.false_alarm_rate, rates.precision]
-    return [
-        found["records"],
-        found["caught"],
-        rates.recall,
-        *(rest if found["others"] else [""] * 3),
-    ]
+    cells: list[Cell] = [found["records"], found["caught"], rates.recall]
+    if not found["others"]:  # with more than two classes, a group has no false alarms
+        return [*cells, "", "", ""]
+    return [*cells, found["false_alarms"], rates.false_alarm_rate, rates.precision]
 
 
 def catches(study: Results) -> Iterator[Table]:
@@ -47,32 +43,44 @@ def catches(study: Results) -> Iterator[Table]:
 
 
 def nights(study: Results) -> Iterator[Table]:
-    def number(value: float | None, unit: Unit) -> Number:
-        return Number(np.nan if value is None else value, unit=unit)
-
     for served in (one for one in study.served if one.get("nights")):
-        groups = sorted({key for night in served["nights"] for key in night.get("group_aucs", {})})
-        rows = [
-            [
-                night["date"],
-                night.get("version", ""),
-                number(night.get("rows"), "count"),
-                number(night.get("auc"), "plain"),
-                number(night.get("recall"), "percent"),
-                number(night.get("precision"), "percent"),
-                number(night["balanced_error"], "whole percent"),
-                *(number(night.get("group_aucs", {}).get(key), "plain") for key in groups),
-            ]
-            for night in reversed(served["nights"])
-        ]
+        past = served["nights"]
+        groups = sorted({key for night in past for key in night.get("group_aucs", {})})
         header = ["night", "version", "rows", "AUC", "recall", "precision", "balanced error"]
         header += [f"AUC: {key}" for key in groups]
-        note = (
-            "The latest first. Earlier ones are blurred by about one record. The balanced error is "
-            f"on {served['split']} records, and the other shares are on validation records."
-        )
+        rows: list[list[Cell]] = []
+        for night in reversed(past):
+            figures = _figures_of(night, groups, is_blurred=night is not past[-1])
+            rows.append([night["date"], night.get("version", ""), *figures])
+            for version in reversed(night.get("earlier_versions", [])):
+                rows.append([night["date"], version, *[""] * len(figures)])
+        note = "The first row is the model in service. The figures are on validation records"
+        note += ", but the balanced error is on test records." if served["split"] == "test" else "."
+        if len(past) > 1:
+            note += (
+                f" {ABOUT} marks a figure that was moved at random, by about one record, when its "
+                "model was replaced. Otherwise two nights could give a deleted record away."
+            )
+        if len(rows) > len(past):
+            note += " A version with no figures was replaced on the same day."
         title = f"The nights of {quoted(served['name'])}"
         yield Table(f"served-{served['name']}-nights", title, note, header, rows)
+
+
+def _figures_of(night: Night, groups: list[str], is_blurred: bool) -> list[Cell]:
+    """A cell is empty if the night had too few records for it, or is from an earlier release."""
+
+    def cell(value: float | None, unit: Unit) -> Cell:
+        return "" if value is None else Number(value, unit=unit, is_blurred=is_blurred)
+
+    return [
+        night.get("rows", ""),
+        cell(night.get("auc"), "plain"),
+        cell(night.get("recall"), "percent"),
+        cell(night.get("precision"), "percent"),
+        cell(night["balanced_error"], "whole percent"),
+        *(cell(night.get("group_aucs", {}).get(key), "plain") for key in groups),
+    ]
 
 
 def confusions(study: Results) -> Iterator[Table]:
@@ -83,7 +91,11 @@ def confusions(study: Results) -> Iterator[Table]:
             header = [*_CATCHES, "most often mistaken for", "times"]
             mistakes = counts - np.diag(counts.diagonal())
             cells = [
-                [*_cells(study, served, found), classes[row.argmax()] * bool(row.any()), row.max()]
+                [
+                    *_cells(study, served, found),
+                    classes[row.argmax()] if row.any() else "",
+                    row.max(),
+                ]
                 for found, row in zip(catches_by_class(served).values(), mistakes, strict=True)
             ]
         rows = [[label, *row] for label, row in zip(classes, cells, strict=True)]

@@ -1,6 +1,7 @@
 """A table whose cells are text, counts or `Number`s."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,10 @@ TITLE_COLUMN = "title"
 WITH_INTERVALS = "Means over the repeats, with 95% intervals that count the test subjects too."
 TOO_SMALL_NOTE = f"{TOO_SMALL} Fewer than {FEWEST_SUBJECTS} test subjects: the interval is rough."
 
+Cell = Number | int | str
+# A heading, and each arm's cell.
+Column = tuple[str, Mapping[str, Cell]]
+
 
 @dataclass
 class Table:
@@ -28,8 +33,8 @@ class Table:
     titles: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def by_arm(cls, name: str, title: str, note: str, columns: list[tuple[str, Any]]) -> "Table":
-        """Each column is a heading, and a mapping from arms to cells."""
+    def by_arm(cls, name: str, title: str, note: str, columns: Sequence[Column]) -> "Table":
+        """A table with a row for each arm."""
         rows = [[arm, *(cells[arm] for _, cells in columns)] for arm in dict(columns[0][1])]
         return cls(name, title, note, ["arm", *(heading for heading, _ in columns)], rows)
 
@@ -76,10 +81,15 @@ class Table:
         return 2 if len(self.header) > 2 and self.is_text(1) else 1
 
     def split(self, widest: int) -> list["Table"]:
-        """Into tables of about so many letters across, each with the columns that name the rows."""
+        """Splits it into tables of about so many letters across."""
+        longest_words = (max(map(len, one.split()), default=0) for one in self.header[self.keys :])
+        letters = sum(max(word, 7) + 2 for word in longest_words)
+        return self.in_parts(math.ceil(letters / widest))
+
+    def in_parts(self, count: int) -> list["Table"]:
+        """Shares its columns among so many tables, which all keep those that name the rows."""
         keys, rest = range(self.keys), range(self.keys, len(self.header))
-        longest = (max(map(len, self.header[at].split()), default=0) for at in rest)
-        count = min(math.ceil(sum(max(word, 7) + 2 for word in longest) / widest), len(rest))
+        count = min(count, len(rest))
         return [
             replace(
                 self,

@@ -14,8 +14,9 @@ from evenslice.reporting.results import Results
 from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare, with_intervals
 
 WHAT_IT_IS = (
-    "The membership AUC is the chance that a model is surer of a deleted record than of a test "
-    "record of the same class. 0.5 means that this test finds no trace, which proves nothing."
+    "AUC after and AUC before are the membership AUC: the chance that a model is surer of a "
+    "deleted record than of a test record of the same class. At 0.5 this test finds no trace, "
+    "which proves nothing."
 )
 BY_RECORD = (
     "The test by record tells this arm's model from an exactly retrained one by its confidence in "
@@ -69,23 +70,22 @@ def trace(study: Results) -> Iterator[Table]:
         return
     exact = after.outcomes(RETRAINED)
     agreements = {arm: one.agreement(exact[arm]) for arm, one in after.outcomes().items()}
-    columns = [
-        ("AUC after", aucs(after)),
-        ("AUC before", aucs(after, "before")),
-        (study.rehearsal_cost_name, bare(after.values("rehearsal_cost").mean())),
+    membership = [("AUC after", aucs(after)), ("AUC before", aucs(after, "before"))]
+    cost = study.rehearsal_cost_name, bare(after.values("rehearsal_cost").mean())
+    errors = [
         ("balanced error", after.balanced_errors()),
         ("agreement", with_intervals(agreements)),
     ]
+    columns = [*membership, cost, *errors]
     note = (
         f"{WHAT_IT_IS} The cost is a share of training a monolith. Agreement is the share of test "
         f"records that get the same prediction as after exact retraining. {WITH_INTERVALS}"
     )
     if study.is_by_record:
         tests = record_tests(after).items()
-        columns[:0] = [
-            ("AUC by record", {arm: Number.of(test.auc(), "plain") for arm, test in tests}),
-            (FOUND, {arm: Number.of(test.found()) for arm, test in tests}),
-        ]
+        auc = "AUC by record", {arm: Number.of(test.auc(), "plain") for arm, test in tests}
+        found = FOUND, {arm: Number.of(test.found()) for arm, test in tests}
+        columns = [auc, found, cost, *membership, *errors]
         note = f"{BY_RECORD} {note}"
     yield Table.by_arm("trace", "What the deletion leaves behind", note, columns)
 
@@ -123,7 +123,7 @@ def by_record(study: Results) -> Iterator[Table]:
         if scope == "group" or (scope, key) in shown:
             for arm, own in traces.iloc[members].groupby("arm", sort=False):
                 test = RecordTest.of(own, after.summary["repeats"])
-                deleted = Number(len(test.subjects), unit="count")
+                deleted = Number(own["id"].nunique(), unit="count")
                 auc, found = Number.of(test.auc(), "plain"), Number.of(test.found())
                 rows.append([key, arm, deleted, auc, found])
     header = ["class or group", "arm", "deleted", "AUC by record", FOUND]
