@@ -39,6 +39,13 @@ def test_a_night_with_requests_and_a_new_export_is_one_night():
     assert versions((1, 1), (2, 1), (2, 2), (3, 2), (4, 2), (4, 3)) == "v0 v2 v3 v5"
 
 
+def test_a_version_that_gives_way_on_the_same_day_is_still_listed():
+    days = [(1, 1, 0), (1, 1, 1), (1, 1, 1), (1, 1, 2), (2, 1, 3), (2, 2, 4)]
+    nights = served(*((day, export, report(version)) for day, export, version in days))
+    listed = [(night["earlier_versions"], night["version"]) for night in nights]
+    assert listed == [(["v0", "v1"], "v2"), (["v3"], "v4")]
+
+
 def test_a_past_night_is_blurred_by_about_one_record():
     days = (1, 1, report(8)), (2, 1, report(2))
     nights = [served(*days) for _ in range(1000)]

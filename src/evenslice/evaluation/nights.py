@@ -27,20 +27,26 @@ class Occasion:
 def nights_until(now: Occasion, report: ServedReport, earlier: ServedReport | None) -> list[Night]:
     """One for each export, and for each other day with a new model. Only the latest is exact."""
     past = list(earlier.get("nights", [])) if earlier else []
+    tonight = _night(now, report, None)
     if earlier and past:
-        then = Occasion.of(past.pop())
+        last = past.pop()
+        then, versions = Occasion.of(last), last.get("earlier_versions", [])
         is_of_a_new_export = not past or past[-1].get("export_line", 0) != then.export_line
         # A model that only carried out requests gives way to that day's next one.
         if then.date != now.date or (is_of_a_new_export and then.export_line != now.export_line):
             # Not seeded, so that nobody can work out the noise and take it off again.
             past.append(_night(then, earlier, np.random.default_rng()))
+            past[-1]["earlier_versions"] = versions
+        else:
+            replaced = [*versions, earlier["version"]]
+            tonight["earlier_versions"] = [one for one in replaced if one != report["version"]]
     # A group's name leaves with its last records.
     with_auc = report["quality"]["group_aucs"] if "quality" in report else {}
     for night in past:
         night["groups"] = {k: v for k, v in night["groups"].items() if k in report["groups"]}
         if "group_aucs" in night:
             night["group_aucs"] = {k: v for k, v in night["group_aucs"].items() if k in with_auc}
-    return [*past, _night(now, report, None)][-MOST_NIGHTS:]
+    return [*past, tonight][-MOST_NIGHTS:]
 
 
 def _night(occasion: Occasion, report: ServedReport, noise: np.random.Generator | None) -> Night:
@@ -48,6 +54,7 @@ def _night(occasion: Occasion, report: ServedReport, noise: np.random.Generator 
         date=occasion.date,
         version=report["version"],
         export_line=occasion.export_line,
+        earlier_versions=[],
         waived=occasion.waived,
         balanced_error=None,
         groups={},

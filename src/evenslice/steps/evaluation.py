@@ -14,6 +14,7 @@ from evenslice.plan.tasks import summary_in
 from evenslice.reporting.advice_file import advice_file
 from evenslice.reporting.cautions import divergence
 from evenslice.reporting.results import Results, arms_served
+from evenslice.reporting.wording import as_text
 from evenslice.steps.job import Job, note
 from evenslice.store import files, paths, tables
 
@@ -74,7 +75,7 @@ def publish_results(job: Job[None]) -> None:
     served = arms_served(name, settings.serve.values())
     study = Results(name, settings.report, served_arms=served, source=summary_in(key, name))
     for caution in divergence(study):  # the run may end before the report
-        note(f"studies.{name}: {caution}")
+        note(f"studies.{name}: {as_text(caution)}")
     publish_study(
         job.plan_inputs,
         name,

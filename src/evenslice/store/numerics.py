@@ -24,6 +24,6 @@ TALLY = 4
 # The approximate ways to unlearn.
 UNLEARNING = 1
 # Predictions, metrics and the tables of results.
-EVALUATION = 6
+EVALUATION = 7
 # A served folder: its calibration, its threshold and its layout.
 SERVING = 4
