@@ -153,12 +153,6 @@ def test_a_job_on_a_node_with_an_old_driver_says_so(workstation):
         configure(Setup("cuda"))
 
 
-class Counting(Method):
-    def losses(self, losses, logits, batch):
-        self.state["seen"] = self.state.get("seen", torch.zeros_like(losses)) + losses.detach()
-        return losses
-
-
 def stage_on(device, kind="image", methods=()):
     random = np.random.default_rng(0)
     images = random.integers(0, 256, (200, 12, 12, 3), np.uint8)
@@ -193,7 +187,7 @@ def two_stages(stage):
 @pytest.mark.parametrize(
     ("kind", "method"),
     [("table", name) for name, info in METHODS.items() if not info.needs_pixels]
-    + [("table", "test_gpus:Counting"), ("image", "rotation")],
+    + [("table", "other_device:Counting"), ("image", "rotation")],
 )
 def test_training_keeps_its_tensors_on_the_device(monkeypatch, kind, method):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**30, 2**30))

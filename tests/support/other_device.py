@@ -4,6 +4,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from evenslice import Method
+
 # torch needs no driver to name this device.
 DEVICE = torch.device("meta")
 aten = torch.ops.aten
@@ -57,3 +59,11 @@ def _run(operation, args, kwargs):
         return Elsewhere(tensor) if away else tensor
 
     return tree_map_only(torch.Tensor, placed, result)
+
+
+class Counting(Method):
+    """Its state must come back on the device in the next stage."""
+
+    def losses(self, losses, logits, batch):
+        self.state["seen"] = self.state.get("seen", torch.zeros_like(losses)) + losses.detach()
+        return losses
