@@ -17,6 +17,7 @@ from evenslice.datasets.records.sampling import lots_of
 from evenslice.datasets.records.storage import Stored
 from evenslice.forgetting import intake, survivors
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.store import artifacts, checksums, paths
 
 slow = pytest.mark.slow
@@ -164,7 +165,7 @@ def test_an_index_with_too_many_removed_rows_is_written_again(sampled, monkeypat
     leaving = stored_ids()[1][:2]
     for gone, rows_on_disk in zip(leaving, [900, 898], strict=True):
         sampled.list_ids(gone)
-        Collector(intake.open_history({}, writes=True), writes=True).collect()
+        Collector(KeptPlans(intake.open_history({}, writes=True), writes=True)).collect()
         assert len(index_rows()) == rows_on_disk and gone not in set(index_rows()["id"])
 
 

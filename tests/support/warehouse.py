@@ -15,7 +15,7 @@ from evenslice.datasets.reading import inferred
 from evenslice.datasets.sources.listing import is_read_in_parts
 from evenslice.datasets.tables.schema import save_schema
 from evenslice.errors import EvensliceError
-from evenslice.exports import acceptance
+from evenslice.exports import acceptance, reading
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan, plan_reading
 from evenslice.exports.verdicts import Verdict
@@ -58,7 +58,7 @@ def accept(names=("s",), allowed=(), remarks=None):
         reader, verdict = PartReader(history, context, "patients"), Verdict()
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = inferred(reader.dataset, 0, reader.extras, reader.barred).schema
-        acceptance.read_export(reader, found, verdict)
+        reading.read_export(reader, found, verdict)
         if remarks is not None:
             remarks += verdict.remarks
     elif (verdict := found) and verdict.refusal:

@@ -7,6 +7,7 @@ from rich.filesize import decimal
 
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.journal.history import History
 from evenslice.night.folder import take_folder
 from evenslice.night.options import Config, Goals, Options
@@ -22,10 +23,12 @@ def clean(configfiles: list[str]) -> int:
     except EvensliceError:
         # What the config needs is not known, so only what holds a forgotten record goes.
         if paths.is_project() and (history := take_folder(datasets)).requests:
-            Collector(history, writes=True).collect()
+            Collector(KeptPlans(history, writes=True)).collect()
         raise
     build_targets = {build_target for context in contexts for build_target in context.build_targets}
-    collector = Collector(take_folder(datasets), contexts, writes=True, only=build_targets)
+    collector = Collector(
+        KeptPlans(take_folder(datasets), contexts, writes=True, only=build_targets)
+    )
     freed = 0
     for path in collector.garbage.paths:
         with suppress(FileNotFoundError):

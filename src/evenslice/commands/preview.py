@@ -6,6 +6,7 @@ from typing import cast
 from evenslice.config.loading import load_settings
 from evenslice.errors import EvensliceError
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.forgetting.replanning import Planned
 from evenslice.journal.events import Requested
 from evenslice.journal.history import History
@@ -29,10 +30,10 @@ def preview(configfile: str, history: History, name: str, ids: list[str]) -> Ite
         ]
     except EvensliceError as error:
         problems = [str(error)]
-    collector = Collector(history, contexts)
+    collector = Collector(KeptPlans(history, contexts))
     doomed = [path for path in collector.garbage.files if path.endswith(".safetensors")]
     yield f"Stored checkpoints that hold these records, or may, and would go: {len(doomed):,}."
-    for context, own in zip(contexts, collector.own, strict=True):
+    for context, own in zip(contexts, collector.plans.own, strict=True):
         problems += own.failures.values()
         if own.build_targets:
             yield from _retraining(own)

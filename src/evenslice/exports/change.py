@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from evenslice.datasets.ids.arrays import id_keys
 from evenslice.datasets.records.index import Index
 from evenslice.datasets.records.storage import filtered
+from evenslice.forgetting import survivors
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.survivors import Survivors
+from evenslice.journal.history import History
 from evenslice.store.hashing import many_among
 
 _NAMES = ["id", "id_hash", "subject"]
@@ -75,3 +77,17 @@ class Change:
     def keeps(self, setting: str) -> bool:
         was, now = self.last.provenance.settings, self.new.provenance.settings
         return was.get(setting) == now.get(setting)
+
+
+def change_to(new: Snapshot, history: History, name: str, stored: list[Snapshot]) -> Change | None:
+    """From the last accepted export. None if there is none to compare with."""
+    accepted = survivors.accepted(history, name, stored)
+    export, reader_key = new.provenance.fingerprint, new.provenance.reader_key
+    # One that was read with the same settings is best, since its rows have the same hashes.
+    earlier = [one for one in accepted if one.provenance.reader_key == reader_key] or accepted
+    last = next((one for one in earlier if one.provenance.fingerprint != export), None)
+    if not last:
+        return None
+    if history.accepted[name][-1:] == [export] and earlier[0] is not last:
+        return None  # this very export is accepted and stored, so it has been compared already
+    return Change(Survivors(last, history.barred(name)), new)

@@ -34,8 +34,9 @@ class ReadPlan(BaseModel):
     export: str | None = None
     # Set if a sample of the records will do.
     quota: Quota | None = None
-    # Whether the night could go on from stored records, and those that have rows to reuse.
+    # Whether stored records would be enough, if the export were held back.
     has_stored: bool = False
+    # The stored records whose unchanged parts need not be read again.
     reuses: str | None = None
     # For each job, the names of the parts that it reads.
     jobs: list[list[str]] = []
@@ -51,10 +52,11 @@ def plan_reading(
     afresh: bool = False,
     only_if_needed: bool = False,
 ) -> ReadPlan | Verdict | None:
-    """A verdict if that needs no job, and None if there is nothing new.
+    """Returns None if the source has nothing new, and a verdict if that is clear without a job.
 
-    A context that is not the config's own may be out of date, so its source is read only if no
-    stored records will do. With `afresh`, every part is read. `dropped` is from `dropped_counts`.
+    The source is read only if no stored records are enough when `only_if_needed` is set. The same
+    holds unless `is_own`, because another config's stored settings may be out of date. With
+    `afresh`, every part is read. `dropped` is from `dropped_counts`.
     """
     dataset, barred = context.datasets[name], history.barred(name)
     quota = joint_quota(quota_of(own, user) for user, own in users_of(context, name).items())
@@ -65,7 +67,9 @@ def plan_reading(
         last or intake.declaration(name, dataset).source != history.datasets[name].source
     ):
         return None
-    reusable = last if last and not afresh and _stands_in(history, name, last, dropped) else None
+    reusable = (
+        last if last and not afresh and _can_be_reused(history, name, last, dropped) else None
+    )
 
     digests = Digests()
     try:
@@ -114,12 +118,12 @@ def dropped_counts(history: History) -> dict[str, int]:
     }
 
 
-def _stands_in(history: History, name: str, last: Snapshot, dropped: int) -> bool:
+def _can_be_reused(history: History, name: str, last: Snapshot, dropped: int) -> bool:
     """Whether these stored records are enough, or the parts behind them must be read again.
 
-    They are not if somebody was let back in. Nor can they tell whether the source has a requested
-    id that they lack, if it was dropped for an earlier request, or if a part has rows that are not
-    stored.
+    They are not enough if somebody was let back in. A receipt also says whether a requested id
+    was found. The stored records cannot tell that for an id that an earlier request dropped from
+    them, or if a part has rows that are not stored.
     """
     if not last.dropped_ids_are_still_barred(history.barred(name)):
         return False
@@ -131,7 +135,7 @@ def _stands_in(history: History, name: str, last: Snapshot, dropped: int) -> boo
 
 
 def users_of(context: BuildContext, dataset: str) -> dict[BuildTarget, BuildContext]:
-    """All that this night builds from these records, and all that another config serves."""
+    """The studies and served models on these records: this night's, and any other in service."""
     contexts = [context]
     for build_target, key in stored.last_plans().items():
         is_served = isinstance(build_target, ServedName) and folder.is_in_service(build_target.name)

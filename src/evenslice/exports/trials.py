@@ -70,6 +70,7 @@ def _trial(history: History, context: BuildContext, dataset: str, verdict: Verdi
     assert records and verdict.compared_with and verdict.applied
     earlier, plans, baseline = StoredPlan.all(), {}, folder.model_file(name)
     if not _is_as_published(history, name, dataset):
+        # Compare with the model of the last accepted export instead, built again if need be.
         snapshots = {dataset: survivors.snapshots(dataset)}
         last = Replanner(history, snapshots, earlier, writes=True).plan(context, is_to_run=True)
         if not last.build_targets:
@@ -96,7 +97,10 @@ def _trial(history: History, context: BuildContext, dataset: str, verdict: Verdi
 
 
 def _is_as_published(history: History, name: str, dataset: str) -> bool:
-    """A file that we did not publish may run any code. Its facts may have gone back to a backup."""
+    """Whether evenslice itself published the model in service. Any other file may run any code.
+
+    The journal is asked too, since the model's facts may have been restored from an older backup.
+    """
     model = folder.in_service(name)
     if not model or model.dataset != dataset:
         return False

@@ -41,7 +41,7 @@ class Planned:
 
 
 class Replanner:
-    """It goes by the requests as they were when it was made. Later ones wait for the next."""
+    """It goes by the requests as they were when it was made. A later request needs a new one."""
 
     def __init__(
         self,
@@ -67,7 +67,10 @@ class Replanner:
         return self._survivors[snapshot.path] if snapshot else None
 
     def records(self, dataset: str, reader_key: str | None = None) -> str | None:
-        """Stores the latest export's survivors, with these settings or with any, and names them."""
+        """Stores the survivors of the latest export, and returns their path.
+
+        With a `reader_key`, only records that were read with those settings count.
+        """
         found = self._latest(dataset, reader_key)
         if found and self.writes and found.path not in self._tried:
             self._tried.add(found.path)
@@ -77,19 +80,14 @@ class Replanner:
 
     def on_what_is_stored(self, context: BuildContext) -> BuildContext:
         """After an upgrade, the only records with these settings may be those read before it."""
-        older = {}
+        older: dict[str, str] = {}
         for name, dataset in context.datasets.items():
-            alike = (
-                one.provenance.reader_key
-                for one in self.accepted.get(name, [])
-                if (one.provenance.settings, one.provenance.seed)
-                == (dataset.given(), context.settings.seed)
-                if one.provenance.table_schema == context.schemas.get(name)
-            )
-            if not self._latest(name, context.reader_key(name)) and (
-                reader_key := next(alike, None)
-            ):
-                older[name] = reader_key
+            if self._latest(name, context.reader_key(name)):
+                continue
+            wanted = dataset.given(), context.settings.seed, context.schemas.get(name)
+            for stored_as in (one.provenance for one in self.accepted.get(name, [])):
+                if (stored_as.settings, stored_as.seed, stored_as.table_schema) == wanted:
+                    older.setdefault(name, stored_as.reader_key)
         return replace(context, older_reader_keys=older)
 
     def can_plan(self, context: BuildContext, build_target: BuildTarget) -> bool:
@@ -99,7 +97,10 @@ class Replanner:
         return bool(found and found.snapshot.covers(quota_of(context, build_target), found.barred))
 
     def plan(self, context: BuildContext, is_to_run: bool) -> Planned:
-        """A served model that fails is left out alone. The studies share a report, so all are."""
+        """Plans as much as it can. A served model that cannot be planned is left out.
+
+        If a study cannot, all studies of a plan that `is_to_run` are, since they share a report.
+        """
         found = {name: self.records(name, context.reader_key(name)) for name in context.datasets}
         left_out = {one for one in context.studies if not self.can_plan(context, one)}
         failures: dict[BuildTarget, str] = {}
@@ -143,14 +144,14 @@ class Replanner:
         return plan, False
 
     def is_up_to_date(self, old: StoredPlan) -> bool:
-        """Whether it took every request into account."""
+        """Whether the plan took every request into account."""
         return not any(
             self.history.unapplied(applied, self.requests.get(name, []))
             for name, applied in old.applied.items()
         )
 
     def is_superseded(self, plan: Plan) -> bool:
-        """Whether a sample has taken the place of all of its records, or the reverse."""
+        """Whether the plan was made from all records and now a sample is stored, or the reverse."""
         return any(
             (latest := survivors.latest(found, one.provenance.reader_key))
             and latest.is_sample != one.is_sample

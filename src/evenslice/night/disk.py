@@ -14,22 +14,25 @@ from evenslice.store import paths
 
 @dataclass
 class _Ensemble:
-    """One whose earlier checkpoints go once its `last` job has run, as under `keep: final`."""
+    """An ensemble whose earlier checkpoints are removed once its `last` job has run.
+
+    That is so under `keep: final`.
+    """
 
     last: str
     first_jobs: list[str]
-    passing_bytes: int
+    temporary_bytes: int
 
 
 @dataclass
 class Schedule:
     jobs: Jobs
-    # The most that they add to the disk at any time.
+    # The most that the jobs add to the disk at any time.
     peak_bytes: int
 
 
 def in_turns(plan: Plan, jobs: Jobs, slots: int, is_local: bool) -> Schedule:
-    """An ensemble starts only when those in progress are too few to fill the `slots`."""
+    """Makes each ensemble wait until those in progress are too few to fill the `slots`."""
     jobs, running, most = dict(jobs), list[_Ensemble](), 0
     ensembles = _ensembles(plan, jobs)
     # A cluster bundles short shards of any ensembles in one job, so those cannot take turns.
@@ -41,10 +44,10 @@ def in_turns(plan: Plan, jobs: Jobs, slots: int, is_local: bool) -> Schedule:
         for output in ensemble.first_jobs if finished else ():
             jobs[output] = replace(jobs[output], needs=[*jobs[output].needs, *finished])
         running.append(ensemble)
-        most = max(most, sum(one.passing_bytes for one in running))
+        most = max(most, sum(one.temporary_bytes for one in running))
     lasting = (plan.tasks[one] for one in jobs if one in plan.tasks and plan.tasks[one].kept)
-    passing = most + sum(one.passing_bytes for one in bundled)
-    return Schedule(jobs, sum(task.disk_bytes for task in lasting) + passing)
+    temporary = most + sum(one.temporary_bytes for one in bundled)
+    return Schedule(jobs, sum(task.disk_bytes for task in lasting) + temporary)
 
 
 def _ensembles(plan: Plan, jobs: Jobs) -> list[_Ensemble]:
@@ -55,9 +58,9 @@ def _ensembles(plan: Plan, jobs: Jobs) -> list[_Ensemble]:
         own = {one for one in with_all_before(jobs, [last]) if jobs[one].rule == "train_slice"}
         own -= taken  # arms may share checkpoints
         taken |= own
-        if passing := sum(plan.tasks[one].disk_bytes for one in own if not plan.tasks[one].kept):
+        if temporary := sum(plan.tasks[one].disk_bytes for one in own if not plan.tasks[one].kept):
             first_jobs = sorted(one for one in own if own.isdisjoint(jobs[one].needs))
-            found.append(_Ensemble(last, first_jobs, passing))
+            found.append(_Ensemble(last, first_jobs, temporary))
     return found
 
 

@@ -4,6 +4,7 @@ from evenslice.config.build_targets import ServedName
 from evenslice.errors import EvensliceError, show_failure
 from evenslice.forgetting import closing, intake, survivors
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.night import notices
 from evenslice.night.start import Night
 from evenslice.plan.context import BuildContext
@@ -21,20 +22,21 @@ def is_due(night: Night) -> bool:
     return bool(history.open_requests())
 
 
-def erase(night: Night, context: BuildContext | None) -> Collector:
+def erase(night: Night, context: BuildContext | None) -> KeptPlans:
     """Returns the plans of what is left. It reads no source, and runs no job."""
     history = night.history
-    plans = Collector(history, [context] if context else [], writes=True)
-    plans.collect()
-    for path in plans.garbage.damaged:
+    plans = KeptPlans(history, [context] if context else [], writes=True)
+    collector = Collector(plans)
+    collector.collect()
+    for path in collector.garbage.damaged:
         notices.warn(f"{path} was missing or damaged, and will be rebuilt if it is needed.")
-    for build_target, cause in plans.lost.items():
+    for build_target, cause in plans.loses_its_files.items():
         if not (context and build_target in context.build_targets):  # else its own error is shown
             notices.warn(
                 f"every checkpoint of {build_target.setting} is erased, because its last settings "
                 f"cannot be planned here: {cause}"
             )
-    if plans.superseded:
+    if plans.studies_give_way_to_a_sample:
         notices.note(
             "The served models need only a sample of the records, so the rest are no longer "
             "stored, nor the studies' results. `evenslice run` makes them again."

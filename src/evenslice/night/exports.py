@@ -1,6 +1,6 @@
 """The steps `read`, `try` and `decide`: from a source to an accepted export, or a held one.
 
-Each passes on a `Verdict` for every dataset whose source has something new to say.
+Each passes on a `Verdict` for every dataset whose source has changed, or cannot be read.
 """
 
 import shutil
@@ -29,6 +29,7 @@ Verdicts = dict[str, Verdict]
 
 
 def read(night: Night, context: BuildContext | None) -> Verdicts:
+    """Stores each new export as a candidate, which does not count until it is accepted."""
     if not context:
         return {}
     is_own = context is night.context
@@ -43,11 +44,11 @@ def read(night: Night, context: BuildContext | None) -> Verdicts:
     for name in due:
         for remark in verdicts[name].remarks:
             notices.note(remark)
-        # What a query gives is known only now.
+        # Only now is it known whether a query gave what its owner has accepted.
         owner = other_owner(night.history, name, night.config)
         export = verdicts[name].export
         if owner and export and not owner.has_accepted(night.history, name, export):
-            verdicts[name] = _left_to(owner, name)
+            verdicts[name] = _only_the_owner_accepts(owner, name)
     return verdicts
 
 
@@ -66,9 +67,7 @@ def what_to_read(
     afresh = selection.forces_all or bool(selection.forced & READING_RULES)
     for name, dataset in context.datasets.items():
         owner = other_owner(history, name, config)
-        is_spared = options.looks_at == "none" or (
-            dataset.query and (owner or options.looks_at == "files")
-        )
+        skips_query = bool(dataset.query and (owner or options.looks_at == "files"))
         found = plan_reading(
             history,
             context,
@@ -77,7 +76,7 @@ def what_to_read(
             options.waivers,
             is_own,
             afresh,
-            only_if_needed=bool(is_spared),
+            only_if_needed=skips_query or options.looks_at == "none",
         )
         if isinstance(found, Verdict):
             verdicts[name] = found
@@ -91,11 +90,11 @@ def what_to_read(
                 "export of it, so the last accepted one is used."
             )
         else:
-            verdicts[name] = _left_to(owner, name)
+            verdicts[name] = _only_the_owner_accepts(owner, name)
     return due, verdicts
 
 
-def _left_to(owner: Owner, name: str) -> Verdict:
+def _only_the_owner_accepts(owner: Owner, name: str) -> Verdict:
     return Verdict(
         error=f"datasets.{name}: these settings need the source, and it has changed since its last "
         f"accepted export. Only {owner.config_file} accepts a new one, because it serves "
@@ -105,44 +104,54 @@ def _left_to(owner: Owner, name: str) -> Verdict:
 
 
 def try_models(night: Night, context: BuildContext | None, verdicts: Verdicts) -> Verdicts:
-    """The models are trained under their own keys, so those of an accepted export are kept."""
+    """Trains the served models on each new export, and holds back one that gives a worse model.
+
+    They are trained under their usual keys, so they are not trained again once it is accepted.
+    """
     if not context or "worse" in night.options.waivers:
         return verdicts
-    verdicts, trials = dict(verdicts), list[Trial]()
+    verdicts = dict(verdicts)
+    trials: dict[str, list[Trial]] = {name: [] for name in verdicts}
     for name, verdict in verdicts.items():
         if verdict.records and verdict.compared_with:
             try:
-                trials += plan_trials(night.history, context, name, verdict)
-            except Unplannable as error:
-                if _fails_on_accepted_records(night.history, context, error.build_target):
-                    verdicts[name] = Verdict(error=str(error))  # the settings are at fault
-                else:
-                    verdicts[name] = verdict.held(str(error), waiver="worse")
-            except FailedCheck as error:
-                verdicts[name] = verdict.held(str(error), error.waiver)
+                trials[name] = plan_trials(night.history, context, name, verdict)
             except (EvensliceError, OSError) as error:
-                verdicts[name] = Verdict(error=message_of(error))
-    night.run_jobs(jobs.for_trials(trials))
-    repaired = set()
-    for trial in trials:
-        name, found = trial.dataset, Verdict.stored_at(paths.verdict(trial.served_name))
-        if found.is_a_repair:
-            repaired.add(name)
-        if found.refusal and not verdicts[name].refusal:
-            verdicts[name] = verdicts[name].held(
-                verdicts[name].doubt or found.refusal, waiver="worse"
-            )
-        elif found.records or verdicts[name].refusal:
-            continue
-        elif ServedName(trial.served_name) in context.build_targets:
-            verdicts[name] = verdicts[name].model_copy(update={"records": None})
-        else:  # another config's fault must not hold up this one's export
-            notices.warn(f"served/{trial.served_name} could not be tried on the new export.")
-    for name, verdict in verdicts.items():
-        if verdict.records and verdict.doubt and name not in repaired:
-            verdicts[name] = verdict.held(verdict.doubt, waiver="worse")
+                verdicts[name] = _without_a_trial(night.history, context, verdict, error)
+    night.run_jobs(jobs.for_trials([trial for own in trials.values() for trial in own]))
+    verdicts = {name: _after_trials(context, verdicts[name], trials[name]) for name in verdicts}
     shutil.rmtree(paths.CURRENT, ignore_errors=True)
     return verdicts
+
+
+def _without_a_trial(
+    history: History, context: BuildContext, verdict: Verdict, error: EvensliceError | OSError
+) -> Verdict:
+    """The export is held back only if it is its data that allows no model."""
+    if isinstance(error, FailedCheck):
+        return verdict.held(str(error), error.waiver)
+    target = error.build_target if isinstance(error, Unplannable) else None
+    if target and not _fails_on_accepted_records(history, context, target):
+        return verdict.held(str(error), waiver="worse")
+    return Verdict(error=message_of(error))
+
+
+def _after_trials(context: BuildContext, verdict: Verdict, trials: list[Trial]) -> Verdict:
+    results = {one.served_name: Verdict.stored_at(paths.verdict(one.served_name)) for one in trials}
+    for served_name, result in results.items():
+        if result.refusal:
+            return verdict.held(verdict.doubt or result.refusal, waiver="worse")
+        if result.records:
+            continue
+        # The trial's job has died, so nothing is known of the export.
+        if ServedName(served_name) in context.build_targets:
+            verdict = verdict.model_copy(update={"records": None})
+        else:  # another config's fault must not hold up this one's export
+            notices.warn(f"served/{served_name} could not be tried on the new export.")
+    is_a_repair = any(result.is_a_repair for result in results.values())
+    if verdict.records and verdict.doubt and not is_a_repair:
+        return verdict.held(verdict.doubt, waiver="worse")
+    return verdict
 
 
 def _fails_on_accepted_records(
@@ -177,7 +186,10 @@ def decide(night: Night, context: BuildContext | None, verdicts: Verdicts) -> Bu
 
 
 def _together(history: History, verdicts: Verdicts) -> Verdicts:
-    """Accepting an export for one dataset would erase what another of its readers goes on from."""
+    """Datasets with the same source accept an export together, or not at all.
+
+    If only one did, the rows that have left it would be erased from the other's records too.
+    """
     verdicts = dict(verdicts)
     waiting = {
         history.datasets[name].source: name

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import closing, lookalikes
-from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.forgetting.replanning import Planned
-from evenslice.journal.history import Request
 from evenslice.night import jobs, notices, publishing
 from evenslice.night.exports import Verdicts
 from evenslice.night.start import Night
@@ -37,18 +36,21 @@ def finish(
     night: Night,
     context: BuildContext | None,
     verdicts: Verdicts,
-    plans: Collector,
+    plans: KeptPlans,
     unread: set[str],
 ) -> Outcome:
     """`unread` are the datasets whose source of requests may hold one that the journal lacks."""
     own = plans.stored_own
-    for message in _unexplained(night, context, verdicts, plans):
+    if night.history.failure:
+        show_failure(night.history.failure)
+    undecided = [one.message for one in lookalikes.of_open_requests(night.history)]
+    for message in [*undecided, *_planning_errors(night, context, verdicts, plans)]:
         show_failure(EvensliceError(message))
-    left_open = _left_open(night, plans)
+    has_open_request = bool(undecided) or _leaves_a_request_open(night, plans)
     outcome = Outcome(
         own,
         list(_missing(night, context, own)),
-        list(_problems(night, context, verdicts, own, left_open)),
+        list(_problems(night, context, verdicts, own, has_open_request)),
     )
     outcome.problems += [f"Not all requests for {name} could be read." for name in sorted(unread)]
     if own and not night.options.selection.is_limited:
@@ -84,7 +86,7 @@ def _problems(
     context: BuildContext | None,
     verdicts: Verdicts,
     own: Planned | None,
-    left_open: list[Request],
+    has_open_request: bool,
 ) -> Iterator[str]:
     history = night.history
     if history.failure:
@@ -94,7 +96,7 @@ def _problems(
     for name, verdict in verdicts.items():
         if not verdict.records or [verdict.export] != history.accepted[name][-1:]:
             yield f"The export of {name} was not accepted."
-    if left_open or any(lookalikes.of_open_requests(history)):
+    if has_open_request:
         yield "A request is still open."
     if _is_to_train(night):
         for model in closing.outdated(history):
@@ -107,10 +109,10 @@ def _problems(
 
 
 def _falls_short(model: folder.InService) -> bool:
+    if not model.facts:
+        return False
     try:
-        return bool(
-            model.facts and folder.ModelArtifactFacts.of(model.facts.model_artifact).shortfall
-        )
+        return bool(folder.ModelArtifactFacts.of(model.facts.model_artifact).shortfall)
     except files.DamagedFile:
         return False
 
@@ -119,22 +121,19 @@ def _is_to_train(night: Night) -> bool:
     return not (night.options.goals.only_plan or night.options.selection.is_limited)
 
 
-def _left_open(night: Night, plans: Collector) -> list[Request]:
-    """Not those that came after the last erasure, or wait for training that was not asked for."""
+def _leaves_a_request_open(night: Night, plans: KeptPlans) -> bool:
+    """A request that came after the last erasure does not count. Nor does any, if this night was
+    not asked to train."""
     if not (_is_to_train(night) and night.options.goals.checkpoints):
-        return []
-    return [one for one in plans.requests if not one.completed]
+        return False
+    return not all(request.completed for request in plans.requests)
 
 
-def _unexplained(
-    night: Night, context: BuildContext | None, verdicts: Verdicts, plans: Collector
+def _planning_errors(
+    night: Night, context: BuildContext | None, verdicts: Verdicts, plans: KeptPlans
 ) -> Iterator[str]:
-    """What planning met. It is shown only now, because a new export may have put it right."""
-    if night.history.failure:
-        show_failure(night.history.failure)
-    for lookalike in lookalikes.of_open_requests(night.history):
-        yield lookalike.message
-    for build_target, cause in plans.unusable.items():
+    """They are shown only at the end, because a new export may have put them right."""
+    for build_target, cause in plans.cannot_rebuild.items():
         if _is_to_train(night):
             yield (
                 f"served/{build_target.name} may still hold a forgotten record, and cannot be "

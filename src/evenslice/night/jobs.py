@@ -89,7 +89,10 @@ def for_goals(
     exists: Callable[[str], bool] = os.path.exists,
     is_current: Callable[[str, str], bool] = outputs.is_current,
 ) -> Jobs:
-    """`is_current` takes the checksum file of some published files, and their due key."""
+    """The jobs that are due for these goals.
+
+    `is_current` says whether the published files behind a checksum file have the given key.
+    """
     plan, plan_inputs = planned.plan, planned.plan_inputs
     publishing: Jobs = {}
     wanted: list[str] = []
@@ -121,12 +124,12 @@ def for_goals(
 
 
 def whole_graph(planned: Planned, goals: Goals, stamps: str = paths.STAMPS) -> Jobs:
-    """Also the jobs that are done."""
+    """All jobs for these goals, even those that are done."""
     return for_goals(planned, goals, stamps, lambda path: False, lambda checksum_file, key: False)
 
 
 def named(jobs: Jobs, names: Collection[str]) -> list[str]:
-    """By their rules or their outputs."""
+    """The outputs of the jobs whose rule or output is one of these names."""
     return [output for output, job in jobs.items() if job.rule in names or output in names]
 
 

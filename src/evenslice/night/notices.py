@@ -31,7 +31,7 @@ def note(text: str) -> None:
 
 
 def show_notes() -> None:
-    """Those that the jobs have left."""
+    """Prints the notes that the jobs have left."""
     with suppress(FileNotFoundError):
         for line in Path(paths.NOTES).read_text().splitlines():
             note(json.loads(line))
@@ -40,7 +40,7 @@ def show_notes() -> None:
 
 def show_receipts(history: History, after_line: int) -> None:
     done = history.completed_after(after_line)
-    lines = [line for one in done for line in _account(history, one)]
+    lines = [line for one in done for line in _lines_about(history, one)]
     lines += [f"Receipt: {receipts.path_of(one)}" for one in done[:MOST_RECEIPTS]]
     if len(done) > MOST_RECEIPTS:
         lines.append(f"And {len(done) - MOST_RECEIPTS:,} more receipts.")
@@ -56,12 +56,13 @@ def show_receipts(history: History, after_line: int) -> None:
 
 
 def living_on(history: History, requests: list[Request]) -> Iterator[Elsewhere]:
+    """Where these requests' people may still be stored, out of the requests' reach."""
     for name in sorted({one.asked.dataset for one in requests}):
         listed = (one for one in requests if one.is_listed and one.asked.dataset == name)
         yield from elsewhere(history, name, [entry for one in listed for entry in one.ids])
 
 
-def _account(history: History, request: Request) -> Iterator[str]:
+def _lines_about(history: History, request: Request) -> Iterator[str]:
     receipt = receipts.receipt_of(history, request)
     source = history.datasets[receipt.dataset].source
     for model in (model for model in receipt.served if model.superseded):

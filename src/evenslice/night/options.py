@@ -24,7 +24,7 @@ class Config:
 
     settings: Settings | None = None
     error: EvensliceError | None = None
-    # Those that are valid, whatever is wrong with the rest.
+    # The datasets whose own settings are valid, whatever is wrong with the rest.
     datasets: dict[str, Dataset] = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)
 
@@ -88,7 +88,7 @@ TARGETS = {
 
 
 def goals_for_file(file: str) -> Goals | None:
-    """None unless it lies where evenslice publishes."""
+    """What must be built to get this file. None unless it lies where evenslice publishes."""
     match Path(file).parts:
         case (paths.SERVED, _, _):
             return Goals(served=True)
@@ -131,7 +131,7 @@ class Options:
     only_served: bool = False
     # The checks that a new export need not pass.
     waivers: frozenset[Waiver] = frozenset()
-    # Which sources are looked at although the stored records would do. `forget` waits for no query.
-    # The sources of requests are read only with "all".
+    # Which sources are checked for a new export even if the stored records are enough. `forget`
+    # gives "files", so that it waits for no query. Sources of requests are read only with "all".
     looks_at: Literal["all", "files", "none"] = "all"
     selection: Selection = Selection()

@@ -29,7 +29,7 @@ class Owner:
     dataset: str
 
     def has_accepted(self, history: History, dataset: str, export: str | None) -> bool:
-        """Whether this dataset of another config, read now, has nothing that the owner has not."""
+        """Whether this export, read for another config's `dataset`, is the owner's accepted one."""
         accepted = history.accepted[self.dataset][-1:]
         if accepted == [export]:
             return True
@@ -42,7 +42,7 @@ class Owner:
         return False
 
     def last_settings(self) -> Settings | None:
-        """Those that its model was last planned with."""
+        """The settings that its model was last planned with."""
         build_target = ServedName(self.served_name)
         with suppress(EvensliceError, KeyError):
             return stored.last_context(stored.last_plans()[build_target], [build_target]).settings
@@ -51,10 +51,10 @@ class Owner:
 
 def other_owner(history: History, dataset: str, config: Config) -> Owner | None:
     """The owner of this dataset's source, unless it has none or this config is it."""
-    source, keepers = history.datasets[dataset].source, _keepers()
+    source, config_files = history.datasets[dataset].source, _files_by_served_name()
     served_from = {event.name: event.dataset for event in history.served}
     for name, theirs in served_from.items():
-        declared, file = history.datasets.get(theirs), keepers.get(name)
+        declared, file = history.datasets.get(theirs), config_files.get(name)
         if declared and declared.source == source and file and _still_serves(file, name):
             owner = Owner(file, name, theirs)
             return None if _speaks_for(owner, config) else owner
@@ -62,7 +62,8 @@ def other_owner(history: History, dataset: str, config: Config) -> Owner | None:
 
 
 def _speaks_for(owner: Owner, config: Config) -> bool:
-    """A second file or --config may make a trial of the owner's own file."""
+    """Whether this config is the owner. It is not if a second file, or --config, changes the
+    owner's dataset or seed: that is an experiment, and must not accept an export."""
     if owner.config_file not in config.files:
         return False
     if not config.settings or sum(1 for layer in config.layers if layer.given) == 1:
@@ -78,28 +79,27 @@ def _speaks_for(owner: Owner, config: Config) -> bool:
 
 def claim_names(settings: Settings, layers: Sequence[Layer], history: History) -> None:
     """Raises if these settings would put their own model in the place of another config's."""
-    before = _keepers()
-    keepers, published = dict(before), {event.name for event in history.served}
+    before = _files_by_served_name()
+    config_files, published = dict(before), {event.name for event in history.served}
     for name in settings.serve:
         ours = [
             os.path.relpath(one.file) for one in layers if one.file and _serves(one.given, name)
         ]
-        keeper = keepers.get(name)
+        its_file = config_files.get(name)
         was_built = name in published or os.path.exists(model_file(name))
-        if not keeper or keeper in ours or not (was_built and _still_serves(keeper, name)):
-            keepers[name] = next(iter(ours), None)
-        elif not _is_alike(keeper, settings, name):
+        if not its_file or its_file in ours or not (was_built and _still_serves(its_file, name)):
+            config_files[name] = next(iter(ours), None)
+        elif not _is_alike(its_file, settings, name):
             raise EvensliceError(
-                f"serve.{name}: {paths.served(name)} is the model of {keeper}, and this config "
+                f"serve.{name}: {paths.served(name)} is the model of {its_file}, and this config "
                 "would replace it with another. Serve this one under another name, or first take "
-                f"{name} out of `serve` in {keeper}."
+                f"{name} out of `serve` in {its_file}."
             )
-    if history.writes and keepers != before:
-        files.write_json(paths.SERVED_BY, {"configs": keepers})
+    if history.writes and config_files != before:
+        files.write_json(paths.SERVED_BY, {"configs": config_files})
 
 
-def _keepers() -> dict[str, str | None]:
-    """By served name: its config file."""
+def _files_by_served_name() -> dict[str, str | None]:
     with suppress(files.DamagedFile), files.reading(paths.SERVED_BY):
         return dict(files.read_json(paths.SERVED_BY)["configs"])
     return {}
@@ -115,10 +115,12 @@ def _still_serves(file: str, name: str) -> bool:
         return False
     with suppress(EvensliceError):
         return _serves(read_config([file]), name)
-    return True  # a typo gives nothing away
+    return True  # a config with a typo keeps its served names
 
 
 def _is_alike(file: str, settings: Settings, name: str) -> bool:
+    """Whether the file and these settings would serve the same model under this name."""
+
     def recipe(config: Settings) -> list[object]:
         study = config.study_of(ServedName(name))
         return [config.serve[name], study, config.datasets[study.dataset], config.seed]

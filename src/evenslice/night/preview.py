@@ -8,6 +8,7 @@ from evenslice.errors import EvensliceError
 from evenslice.exports.read_plans import dropped_counts
 from evenslice.forgetting import intake
 from evenslice.forgetting.collector import Collector
+from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.forgetting.replanning import Planned
 from evenslice.night import disk, exports, jobs, publishing
 from evenslice.night.options import TARGETS, Config, Goals, Options
@@ -18,12 +19,13 @@ from evenslice.store import paths
 @dataclass
 class Preview:
     options: Options
-    # On the stored records, without the forgotten.
+    # The plan on the stored records, without the forgotten.
     planned: Planned
     # The jobs that would read a source, and the files that would be erased.
     reading: jobs.Jobs
     erased: set[str]
     open_requests: int
+    # False if the stored records are not enough to plan all of the config.
     is_whole: bool
 
     @classmethod
@@ -31,7 +33,7 @@ class Preview:
         """`folder` is where the jobs that read would put their answers."""
         history = intake.open_history(config.datasets)
         context = checked_context(config, options, history)
-        plans = Collector(history, [context])
+        plans = KeptPlans(history, [context])
         (own,) = plans.own
         due, verdicts = exports.what_to_read(
             history, config, options, context, dropped_counts(history)
@@ -41,7 +43,8 @@ class Preview:
             raise EvensliceError(next(filter(None, causes)))
         reading = jobs.for_reading(due, folder).jobs
         is_whole = len(own.build_targets) == len(context.build_targets)
-        return cls(options, own, reading, set(plans.garbage.files), len(plans.requests), is_whole)
+        erased = set(Collector(plans).garbage.files)
+        return cls(options, own, reading, erased, len(plans.requests), is_whole)
 
     def due(self, goals: Goals, stamps: str) -> jobs.Jobs:
         def exists(path: str) -> bool:
@@ -51,12 +54,8 @@ class Preview:
         return jobs.due_or_forced(self.planned, goals, again, stamps, exists)
 
     def unpublished(self) -> list[str]:
-        model_artifacts = self.planned.plan.model_artifacts()
-        return [
-            name
-            for name in model_artifacts
-            if not publishing.facts_if_in_place(name, model_artifacts[name])
-        ]
+        built = self.planned.plan.model_artifacts()
+        return [name for name in built if not publishing.facts_if_in_place(name, built[name])]
 
     def lines(self, slots: int, is_local: bool) -> Iterator[str]:
         plan = self.planned.plan

@@ -14,7 +14,7 @@ from evenslice.store import checksums, paths
 
 
 def facts_if_in_place(name: str, built: str) -> folder.Facts | None:
-    """Those of the model in service, if it is a whole copy of this artifact."""
+    """The facts of the model in service, or None unless it is a whole copy of this artifact."""
     facts = model.facts if (model := folder.in_service(name)) else None
     is_in_place = (
         facts
@@ -27,14 +27,13 @@ def facts_if_in_place(name: str, built: str) -> folder.Facts | None:
 
 
 def publish(night: Night, planned: Planned, name: str) -> None:
-    """Nothing happens if its job has failed."""
+    """Does nothing if the model's job has failed."""
     history, built = night.history, planned.plan.model_artifacts()[name]
     applied = planned.plan_inputs.applied[paths.dataset_of(built)]
     if facts := facts_if_in_place(name, built):
-        if (
-            history.unapplied(applied, held := history.held_by(facts.version, facts.dataset))
-            != held
-        ):
+        # A request may leave the model's bytes as they are. The journal must still note that.
+        held = history.held_by(facts.version, facts.dataset)
+        if history.unapplied(applied, held) != held:
             folder.reaffirm(history, name, facts, applied)
     elif checksums.is_intact(built):
         try:

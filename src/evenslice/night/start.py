@@ -47,11 +47,11 @@ class Night:
     context: BuildContext | None
     # The journal's length when the night began.
     first_line: int
-    # See `dropped_counts`.
+    # By dataset: how many barred ids its stored records lacked when the night began.
     dropped: dict[str, int]
 
     def run_jobs(self, work: Work, keep_going: bool = True) -> None:
-        """What came of them is then on the disk."""
+        """Waits for the jobs. Their results, or the lack of them, are then on the disk."""
         if not work.jobs:
             return
         files.remove(*work.jobs)  # such as the stamp of results that are out of date
@@ -85,7 +85,7 @@ def start(config: Config, options: Options, scheduler: Scheduler) -> Iterator[Ni
 
 
 def _clear_messages() -> None:
-    """Those that a killed night left may quote a cell."""
+    """Removes the jobs' answers and logs that a killed night left, since they may quote a cell."""
     shutil.rmtree(paths.CURRENT, ignore_errors=True)
     files.remove(*artifacts.run_logs())
 

@@ -15,7 +15,7 @@ from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.schema import Schema
 from evenslice.errors import EvensliceError, is_disk_full, message_of
 from evenslice.evaluation.quality import below_floor
-from evenslice.exports import acceptance, gate
+from evenslice.exports import gate, reading
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
@@ -83,7 +83,7 @@ def read_export(job: Job[None]) -> None:
     with _refusals_into(verdict), progress.reported_to(note_progress):
         if not reader.schema and is_read_in_parts(reader.dataset):
             reader.schema = _infer(reader)
-        acceptance.read_export(reader, plan, verdict)
+        reading.read_export(reader, plan, verdict)
     files.remove(paths.PROGRESS)
     verdict.write(job.output)
 

@@ -47,7 +47,7 @@ RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 OPTIONAL_TABLES = ("curves", "series", "traces")
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
-    # Where the records are only a sample of an export, an index lists the other rows' ids. "pieces"
+    # Where the records are only a sample of an export, an index lists all of its rows. "pieces"
     # are the row batches of a source's parts, until they are joined into records.
     **dict.fromkeys(["pieces", "records", "indexes", "features"], "arrow"),
     "checkpoints": "safetensors",

@@ -47,10 +47,11 @@ def checked_classes(labels: Collection[str], records: int, settings: Dataset) ->
         )
     if len(classes) < 2:
         found = f"only one class, {listing(classes)}," if classes else "no labelled record"
-        size = f", of at least {settings.smallest_class} subjects each (smallest_class)"
+        size = ""
+        if settings.has_columns:
+            size = f", of at least {settings.smallest_class} subjects each (smallest_class)"
         raise EvensliceError(
-            f"label: {_where(settings)} has {found} to train on. It needs two classes"
-            f"{size * settings.has_columns}."
+            f"label: {_where(settings)} has {found} to train on. It needs two classes{size}."
         )
     if (numbers := _numbers(classes)).notna().all():
         return [classes[position] for position in numbers.argsort(kind="stable")]

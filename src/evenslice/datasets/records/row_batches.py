@@ -29,7 +29,7 @@ class RowBatch:
         return RowBatch(self.rows[stays].reset_index(drop=True), lambda at: load(positions[at]))
 
     def in_memory(self) -> "RowBatch":
-        """So that what it came from can be freed."""
+        """A copy that holds its own inputs, so that the batch it came from can be freed."""
         return RowBatch(self.rows, self.load(np.arange(len(self.rows))).__getitem__)
 
 
@@ -38,7 +38,7 @@ def id_order(ids: pd.Series) -> np.ndarray:
 
 
 def joined(row_batches: Sequence[RowBatch]) -> RowBatch:
-    """The same, however the rows were divided."""
+    """One batch in id order, which is the same however the rows were divided."""
     kinds = {
         name: pd.CategoricalDtype(
             sorted({v for one in row_batches for v in one.rows[name].unique()})

@@ -1,8 +1,9 @@
-"""Stores the contents only of the records that a model on a fixed number a class can read.
+"""Chooses the records to store when the models train on a fixed number from each class.
 
-Rows with the same label and splits are a stratum, and stand in the order of their lots. A sample
-always holds the start of each stratum: what the model reads, and a reserve to replace those who
-leave. So a deletion is still a filter, and the reserve changes no model.
+Each row draws a *lot*, which is a keyed hash of its id, and a model reads the rows with the lowest
+lots. Rows with the same label and split are a *stratum*. A sample holds the lowest lots of each
+stratum: those that the model reads, and a reserve to replace people who leave. So a deletion is
+still a filter, and the reserve changes no model.
 """
 
 from collections.abc import Mapping
@@ -27,6 +28,8 @@ LeftOut = Mapping[int, int]
 
 @dataclass(frozen=True)
 class Quota:
+    """How many training records of each class the served models read."""
+
     per_class: int
     trains_on_test: bool = False
 
@@ -67,7 +70,7 @@ class Strata:
             and len(at) >= needs[at[0]]
             # Or the label could pass for too rare to be a class.
             and len(pd.unique(subjects[at])) >= self.settings.smallest_class
-            # Two strata have one number.
+            # Or two strata have the same hash.
             and np.ptp(labels[at]) == 0
             for stratum in left_out
         )
@@ -137,7 +140,7 @@ class Sampler:
 
 
 def represented(rows: pd.DataFrame, left_out: LeftOut) -> np.ndarray:
-    """Counts for the rows whose sum over any stratum is its size among all of the records."""
+    """How many records each row stands for. A stratum's first row takes all that are left out."""
     counts = np.ones(len(rows), np.int64)
     for stratum, at in _positions(rows["stratum"].to_numpy()).items():
         counts[at[0]] += left_out.get(stratum, 0)

@@ -81,7 +81,7 @@ class Records:
         return replace(self, index=self.named(np.arange(len(self.index))))
 
     def class_sizes(self, split: str) -> pd.Series:
-        """Among all of the records, though these be a sample."""
+        """The counts among all of the export's records, even if these are only a sample."""
         rows = self.index[self.index["split"] == split]
         counts = rows.get("represents", pd.Series(1, rows.index))
         return counts.groupby(rows["label"], observed=False).sum()
@@ -108,7 +108,7 @@ def group_hashes(index: pd.DataFrame) -> np.ndarray:
 
 
 def load_records(path: str) -> Records:
-    """A process selects them once, and the jobs that are forked from it share that."""
+    """A process loads each file once, and the jobs that are forked from it share the result."""
     status = os.stat(path)
     return _load(os.path.abspath(path), status.st_ino, status.st_ctime_ns)
 
@@ -201,7 +201,7 @@ def _common(
 
 
 def _have_enough(codes: np.ndarray, size: int, subjects: np.ndarray, fewest: int) -> np.ndarray:
-    """For each code, whether `fewest` subjects have it. The first rows settle the common ones."""
+    """For each code, whether `fewest` subjects have it. For most, the first rows are enough."""
 
     def among(rows: slice | np.ndarray) -> np.ndarray:
         pairs = pd.DataFrame({"code": codes[rows], "subject": subjects[rows]}).drop_duplicates()

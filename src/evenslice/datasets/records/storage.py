@@ -53,7 +53,7 @@ class Stored:
         return self.table.select(list(columns)).to_pandas(use_threads=False, split_blocks=True)
 
     def rows(self, positions: np.ndarray, columns: Iterable[str]) -> pd.DataFrame:
-        """In ascending order. Arrow's `take` would first copy each whole column."""
+        """The rows come in ascending order. Arrow's `take` would first copy each whole column."""
         wanted = np.zeros(len(self), bool)
         wanted[positions] = True
         return self.table.select(list(columns)).filter(wanted).to_pandas(use_threads=False)
@@ -78,7 +78,7 @@ class Stored:
         return (self.inputs(rows[start : start + size]) for start in range(0, len(rows), size))
 
     def copy_to(self, path: str, stays: np.ndarray, description: Mapping[str, object]) -> None:
-        """Only these rows. No label or group value of another row is left in a dictionary."""
+        """Copies only the rows that stay. No label or group of another is left in a dictionary."""
         table = self.table
         for position, field in enumerate(table.schema):
             if pa.types.is_dictionary(field.type):
