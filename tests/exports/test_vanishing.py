@@ -12,9 +12,9 @@ from evenslice.config.build_targets import StudyName
 from evenslice.config.loading import load_settings
 from evenslice.datasets.fingerprint import fingerprint
 from evenslice.errors import EvensliceError
-from evenslice.exports.acceptance import read_export
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
+from evenslice.exports.reading import read_export
 from evenslice.exports.verdicts import Verdict
 from evenslice.journal.history import History
 from evenslice.night.start import context_of

@@ -17,9 +17,9 @@ slow = pytest.mark.slow
 # Each is run before a command, and so reaches its jobs.
 FULL_DISK_IN = """
 import errno
-from evenslice.exports import acceptance
+from evenslice.exports import reading
 def full(*_): raise OSError(errno.ENOSPC, "No space left on device")
-acceptance.read_export = full
+reading.read_export = full
 """
 NET = """
 from torch import nn
