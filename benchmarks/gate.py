@@ -32,7 +32,7 @@ from evenslice.evaluation.nights import add_quality
 from evenslice.evaluation.quality import quality_of
 from evenslice.evaluation.regression import Evidence, compare
 from evenslice.evaluation.thresholds import threshold_for
-from evenslice.exports import acceptance, gate
+from evenslice.exports import acceptance, gate, reading
 from evenslice.exports.change import Change
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
@@ -148,7 +148,7 @@ def read(table):
     context = context_of(settings, [StudyName("s")])
     reader = PartReader(history, context, "t")
     plan = ReadPlan(context=context.to_dict(), export=fingerprint(reader.dataset))
-    acceptance.read_export(reader, plan, verdict)
+    reading.read_export(reader, plan, verdict)
     snapshot = Snapshot.open(verdict.records)
     save_schema("t", snapshot.provenance.table_schema)
     os.remove(snapshot.path)  # it stays open
