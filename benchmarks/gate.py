@@ -32,7 +32,7 @@ from evenslice.evaluation.nights import add_quality
 from evenslice.evaluation.quality import quality_of
 from evenslice.evaluation.regression import Evidence, compare
 from evenslice.evaluation.thresholds import threshold_for
-from evenslice.exports import acceptance, gate, reading
+from evenslice.exports import gate, reading
 from evenslice.exports.change import Change
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
