@@ -144,9 +144,7 @@ class Index:
     def open(cls, dataset: str, named: Sequence[IndexFile]) -> Self:
         sections = []
         for one in named:
-            with files.reading(path := paths.artifact("indexes", dataset, one.key)):
-                status = os.stat(path)
-            table = _mapped(os.path.abspath(path), status.st_ino, status.st_size)
+            table = rows_in(paths.artifact("indexes", dataset, one.key))
             sections.append(Section(table, np.array(one.removed, np.intp), one.key, one.parts))
         return cls(sections)
 
@@ -217,6 +215,13 @@ class Index:
 def are_intact(dataset: str, named: Sequence[IndexFile], thorough: bool) -> bool:
     found = (paths.artifact("indexes", dataset, one.key) for one in named)
     return all(checksums.is_intact(path, thorough) for path in found)
+
+
+def rows_in(path: str) -> pa.Table:
+    """All rows of an index file, even the removed ones."""
+    with files.reading(path):
+        status = os.stat(path)
+    return _mapped(os.path.abspath(path), status.st_ino, status.st_size)
 
 
 @lru_cache(MOST_FILES)

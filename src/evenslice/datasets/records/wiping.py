@@ -10,21 +10,22 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from evenslice.datasets.records.index import by_batch
+from evenslice.datasets.records.index import Section, by_batch, rows_in
 from evenslice.store import checksums, files
 
 
 def wipe(path: str, removed: np.ndarray) -> None:
     """The positions ascend. After a kill, the next call finishes the work."""
-    content = pa.memory_map(path).read_buffer()
-    table = pa.ipc.open_file(content).read_all()
     if checksums.is_suspended(path):
         due = removed  # any of them may be half done
     else:
-        due = _not_yet_wiped(table, removed)
+        due = _not_yet_wiped(path, removed)
         if not len(due):
             return
         checksums.suspend(path)
+    # Arrow reads without copying, so a cell's address here gives its place in the file.
+    content = pa.memory_map(path).read_buffer()
+    table = pa.ipc.open_file(content).read_all()
     with open(path, "r+b", buffering=0) as file:
         for batch, rows in by_batch(table, due):
             for column in batch.columns if len(rows) else ():
@@ -34,11 +35,9 @@ def wipe(path: str, removed: np.ndarray) -> None:
     checksums.write(path)
 
 
-def _not_yet_wiped(table: pa.Table, removed: np.ndarray) -> np.ndarray:
-    hashes = (
-        batch[0].to_numpy()[rows] for batch, rows in by_batch(table.select(["id_hash"]), removed)
-    )
-    return np.asarray(removed[np.concatenate([np.empty(0, np.uint64), *hashes]) != 0])
+def _not_yet_wiped(path: str, removed: np.ndarray) -> np.ndarray:
+    hashes = Section(rows_in(path)).take(removed, ["subject_hash"])["subject_hash"]
+    return np.asarray(removed[hashes.to_numpy() != 0])
 
 
 def _cells(column: pa.Array, rows: np.ndarray) -> Iterator[tuple[int, int]]:
