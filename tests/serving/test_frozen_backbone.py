@@ -30,7 +30,7 @@ def served_once(tmp_path_factory):
     model = {"name": "timm/test_resnet", "frozen": True, "weights": "w.safetensors"}
     source = {"images": "photos", "image_size": 32, "validation": 0.3}
     project.configure({"tally": {"model": "tally"}}, source=source, model=model)
-    project.config["compute"] = {"precision": "fp32"}
+    project.config["compute"] = {"precision": "fp32"}  # the same on every processor
     return project.serve("tally").build("serve")
 
 

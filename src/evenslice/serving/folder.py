@@ -71,12 +71,14 @@ def in_service(name: str) -> InService | None:
     """None unless the folder holds a model of ours, whole or damaged."""
     if not os.path.isfile(model_file(name)):
         return None
-    facts, content = stored_facts(name), Path(model_file(name)).read_bytes()
-    version = model_format.version_of(content)
+    # A night asks dozens of times, and `checksum` reads an unchanged file only once.
+    facts, (_, sha256) = stored_facts(name), checksums.checksum(model_file(name))
+    version = sha256[: model_format.VERSION_DIGITS]
     if facts and facts.version == version:
         return InService(name, facts.dataset, version, facts)
     with suppress(files.DamagedFile):
-        return InService(name, model_format.manifest_of(content, name).dataset, version, None)
+        manifest = model_format.manifest_of(Path(model_file(name)).read_bytes(), name)
+        return InService(name, manifest.dataset, version, None)
     return InService(name, facts.dataset, version, None) if facts else None
 
 

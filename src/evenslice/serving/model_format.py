@@ -23,6 +23,8 @@ MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"
 REQUIREMENTS_MARK = "# What evenslice.load needs for this model"
 # What loading any model needs. One of images needs Pillow too.
 PACKAGES = ["numpy", "pandas", "pyarrow", "pydantic", "safetensors"]
+# A version is the beginning of the file's SHA-256.
+VERSION_DIGITS = 16
 SHARD, BACKBONE, ENCODER = "shard/", "backbone", "encoder/"
 
 
@@ -88,7 +90,7 @@ def references_in(manifest: Manifest, parts: dict[str, bytes]) -> list[str]:
 
 
 def version_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:VERSION_DIGITS]
 
 
 def requirements_of(manifest: Manifest) -> bytes:

@@ -72,9 +72,11 @@ class Facts:
 @cache
 def _digest(path: str, inode: int, changed_at: int) -> str:
     """One command reads an unchanged file only once. Records may take gigabytes."""
+    if not path.endswith(".arrow"):
+        return file_digest(path)
     from xxhash import xxh3_128  # which `predict` can lack
 
-    return file_digest(path, xxh3_128 if path.endswith(".arrow") else "sha256")
+    return file_digest(path, xxh3_128)
 
 
 def checksum(path: str) -> tuple[int, str]:

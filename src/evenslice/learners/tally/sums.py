@@ -26,6 +26,7 @@ PREFIX = "sums/"
 MOST_UNSHARED_TERMS = 35_000_000
 # The band of such a stratum.
 UNSHARED = 0
+_TRIANGLE_ROWS_AT_ONCE = 128
 
 
 def product_terms(width: int) -> int:
@@ -161,5 +162,15 @@ def _terms(
         present, starts = np.unique(owners[chunk], return_index=True)
         for owner, own in zip(present, np.split(features, starts[1:]), strict=True):
             terms[owner, 1:] += own.sum(0).astype(np.int32)
-        products += (features.T @ features)[lower_triangle(width)].astype(np.int32)
+        _add_products(features, products)
     return terms, products
+
+
+def _add_products(features: np.ndarray, products: np.ndarray) -> None:
+    """Add to a packed lower triangle, a few of its rows at a time so that they stay in cache."""
+    width = features.shape[1]
+    for start in range(0, width, _TRIANGLE_ROWS_AT_ONCE):
+        end = min(start + _TRIANGLE_ROWS_AT_ONCE, width)
+        rows = features[:, start:end].T @ features[:, :end]
+        lower = rows[lower_triangle(width)[start:end, :end]]
+        products[product_terms(start) : product_terms(end)] += lower.astype(np.int32)
