@@ -59,7 +59,7 @@ def test_no_other_file_stands_in_for_a_lost_copy(hub):
         backbone()
     hub.clear()
     hub.publish(BACKBONE, "2", {"model.safetensors": b"second"})
-    with pytest.raises(EvensliceError, match=f"could not be had.* delete {PIN}"):
+    with pytest.raises(EvensliceError, match=f"could not be fetched.* delete {PIN}"):
         backbone()
 
 

@@ -16,13 +16,15 @@ from evenslice.learners.tally.head import Head
 from evenslice.learners.tally.image_features import DIRECTIONS, WORKING_SIDE, ImageFeatures
 from evenslice.learners.tally.integers import LARGEST, MOST_FEATURES
 from evenslice.learners.tally.learner import LEARNER, Recipe
-from evenslice.learners.tally.limits import MOST_ROWS, MOST_STRATA, check_limits
 from evenslice.learners.tally.moments import balanced_moments
 from evenslice.learners.tally.solving import DEFAULT_PENALTY, solve
 from evenslice.learners.tally.sums import (
     EXACT_ROWS,
+    MOST_ROWS,
+    MOST_STRATA,
     Sums,
     bands_for,
+    check_limits,
     product_terms,
     rows_by_stratum,
 )

@@ -16,7 +16,7 @@ from evenslice.datasets.source import GROUP
 from evenslice.errors import EvensliceError
 from evenslice.learners.interface import Layout
 from evenslice.learners.tally.feature_map import FeatureMap
-from evenslice.learners.tally.limits import check_limits
+from evenslice.learners.tally.sums import check_limits
 
 FROZEN_BACKBONE = "timm/resnet18.a1_in1k"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @cache
 def learner_named(name: str) -> Learner:
-    """Each is `LEARNER` in `<name>/learner.py`. Importing that loads no heavy library."""
+    """Return `LEARNER` from `<name>/learner.py`. Importing that loads no heavy library."""
     return import_module(f"{__name__}.{name}.learner").LEARNER
 
 

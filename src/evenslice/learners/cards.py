@@ -41,13 +41,13 @@ def torch_cuda() -> tuple[int, int] | None:
 
 
 def installed_cards() -> list[Card]:
-    """In the order of their PCI buses."""
+    """List the machine's cards, in the order of their PCI buses."""
     fields = "uuid", "name", "driver_version"
     return [_card(*cells) for cells in _query(*fields, "compute_cap") or _query(*fields)]
 
 
 def _query(*fields: str) -> list[list[str]]:
-    """A row for each card. There is none if the driver does not know one of the fields."""
+    """Ask nvidia-smi for a row for each card. It gives none if it does not know a field."""
     if not shutil.which("nvidia-smi"):
         return []
     command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
@@ -79,7 +79,7 @@ def why_unusable(card: Card) -> str | None:
 
 
 def visible_gpus() -> dict[str, Card | None]:
-    """By the name that CUDA_VISIBLE_DEVICES gives each: its card, if the driver knows one."""
+    """Map each name in CUDA_VISIBLE_DEVICES to its card, or to None if the driver knows none."""
     if "CUDA_VISIBLE_DEVICES" not in os.environ:
         return {card.uuid: card for card in installed_cards()}
     named = [name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
@@ -103,12 +103,16 @@ def usable_gpus() -> dict[str, Card]:
 
 
 def eligible_gpus() -> dict[str, Card | None]:
-    """`device: cuda` also tries cards that look unusable: NVIDIA has a compatibility package."""
+    """Return the usable cards, or else all visible ones.
+
+    With `device: cuda`, a card that looks unusable is still tried, since NVIDIA's compatibility
+    package may make it work.
+    """
     return {**usable_gpus()} or visible_gpus()
 
 
 def gpus_for_jobs() -> list[str]:
-    """The eligible ones that have room now, or else the one with the most."""
+    """Name the eligible cards that have enough free memory now, or else the one with the most."""
     free_mb = {
         uuid: int(free.removesuffix(" MiB"))
         for uuid, free in _query("uuid", "memory.free")

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from evenslice.datasets.source import StoredLayout
 
 R = TypeVar("R")
-# safetensors writes several entries in random order, so there is only one.
+# The one key of a checkpoint's metadata. safetensors would write several in random order.
 ENTRY = "evenslice"
-# It is part of the bytes, which must not change while the key stays the same.
+# The version of a checkpoint's own format. It is part of the bytes, which must not change while the
+# key stays the same, so it does not follow the folder's format.
 FORMAT = 2
 
 
@@ -36,7 +37,11 @@ class StoredRecipe(TypedDict):
 
 
 def as_dict(recipe: Recipe) -> "dict[str, JsonValue]":
-    """Texts and a budget are left out where unused, so that other models keep their keys."""
+    """Turn a recipe into JSON.
+
+    Unused fields for texts and for a budget are left out, so that adding them changed no other
+    model's key.
+    """
     stored = asdict(recipe)  # type: ignore[call-overload]
     if not recipe.layout.texts:
         stored["layout"] = {key: stored["layout"][key] for key in ("kind", "shape", "numbers")}
@@ -65,7 +70,10 @@ def arrays_in(checkpoint: bytes) -> dict[str, np.ndarray]:
 
 
 def description_in(content: bytes, name: str) -> dict[str, Any]:
-    """The library reads metadata only from a path. The header is its length, and then JSON."""
+    """Parse the metadata from the file's header: eight bytes of length, and then JSON.
+
+    safetensors itself reads metadata only from a path.
+    """
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return check_version(json.loads(header["__metadata__"][ENTRY]), name)
 
@@ -75,7 +83,7 @@ def recipe_in(checkpoint: bytes) -> StoredRecipe:
 
 
 def only(checkpoint: bytes, is_kept: Callable[[str], bool]) -> bytes:
-    """With just these arrays, and without the key, which is a hash of the training records."""
+    """Return the checkpoint with only some arrays, and without its key, which hashes records."""
     arrays = {name: array for name, array in arrays_in(checkpoint).items() if is_kept(name)}
     description = description_in(checkpoint, "A checkpoint") | {"key": ""}
     return safetensors.numpy.save(arrays, {ENTRY: canonical(description)})

@@ -1,7 +1,7 @@
-"""Opens and runs a trained network, and leaves torch as the application around it had set it.
+"""Runs a trained network as a guest in somebody else's process, whose torch settings must stay.
 
-Training owns its process, and uses `runtime.configure` instead. The same settings are made here,
-so that the bits are the same, but only for the calling thread and the length of a call.
+Training has a process of its own, and uses `neural.runtime.configure`. The same settings are made
+here, so that the bits are the same, but only for the calling thread and for the length of a call.
 """
 
 import ctypes
@@ -20,12 +20,17 @@ _LIBRARY = ctypes.CDLL(torch._C.__file__)
 
 
 def build(create: Callable[[], T]) -> T:
-    """A new network draws random weights before the stored ones replace them."""
+    """Create a network without disturbing the application's random state.
+
+    A new network draws random weights, before the stored ones replace them.
+    """
     with torch.random.fork_rng(devices=[]):
         return compute(1, create)
 
 
 def compute(threads: int, work: Callable[[], T]) -> T:
+    """Run `work` with this many threads, and with denormal numbers flushed to zero."""
+
     def prepared() -> T:
         # torch resets a thread's counts when it first runs there, which would undo the limit.
         torch.get_num_threads()

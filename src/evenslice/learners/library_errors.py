@@ -1,4 +1,4 @@
-"""timm and transformers refuse a file, or a size, with errors of every type."""
+"""Turns the errors of timm and transformers, which come in every type, into readable ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

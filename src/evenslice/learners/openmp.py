@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def surviving_forks(threads: int, work: Callable[[], T]) -> T:
-    """`work` uses at most this many threads."""
+    """Run `work`, which uses at most this many threads, so that a later fork cannot hang."""
     return work() if threads == 1 else in_new_thread(work)
 
 
@@ -37,7 +37,7 @@ def in_new_thread(work: Callable[[], T]) -> T:
 
 @contextmanager
 def limit(library: ctypes.CDLL, threads: int) -> Iterator[None]:
-    """For the calling thread, in the copy of OpenMP that `library` uses: there may be several."""
+    """Limit the calling thread's OpenMP threads, in the copy of OpenMP that `library` uses."""
     if not hasattr(library, "omp_set_num_threads"):  # it was built without OpenMP
         yield
         return

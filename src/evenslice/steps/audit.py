@@ -59,7 +59,7 @@ def unlearn_model(job: Job[UnlearningSpec]) -> None:
 
 
 def audit_ensemble(job: Job[AuditSpec]) -> None:
-    """Each ensemble's confidence in the forgotten, some kept and the held-out records."""
+    """Store each ensemble's confidence in the forgotten, some kept and the held-out records."""
     spec = job.spec
     records = load_records(spec["records"])
     forgotten, kept = np.array(spec["forgotten"], int), np.array(spec["kept"], int)

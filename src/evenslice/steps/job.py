@@ -1,4 +1,4 @@
-"""What a running job is told: its output, and through its plan's key, its spec."""
+"""A running job: its output, the plan that it belongs to, and its spec in that plan."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ Spec = TypeVar("Spec")
 
 
 def note(text: str) -> None:
-    """For the terminal, once the step's jobs have ended."""
+    """Leave a note that the terminal shows once the step's jobs have ended."""
     with open(paths.NOTES, "a") as file:
         file.write(json.dumps(text) + "\n")
 
@@ -41,17 +41,18 @@ class Job(Generic[Spec]):
         return read_spec(self.plan_key, self.output)
 
     def confirm_plan(self) -> None:
-        """A job that outlived its run must not write what an erasure has since removed."""
+        """Raise if the plan is gone, so that a job cannot write what an erasure has removed."""
         read_spec(self.plan_key, self.output)
 
     def intact(self, needed: str) -> str:
+        """Return the path of an input, after checking that it is undamaged."""
         if not checksums.is_intact(needed):
             Path(paths.checksum_file(needed)).unlink(missing_ok=True)
             raise EvensliceError(f"{needed} is damaged. Run again to rebuild it.")
         return needed
 
     def discard(self, spent: list[str]) -> None:
-        """What the plan names only as a step on the way."""
+        """Remove artifacts that were needed only on the way to this job's output."""
         files.remove(*(name for one in spent for name in (one, paths.checksum_file(one))))
         files.remove(
             *(paths.beside("curves", one) for one in spent if paths.kind_of(one) == "checkpoints")
@@ -60,4 +61,5 @@ class Job(Generic[Spec]):
     def write_checksums(
         self, companions: Iterable[str] = (), facts: checksums.Facts | None = None
     ) -> None:
+        """Have the output's checksum file written once the step has succeeded."""
         self.checksum_writer = partial(checksums.write, self.output, companions, facts)

@@ -10,7 +10,7 @@ from evenslice.store import files
 
 
 def build_served(job: Job[ServingSpec]) -> None:
-    """Where the records allow no model, the artifact is empty, and its checksum file says why."""
+    """If the records allow no model, the file is empty, and its checksum file says why."""
     from threadpoolctl import threadpool_limits
 
     spec = job.spec

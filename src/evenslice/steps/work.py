@@ -1,4 +1,4 @@
-"""The jobs that one step of a night hands to Snakemake. It is all that the Snakefile is told."""
+"""The jobs that one step of a night hands to Snakemake. The Snakefile knows nothing else."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,13 +37,13 @@ class JobOutline:
 class Work(BaseModel):
     # By output.
     jobs: dict[str, JobOutline] = {}
-    # The specs that no plan has: by dataset, and by served name.
+    # The specs of the jobs that belong to no plan: by dataset, and by served name.
     reads: dict[str, ReadPlan] = {}
     comparisons: dict[str, Comparison] = {}
 
     @property
     def last_outputs(self) -> list[str]:
-        """Those that no other job waits for."""
+        """The outputs that no other job waits for."""
         needed = {need for job in self.jobs.values() for need in job.needs}
         return [output for output in self.jobs if output not in needed]
 

@@ -41,7 +41,7 @@ def _pin(name: str) -> dict[str, Path]:
     # Most weights are published under the model's name. This spares the seconds of importing timm.
     if isinstance(cached := try_to_load_from_cache(name, USUAL_FILE), str):
         return pretrained.pin_files(name, name, {USUAL_FILE: Path(cached)})
-    repository, revision, files = _whereabouts(name)
+    repository, revision, files = _where_published(name)
     cause = f"it has no {files[-1]}"
     for file in files:
         try:
@@ -50,13 +50,13 @@ def _pin(name: str) -> dict[str, Path]:
         except pretrained.NotFetched as error:
             cause = str(error)
     raise EvensliceError(
-        f"{name} could not be had from {repository} on Hugging Face ({cause}). Without a network, "
-        "set model.weights to a local file."
+        f"{name} could not be fetched from {repository} on Hugging Face ({cause}). Without a "
+        "network, set model.weights to a local file."
     )
 
 
-def _whereabouts(name: str) -> tuple[str, str | None, list[str]]:
-    """The repository, its revision, and the files to try in turn."""
+def _where_published(name: str) -> tuple[str, str | None, list[str]]:
+    """Return the repository, its revision, and the files to try in turn."""
     published = published_config(name.removeprefix("timm/"))
     if not published.hf_hub_id:
         source = f" Download {published.url}." if published.url else ""

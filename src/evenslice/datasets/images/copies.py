@@ -1,4 +1,4 @@
-"""Finds photos that are stored under more than one subject, which forgetting one would leave."""
+"""Finds photos that are stored under several subjects. Forgetting one subject leaves the copy."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ MOST_NAMED = 5
 
 
 def copies_remarks(rows: pd.DataFrame, content: np.ndarray) -> list[str]:
-    """For the terminal only, since they name records. `content` has a hash for each row."""
+    """Warn of copies, given each row's hash. The warning names records, so it is never stored."""
     photos = rows[["id", "subject"]].assign(content=content).drop_duplicates(["subject", "content"])
     shared = photos[photos.duplicated("content", keep=False)]
     if shared.empty:

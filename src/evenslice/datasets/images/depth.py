@@ -18,7 +18,7 @@ Conversion = Callable[[Image.Image], Image.Image]
 
 
 def to_eight_bits(image: Image.Image, encoding: int) -> Conversion:
-    """The conversion for every band of this image. Its range depends on no other image."""
+    """Return the conversion for every band of this image. It depends on no other image."""
     if encoding == 1:
         return _by_type(image)
     is_deep_colour = image.mode == "RGB" and UPPER_BYTES in image.info
@@ -28,9 +28,10 @@ def to_eight_bits(image: Image.Image, encoding: int) -> Conversion:
 
 
 def black_and_white(image: Image.Image) -> tuple[float, float]:
-    """White is the next power of two, so that brightness can still be compared between images.
+    """Choose the values that become black and white.
 
-    Values that are negative, or fill little of that range, are stretched over all of it.
+    White is the next power of two, so that brightness can still be compared between images. Values
+    that are negative, or fill little of that range, are stretched over all of it instead.
     """
     count, lowest, highest = _extremes(image)
     if count == 0:
@@ -47,7 +48,7 @@ def black_and_white(image: Image.Image) -> tuple[float, float]:
 
 
 def _extremes(image: Image.Image) -> tuple[int, np.ndarray, np.ndarray]:
-    """The number of finite values, and the outlying ones at each end, the outermost first."""
+    """Count the finite values, and return the outliers at each end, the outermost first."""
     wanted = int(image.width * image.height * len(image.getbands()) * _OUTLYING) + 2
     count, lowest, negated_highest = 0, np.empty(0, np.float32), np.empty(0, np.float32)
     for values in map(_values, _bands(image)):
@@ -83,7 +84,7 @@ def _unchanged(band: Image.Image) -> Image.Image:
 
 
 def _by_type(image: Image.Image) -> Conversion:
-    """What the models of encoding 1 were trained on."""
+    """Convert as encoding 1 did, for the models that were trained on that."""
     if image.mode.startswith("I"):
         return lambda band: Image.fromarray((np.asarray(band).clip(0, 65_535) >> 8).astype("uint8"))
     if image.mode == "F" and all(_values(band).max() <= 1 for band in _bands(image)):

@@ -36,7 +36,7 @@ def places_of(ids: Sequence[str]) -> list[Place]:
 
 
 def guess_subject(ids: Sequence[str]) -> tuple[str | None, list[str]]:
-    """The setting `subject` for a folder with these images, and what to tell the user of it."""
+    """Guess the setting `subject` for a folder with these images, with remarks for the user."""
     names = {place.subfolder for place in places_of(ids) if place.label}
     if "" not in names and len(names) >= FEWEST_SUBJECT_FOLDERS:
         return "folder", [
@@ -53,7 +53,7 @@ def guess_subject(ids: Sequence[str]) -> tuple[str | None, list[str]]:
 
 
 def split_in_name(folder: str) -> str | None:
-    """The split in a name such as seg_train, TestSet or training images."""
+    """Find the split in a name such as seg_train, TestSet or training images."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+", folder)
     return next(
         filter(None, (SPLITS.get(word.lower().removesuffix("set")) for word in words)), None

@@ -13,7 +13,7 @@ _LITTER = {".ds_store", "__macosx", "thumbs.db", "desktop.ini"}
 
 
 def list_images(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images under a folder, and what else is there: other files, and hidden folders."""
+    """List the images under a folder, and what was skipped: other files, and hidden folders."""
     if not folder.is_dir():
         raise EvensliceError(f"{folder} is not a folder. Paths are relative to the working folder.")
     images: list[Path] = []
@@ -68,7 +68,7 @@ def skipped_files(folder: Path, skipped: list[Path]) -> str:
 
 
 def resolve_path(table: str | Path, cell: str, folder: str | None = None) -> Path:
-    """A table may name its images without their suffix."""
+    """Find the image that a table's cell names, which may lack its suffix."""
     path = Path(table).parent / (folder or "") / cell.replace("\\", "/")
     if path.suffix.lower() in IMAGE_SUFFIXES or os.path.isfile(path):
         return path

@@ -25,11 +25,11 @@ _SUBFILE_TYPE, _IS_PREVIEW = 254, 1
 
 
 class UnusableImage(Exception):
-    """The message goes on from the image's name, and ends with the way out."""
+    """Its message continues a sentence that starts with the image's name, and gives a remedy."""
 
 
 def open_image(file: Path | bytes) -> Image.Image:
-    """Reads only its header. The caller closes it."""
+    """Open an image, reading only its header. The caller closes it."""
     if isinstance(file, Path) and not os.path.isfile(file):
         raise UnusableImage("does not exist. Restore it, or remove its row or link.")
     try:
@@ -56,7 +56,7 @@ def _start_of(file: Path | bytes) -> bytes:
 
 
 def _open_heic(file: Path | bytes) -> Image.Image:
-    """Without registering the plug-in, which would change Pillow for the whole application."""
+    """Open it without registering the plug-in, which would change Pillow for the application."""
     try:
         from pillow_heif import HeifImageFile
     except ImportError:
@@ -73,7 +73,7 @@ def heic_library_version() -> str | None:
 
 
 def checked_memory(image: Image.Image) -> int:
-    """The bytes that loading it takes. Raises `UnusableImage` if it is beyond a limit."""
+    """Return the bytes that loading it takes, or raise `UnusableImage` beyond a limit."""
     if max(image.size) > LONGEST_SIDE:
         raise UnusableImage(f"has a side of over {LONGEST_SIDE:,} pixels. Scale it down.")
     pixels, each = image.width * image.height, _bytes_a_pixel(image)
@@ -104,7 +104,7 @@ def _bytes_a_pixel(image: Image.Image) -> float:
 
 
 def _jpeg_samples(image: Image.Image) -> float:
-    """For each pixel. Colour is often stored more coarsely than brightness."""
+    """Count the samples in a pixel. Colour is often stored more coarsely than brightness."""
     layers = getattr(image, "layer", [])
     densities = [max(across * down, 1) for _, across, down, _ in layers] or [1]
     return sum(densities) / max(densities)
@@ -152,7 +152,7 @@ def load_pixels(image: Image.Image) -> None:
 
 
 def _has_16_bits(image: ImageFile.ImageFile) -> bool:
-    """Once an image is loaded, only its file shows that."""
+    """Whether the file has 16 bits a channel. A loaded image no longer shows that itself."""
     tiles = image.tile
     if not tiles and image.filename and image.format in {"PNG", "TIFF"}:
         with suppress(OSError), Image.open(image.filename) as header:

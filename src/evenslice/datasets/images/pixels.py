@@ -62,7 +62,7 @@ class Square:
 
 
 def decode_all(pictures: Sequence[Picture], square: Square) -> np.ndarray:
-    """As (pictures, size, size, channels). The error names every one that cannot be used."""
+    """Decode to the shape (pictures, size, size, channels). One error names all the bad ones."""
     decoded = decode_each(pictures, square)
     if errors := [result for result in decoded if isinstance(result, str)]:
         raise all_at_once(errors)
@@ -80,7 +80,7 @@ def check_images(paths: Sequence[Path]) -> None:
 
 
 def decode_each(pictures: Sequence[Picture], square: Square) -> list[np.ndarray | str]:
-    """For each picture: its pixels, or what is wrong with it."""
+    """Return each picture's pixels, or a message on what is wrong with it."""
     names = [
         str(picture) if isinstance(picture, Path) else f"Image {number}"
         for number, picture in enumerate(pictures, 1)
@@ -102,7 +102,7 @@ def decode_each(pictures: Sequence[Picture], square: Square) -> list[np.ndarray 
 
 
 def _decode(square: Square, memory: int, picture: Picture, name: str) -> np.ndarray | str | None:
-    """None if it needs more than `memory` bytes."""
+    """Return the pixels or a message, or None if it needs more than `memory` bytes."""
     try:
         with (
             nullcontext(picture)
@@ -122,7 +122,11 @@ def _decode(square: Square, memory: int, picture: Picture, name: str) -> np.ndar
 
 
 def _to_square(image: Image.Image, square: Square) -> np.ndarray:
-    """A JPEG would be quicker to decode at a smaller size, but would then differ from its array."""
+    """Crop and scale an image.
+
+    A JPEG would be quicker to decode at a smaller size, but would then differ from the same picture
+    given as an array.
+    """
     size, mode = square.size, "RGB" if square.channels == 3 else "L"
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     width, height = image.size[::-1] if orientation in _SIDEWAYS else image.size
@@ -164,7 +168,7 @@ def _upright_rows(image: Image.Image, orientation: int, start: int, end: int) ->
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    """On white."""
+    """Put a transparent image on a white background."""
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image

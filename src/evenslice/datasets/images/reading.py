@@ -22,11 +22,7 @@ from evenslice.datasets.formats.names import Names
 from evenslice.datasets.ids.normal import normal_id
 from evenslice.datasets.images.copies import copies_remarks
 from evenslice.datasets.images.folders import Place, places_of
-from evenslice.datasets.images.listing import (
-    list_images,
-    resolve_path,
-    skipped_files,
-)
+from evenslice.datasets.images.listing import list_images, resolve_path, skipped_files
 from evenslice.datasets.images.opening import heic_library_version
 from evenslice.datasets.images.pixels import WHOLE, Framing, Square, check_images, decode_all
 from evenslice.datasets.problems import all_at_once
@@ -44,7 +40,7 @@ from evenslice.store.keys import file_digest
 
 
 def image_id(path: Path, folder: Path) -> str:
-    """The same on every system: macOS stores accents apart from their letters."""
+    """Make an id from a path, the same on every system: macOS stores accents differently."""
     name = path.relative_to(folder).as_posix().encode(errors="surrogateescape")
     return normalize("NFC", name.decode(errors="backslashreplace"))
 
@@ -156,9 +152,9 @@ def image_table_source(cells: Cells, settings: Dataset, extras: Extras) -> Sourc
 
     def inputs(kept: pd.DataFrame) -> Inputs:
         if absent := sorted(row for row in kept.index if not os.path.isfile(paths[row])):
-            way = "Paths are relative to the table, or to image_folder (init --image-folder)."
+            remedy = "Paths are relative to the table, or to image_folder (init --image-folder)."
             named = [f"{cells.place(row)}: there is no image {paths[row]}." for row in absent]
-            raise EvensliceError(f"{all_at_once(named)} {way}")
+            raise EvensliceError(f"{all_at_once(named)} {remedy}")
         surviving = [paths[row] for row in kept.index]
         square = Square(settings.image_size, settings.channels)
         result = file_inputs(surviving, hashes[kept.index], square)
@@ -180,13 +176,13 @@ def listed_images(file: Path, settings: Dataset) -> list[Path]:
     return [resolve_path(file, cell, settings.image_folder) for cell in cells]
 
 
-def _read_once(file: Path, settings: Dataset, holds: Sequence[str]) -> Grid:
-    """Fingerprinting and reading both need a table of paths, and share one parse of it."""
+def _read_once(file: Path, settings: Dataset, known_columns: Sequence[str]) -> Grid:
+    """Parse a table of paths only once, although fingerprinting and reading both need it."""
     digest = file.is_file() and file_digest(file)
-    grid = _cached_grid(file, digest, json.dumps(settings.given()), tuple(holds))
+    grid = _cached_grid(file, digest, json.dumps(settings.given()), tuple(known_columns))
     return replace(grid, columns=dict(grid.columns))
 
 
 @lru_cache(2)
-def _cached_grid(file: Path, digest: object, settings: str, holds: tuple[str, ...]) -> Grid:
-    return read_grid(file, Dataset.model_validate_json(settings), holds)
+def _cached_grid(file: Path, digest: object, settings: str, known_columns: tuple[str, ...]) -> Grid:
+    return read_grid(file, Dataset.model_validate_json(settings), known_columns)

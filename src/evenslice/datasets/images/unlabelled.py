@@ -45,14 +45,14 @@ def image_batches(
 
 
 def _images_at(source: Path) -> tuple[list[str], list[Path]]:
-    """Their ids, and their paths."""
+    """Return the ids and the paths of one image, or of all those in a folder."""
     if source.is_file() or (source.suffix.lower() in IMAGE_SUFFIXES and not source.is_dir()):
         return [source.name], [source]
     paths, skipped = list_images(source)
     if skipped:
         warnings.warn(skipped_files(source, skipped), DataWarning, stacklevel=2)
     if not paths:
-        raise EvensliceError(f"{source} holds no images.")
+        raise EvensliceError(f"{source} holds no images. Check the path.")
     return [image_id(path, source) for path in paths], paths
 
 

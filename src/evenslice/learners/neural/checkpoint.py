@@ -34,13 +34,13 @@ def restore(
 ) -> None:
     networks.load_state_dict(_under("network/", tensors))
     for index, parameter in enumerate(optimizer.param_groups[0]["params"]):
-        # The fused update walks memory, so a moment must be laid out like its parameter.
-        optimizer.state[parameter] = {
-            name: torch.empty_like(parameter).copy_(value)
-            if name != "step"
-            else value.to(parameter.device, copy=True)
-            for name, value in _under(f"optimizer/{index}/", tensors).items()
-        }
+        state = optimizer.state[parameter] = {}
+        for name, value in _under(f"optimizer/{index}/", tensors).items():
+            if name == "step":
+                state[name] = value.to(parameter.device, copy=True)
+            else:
+                # The fused update walks memory, so a moment must be laid out like its parameter.
+                state[name] = torch.empty_like(parameter).copy_(value)
     device = next(networks.parameters()).device
     for name, method in methods.items():
         state = _under(f"method/{name}/", tensors)

@@ -9,7 +9,7 @@ from evenslice.learners.text.rows import vectors_in
 # A value far outside the first slice's range must not swamp the rest of its row.
 CLIP = 6.0
 QUANTILES = 15
-# Ranks run from 0 to 1. This gives them about the weight that the distances of a bell curve have.
+# Ranks run from 0 to 1. This factor makes them weigh about as much as the distances do.
 RANK_WEIGHT = 4.0
 # The length of a text's vector of n-grams. At about this, each n-gram of a sentence counts as 1.
 NGRAM_SCALE = 10.0
@@ -61,7 +61,7 @@ class Standardizer(Encoder):
         return ((numbers - self.mean) / self.scale).nan_to_num_(0.0).clamp_(-CLIP, CLIP).float()
 
 
-class Evener(Encoder):
+class RankScaler(Encoder):
     """Spreads each column's values out, so that outliers or a long tail do not squash the rest.
 
     A value becomes its rank among a few quantiles, which resolves the bulk of any distribution,
@@ -104,14 +104,14 @@ class Evener(Encoder):
 class TableEncoder(Encoder):
     """Scaled numbers, a flag for each missing one, and categories hashed into fixed buckets.
 
-    A category lights two buckets, so two categories almost never look alike.
+    A category marks two buckets, so two categories almost never look alike.
     """
 
     def __init__(self, layout: Layout, buckets: int) -> None:
         super().__init__()
         self.numbers = layout.numbers
         self.buckets = buckets if layout.shape[0] > layout.numbers else 0
-        self.even: Encoder = Evener(layout.numbers)
+        self.even: Encoder = RankScaler(layout.numbers)
         self.standardize = Standardizer(layout.numbers)
         self.register_load_state_dict_pre_hook(_keep_plain_scaling)
         self.shape = (2 * self.numbers + self.buckets,)
@@ -124,10 +124,10 @@ class TableEncoder(Encoder):
 
     def forward(self, rows: Tensor) -> Tensor:
         numbers, hashes = rows[:, : self.numbers], rows[:, self.numbers :].long()
-        lit = torch.zeros(len(rows), self.buckets, device=rows.device)
+        marked = torch.zeros(len(rows), self.buckets, device=rows.device)
         if self.buckets:
-            lit.scatter_(1, torch.cat([hashes, hashes >> 24], 1) % self.buckets, 1.0)
-        return torch.cat([self.standardize(self.even(numbers)), numbers.isnan().float(), lit], 1)
+            marked.scatter_(1, torch.cat([hashes, hashes >> 24], 1) % self.buckets, 1.0)
+        return torch.cat([self.standardize(self.even(numbers)), numbers.isnan().float(), marked], 1)
 
 
 class TextEncoder(Encoder):
@@ -154,7 +154,7 @@ class TextEncoder(Encoder):
 def _keep_plain_scaling(
     encoder: TableEncoder, state: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
-    """A checkpoint of version 0.1 was trained on numbers that were only standardised."""
+    """Decode a checkpoint of version 0.1, whose numbers were only standardised."""
     if f"{prefix}standardize.mean" in state and f"{prefix}even.spread" not in state:
         encoder.even = Unchanged()
 

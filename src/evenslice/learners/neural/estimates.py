@@ -18,7 +18,7 @@ def _trunk(recipe: Recipe, weights_bytes: int) -> tuple[int, int, float]:
     if architecture.frozen:
         return 0, 1_024, 5e-6
     if name == "mlp" and layout.kind == "table":
-        buckets = architecture.buckets * (layout.columns > layout.numbers)
+        buckets = architecture.buckets if layout.columns > layout.numbers else 0
         texts = layout.texts * text_width(layout, architecture.buckets)
         return 0, 2 * layout.numbers + buckets + texts, 1.5e-5 + 4e-8 * texts
     if name == "mlp":

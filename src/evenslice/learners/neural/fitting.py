@@ -1,4 +1,4 @@
-"""Between the `Learner` interface, which has numpy arrays and files, and the step loop."""
+"""Connects the `Learner` interface, which has numpy arrays and files, to the step loop."""
 
 from pathlib import Path
 

@@ -77,7 +77,7 @@ def train_stage(
 
 
 def _capture_graphs(model: Network, inputs: Tensor) -> None:
-    """torch first runs the model a few times, which must not count in batch-norm statistics."""
+    """Capture CUDA graphs, and undo what torch's trial runs did to batch-norm statistics."""
     gc.collect()  # an earlier model's graphs, if collected during the capture, would fail it
     before = [buffer.clone() for buffer in model.buffers()]
     torch.cuda.make_graphed_callables(model, (inputs,))
@@ -128,7 +128,7 @@ def _create_optimizer(networks: nn.Module, settings: Optimization) -> torch.opti
 def draw_rows(stage: Stage, methods: dict[str, Method]) -> Tensor:
     """Cut one shuffle after another into full batches, so no batch is ever short.
 
-    A user's own resampling sets the steps, and the stage's recipe has them from then on.
+    A user's own resampling changes the number of steps, so the stage's recipe is updated here.
     """
     pool = torch.arange(len(stage.labels))
     growth = 1.0

@@ -47,10 +47,10 @@ class Recipe:
     steps: int
     # Derived from (seed, repeat, shard, slice); each random stream adds its purpose.
     seed: int
-    # No stage follows, so the checkpoint needs nothing but the model.
+    # Whether it is the shard's last stage. Its checkpoint then needs nothing but the model.
     final: bool
-    # With a method of the user's own: the samples to draw. Its resampling scales them, and so
-    # `steps` is only a guess.
+    # Only with a method of the user's own: the number of samples to draw. That method's resampling
+    # scales the number, so `steps` is only a guess.
     budget: float | None = None
 
     @property

@@ -11,19 +11,24 @@ from evenslice.learners.neural.runtime import autocast
 
 
 def logits_of(network: Network, inputs: Tensor, setup: Setup) -> Tensor:
-    """On the network's device, to which the inputs go a batch at a time."""
+    """Compute the logits on the network's device, to which the inputs go a batch at a time."""
     device = next(network.eval().parameters()).device
-    values = inputs.shape[1:].numel()
-    size = 512 if values < 500 else 128 if values < 10_000 else 16
+    size = _batch_size(inputs.shape[1:].numel())
     with autocast(setup):
         return in_equal_batches(
             lambda batch: network(network.prepare(batch.to(device))), inputs, size
         )
 
 
+def _batch_size(values_a_record: int) -> int:
+    if values_a_record < 500:
+        return 512
+    return 128 if values_a_record < 10_000 else 16
+
+
 @torch.no_grad()
 def in_equal_batches(compute: Callable[[Tensor], Tensor], inputs: Tensor, size: int) -> Tensor:
-    """Pad to one batch shape: the shape picks the kernel, and so a row's bits."""
+    """Pad every batch to one shape, because the shape picks the kernel, and so a row's bits."""
     outputs = []
     for batch in inputs.split(size):
         padding = batch.new_zeros(size - len(batch), *batch.shape[1:])

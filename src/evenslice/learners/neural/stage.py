@@ -26,7 +26,7 @@ class History:
 @dataclass
 class Stage:
     recipe: Recipe
-    # On the CPU, if they are too large for the device, which holds the rest.
+    # The inputs stay on the CPU if they are too large for the device. All else is on the device.
     inputs: Tensor
     labels: Tensor
     # Hashes of each row's id and group values. Groups are all zero unless a method reads them.
@@ -54,7 +54,7 @@ class Stage:
         return self.labels.device
 
     def inputs_of(self, rows: Tensor) -> Tensor:
-        """On the device."""
+        """Return these rows' inputs, on the device."""
         return self.inputs[rows.to(self.inputs.device)].to(self.device)
 
     @property

@@ -18,12 +18,15 @@ BLOCK = 64
 
 
 def total(values: np.ndarray) -> np.ndarray:
-    """The sum over the first axis, from first to last."""
+    """Sum over the first axis in a fixed order, from first to last."""
     return np.cumsum(values, 0)[-1] if len(values) else np.zeros(values.shape[1:])
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right`, nearly as precise, from each operand's leading bits and the next as many."""
+    """Compute `left @ right` from exact partial products, with nearly the same precision.
+
+    Each operand is split into its leading bits and as many of the next ones.
+    """
     bits = (EXACT_BITS - len(right).bit_length()) // 2
     left_high, right_high = _shortened(left.T, bits).T, _shortened(right, bits)
     result = left_high @ _shortened(right - right_high, bits)
@@ -33,7 +36,7 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _shortened(matrix: np.ndarray, bits: int) -> np.ndarray:
-    """Each column as whole numbers of at most 2**bits, times a power of two."""
+    """Round each column to whole numbers of at most 2**bits, times a power of two."""
     exponents = bits - np.frexp(np.abs(matrix).max(0, initial=0))[1]
     return np.ldexp(np.rint(np.ldexp(matrix, exponents)), -exponents)
 
@@ -60,13 +63,13 @@ class Cholesky:
                 np.rint(row / math.sqrt(row[0]), out=upper[at, at:])
 
     def forward(self, columns: np.ndarray) -> np.ndarray:
-        """The first half of a solution. For a column b, its squares add up to b . solution."""
+        """Substitute forward. For a column b, the result's squares add up to b . solution."""
         found = columns * self._scales[:, None]
         for start, end in self._blocks:
             for at in range(start, end):
                 found[at] /= self._upper[at, at]
                 found[at + 1 : end] -= self._upper[at, at + 1 : end, None] * found[at]
-            found[start:end] = _for_a_block(found[start:end])
+            found[start:end] = _shortened_for_a_block(found[start:end])
             found[end:] -= self._upper[start:end, end:].T @ found[start:end]
         return found
 
@@ -76,11 +79,11 @@ class Cholesky:
             for at in reversed(range(start, end)):
                 found[at] /= self._upper[at, at]
                 found[start:at] -= self._upper[start:at, at, None] * found[at]
-            found[start:end] = _for_a_block(found[start:end])
+            found[start:end] = _shortened_for_a_block(found[start:end])
             found[:start] -= self._upper[:start, start:end] @ found[start:end]
         return found * self._scales[:, None]
 
 
-def _for_a_block(rows: np.ndarray) -> np.ndarray:
-    """Short enough for an exact product with a block of the factor."""
+def _shortened_for_a_block(rows: np.ndarray) -> np.ndarray:
+    """Round the rows so that their product with a block of the factor is exact."""
     return _shortened(rows, EXACT_BITS - FACTOR_BITS - (BLOCK - 1).bit_length())

@@ -1,7 +1,9 @@
-"""Choose the allowance for rare classes, the penalty and the scale on validation records.
+"""Chooses the head's penalty, its scale and its allowance for rare classes on validation records.
 
-The last bits of these losses depend on the processor. So only choices, and a scale that is rounded
-to a few digits, go into the head.
+An allowance is a bonus on a class's logit, which makes up for the noise in a mean of few records.
+
+The last bits of the validation losses depend on the processor. So only choices, and a scale that is
+rounded to a few digits, go into the head.
 """
 
 from collections.abc import Iterable
@@ -10,13 +12,14 @@ import numpy as np
 
 from evenslice.learners.tally.feature_map import chunks
 from evenslice.learners.tally.head import Head
-from evenslice.learners.tally.moments import balanced_moments, say
+from evenslice.learners.tally.moments import balanced_moments, weight_by_size
 from evenslice.learners.tally.solving import DEFAULT_PENALTY, solve
 from evenslice.learners.tally.sums import Sums, rows_by_stratum
 
 # Multiples of the default penalty, which comes first.
 PENALTY_FACTORS = (1, 1 / 64, 1 / 16, 1 / 4, 4, 16)
-# Never zero, because the rarest classes may have no validation record to speak for them.
+# The shares of the full allowance to try. None is zero, because the rarest classes may have no
+# validation record that would show their need of it.
 ALLOWANCES = (1, 1 / 2, 1 / 4)
 FEWEST_VALIDATION_ROWS = 20
 MOST_VALIDATION_ROWS = 40_000
@@ -35,7 +38,7 @@ def validation_rows_a_class(classes: int) -> int:
 def fit_head(
     sums: Sums, classes: int, inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray
 ) -> Head:
-    """The arrays are validation records. With too few of them, the default penalty stands."""
+    """Solve for the head, tuned on these validation records unless they are too few."""
     moments, default = balanced_moments(sums), DEFAULT_PENALTY[sums.feature_map.source]
     rows = np.flatnonzero(np.isin(labels, moments.present))
     if len(rows) < FEWEST_VALIDATION_ROWS or len(np.unique(labels[rows])) < 2:
@@ -45,10 +48,11 @@ def fit_head(
     products = _products_of_each([one.without_allowances for one in solutions], inputs, rows)
     labels, shares = labels[rows], _balanced_shares(labels[rows], groups[rows])
     allowance = 1.0
-    # Many rare classes together can outbid a common one. With two, it is only a threshold.
+    # With allowances, many rare classes together can take a common class's records. With only two
+    # classes, an allowance merely moves the threshold, and is not tuned.
     if len(moments.present) > 2:
         heads = [solutions[0].head(one) for one in ALLOWANCES]
-        # The rare classes, which stand to lose, count in full however few their records.
+        # Here every class weighs the same, however few its records: the rare ones are at stake.
         equal = shares / np.bincount(labels, shares)[labels] / len(np.unique(labels))
         logits = (products[0] + head.biases[:, None] for head in heads)
         allowance = ALLOWANCES[_best_head(logits, moments.present, labels, equal)[0]]
@@ -64,7 +68,7 @@ def _best_head(
     labels: np.ndarray,
     shares: np.ndarray,
 ) -> tuple[int, float]:
-    """Its index, and the scale that suits it. Logits come as (classes, records)."""
+    """Return the best head's index and scale. Logits have the shape (classes, records)."""
     scales, losses = [], []
     for logits in logits_of_each:
         # How far each class is ahead of the true one.
@@ -79,13 +83,13 @@ def _balanced_shares(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Weigh the records as training does: the classes alike, and a class's groups alike."""
     shares = np.empty(len(labels))
     for _, rows in rows_by_stratum(labels, groups):
-        shares[rows] = say(np.array(len(rows))) / len(rows)
-    shares *= say(np.bincount(labels))[labels] / np.bincount(labels, shares)[labels]
+        shares[rows] = weight_by_size(np.array(len(rows))) / len(rows)
+    shares *= weight_by_size(np.bincount(labels))[labels] / np.bincount(labels, shares)[labels]
     return shares / shares.sum()
 
 
 def _products_of_each(heads: list[Head], inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Logits without their biases, as (heads, classes, records). In float64 they are exact."""
+    """Compute exact logits without their biases, in the shape (heads, classes, records)."""
     weights = np.concatenate([head.weights.T for head in heads])
     products = np.empty((len(weights), len(rows)))
     for chunk in chunks(len(rows), 512):
@@ -117,7 +121,7 @@ def _best_scale(leads: np.ndarray, shares: np.ndarray) -> float:
 
 
 def _clear_winner(losses: np.ndarray, shares: np.ndarray) -> int:
-    """The index of the lowest mean loss, after adding two standard errors to all but the first."""
+    """Return the lowest mean loss's index. The first wins unless beaten by two standard errors."""
     differences = losses - losses[0]
     means = differences @ shares
     errors = np.sqrt((differences - means[:, None]) ** 2 @ shares**2)

@@ -12,10 +12,10 @@ _BASE_MB = 600
 
 
 def estimate(width: int, classes: int, strata: Sequence[int]) -> Estimate:
-    """`strata` are their sizes."""
+    """Estimate a fit with this many features. `strata` has the size of each stratum."""
     rows, rows_by_matrix = sum(strata), dict[tuple[int, int], int]()
     for number, (size, band) in enumerate(zip(strata, bands_for(strata, width), strict=True)):
-        matrix = band, number * (band == UNSHARED)
+        matrix = band, number if band == UNSHARED else 0
         rows_by_matrix[matrix] = rows_by_matrix.get(matrix, 0) + size
     # A sum outgrows 32 bits at about this many records.
     sizes = (8 if held > 2**31 / (2 * UNIT) ** 2 else 4 for held in rows_by_matrix.values())

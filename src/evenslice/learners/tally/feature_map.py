@@ -41,9 +41,12 @@ class FeatureMap:
     def unfitted(
         cls, kind: str, shape: Sequence[int], numbers: int, seed: int, **texts: int
     ) -> Self:
-        """A map with placeholder rulers, good for its width and limits. Final if `numbers` is 0."""
+        """Make a map with placeholder rulers, which already has the right width.
+
+        If the input has no numbers, there is nothing to fit, and the map is final.
+        """
         unfitted = cls(kind, tuple(map(int, shape)), int(seed), ((0.0, 1.0),) * numbers, **texts)
-        _ = unfitted.width  # which refuses too wide an input
+        _ = unfitted.width  # raises if the input is too wide
         return unfitted
 
     @property
@@ -72,10 +75,12 @@ class FeatureMap:
     @property
     def source(self) -> str:
         """What most of the features are made from."""
-        return "embedding" if self.embedding else "n-grams" if self.texts else self.kind
+        if self.embedding:
+            return "embedding"
+        return "n-grams" if self.texts else self.kind
 
     def encode(self, inputs: np.ndarray) -> np.ndarray:
-        """Whole numbers in float32, as (records, width)."""
+        """Compute the features: whole numbers in float32, in the shape (records, width)."""
         features = np.empty((len(inputs), self.width), np.float32)
         for rows in chunks(len(inputs), ROWS_AT_ONCE):
             features[rows] = self._features(inputs[rows])

@@ -17,11 +17,11 @@ class Head:
     # As (features, classes) and (classes,).
     weights: np.ndarray
     biases: np.ndarray
-    # What it was solved with. Scoring does not read it.
+    # The ridge penalty that it was solved with. Scoring does not read it.
     penalty: float
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """As (records, classes), assuming equal class priors. The batch never changes a row."""
+        """Score records, assuming equal class priors. A row's logits never depend on its batch."""
         logits = np.empty((len(inputs), len(self.biases)))
         for rows in chunks(len(inputs), 256):
             logits[rows] = self.feature_map.encode(inputs[rows]).astype(np.float64) @ self.weights

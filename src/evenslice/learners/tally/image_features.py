@@ -95,6 +95,6 @@ def _edges(grey: np.ndarray) -> np.ndarray:
 
 
 def _tents(side: int) -> np.ndarray:
-    """Each pixel's weight at each grid point. A peak of 5 keeps pooled edges under 2**24."""
+    """Weigh each pixel for each grid point. A peak of 5 keeps pooled edges under 2**24."""
     distances = np.abs((np.arange(side)[:, None] + 0.5) * GRID / side - np.arange(GRID) - 0.5)
     return np.rint(np.maximum(5 - 4 * distances, 0)).astype(np.float32)

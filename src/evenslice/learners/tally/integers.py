@@ -25,7 +25,7 @@ def to_features(values: np.ndarray) -> np.ndarray:
 
 
 def draw(below: int, shape: tuple[int, ...], *key: object) -> np.ndarray:
-    """Seeded integers from zero up. NumPy's generators may change between versions; SHAKE won't."""
+    """Draw seeded integers from 0 to `below`. NumPy's generators may change; SHAKE will not."""
     stream = hashlib.shake_128(key_of(*key).encode()).digest(4 * int(np.prod(shape)))
     return (np.frombuffer(stream, "<u4") % below).astype(np.int64).reshape(shape)
 

@@ -26,8 +26,14 @@ from evenslice.learners.tally.choosing import fit_head, validation_rows_a_class
 from evenslice.learners.tally.estimates import estimate
 from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.head import Head
-from evenslice.learners.tally.limits import check_limits
-from evenslice.learners.tally.sums import PREFIX, Stratum, Sums, bands_for, rows_by_stratum
+from evenslice.learners.tally.sums import (
+    PREFIX,
+    Stratum,
+    Sums,
+    bands_for,
+    check_limits,
+    rows_by_stratum,
+)
 
 # Rows are read in batches of about this many values.
 VALUES_AT_ONCE = 2**24
@@ -57,7 +63,7 @@ class Tally(Learner[Recipe]):
 
     def recipe(self, order: Order) -> Recipe:
         recipe = Recipe(order.layout, order.classes, order.setup, order.seed, order.model.frozen)
-        recipe.unfitted_map()  # which refuses too wide an input
+        recipe.unfitted_map()  # raises if the input is too wide
         check_limits(order.rows, order.strata)
         return recipe
 
@@ -87,7 +93,7 @@ class Tally(Learner[Recipe]):
             earlier = Sums.from_arrays(checkpoints.arrays_in(start.checkpoint))
             if earlier.feature_map == feature_map:
                 sums, missing = earlier, start.missing
-        summing = time.perf_counter()
+        summing_started = time.perf_counter()
         members = dict(rows_by_stratum(rows.labels, rows.groups))
         sizes = list(map(len, members.values()))
         bands = dict(zip(members, bands_for(sizes, feature_map.width), strict=True))
@@ -97,12 +103,13 @@ class Tally(Learner[Recipe]):
         missing = np.sort(np.concatenate([missing, moving]))
         for batch in _batches(rows, missing, recipe.layout):
             sums = sums.plus(*batch, bands)
-        summing = time.perf_counter() - summing
+        summing_seconds = time.perf_counter() - summing_started
         inputs = validation.inputs()
         head = fit_head(sums, len(recipe.classes), inputs, validation.labels, validation.groups)
         checkpoint = checkpoints.serialize(sums.to_arrays() | head.to_arrays(), recipe, key)
         update = Update(
-            len(moving) + len(missing) + len(validation), time.perf_counter() - started - summing
+            len(moving) + len(missing) + len(validation),
+            time.perf_counter() - started - summing_seconds,
         )
         return Fitted(checkpoint, cpu_with_kernels(), update=update)
 
@@ -126,7 +133,7 @@ def _in_other_bands(
     members: dict[Stratum, np.ndarray],
     missing: np.ndarray,
 ) -> np.ndarray:
-    """The summed rows whose stratum has grown or shrunk into another matrix."""
+    """Find the summed rows whose stratum has changed in size, and so moves to another matrix."""
     moved = [members[name] for name, one in sums.strata.items() if one.band != bands[name]]
     return np.setdiff1d(np.concatenate(moved), missing) if moved else missing[:0]
 

@@ -1,7 +1,7 @@
-"""Rulers: a rounded centre and step for each numeric column, which place its ramps.
+"""A ruler is a rounded centre and step for one numeric column. They place the column's features.
 
-They are all that the features take from the data, and if a deletion moves one, every record is
-summed again. A ruler is two values that can move, where rounded quantiles would be sixteen.
+Rulers are all that the features take from the data. If a deletion moves one, every record is summed
+again. A ruler has only two values that can move, where rounded quantiles would have sixteen.
 """
 
 import math
@@ -14,7 +14,7 @@ MIDDLE = 0.47
 
 
 def fit_rulers(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """Each column's centre and step, as (columns, 2). A subject counts once, by its first row."""
+    """Find each column's centre and step. A subject counts once, by their first row."""
     first_rows = np.sort(np.unique(subjects, return_index=True)[1])
     rulers = [_ruler(column) for column in np.ascontiguousarray(numbers[first_rows].T)]
     return np.array(rulers, np.float64).reshape(-1, 2)
@@ -40,6 +40,6 @@ def _middle(values: np.ndarray) -> float:
 
 
 def _power_of_two(value: float) -> float:
-    """The nearest by ratio. A logarithm could round either way at the square root of two."""
+    """Round to the nearest power of two, without a logarithm, whose last bit can vary."""
     fraction, exponent = math.frexp(max(value, 1e-100))
     return math.ldexp(1 if fraction >= math.sqrt(0.5) else 0.5, exponent)

@@ -64,7 +64,7 @@ def solve(moments: Moments, penalty: float, classes: int) -> Solution:
 
 
 def _most_relevant(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features with the largest weights, and what to divide their penalties by."""
+    """Return the features with the largest weights, and what to divide their penalties by."""
     squares = total(weights.T**2)
     squares /= total(squares) / len(squares)
     # To the power of 0.75. Unlike a power, a square root has the same bits everywhere.
@@ -74,7 +74,7 @@ def _most_relevant(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _degrees_of_freedom(system: Cholesky) -> float:
-    """Hutchinson's estimate of the trace. Inverting the factor would take longer than all else."""
+    """Estimate them by Hutchinson's method. Inverting the factor would be far slower."""
     ridges = system.ridges
     probes = draw_signs((len(ridges), PROBES), "probes") * np.sqrt(ridges)[:, None]
     return len(ridges) - float(total(total(system.forward(probes) ** 2))) / PROBES

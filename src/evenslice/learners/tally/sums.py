@@ -15,7 +15,6 @@ import numpy as np
 from evenslice.errors import EvensliceError
 from evenslice.learners.tally.feature_map import FeatureMap, chunks
 from evenslice.learners.tally.integers import LARGEST
-from evenslice.learners.tally.limits import check_limits
 
 # A class number and a group hash.
 Stratum = tuple[int, int]
@@ -24,9 +23,28 @@ EXACT_ROWS = 2**24 // LARGEST**2
 PREFIX = "sums/"
 # Each stratum has a matrix of its own while all of them together have at most this many entries.
 MOST_UNSHARED_TERMS = 35_000_000
-# The band of such a stratum.
+# Beyond that, strata of like size form a band, and share a matrix. This is the band of a stratum
+# that shares none.
 UNSHARED = 0
 _TRIANGLE_ROWS_AT_ONCE = 128
+# Sums of this many products of features stay under 2**53, so they are exact even as float64.
+MOST_ROWS = 10**11
+# Each stratum has a sum for every feature, and solving copies those several times.
+MOST_STRATA = 5_000
+
+
+def check_limits(rows: int, strata: int) -> None:
+    if strata > MOST_STRATA:
+        raise EvensliceError(
+            f"model: tally keeps sums for each class, or each (class, group) pair. It has room "
+            f"for {MOST_STRATA:,}, and there are {strata:,}. "
+            "Name fewer groups, or set protect_groups: false."
+        )
+    if rows > MOST_ROWS:
+        raise EvensliceError(
+            f"model: tally sums at most {MOST_ROWS:,} records exactly, and there are {rows:,}. "
+            "Use fewer."
+        )
 
 
 def product_terms(width: int) -> int:
@@ -34,7 +52,7 @@ def product_terms(width: int) -> int:
 
 
 def bands_for(sizes: Sequence[int], width: int) -> list[int]:
-    """Which strata share a matrix: band 1 has 1 to 3 records, band 2 has 4 to 15, and so on."""
+    """Give each stratum its band: band 1 for 1 to 3 records, band 2 for 4 to 15, and so on."""
     if len(sizes) * product_terms(width) <= MOST_UNSHARED_TERMS:
         return [UNSHARED] * len(sizes)
     return [(int(size).bit_length() + 1) // 2 for size in sizes]
@@ -70,13 +88,13 @@ class Sums:
         groups: np.ndarray,
         bands: Mapping[Stratum, int] | None = None,
     ) -> "Sums":
-        """`bands` are for the strata that have no record yet. By default they share nothing."""
+        """Add records. `bands` places the strata that are new. By default they share no matrix."""
         members = dict(rows_by_stratum(labels, groups))
         check_limits(self.rows + len(inputs), len(self.strata.keys() | members))
         return self._changed(inputs, members, 1, bands or {})
 
     def minus(self, inputs: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> "Sums":
-        """The records must have been added, with these very inputs."""
+        """Subtract records, which must have been added with these very inputs."""
         return self._changed(inputs, dict(rows_by_stratum(labels, groups)), -1, {})
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -152,7 +170,7 @@ def _narrowed(terms: np.ndarray) -> np.ndarray:
 def _terms(
     feature_map: FeatureMap, inputs: np.ndarray, members: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From the rows of some strata: the terms of each, and the products of all."""
+    """Sum the rows of some strata: each one's count and features, and the products of all."""
     width, rows, sizes = feature_map.width, np.concatenate(members), list(map(len, members))
     owners = np.repeat(np.arange(len(members)), sizes)
     terms = np.zeros((len(members), 1 + width), np.int64)

@@ -1,4 +1,7 @@
-"""A table row's features: ramps of its numbers, buckets of its categories, and interactions."""
+"""A table row's features: ramps of its numbers, buckets of its categories, and interactions.
+
+A ramp rises from zero to its maximum between two knots, and is flat on either side.
+"""
 
 from functools import cached_property
 
@@ -29,7 +32,9 @@ MARK = round(UNIT / 2**0.5)
 class TableFeatures:
     def __init__(self, columns: int, numbers: int, seed: int, rulers: np.ndarray) -> None:
         self.numbers, self.categories, self.seed = numbers, columns - numbers, seed
-        self.buckets = 0 if not self.categories else 256 if self.categories <= 16 else 512
+        self.buckets = 0
+        if self.categories:
+            self.buckets = 256 if self.categories <= 16 else 512
         room = MOST_FEATURES - INTERACTIONS - self.buckets
         fitting = [knots for knots in KNOTS if numbers * len(knots) <= room]
         if not fitting or self.categories > MOST_CATEGORY_COLUMNS:
@@ -64,7 +69,7 @@ class TableFeatures:
         return to_features(np.concatenate(parts, axis=1, dtype=np.float32))
 
     def _ramps(self, numbers: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        """As (rows, numbers, ramps). A missing number stands at the centre."""
+        """Return the shape (rows, numbers, ramps). A missing number counts as the centre."""
         with np.errstate(over="ignore"):
             steps = np.where(missing, 0, (numbers - self.centres) / self.steps).astype(np.float32)
             ramps = steps[..., None] - self.starts
@@ -87,7 +92,8 @@ class TableFeatures:
         byte = CODES * (column - self.numbers) + draw(CODES, shape, self.seed, "bytes")
         code = np.where(column < self.numbers, column, self.numbers + byte)
         arity = np.resize(ARITIES, INTERACTIONS)
-        size = np.rint(16 / np.sqrt(arity)) * (np.arange(max(ARITIES))[:, None] < arity)
+        is_read = np.arange(max(ARITIES))[:, None] < arity
+        size = np.where(is_read, np.rint(16 / np.sqrt(arity)), 0)
         weights = np.zeros((self.numbers + CODES * self.categories, INTERACTIONS), np.float32)
         signs = draw_signs(shape, self.seed, "signs")
         np.add.at(weights, (code, np.arange(INTERACTIONS)), size * signs)

@@ -1,4 +1,4 @@
-"""The features of a table's row that has texts: those of its other columns, and then theirs."""
+"""The features of a row with texts: first those of its other columns, and then the texts'."""
 
 from functools import cached_property
 
@@ -9,7 +9,8 @@ from evenslice.learners.tally.integers import MOST_FEATURES, UNIT, draw_signs, t
 from evenslice.learners.tally.table_features import TableFeatures
 from evenslice.learners.text.rows import vectors_in
 
-# The most features that pass an embedding on linearly. Each of the others folds a random sum of it.
+# At most this many features are linear in an embedding. Each of the others is the absolute value of
+# a random sum of it.
 MOST_LINEAR = 1_024
 
 

@@ -24,7 +24,8 @@ from evenslice.learners.library_errors import reported_as
 from evenslice.learners.text import encoder_files
 from evenslice.learners.text.encoder_files import CONFIG, TOKENIZER, WEIGHTS, Files
 
-# The tokens in a batch, by device. A CPU's are few, because a lone text pays for all of them.
+# The tokens in a batch, by device. A CPU's batch is small, because even one text costs a whole
+# batch.
 BATCH_TOKENS = {"cpu": 192, "cuda": 12_288}
 # A text is padded to the next of these. They divide a batch evenly, and so do the kernels' tiles.
 LENGTHS = (8, 12, 16, 24, 32, 48, 64, 96, 192, 256, 384, 512)
@@ -42,7 +43,7 @@ class SentenceEncoder:
         self._padding = getattr(self._model.config, "pad_token_id", None) or 0
 
     def __call__(self, texts: Sequence[str]) -> tuple[np.ndarray, int]:
-        """Vectors of length 1 as 16-bit floats, and how many of the texts had too many tokens."""
+        """Return unit vectors as 16-bit floats, and how many texts had too many tokens."""
         vectors, cut = np.empty((len(texts), self.settings.width), np.float16), 0
         threads = self.setup.threads if self.setup.device == "cpu" else 1
         with self._explained(), ThreadPoolExecutor(threads) as pool:
@@ -63,7 +64,7 @@ class SentenceEncoder:
         return tokens, sum(bool(one.overflowing) for one in encoded)
 
     def _batches(self, tokens: list[list[int]]) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
-        """The numbers of each batch's texts, and its shape."""
+        """Yield the positions of each batch's texts, and the batch's shape."""
         padded = np.take(LENGTHS, np.searchsorted(LENGTHS, list(map(len, tokens))))
         for length in np.unique(padded).tolist():
             rows = np.flatnonzero(padded == length)
@@ -109,7 +110,7 @@ def _load(files: Files) -> Any:
             output_loading_info=True,
             trust_remote_code=False,
         )
-    # They would stay random. The pooler is not used.
+    # A missing weight would stay random. Only the pooler's do not matter, since it is not used.
     if lacking := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise ValueError(f"{WEIGHTS} lacks {lacking[0]}")
     return model

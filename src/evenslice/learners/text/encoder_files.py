@@ -57,7 +57,7 @@ class EncoderSettings:
 
 
 def find_encoder(name: str) -> FoundEncoder:
-    """A folder of that name comes first. Any other name is one on Hugging Face."""
+    """Use the folder of that name if there is one, and else the model on Hugging Face."""
     libraries = library_versions()
     paths = _in_folder(name) if Path(name).is_dir() else _on_hub(name)
     files = _checked_files(name, paths)
@@ -95,7 +95,7 @@ def library_versions() -> dict[str, str]:
 
 
 def settings_in(files: Files, name: str) -> EncoderSettings:
-    """In the layout of sentence-transformers. A plain transformer's tokens are averaged."""
+    """Read the settings as sentence-transformers stores them. By default, tokens are averaged."""
     try:
         config, pooling, sentences, tokens = (
             json.loads(files.get(file, b"{}")) for file in (CONFIG, _POOLING, _SENTENCES, _TOKENS)
@@ -157,8 +157,8 @@ def _pin(name: str) -> dict[str, Path]:
             path = pretrained.fetch(name, file, revision)
         except pretrained.NotFetched as error:
             raise EvensliceError(
-                f"model.encoder: {name} is not a folder, and its {file} could not be had from "
-                f"Hugging Face ({error}). Check the name. Without a network, give a folder."
+                f"model.encoder: {name} is not a folder, and its {file} could not be fetched "
+                f"from Hugging Face ({error}). Check the name. Without a network, give a folder."
             ) from None
         if path:
             fetched[file], revision = path, pretrained.revision_of(file, path)

@@ -11,13 +11,13 @@ import numpy as np
 
 RUN_LENGTHS = (3, 4)
 _WORD = re.compile(r"\w+|[^\w\s]")
-# An n-gram is told from the others by these bits of its hash. Those above number its text.
+# The low bits of a key hold an n-gram's hash. The bits above them hold the number of its text.
 _BITS = np.uint64(40)
 _SPACE = ord(" ")
 
 
 def ngram_vectors(texts: Sequence[str], buckets: int) -> np.ndarray:
-    """As (texts, buckets), of about length 1. Hashed signs let collisions cancel, on average."""
+    """Return a vector of about length 1 for each text. Hashed signs let collisions cancel out."""
     rows, hashes = _distinct_ngrams(texts)
     totals = _totals(rows, hashes, 1.0 - 2 * (hashes & 1), len(texts), buckets)
     totals /= np.sqrt(np.bincount(rows, minlength=len(texts)), dtype=np.float32)[:, None]
@@ -25,7 +25,7 @@ def ngram_vectors(texts: Sequence[str], buckets: int) -> np.ndarray:
 
 
 def ngram_counts(texts: Sequence[str], buckets: int) -> np.ndarray:
-    """As (texts, buckets): how many different n-grams fall into each."""
+    """Count, for each text, how many different n-grams fall into each bucket."""
     return _totals(*_distinct_ngrams(texts), None, len(texts), buckets)
 
 
@@ -37,7 +37,7 @@ def _totals(
 
 
 def _distinct_ngrams(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The number of the text that each is in, and its hash. An empty text is one empty word."""
+    """Return each n-gram's text number and hash. An empty text counts as one empty word."""
     spaced = [f" {' '.join(_WORD.findall(normalize('NFKC', text).casefold()))} " for text in texts]
     letters = np.frombuffer("".join(spaced).encode("utf-32-le"), "<u4").astype(np.uint64)
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), list(map(len, spaced)))
@@ -49,7 +49,7 @@ def _distinct_ngrams(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _words(letters: np.ndarray, owners: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The words, and their pairs. A word runs from a space to the next one in its text."""
+    """Hash the words, and their pairs. A word runs from a space to the next one in its text."""
     spaces = np.flatnonzero(letters == _SPACE)
     places = np.arange(len(letters)) - np.repeat(spaces, np.diff(spaces, append=len(letters)))
     words = np.add.reduceat(_mixed(letters + (places.astype(np.uint64) << 32)), spaces)
@@ -60,7 +60,7 @@ def _words(letters: np.ndarray, owners: np.ndarray) -> list[tuple[np.ndarray, np
 
 
 def _runs(letters: np.ndarray, owners: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """A space may only begin or end a run, so none reaches into another word or text."""
+    """Hash the runs of letters. A space may only begin or end one, so none spans two words."""
     count = max(len(letters) - length + 1, 0)
     hashes, is_run = np.full(count, length, np.uint64), np.ones(count, bool)
     for place in range(length):

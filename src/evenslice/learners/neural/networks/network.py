@@ -22,7 +22,7 @@ class Network(nn.Module):
         self.body = _create_body(recipe.architecture, self.encoder.shape, recipe.classes, weights)
 
     def prepare(self, stored: Tensor) -> Tensor:
-        """Kept apart from `forward`, so that augmentation can come between the two."""
+        """Encode stored inputs. `forward` does not, so that augmentation can come between."""
         return self.encoder(stored)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -69,7 +69,8 @@ def _cnn_trunk(shape: Shape) -> tuple[nn.Module, int]:
     layers: list[nn.Module] = [stem, nn.MaxPool2d(2), nn.BatchNorm2d(channels), nn.ReLU(True)]
     stride = 2
     while stride == 2:
-        stride, padding = (2, 1) if side > 8 else (1, int(side < 4))
+        stride = 2 if side > 8 else 1
+        padding = 0 if 4 <= side <= 8 else 1
         outputs = min(2 * channels, 128)
         convolution = nn.Conv2d(channels, outputs, 3, stride, padding, bias=False)
         layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(True)]

@@ -14,7 +14,7 @@ from evenslice.learners.library_errors import reported_as
 
 
 class Backbone(nn.Module):
-    """Images in [0, 1] to pooled features. Without `weights`, a checkpoint is to supply them."""
+    """Turns images in [0, 1] into pooled features. Without `weights`, load a checkpoint."""
 
     mean: Tensor
     deviation: Tensor
@@ -25,7 +25,7 @@ class Backbone(nn.Module):
         self.name = name.removeprefix("timm/")
         self.published = published = published_config(self.name)
         size = shape[1:] if published.fixed_input_size else None  # timm drops a None
-        # Only an .npz file is in a model's own format, whatever its first release was in.
+        # Only an .npz file needs the model's own loader, whatever format it was first published in.
         source = {"file": weights, "custom_load": str(weights).endswith(".npz")}
         failure = f"timm/{self.name} cannot be built"
         if weights:
@@ -62,9 +62,10 @@ class Backbone(nn.Module):
 
 
 def _is_from(model: nn.Module, weights: str) -> bool:
-    """To drop the classifier, timm loads leniently: another model's file would leave all random.
+    """Whether the file holds this model's weights.
 
-    It also renames and reshapes tensors, so only their sizes are compared.
+    timm loads leniently in order to drop the classifier, so another model's file would leave all
+    weights random. It also renames and reshapes tensors, so only their sizes are compared.
     """
     stored = Counter(tensor.numel() for tensor in timm.models.load_state_dict(weights).values())
     own = Counter(parameter.numel() for parameter in model.parameters())
