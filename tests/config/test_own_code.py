@@ -51,7 +51,9 @@ def test_an_edit_during_a_run_stores_nothing(own):
 def test_an_arm_can_go_with_its_code(own):
     own.build("results")
     Path("network.py").unlink()
-    own.configure({"plain": {}}).build("results").cli("verify", "s")
+    own.configure({"plain": {}}).build("results")
+    assert set(own.result("checkpoints")["arm"]) == {"plain"}
+    assert own.ask("verify", "s")["result"] == "verified"
 
 
 def test_a_process_that_stays_alive_never_runs_code_from_before_an_edit(project):

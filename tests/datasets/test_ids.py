@@ -16,12 +16,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import ROOT, patients
-from readings import Reading
+from readings import Reading, read_request
 from ruamel.yaml import YAML
 
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids import arrays, spelling
-from evenslice.datasets.ids.exported import read_request
 from evenslice.datasets.ids.lists import read_ids
 from evenslice.datasets.ids.normal import id_key, is_rounded, normal_id
 from evenslice.datasets.ids.spelling import lookalike_pairs, plain_id

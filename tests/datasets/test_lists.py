@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from readings import read_request
 
-from evenslice.datasets.ids.exported import read_request
 from evenslice.datasets.ids.lists import add_ids, read_ids
 from evenslice.errors import EvensliceError
 

@@ -105,8 +105,10 @@ def test_the_config_overrides_the_schema_and_leaves_its_file_alone():
 
 def test_the_user_can_edit_the_schema():
     saved()
+    before = again(TABLE).inputs.types
     FILE.write_text(FILE.read_text().replace("risk: {role: feature", "risk: {role: ignored"))
-    assert "risk" not in again(TABLE).inputs.types
+    assert before.pop("risk") == "number"
+    assert again(TABLE).inputs.types == before
 
 
 @pytest.mark.parametrize(

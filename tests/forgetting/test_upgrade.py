@@ -65,7 +65,8 @@ def test_an_old_folder_keeps_its_receipts_and_finishes_its_open_request(project,
     project.cli("forget", "patients", "r0005")
     first, second, third, *rest = sorted(project.receipts(), key=lambda receipt: receipt["number"])
     # Format 1 cannot show that its source is unchanged.
-    assert [(one["ids"], one["edited"]) for one in rest] == [([], None)] * (number == 1)
+    expected = [([], None)] if number == 1 else []
+    assert [(one["ids"], one["edited"]) for one in rest] == expected
     assert "undisclosed" in json.dumps(old) and project.files_holding(b"undisclosed") == {
         "patients.csv"
     }
@@ -117,7 +118,7 @@ def test_format_1_s_figures_and_tables_go_with_a_record(project, mishap):
     assert list(Path("reports").rglob("*.png")) and list(Path("reports").rglob("*.csv"))
     if mishap == "lost artifacts":
         shutil.rmtree("artifacts")
-    project.cli("run", "plan", before=NO_ROOM_FOR_CHECKSUMS * (mishap == "a full disk"))
+    project.cli("run", "plan", before=NO_ROOM_FOR_CHECKSUMS if mishap == "a full disk" else "")
     assert not list(Path("reports").rglob("[!.]*.*"))
 
 
@@ -140,5 +141,6 @@ def test_old_results_that_come_back_after_the_upgrade_are_not_vouched_for(projec
     shutil.copytree("results", "backup")
     withdraw_the_open_request(project)
     shutil.copytree("backup", "results", dirs_exist_ok=True)
+    assert Path("results/s/predictions.parquet").exists()
     project.cli("run", "plan")
     assert not Path("results/s/predictions.parquet").exists()

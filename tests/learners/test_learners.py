@@ -12,7 +12,7 @@ from evenslice.config.arm import Model, Training
 from evenslice.config.learners import LEARNERS
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict, recipe_in
-from evenslice.learners.interface import Layout, Materials, Order, Rows, Setup
+from evenslice.learners.interface import Layout, Materials, RecipeOptions, Rows, Setup
 
 # A model of each learner.
 MODELS = {"neural": "mlp", "trees": "trees", "tally": "tally"}
@@ -34,7 +34,7 @@ def fitted(name, path):
     learner, training = learner_named(name), Training(batch_size=32, learning_rate=0.01)
     layout, model = Layout("table", [2], 1), Model(name=MODELS[name])
     recipe = learner.recipe(
-        Order(layout, [*"abc"], model, training, Setup(), {}, 7, 300, 2, 2_000, True)
+        RecipeOptions(layout, [*"abc"], model, training, Setup(), {}, 7, 300, 2, 2_000, True)
     )
     path.write_bytes(
         learner.fit(recipe, Materials(rows_of(), validation=rows_of(50)), "key").checkpoint

@@ -20,7 +20,7 @@ from evenslice.config.study import Study
 from evenslice.config.tree_params import MODEL_KEYS, OPEN, REFUSED
 from evenslice.errors import EvensliceError
 from evenslice.learners import checkpoints
-from evenslice.learners.interface import Explainer, Layout, Order, Setup
+from evenslice.learners.interface import Explainer, Layout, RecipeOptions, Setup
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.learner import LEARNER
 from evenslice.learners.trees.scoring import Scorer
@@ -86,7 +86,7 @@ def recipes(arm, **study):
     study, layout = settings.studies["s"], Layout("table", [3], 3)
     return [
         LEARNER.recipe(
-            Order(layout, ["a", "b"], c.model, c.training, Setup(), {}, 0, 9, 2, 9, True)
+            RecipeOptions(layout, ["a", "b"], c.model, c.training, Setup(), {}, 0, 9, 2, 9, True)
         )
         for c in study.candidates_of(study.arms["a"], settings.datasets["d"])
     ]

@@ -1,5 +1,6 @@
 """Synthesis, placement, `even` and deletion cost."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +123,30 @@ def test_deletion_cost_by_hand():
     assert costs.single.tolist() == [3, 2, 6]
     two = 1 * (1 - 0.75**2) + 2 + 4 * (1 - 0.5**2)
     assert costs.batches(np.array([1, 2, 1_000])).tolist() == pytest.approx([17 / 4, two, 7])
+
+
+def test_a_learner_that_cannot_resume_has_one_slice_and_starts_its_shard_over():
+    sample, study = sample_of([200, 200])
+    arm = Arm(shards=3, slices=4)
+    sliced, whole = (assign(sample, study, arm, resumes).places for resumes in (True, False))
+    assert set(sliced["slice"]) == {0, 1, 2, 3}
+    assert whole.equals(sliced.assign(slice=0))
+    places = pd.DataFrame({"subject": [0, 1], "shard": [0, 0], "slice": [0, 1]})
+    jobs = pd.DataFrame({"shard": [0, 0], "slice": [0, 1], "cost": [1, 2]})
+    assert deletion_costs(places, jobs, np.ones(2), resumes=False).single.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("placement", ["random", "fewer-shards", "later-slices", "threshold"])
+def test_a_deletion_seldom_moves_another_record(placement):
+    sample, study = sample_of([1_000, 1_000], likelihood={"column": "risk"})
+    arm = Arm(shards=4, slices=4, placement=placement)
+    before, moves = assign(sample, study, arm).places, 0
+    for row in range(0, 2_000, 50):
+        after = assign(replace(sample, rows=sample.rows.drop(row)), study, arm).places
+        if not np.array_equal(after, before.drop(row)):
+            moves += 1
+    # Cuts at exact quantiles would move a record at most of these 40 deletions.
+    assert moves <= (0 if placement == "random" else 4)
 
 
 def just_trained(project):

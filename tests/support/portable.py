@@ -18,7 +18,7 @@ from evenslice.evaluation.calibration import fit_calibration
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
-from evenslice.learners.interface import Layout, Materials, Order, Rows, Setup
+from evenslice.learners.interface import Layout, Materials, RecipeOptions, Rows, Setup
 from evenslice.learners.tally.integers import draw
 
 # What a processor of 2009 would choose, in OpenBLAS, NumPy, Arrow and glibc.
@@ -88,7 +88,7 @@ def hash_of(case, threads):
 
     held_out = np.arange(count) % 4 == 0
     learner, names = learner_named(model.learner), [*"abcd"[:classes]]
-    order = Order(
+    order = RecipeOptions(
         layout, names, model, Training(), Setup(), with_defaults(methods), 0, count, 3, 0, True
     )
     materials = Materials(rows(~held_out), validation=rows(held_out), threads=threads)

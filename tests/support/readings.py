@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from evenslice.config.dataset import Dataset
+from evenslice.datasets.ids.exported import read_request_table
+from evenslice.datasets.ids.lists import tidy_ids
 from evenslice.datasets.reading import read_source
 from evenslice.datasets.tables.seen import seen_in
 from evenslice.datasets.unlabelled import read_unlabelled
@@ -39,3 +41,8 @@ class Reading:
         """All that becomes a stored row."""
         rows = self.rows.assign(content=self.inputs.content, **self.inputs.columns)
         return rows.to_dict("list"), self.values.tobytes(), self.description, self.inputs.notes
+
+
+def read_request(path, column):
+    """The ids that `forget --from` takes from this file."""
+    return tidy_ids(row.id for row in read_request_table(path, column).rows)

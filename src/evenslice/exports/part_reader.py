@@ -21,8 +21,8 @@ from evenslice.forgetting import lookalikes, survivors
 from evenslice.forgetting.snapshot import PartFacts
 from evenslice.journal.history import History
 from evenslice.plan.context import BuildContext
-from evenslice.store import checksums, paths
-from evenslice.store.keys import key_of
+from evenslice.plan.records import filter_key, row_batch_path
+from evenslice.store import checksums
 
 
 class Form(BaseModel):
@@ -90,13 +90,11 @@ class PartReader:
             checksums.write(path)
 
     def _path_of(self, part: Part) -> str:
-        return paths.artifact(
-            "pieces", self.name, key_of(self._key, part.fingerprint, part.is_test)
-        )
+        return row_batch_path(self.name, self._key, part)
 
     @cached_property
     def _key(self) -> str:
-        return key_of(self.context.reader_key(self.name), self.barred, self._watched)
+        return filter_key(self.context.reader_key(self.name), self.barred, self._watched)
 
     @cached_property
     def _watched(self) -> list[str]:

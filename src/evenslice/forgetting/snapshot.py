@@ -11,13 +11,12 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
 from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids.arrays import id_keys, matches
-from evenslice.datasets.ids.normal import NORMAL_UUID, id_key, stored_spellings
+from evenslice.datasets.ids.normal import NORMAL_UUID, stored_spellings
 from evenslice.datasets.records.index import (
     Index,
     IndexFile,
@@ -28,10 +27,12 @@ from evenslice.datasets.records.index import (
 from evenslice.datasets.records.sampling import Quota, Strata, represented
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.schema import Schema
+from evenslice.forgetting import format_3
 from evenslice.journal.events import IdColumn
+from evenslice.plan.records import snapshot_path
 from evenslice.store import files, paths
 from evenslice.store.hashing import among, hash_strings
-from evenslice.store.keys import digest_of_arrays, key_of
+from evenslice.store.keys import key_of
 
 
 class PartFacts(BaseModel):
@@ -80,8 +81,7 @@ def records_name(
 ) -> str:
     """`subjects` are the hashes of the stored rows. A sample's name also covers its `index`."""
     others = (index.subject_sum() - int(subjects.sum())) % 2**64 if index else 0
-    key = key_of(provenance.reader_key, provenance.fingerprint, digest_of_arrays(subjects), others)
-    return paths.artifact("records", dataset, key)
+    return snapshot_path(dataset, provenance.reader_key, provenance.fingerprint, subjects, others)
 
 
 def may_hold(path: str, ids: Collection[str]) -> bool:
@@ -89,7 +89,9 @@ def may_hold(path: str, ids: Collection[str]) -> bool:
     with suppress(files.DamagedFile), files.reading(path):
         stored = Stored.open(path)
         every_row = Index([Section(with_subjects(stored.table))])
-        respelt = _Respelt(every_row, "subject", bool(stored.description.get("normal_ids")))
+        respelt = format_3.RespeltRows(
+            every_row, "subject", bool(stored.description.get("normal_ids"))
+        )
         wanted = np.concatenate([hash_ids(ids), respelt.hashes(ids)[1]])
         return len(every_row.rows_with("subject_hash", wanted, ["subject_hash"])) > 0
     return True
@@ -111,27 +113,6 @@ def _normal_hashes(ids: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     return positions, hash_strings(spellings)
 
 
-class _Respelt:
-    """The rows of an older file whose id, or subject, is not in its normal spelling."""
-
-    def __init__(self, index: Index, role: str, normal_ids: bool) -> None:
-        self.keys, self.stored_hashes = pd.Series(dtype="str"), np.empty(0, np.uint64)
-        if not normal_ids:
-            table = index.table([role, f"{role}_hash"])
-            keys = id_keys(table[role])
-            differs = pc.not_equal(keys, table[role])
-            self.keys = pd.Series(keys.filter(differs), dtype="str")
-            self.stored_hashes = np.asarray(table[f"{role}_hash"].filter(differs).to_numpy())
-
-    def hashes(self, ids: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
-        """As `_normal_hashes`, for these rows."""
-        if self.keys.empty:
-            return np.empty(0, np.intp), self.stored_hashes
-        wanted = pd.DataFrame({"key": pd.Series(map(id_key, ids), dtype="str")}).reset_index()
-        pairs = wanted.merge(pd.DataFrame({"key": self.keys, "hash": self.stored_hashes}))
-        return pairs["index"].to_numpy(), pairs["hash"].to_numpy()
-
-
 @dataclass
 class Snapshot:
     path: str
@@ -147,7 +128,7 @@ class Snapshot:
         if provenance.index_files:
             index = Index.open(paths.dataset_of(path), provenance.index_files)
         elif provenance.left_out:
-            index = _index_of_format_3(path, stored)
+            index = format_3.index_of_sample(path, stored)
         else:
             index = Index([Section(stored.table)])
         return cls(path, stored, index, provenance)
@@ -164,8 +145,8 @@ class Snapshot:
         return self.path == records_name(dataset, self.provenance, subjects, self.index)
 
     @cached_property
-    def _respelt_subjects(self) -> _Respelt:
-        return _Respelt(self.index, "subject", self.provenance.normal_ids)
+    def _respelt_subjects(self) -> format_3.RespeltRows:
+        return format_3.RespeltRows(self.index, "subject", self.provenance.normal_ids)
 
     def _hashes(self, ids: Sequence[str], role: str = "subject") -> tuple[np.ndarray, np.ndarray]:
         """Positions among the ids, and every hash that each may have here."""
@@ -173,7 +154,9 @@ class Snapshot:
         if ids and role == "subject":
             found.append(self._respelt_subjects.hashes(ids))
         elif ids:
-            found.append(_Respelt(self.index, role, self.provenance.normal_ids).hashes(ids))
+            found.append(
+                format_3.RespeltRows(self.index, role, self.provenance.normal_ids).hashes(ids)
+            )
         positions, hashes = map(np.concatenate, zip(*found, strict=True))
         return positions, hashes
 
@@ -243,11 +226,3 @@ class Snapshot:
     def dropped_ids_are_still_barred(self, barred: Sequence[str]) -> bool:
         """False if someone who was dropped from it is no longer barred."""
         return self.provenance.barred == barred_mark(barred[: self.provenance.barred[0]])
-
-
-def _index_of_format_3(path: str, sample: Stored) -> Index:
-    """It had one file, with the sample's key, that listed only the other records."""
-    others = with_subjects(Stored.open(paths.beside("indexes", path)).table)
-    return Index(
-        [Section(sample.table.select(others.column_names).cast(others.schema)), Section(others)]
-    )

@@ -59,7 +59,7 @@ def cpu_has_bf16() -> bool:
 
 
 def has_bf16(device: str) -> bool:
-    """On every GPU that a job may get. A login node shows none, and bf16 is then assumed."""
+    """Whether every device that a job may get has bf16. Without a visible GPU, it is assumed."""
     if device == "cpu":
         return cpu_has_bf16()
     known = filter(None, cards.eligible_gpus().values())

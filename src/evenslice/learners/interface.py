@@ -1,4 +1,9 @@
-"""What a kind of model must do. tests/learners/test_learners.py checks each registered one."""
+"""The interface that every kind of model meets, and the values that pass through it.
+
+Planning calls `Learner.recipe`, whose result enters the checkpoint's key. A job then calls `fit`,
+which returns the checkpoint's bytes, and `open` turns those into a function that scores records.
+tests/learners/test_learners.py checks each registered learner.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -41,10 +46,10 @@ class Layout:
     shape: list[int]
     # A table row holds this many numbers, and then the hashes of its categories.
     numbers: int = 0
-    # Then come the hashes of this many texts, and then so many bytes of each.
+    # Then come the hashes of this many texts, and then `text_bytes` bytes of each.
     texts: int = 0
     text_bytes: int = 0
-    # Where those bytes are an encoder's vector and not the text itself: the vector's width.
+    # If those bytes are an encoder's vector and not the text itself: the vector's width.
     embedding: int = 0
 
     @property
@@ -64,13 +69,13 @@ class Setup:
 
     @classmethod
     def on_this_cpu(cls, trained: Mapping[str, Any]) -> "Setup":
-        """For scoring with a model that was trained with that set-up, anywhere."""
+        """Return the set-up for scoring here with a model that was trained with another one."""
         return cls("cpu", trained["precision"] if cpu_has_bf16() else "fp32", trained["threads"])
 
 
 @dataclass(frozen=True)
-class Order:
-    """What the planner asks of one checkpoint. A learner puts what it reads into its recipe."""
+class RecipeOptions:
+    """All that the planner knows of one checkpoint. A learner copies what it uses to its recipe."""
 
     layout: Layout
     classes: list[str]
@@ -79,7 +84,8 @@ class Order:
     setup: Setup
     methods: Methods
     seed: int
-    # How many rows there are, and for a learner that balances them, in how many strata.
+    # The number of rows. For a learner that balances them, also the number of strata, which are the
+    # classes or the (class, group) pairs.
     rows: int
     strata: int
     # The budget of a learner that trains in steps: how many rows it may draw.
@@ -105,6 +111,7 @@ class Recipe(Protocol):
 class Rows:
     """Some records, in the order of their ids."""
 
+    # Each row's class, as a position in the recipe's classes.
     labels: np.ndarray
     # Hashes. The groups are all zero unless the learner or one of its methods reads them.
     ids: np.ndarray
@@ -124,7 +131,7 @@ class Rows:
 
 
 def lowest_hashed(hashes: np.ndarray, count: int) -> np.ndarray:
-    """The ascending positions of a sample that the deletion of another row does not change."""
+    """Return the positions of the lowest hashes: a sample that no other row's deletion changes."""
     if count >= len(hashes):
         return np.arange(len(hashes))
     return np.flatnonzero(hashes < np.partition(hashes, count)[count])
@@ -132,8 +139,9 @@ def lowest_hashed(hashes: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass
 class LossHistory:
-    """As (rows, snapshots): each row's loss, and whether the model then got it wrong."""
+    """Each row's loss at some steps of training, and whether the model then got it wrong."""
 
+    # Both have the shape (rows, snapshots).
     losses: np.ndarray
     wrong: np.ndarray
     # The step after which each snapshot was taken.
@@ -142,7 +150,10 @@ class LossHistory:
 
 @dataclass
 class HeadStart:
-    """An earlier model, or what `Learner.without` left of one, that holds only current rows."""
+    """An earlier model that a fit can continue from, because it holds only current rows.
+
+    After a deletion, it is what `Learner.without` left of the old model.
+    """
 
     checkpoint: bytes
     # The positions of the rows that it lacks.
@@ -160,14 +171,15 @@ class Materials:
     weights: str | None = None
     # The helper's history, for a method that reads that and not the helper itself.
     history: LossHistory | None = None
-    # Whether to record a history, and whether at epoch ends and not at doubling steps.
+    # Whether to record a loss history, and whether at the ends of epochs or at doubling steps.
     wants_history: bool = False
     at_epoch_ends: bool = False
     # For a learner that asks for them with `validation_rows`, or a method that does.
     validation: Rows | None = None
     # Using it may save time, but must not change the bytes.
     head_start: HeadStart | None = None
-    # For a portable learner, whose bytes do not depend on them. Others take those of the recipe.
+    # Only a portable learner uses these threads. Other learners' bytes depend on the number, so
+    # they take it from the recipe.
     threads: int = 1
 
 
@@ -175,7 +187,8 @@ class Materials:
 class Update:
     """What a learner that subtracts records reports on a fit."""
 
-    # The rows that this fit processed, and the seconds that it takes however few have changed.
+    # The rows that this fit processed, and the seconds that any fit takes, even with no row
+    # changed.
     samples: int
     fixed_seconds: float
 
@@ -228,7 +241,8 @@ R = TypeVar("R", bound=Recipe)
 
 
 class Learner(ABC, Generic[R]):
-    # Its version's name in store/numerics.py, and the libraries that its bytes depend on.
+    # The name of its version number in store/numerics.py, and the libraries that its bytes depend
+    # on.
     numerics: str
     libraries: tuple[str, ...]
     # Whether equal inputs give equal bytes on any processor, and with any number of threads.
@@ -239,17 +253,17 @@ class Learner(ABC, Generic[R]):
     scores_with: tuple[str, ...] = ()
 
     @abstractmethod
-    def recipe(self, order: Order) -> R: ...
+    def recipe(self, options: RecipeOptions) -> R: ...
 
     @abstractmethod
     def read_recipe(self, stored: Mapping[str, object]) -> R:
-        """The inverse of `dataclasses.asdict`."""
+        """Rebuild a recipe from what `dataclasses.asdict` made of it."""
 
     @abstractmethod
     def estimate(
         self, recipe: R, rows: int, weights_bytes: int = 0, strata: Sequence[int] = ()
     ) -> Estimate:
-        """`strata` are their sizes, for a learner that balances them."""
+        """Estimate a fit. `strata` has each stratum's size, for a learner that balances them."""
 
     def import_libraries(self, recipe: R) -> None:
         """Import what `fit` would, so that its seconds in the report are those of training."""
@@ -265,7 +279,7 @@ class Learner(ABC, Generic[R]):
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer: ...
 
     def explainer(self, checkpoint: bytes, setup: Setup) -> Explainer | None:
-        """None for a learner whose logits do not come apart by feature."""
+        """Return None unless the learner's logits can be split into the features' contributions."""
         return None
 
     def monolith_samples(self, model: "Model", training: "Training", rows: int) -> int:
@@ -280,13 +294,16 @@ class Learner(ABC, Generic[R]):
         return MOST_VALIDATION_ROWS if reads_validation(methods) else self.validation_rows(classes)
 
     def without(self, checkpoint: bytes, departed: Rows) -> bytes:
-        """A head start for the next fit. Only a learner whose fits report an `Update` has it."""
+        """Subtract departed rows from a model, as a head start for the next fit.
+
+        Only a learner whose fits report an `Update` can do this.
+        """
         raise NotImplementedError
 
     def unlearn(self, checkpoint: bytes, deletion: Deletion, key: str) -> Unlearned:
-        """Deterministic, like `fit`. Only a learner that trains in steps has it."""
+        """Unlearn approximately, and deterministically. Only a learner that trains in steps can."""
         raise NotImplementedError
 
     def is_for_scoring(self, array: str) -> bool:
-        """Whether `open` needs the array of this name. No other is ever served."""
+        """Whether `open` needs the array of this name. A served model holds no other arrays."""
         return True

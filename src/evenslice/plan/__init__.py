@@ -4,7 +4,8 @@ Each artifact is a pure function of the surviving records and the settings, and 
 by a *key*: the hash of everything that it depends on.
 
     context       the settings, library versions and the hardware
-    plan_inputs   that context and each dataset's surviving records
+    records       the keys of each dataset's stored records
+    plan_inputs   the context and each dataset's surviving records
     chains        each checkpoint's key: its rows' contents, its recipe and its parents' keys
     planner       keys of the scores, predictions and summaries; together, the plan
     published     keys of the results and the report

@@ -22,7 +22,7 @@ from evenslice.datasets.records.selection import Records, group_hashes
 from evenslice.errors import EvensliceError
 from evenslice.learners import learner_named
 from evenslice.learners.checkpoints import as_dict
-from evenslice.learners.interface import Layout, Order, Recipe, lowest_hashed
+from evenslice.learners.interface import Layout, Recipe, RecipeOptions, lowest_hashed
 from evenslice.plan.context import BuildContext
 from evenslice.sharding.assignment import Assignment
 from evenslice.sharding.placement import periods
@@ -209,7 +209,7 @@ class Ensemble:
             strata = np.bincount(
                 pd.factorize(groups[0] ^ labels if grouped else labels)[0]
             ).tolist()
-        order = Order(
+        options = RecipeOptions(
             layout=self.context.layout_for(
                 self.model, Layout(**self.records.description["layout"])
             ),
@@ -225,7 +225,7 @@ class Ensemble:
             final=helper_kind == "network" or (not by_date and slice_ == self.arm.slices - 1),
         )
         learner = learner_named(self.model.learner)
-        recipe = learner.recipe(order)
+        recipe = learner.recipe(options)
         digest = rows_digest(self._hashes.iloc[rows], *groups)
         previous_key = previous.key if previous else None
         helper_key = helper.key if helper else None

@@ -15,15 +15,13 @@ from evenslice.datasets.problems import Misread, all_at_once
 from evenslice.errors import EvensliceError
 
 
-def read_request(path: str | Path, column: str | None) -> list[str]:
-    """Read the ids in a list, or under the heading `column` in a table of any format."""
-    return lists.tidy_ids(row.id for row in read_request_table(path, column).rows)
-
-
 def read_request_table(
     path: str | Path, column: str | None, date_format: str | None = None
 ) -> RequestTable:
-    """Read the ids with any references and dates. It raises unless every row can be used."""
+    """Read a list of ids, or the column `column` of a table, with any references and dates.
+
+    It raises unless every row can be used.
+    """
     if not Path(path).is_file():
         raise EvensliceError(f"--from: {path} is not a file.")
     table = _exported(Path(path), column or "id", date_format)

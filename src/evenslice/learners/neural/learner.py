@@ -11,7 +11,7 @@ from evenslice.learners.interface import (
     Fitted,
     Learner,
     Materials,
-    Order,
+    RecipeOptions,
     Scorer,
     Setup,
     Unlearned,
@@ -27,18 +27,18 @@ class Neural(Learner[Recipe]):
     numerics, libraries = "NEURAL", ("torch", "scipy")
     heavy_import, scores_with = "torch", ("torch",)
 
-    def recipe(self, order: Order) -> Recipe:
+    def recipe(self, options: RecipeOptions) -> Recipe:
         return Recipe(
-            layout=order.layout,
-            classes=order.classes,
-            architecture=Architecture(**order.model.architecture()),
-            optimization=Optimization(**order.training.model_dump(exclude={"epochs"})),
-            setup=order.setup,
-            methods=list(order.methods.items()),
-            steps=steps_for(order.samples, order.training.batch_size),
-            seed=order.seed,
-            final=order.final,
-            budget=order.samples if any(map(is_reference, order.methods)) else None,
+            layout=options.layout,
+            classes=options.classes,
+            architecture=Architecture(**options.model.architecture()),
+            optimization=Optimization(**options.training.model_dump(exclude={"epochs"})),
+            setup=options.setup,
+            methods=list(options.methods.items()),
+            steps=steps_for(options.samples, options.training.batch_size),
+            seed=options.seed,
+            final=options.final,
+            budget=options.samples if any(map(is_reference, options.methods)) else None,
         )
 
     def read_recipe(self, stored: Mapping[str, object]) -> Recipe:

@@ -16,7 +16,7 @@ from evenslice.learners.interface import (
     Layout,
     Learner,
     Materials,
-    Order,
+    RecipeOptions,
     Rows,
     Scorer,
     Setup,
@@ -61,10 +61,12 @@ class Tally(Learner[Recipe]):
     numerics, libraries = "TALLY", ()
     is_portable = True
 
-    def recipe(self, order: Order) -> Recipe:
-        recipe = Recipe(order.layout, order.classes, order.setup, order.seed, order.model.frozen)
+    def recipe(self, options: RecipeOptions) -> Recipe:
+        recipe = Recipe(
+            options.layout, options.classes, options.setup, options.seed, options.model.frozen
+        )
         recipe.unfitted_map()  # raises if the input is too wide
-        check_limits(order.rows, order.strata)
+        check_limits(options.rows, options.strata)
         return recipe
 
     def read_recipe(self, stored: Mapping[str, object]) -> Recipe:

@@ -1,4 +1,4 @@
-"""A table's rows with each text replaced by its embedding, and the cache that such rows are.
+"""Replaces each text in a table's rows by its embedding. The stored result is also the cache.
 
 An embedding is looked up by its text's hash, so no text is encoded twice, whatever else changes.
 """
@@ -28,13 +28,13 @@ Encode = Callable[[Sequence[str]], np.ndarray]
 @dataclass
 class Embeddings:
     hashes: pd.Index
-    # As (texts, slots), in the form that rows hold them in.
+    # Each text's vector, packed into floats as a row holds it.
     contents: np.ndarray
     width: int
 
     @classmethod
     def none(cls, width: int) -> Self:
-        """A missing text has the hash 0, and a vector of zeros."""
+        """Make a cache that knows only the missing text: the hash 0, with a vector of zeros."""
         return cls(pd.Index(np.zeros(1, np.uint64)), np.zeros((1, slots_for(2 * width))), width)
 
     @classmethod
@@ -45,7 +45,7 @@ class Embeddings:
         return cls.none(layout.embedding)._with(hashes_in(rows, layout).ravel(), contents)
 
     def completed(self, batches: Iterable[np.ndarray], layout: Layout, encode: Encode) -> Self:
-        """With the texts of these rows that it lacks."""
+        """Return a cache that also has the texts of these rows, encoding those that are new."""
         new: dict[int, str] = {}
         for rows in batches:
             hashes = hashes_in(rows, layout).ravel()
@@ -65,7 +65,7 @@ class Embeddings:
         return all((self.hashes.get_indexer(some.ravel()) >= 0).all() for some in hashes)
 
     def put_into(self, rows: np.ndarray, layout: Layout) -> np.ndarray:
-        """A text that it does not know becomes a missing one."""
+        """Replace the rows' texts by their embeddings. An unknown text becomes a missing one."""
         places = self.hashes.get_indexer(hashes_in(rows, layout).ravel())
         values = rows[:, : layout.columns + layout.texts].copy()
         values[:, layout.columns :][places.reshape(-1, layout.texts) < 0] = np.nan
@@ -73,7 +73,7 @@ class Embeddings:
         return np.hstack([values, contents.reshape(len(rows), layout.texts * contents.shape[1])])
 
     def write(self, path: str, records: Stored) -> None:
-        """A row for each record, and nothing of any other text."""
+        """Store a row for each record, and nothing of any other text."""
         layout = Layout(**records.description["layout"])
         storage.write_inputs(
             path,
@@ -92,14 +92,15 @@ class Embeddings:
 def row_embedder(
     files: Files, name: str, stored: StoredLayout, threads: int, known: Embeddings | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """For predicting: from rows to rows with embeddings, on the CPU. It keeps nothing of them.
+    """Return a function for predicting, which embeds the texts of rows and keeps none of them.
 
-    With some that are `known`, the encoder is loaded only if another text comes.
+    It runs on the CPU. If some embeddings are `known`, the encoder is loaded only when another text
+    comes.
     """
 
     @cache
     def encoder() -> "SentenceEncoder":
-        library_versions()  # for its clear error
+        library_versions()  # raises a clear error if a library is missing
         from evenslice.learners.text.encoder import SentenceEncoder
 
         return SentenceEncoder(files, name, Setup(threads=threads))

@@ -14,7 +14,7 @@ from evenslice.learners.interface import (
     Layout,
     Learner,
     Materials,
-    Order,
+    RecipeOptions,
     Scorer,
     Setup,
 )
@@ -46,14 +46,14 @@ class Trees(Learner[Recipe]):
     is_portable = True
     scores_with = ("lightgbm",)
 
-    def recipe(self, order: Order) -> Recipe:
-        model = order.model
+    def recipe(self, options: RecipeOptions) -> Recipe:
+        model = options.model
         given = {"rounds": model.rounds, "leaves": model.leaves, "learning_rate": model.shrinkage}
         trees = TreeSettings(**{k: v for k, v in given.items() if v is not None})  # type: ignore[arg-type]
         if model.params:
             trees = TunedSettings(**asdict(trees), params=model.params)
-        methods = list(order.methods.items())
-        return Recipe(order.layout, order.classes, order.setup, methods, trees, order.seed)
+        methods = list(options.methods.items())
+        return Recipe(options.layout, options.classes, options.setup, methods, trees, options.seed)
 
     def read_recipe(self, stored: Mapping[str, object]) -> Recipe:
         trees = TunedSettings if "params" in cast(dict, stored["trees"]) else TreeSettings
