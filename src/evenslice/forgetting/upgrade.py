@@ -1,7 +1,8 @@
-"""Converts a folder of format 1 or 2. No other module knows of them, but old models' decoders.
+"""Converts a working folder that an earlier release wrote.
 
-Ledgers and verifications become lines of the journal, and old receipts stay as they are. Old
-results and checkpoints stay until a record departs or their study is run again.
+Formats 1 and 2 kept a dataset's requests in a ledger, `receipts/<dataset>/.ledger`. Ledgers and
+verifications become lines of the journal, and old receipts stay as they are. Old results and
+checkpoints stay until a record is deleted or their study is run again.
 """
 
 import json
@@ -59,12 +60,12 @@ def _old_files(dataset: str, kind: str) -> list[str]:
 
 
 def digest_of(receipt: str) -> str:
-    """Without its errors, which lose a class or group that leaves."""
+    """Hash an old receipt, without its error rates, which `redact_receipts` may shorten later."""
     return key_of(_read(receipt) | {"errors": None})
 
 
 def _id_column(phrase: str | None, otherwise: IdColumn | None) -> IdColumn:
-    """The old formats have it in words, if at all."""
+    """Parse the id column from the phrase that old formats describe it with, if there is one."""
     if not phrase:
         return otherwise or IdColumn(name=None)
     name = phrase.partition('"')[2].removesuffix('"')
@@ -72,7 +73,11 @@ def _id_column(phrase: str | None, otherwise: IdColumn | None) -> IdColumn:
 
 
 def import_ledgers(history: History, configured: Mapping[str, IdColumn]) -> None:
-    """Call with the journal locked. Of a ledger that turns up later, only the ids are taken."""
+    """Enter the old ledgers and receipts in the journal. Call it with the journal locked.
+
+    If the journal has already begun, as when a ledger comes back from a backup, only the ids are
+    taken.
+    """
     if history.chain.head[0]:
         for path in _ledgers():
             if (name := path.parent.name) not in history.datasets:
@@ -114,6 +119,7 @@ def import_ledgers(history: History, configured: Mapping[str, IdColumn]) -> None
 
 
 def _import_ids(history: History, name: str, ledger: Old) -> None:
+    """Enter a request for the ledger's ids that no request in the journal lists."""
     known = {
         e
         for one in history.requests.values()
@@ -212,10 +218,11 @@ def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Re
 
 
 def convert_artifacts(history: History) -> None:
-    """Call with the folder locked. Old snapshots go last, since they mark what is unconverted.
+    """Convert old records, results and served models. Call it with the folder locked.
 
-    Results cannot be converted without them, or on a full disk. They are then left to the
-    collector, which would not know format 1's figures and tables.
+    The old records are removed last, since they show that the conversion is unfinished. Without
+    them, or on a full disk, results cannot be converted, and the collector removes them. It would
+    not recognise format 1's figures and tables, so those are removed here.
     """
     with suppress(OSError):
         _move_served_by()
@@ -236,11 +243,11 @@ def convert_artifacts(history: History) -> None:
         for study, checksum_file in outputs.result_checksum_files().items()
         if not checksum_file.made_from
     }
-    files.remove(*_exports_of(unconverted), *reversed(old))
+    files.remove(*_format_1_figures_and_tables(unconverted), *reversed(old))
 
 
 def _move_served_by() -> None:
-    """Format 3 kept it under artifacts/."""
+    """Move the list of served models' owners, which format 3 kept under artifacts/."""
     if os.path.exists(old := f"{paths.RUN}/served-by.json"):
         if not os.path.exists(paths.SERVED_BY):
             files.copy(old, paths.SERVED_BY)
@@ -248,12 +255,14 @@ def _move_served_by() -> None:
 
 
 def _convert_snapshots(history: History, name: str) -> None:
-    """Only who was in the newest one is kept, to compare the next export with."""
+    """Keep only who was in the newest records, so that the next export can be compared with it."""
     for path in sorted(_old_files(name, "records"), key=os.path.getmtime)[-1:]:
         with suppress(files.DamagedFile), files.reading(path):
             description, declared = tables.read_description(path), history.datasets.get(name)
             columns = ["id", "subject", "id_hash", "subject_hash", "origin"]
-            rows = tables.read_table(path, columns + _scopes(pq.read_schema(path).names))
+            rows = tables.read_table(
+                path, columns + _class_and_group_columns(pq.read_schema(path).names)
+            )
             provenance = Provenance(
                 reader_key="",
                 fingerprint=description.get("fingerprint", "format 1"),
@@ -274,7 +283,7 @@ def _convert_snapshots(history: History, name: str) -> None:
                 )
 
 
-def _scopes(columns: list[str]) -> list[str]:
+def _class_and_group_columns(columns: list[str]) -> list[str]:
     return [name for name in columns if name == "label" or name.startswith(GROUP)]
 
 
@@ -289,7 +298,7 @@ def _format_1_settings(dataset: str) -> Old:
     )
 
 
-def _exports_of(studies: Collection[str]) -> list[str]:
+def _format_1_figures_and_tables(studies: Collection[str]) -> list[str]:
     names: list[str] = []
     for study in (s for s in studies if _read(paths.study_summary(s)).get("format_version") == 1):
         names += (
@@ -308,7 +317,7 @@ def _checkpoints_of(study: str) -> list[str]:
 
 
 def _convert_results(history: History) -> Iterator[tuple[BuildTarget, str]]:
-    """Each study gets a plan that names its checkpoints, so that the collector keeps them."""
+    """Give each study a plan that names its checkpoints, so that the collector keeps them."""
     summaries = {s: one for s, one in _summaries().items() if _old_files(one["dataset"], "records")}
     made_from = {study: _checkpoints_of(study) for study in summaries}
     for path, place in [
@@ -318,7 +327,9 @@ def _convert_results(history: History) -> Iterator[tuple[BuildTarget, str]]:
         checksum_file = outputs.checksum_file_at(path) or checksums.ChecksumFile(path, {})
         if summaries and not checksum_file.made_from:
             checksum_file.checksums |= {
-                n: checksums.checksum(n) for n in _exports_of(summaries) if n.startswith(place)
+                n: checksums.checksum(n)
+                for n in _format_1_figures_and_tables(summaries)
+                if n.startswith(place)
             }
             checksum_file.made_from = [*chain(*made_from.values())]
             checksum_file.write()
@@ -339,7 +350,7 @@ def _convert_results(history: History) -> Iterator[tuple[BuildTarget, str]]:
 
 
 def _convert_served() -> Iterator[tuple[BuildTarget, str]]:
-    """Each model keeps the settings that it was built with, so that any config can rebuild it."""
+    """Store the settings that each model was built with, so that any config can rebuild it."""
     contexts = sorted((p for p in artifacts.plans() if p.endswith(".json")), key=os.path.getmtime)
     for path in Path(paths.RUN).glob("served/*.seal"):
         if facts := _read(path).get("facts"):
@@ -376,7 +387,7 @@ def redact_receipts(history: History, dataset: str, records: str | None) -> None
     present = {"all"}
     if old and records and os.path.exists(records):
         stored = storage.Stored.open(records)
-        for column in _scopes(stored.table.column_names):
+        for column in _class_and_group_columns(stored.table.column_names):
             prefix = f"{column.removeprefix(GROUP)}=" if column.startswith(GROUP) else ""
             present |= {prefix + value for value in stored.frame([column])[column].unique()}
     for path in old:

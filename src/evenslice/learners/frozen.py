@@ -63,7 +63,7 @@ def cached_outputs(
 def image_embedder(
     name: str, weights: bytes, shape: list[int], setup: Setup, known: KnownFeatures | None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """For predicting: from stored images to their features. `weights` are `portable_weights`."""
+    """Return a function from stored images to features. `weights` come from `portable_weights`."""
 
     @cache
     def backbone() -> "FrozenBackbone":

@@ -68,8 +68,9 @@ class Shortcut(nn.Linear):
 
 
 def _factors(side: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For one axis and each product: the taps it adds up, the pixels it adds up, and where it goes.
+    """Return Winograd's three matrices for one axis. Each has a row for each product.
 
+    They say which taps the product adds up, which pixels it adds up, and where its result goes.
     The last two are given for each tile of two output pixels.
     """
     if side == 2:
