@@ -19,7 +19,7 @@ from evenslice.config.settings import Report
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
 from evenslice.reporting.advice import advise
-from evenslice.reporting.figures.trace import trace_against_cost
+from evenslice.reporting.figures.rehearsal import trace_against_cost
 from evenslice.reporting.page import render_page
 from evenslice.reporting.results import load_studies
 from evenslice.reporting.tables import tables_of

@@ -16,7 +16,7 @@ from evenslice.datasets.records.selection import Records
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.by_record import RecordTest, log_ratios, with_scores
 from evenslice.evaluation.intervals import interval
-from evenslice.reporting.figures.trace import record_roc, trace_against_cost
+from evenslice.reporting.figures.rehearsal import record_roc, trace_against_cost
 from evenslice.reporting.results import load_studies
 from evenslice.reporting.tables import tables_of
 from evenslice.reporting.tables.trace import by_record
@@ -156,7 +156,8 @@ def test_a_study_by_record_scores_the_listed_records_until_one_is_forgotten(proj
     for arm in ("exact", "none"):
         counts = [row[2].value for row in table.rows if row[1] == arm and row[0] in {"yes", "no"}]
         assert sum(counts) == traces["id"].nunique()
-    assert "none: " in record_roc(study).description
+    found = project.metric("record_tpr", study=AFTER)["none"]
+    assert record_roc(study).description.endswith(f"none: {found:.1%}.")
     assert trace_against_cost(study).description.startswith("The AUC by record.")
     printed = headline([study])
     assert f"After deleting {traces['id'].nunique()} subjects, a trace" in printed

@@ -5,9 +5,9 @@ from project import SISA
 
 import evenslice
 from evenslice.evaluation.clusters import Clusters
-from evenslice.evaluation.comparison import Comparison
 from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.fairness import fairness_metrics
+from evenslice.evaluation.judging import Comparison
 from evenslice.evaluation.repair import best_offsets
 from evenslice.evaluation.selection import select
 from evenslice.evaluation.served import few_records

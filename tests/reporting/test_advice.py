@@ -252,12 +252,13 @@ def test_one_class_alone_gives_no_advice():
 
 
 def at_random(seed):
-    """Arms that are close in error, and far apart or close in time, under any settings."""
+    """Arms that are far apart or close, in error and in time, under any settings."""
     random = np.random.default_rng(seed)
     cells, base = (RARE, GROUPS)[seed % 2], random.uniform(0.1, 0.3, 4)
+    spread = random.choice([0.005, 0.03, 0.1])
 
     def errors():
-        return list((base + random.normal(0, 0.03, 4)).clip(0, 1)[: len(cells)])
+        return list((base + random.normal(0, spread, 4)).clip(0, 1)[: len(cells)])
 
     arms = {
         name: Arm(
@@ -297,12 +298,12 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
     assert {glance.loc[arm].iloc[3], glance.loc[arm].iloc[4]} <= {
         *re.findall(r"[\d.,]+(?:%| s\b)", verdict)
     }
-    if "no arm has less" in verdict:
-        assert errors[arm] == errors.min()
-    for other in re.findall("`(.)` is quicker", verdict):
-        assert times[other] == times.min() < times[arm]
-    for other in re.findall("least error is .*?`(.)`", verdict):
-        assert errors[other] == errors.drop("c").min()
+    assert ("no arm has less" in verdict) == (errors[arm] == errors.min())
+    quicker = [times.idxmin()] if times[arm] > times.min() + 120 else []
+    assert re.findall("`(.)` is quicker", verdict) == quicker
+    if study.summary["groups"]:  # `c` alone trains with them
+        best_without_groups = re.search("least error is .*?`(.)`", verdict)[1]
+        assert errors[best_without_groups] == errors.drop("c").min()
     given_up = re.findall("`(.)` catches", verdict.partition("What you give up")[2])
     if errors.min() < errors[arm] - 1.1:
         assert errors[given_up[0]] == errors.min()

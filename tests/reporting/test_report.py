@@ -15,8 +15,8 @@ from evenslice.reporting.cautions import cautions, data_cautions
 from evenslice.reporting.exports import as_latex
 from evenslice.reporting.figures.costs import placement
 from evenslice.reporting.figures.errors import across_studies, by_class, precision_recall_curve
-from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.groups import by_cell, worst_in_sight
+from evenslice.reporting.figures.rendering import fonts_for
 from evenslice.reporting.figures.style import line_styles
 from evenslice.reporting.figures.tradeoff import error_against_time
 from evenslice.reporting.findings import change, findings

@@ -19,7 +19,8 @@ from evenslice.evaluation.metrics import Metric
 from evenslice.evaluation.scopes import scopes
 
 FALSE_ALARMS = 0.01
-# A variance from few repeats is rough, so the median record's counts as this many more.
+# A record's variance from few repeats is rough. So it is drawn toward the median record's, which
+# counts as this many more repeats.
 BORROWED_REPEATS = 4
 # A model that draws nothing at random has no variance at all.
 LEAST_VARIANCE = 1e-12
@@ -57,7 +58,7 @@ def _next_draw(seen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def with_scores(traces: pd.DataFrame) -> pd.DataFrame:
-    """One arm's rows of the table `traces`. It gets no score if it diverged in any repeat."""
+    """Adds the scores to one arm's rows of `traces`. They are missing if any repeat diverged."""
     repeats, records = (pd.factorize(traces[name])[0] for name in ("repeat", "id"))
     confidences = traces[["confidence", "confidence_retrained"]].to_numpy().T
     sides = np.full((2, repeats.max() + 1, records.max() + 1), np.nan)
@@ -90,7 +91,7 @@ class RecordTest:
         return ~np.isnan(self.unlearned)
 
     def _rate(self, hits: np.ndarray) -> Estimate:
-        """From one value for each score."""
+        """The mean of `hits`, which has one value for each score that is not missing."""
         spread = np.zeros(self.unlearned.shape)
         spread[self.is_scored] = hits
         return rate(spread, self.subjects, self.is_scored)
@@ -100,7 +101,7 @@ class RecordTest:
         return self.unlearned[self.is_scored], self.retrained[self.is_scored]
 
     def auc(self) -> Estimate:
-        """Both sides bring noise."""
+        """The test's AUC. Its interval counts the noise of both models' scores."""
         unlearned, retrained = self._sides
         if not len(unlearned):
             return undefined(len(self.unlearned))
@@ -124,7 +125,10 @@ class RecordTest:
         return np.array([self._flagged(unlearned, share).mean() for share in false_alarms])
 
     def _flagged(self, scores: np.ndarray, false_alarms: float) -> np.ndarray:
-        """Those on the threshold count in part, so that the false alarms are just that share."""
+        """Which scores the test flags, at the threshold that gives this share of false alarms.
+
+        A score on the threshold counts in part, so that the share is met exactly.
+        """
         retrained = self._sides[1]
         threshold = np.quantile(retrained, 1 - false_alarms, method="inverted_cdf")
         part = (false_alarms - np.mean(retrained > threshold)) / np.mean(retrained == threshold)
@@ -134,7 +138,7 @@ class RecordTest:
 def record_metrics(
     traces: pd.DataFrame, repeats: int, sizes: dict[str, str]
 ) -> Iterator[tuple[int, Metric]]:
-    """For one arm, each with its repeat."""
+    """One arm's `record_auc` and `record_tpr` in every scope, each with its repeat."""
     for scope, key, members in scopes(traces, sizes):
         test = RecordTest.of(traces.iloc[members], repeats)
         for name, estimate in [("record_auc", test.auc()), ("record_tpr", test.found())]:

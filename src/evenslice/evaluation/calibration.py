@@ -27,11 +27,14 @@ class Calibration:
     offsets: np.ndarray
 
     def apply(self, scores: np.ndarray) -> np.ndarray:
-        """From (records, classes) to the same."""
+        """Probabilities from scores, both as (records, classes)."""
         return softmax(_logs(scores) * self.factors + self.offsets)
 
     def at_even_scores(self, positive: int) -> float:
-        """That class's probability where two score alike. Rounded down, so a tie reaches it."""
+        """The positive class's probability if both classes score alike.
+
+        It is rounded down, so that such a record reaches it as a threshold.
+        """
         probability = self.apply(np.array([[0.5, 0.5]]))[0, positive]
         return math.floor(probability * 1e9) / 1e9
 
@@ -41,7 +44,7 @@ def _logs(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Calibration:
-    """`weights` says how many records each of these stands for.
+    """Fits the factors and offsets. `weights` says how many records each of these stands for.
 
     The loss is convex, and Newton's method ends sooner than SciPy's optimisers are imported.
     """

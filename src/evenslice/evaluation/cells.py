@@ -1,5 +1,6 @@
 """The cells that arms are judged on: each class within each group, if it has enough records."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from evenslice.evaluation.scopes import strata
 
 # Below this, one record moves a cell's error by more than 5 points.
 FEWEST_RECORDS = 20
+# Among so many classes, every arm all but fails on one, so the worst tenth of the cells counts.
+MANY_CLASSES = 20
 
 # A class and a group. The group is empty where the dataset names none.
 Stratum = tuple[str, str]
@@ -18,6 +21,7 @@ Stratum = tuple[str, str]
 class Cell:
     # One stratum, or several small ones that count together.
     strata: list[Stratum]
+    # The positions of its records.
     members: np.ndarray
 
     @property
@@ -25,28 +29,34 @@ class Cell:
         return {label for label, _ in self.strata}
 
 
-def judged_cells(rows: pd.DataFrame) -> list[Cell]:
-    """Small cells are pooled within their class, and what is still too small, across classes.
+def worst_cells_counted(cells: int, classes: int) -> int:
+    """How many of its worst cells an arm is judged by."""
+    return math.ceil(cells / 10) if classes >= MANY_CLASSES else 1
 
+
+def judged_cells(rows: pd.DataFrame) -> list[Cell]:
+    """The cells of these records that are large enough to judge an arm by.
+
+    Small cells are pooled within their class, and what is still too small is pooled across classes.
     There are none if only one class could be judged: an arm that always names it would win.
     """
     cells = [Cell([(label, group)], members) for label, group, members in strata(rows)]
-    judged, small = _by_size(cells)
+    judged, small = _large_and_small(cells)
     by_class: dict[str, list[Cell]] = {}
     for cell in small:
         by_class.setdefault(cell.strata[0][0], []).append(cell)
-    pooled, small = _by_size([_pool(parts) for parts in by_class.values()])
+    pooled, small = _large_and_small([_pool(parts) for parts in by_class.values()])
     judged += pooled
     large = {label for cell in judged for label in cell.labels}
     # Rare classes are kept apart from the rare groups of large ones, which would hide their errors.
-    judged += _smallest_first([cell for cell in small if not cell.labels & large])
-    judged += _smallest_first([cell for cell in small if cell.labels & large])
+    judged += _pools_of([cell for cell in small if not cell.labels & large])
+    judged += _pools_of([cell for cell in small if cell.labels & large])
     covered = {label for cell in judged for label in cell.labels}
     return judged if len(large) >= 2 or len(covered) > 2 else []
 
 
-def _smallest_first(cells: list[Cell]) -> list[Cell]:
-    """Pools that are just large enough, so that the rarest are judged among their like."""
+def _pools_of(cells: list[Cell]) -> list[Cell]:
+    """Joins cells of similar size into pools that are just large enough to judge."""
     pools: list[Cell] = []
     waiting: list[Cell] = []
     for cell in sorted(cells, key=lambda cell: len(cell.members)):
@@ -57,7 +67,7 @@ def _smallest_first(cells: list[Cell]) -> list[Cell]:
     return [*pools[:-1], _pool([pools[-1], *waiting])] if pools else []
 
 
-def _by_size(cells: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+def _large_and_small(cells: list[Cell]) -> tuple[list[Cell], list[Cell]]:
     return (
         [cell for cell in cells if len(cell.members) >= FEWEST_RECORDS],
         [cell for cell in cells if len(cell.members) < FEWEST_RECORDS],

@@ -27,19 +27,20 @@ class Clusters:
         return cls([history.assign(small=split(history)) for history in histories])
 
     def catch(self, training: pd.DataFrame) -> dict[str, float]:
-        """A record goes against the bias when its group is not its class's most common one."""
+        """The small cluster's size, and how well it finds the records that go against the bias.
+
+        A record goes against the bias if its group is not the most common one in its class.
+        """
         rows = pd.concat(history[["id", "small"]] for history in self.histories)
         small = rows["small"].to_numpy()
         found = {"records": len(small), "small": int(small.sum())}
-        for column in group_columns(training)[:1]:
-            usual = training.groupby("label")[column].agg(lambda values: values.mode()[0])
-            unusual = training["id"][training[column] != training["label"].map(usual)]
-            against = rows["id"].isin(unusual).to_numpy()
-            return found | {
-                "precision": fraction(against[small]),
-                "recall": fraction(small[against]),
-            }
-        return found | {"precision": np.nan, "recall": np.nan}
+        if not (columns := group_columns(training)):
+            return found | {"precision": np.nan, "recall": np.nan}
+        groups = training[columns[0]]
+        usual = groups.groupby(training["label"]).agg(lambda values: values.mode()[0])
+        unusual = training["id"][groups != training["label"].map(usual)]
+        against = rows["id"].isin(unusual).to_numpy()
+        return found | {"precision": fraction(against[small]), "recall": fraction(small[against])}
 
     def curves(self) -> pd.DataFrame:
         """Some loss histories of the first shard from each cluster, without their ids."""

@@ -13,7 +13,10 @@ MOST_POINTS_A_STAGE = 32
 
 
 def write_curve(checkpoint: str, previous: str | None, slice_: int, losses: np.ndarray) -> str:
-    """It repeats the earlier stages, whose own files `keep: final` removes. Returns its path."""
+    """Writes a checkpoint's curve, and returns its path.
+
+    The curve includes the earlier stages, because `keep: final` removes their own files.
+    """
     spans = np.array_split(losses, min(len(losses), MOST_POINTS_A_STAGE))
     steps, means = np.cumsum([len(span) for span in spans]), [span.mean() for span in spans]
     curve = pd.DataFrame({"slice": slice_, "step": steps, "loss": means})
@@ -24,7 +27,7 @@ def write_curve(checkpoint: str, previous: str | None, slice_: int, losses: np.n
 
 
 def has_whole_curve(checkpoint: str | None) -> bool:
-    """A checkpoint of version 0.2 has none, and so one that resumes from it gets none."""
+    """Whether a stage that resumes from this checkpoint can have a curve. Older ones have none."""
     return checkpoint is None or os.path.exists(paths.beside("curves", checkpoint))
 
 
@@ -34,7 +37,7 @@ def _curve_of(checkpoint: str | None) -> pd.DataFrame | None:
 
 
 def curves_of(entry: EnsembleEntry, candidate: int) -> Iterator[pd.DataFrame]:
-    """One for each shard that trains in steps."""
+    """The curve of each of this candidate's shards that trains in steps."""
     for one in entry["checkpoints"]:
         if one["votes"] and one["candidate"] == candidate:
             curve = _curve_of(one["path"])

@@ -12,7 +12,7 @@ Rule = Callable[[np.ndarray], np.ndarray]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """SciPy's gives the same bits, but its import would slow every deletion."""
+    """The same as SciPy's, whose import would slow every deletion."""
     powers = np.exp(logits - logits.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
 
@@ -69,5 +69,5 @@ def as_predictions(probabilities: np.ndarray, classes: list[str]) -> pd.DataFram
 
 
 def has_diverged(predicted: pd.Series | np.ndarray) -> bool:
-    """From the column `predicted` of its predictions."""
+    """Whether a model diverged, judged by the column `predicted` of its predictions."""
     return bool(pd.isna(predicted).any())

@@ -43,9 +43,13 @@ class Answers:
 
 @dataclass
 class Gap:
+    """One measure of an earlier model and of a new one."""
+
+    # In words that fit into a sentence, such as "an AUC".
     measure: str
     before: float
     after: float
+    # The standard error of their difference, and the least loss that matters.
     error: float
     smallest_loss: float
     among: str = ALL
@@ -55,7 +59,7 @@ class Gap:
     since: str | None = None
 
     def reversed(self) -> "Gap":
-        """In which a gain is a loss."""
+        """The gap with the two models swapped, so that a gain counts as a loss."""
         return replace(self, before=self.after, after=self.before)
 
     @property
@@ -67,7 +71,7 @@ class Gap:
 
 
 def paired_gaps(before: Answers, after: Answers) -> Iterator[Gap]:
-    """Between two models on the same records."""
+    """Every gap between two models' answers on the same records."""
     labels = before.labels
     for key, members in before.parts():
         old, new = (one.probabilities.iloc[members] for one in (before, after))
@@ -80,7 +84,7 @@ def paired_gaps(before: Answers, after: Answers) -> Iterator[Gap]:
 
 
 def accuracy_gap(labels: np.ndarray, before: np.ndarray, after: np.ndarray) -> Gap | None:
-    """From each model's predicted labels. An AUC does not see a threshold that has gone wrong."""
+    """The gap in balanced accuracy, which shows a wrong threshold where an AUC does not."""
     hits = pd.DataFrame({"before": before == labels, "after": after == labels}, dtype=float)
     by_class = hits.assign(lost=hits["before"] - hits["after"]).groupby(labels)
     if not (counted := by_class.size() >= FEWEST).any():
@@ -118,7 +122,7 @@ def calibration_gap(
 def auc_gap(
     labels: np.ndarray, before: pd.DataFrame, after: pd.DataFrame, among: str = ALL
 ) -> Gap | None:
-    """DeLong's, from a column of probabilities for each class. None with too few records."""
+    """The gap in AUC, with DeLong's standard error. It is None with too few records."""
     old, new = auc_of(labels, before), auc_of(labels, after.reindex(columns=before.columns))
     if not (old and new):
         return None
@@ -137,7 +141,7 @@ class Auc:
 
 
 def auc_of(labels: np.ndarray, probabilities: pd.DataFrame) -> Auc | None:
-    """With more than two classes, the mean of each class's against the rest."""
+    """The mean AUC of each class against the rest. It is None with too few records."""
     codes = probabilities.columns.get_indexer(labels)
     sizes = np.bincount(codes[codes >= 0], minlength=probabilities.shape[1])
     counted = np.flatnonzero((sizes >= FEWEST) & (sizes <= len(labels) - FEWEST))

@@ -33,9 +33,10 @@ class Rate:
 
     # NaN for a repeat that has no such record.
     values: np.ndarray
-    # The subjects' numbers, and as (repeats, subjects): the rate, minus the rate without that one.
+    # The numbers of its subjects.
     subjects: np.ndarray
-    pulls: np.ndarray
+    # As (repeats, subjects): how far each subject moves the rate.
+    influence: np.ndarray
     # How many subjects of equal weight it amounts to, and how many independent records.
     equal_subjects: float
     independent_records: float
@@ -109,25 +110,25 @@ def rate(hits: np.ndarray, subjects: np.ndarray, among: np.ndarray | None = None
     owners, distinct = pd.factorize(subjects)
     shares = _by_subject(weights, owners, len(distinct))
     excess = _by_subject((hits - values[:, None]) * weights, owners, len(distinct))
-    pulls = excess / np.sqrt(np.maximum(1 - shares, 1e-9))
+    influence = excess / np.sqrt(np.maximum(1 - shares, 1e-9))
 
     equal_subjects, equal_records = effective_size(shares.sum(0)), effective_size(weights.sum(0))
     # A subject's records count as one until they are seen to differ, so one imagined subject is
     # all hits or all misses.
     mean, one_subject = values[is_defined].mean(), 1 / equal_subjects**2
-    variance = np.square(pulls.sum(0) / is_defined.sum()).sum() + one_subject
+    variance = np.square(influence.sum(0) / is_defined.sum()).sum() + one_subject
     independent = (mean * (1 - mean) + 1 / equal_subjects) / variance
     independent = float(np.clip(independent, equal_subjects, max(equal_records, equal_subjects)))
     values = np.where(is_defined, values, np.nan)
-    term = Rate(values, distinct, pulls, equal_subjects, independent)
+    term = Rate(values, distinct, influence, equal_subjects, independent)
     return Estimate(values, ((1.0, term),), (0.0, 1.0))
 
 
 def counted_rate(share: float, subjects: float) -> Estimate:
-    """For one model of which only counts are known: `share` of so many subjects are hits."""
+    """A rate of which only counts are known: `share` of so many subjects are hits."""
     count = max(round(subjects), 1)
-    pulls = np.full((1, count), np.sqrt(share * (1 - share) / count / max(count - 1, 1)))
-    term = Rate(np.array([share]), np.arange(count), pulls, count, count)
+    influence = np.full((1, count), np.sqrt(share * (1 - share) / count / max(count - 1, 1)))
+    term = Rate(np.array([share]), np.arange(count), influence, count, count)
     return Estimate(term.values, ((1.0, term),), (0.0, 1.0))
 
 
@@ -143,7 +144,7 @@ def effective_size(weights: np.ndarray) -> float:
 
 
 def interval(estimate: Estimate) -> Interval:
-    """It has no ends where nothing is known of the noise, as for one repeat of a bare figure."""
+    """The 95% interval. It has no ends if nothing shows the noise, as for a cost in one repeat."""
     from scipy.special import stdtrit
 
     is_defined = ~np.isnan(estimate.values)
@@ -175,7 +176,7 @@ class _TestNoise:
     counted_twice: float = 0.0
     # How far the imagined records move the interval's centre.
     shift: float = 0.0
-    # How many it rests on. The smallest of several cells counts most.
+    # How many subjects it rests on. The smallest of several cells counts most.
     subjects: float = np.inf
 
 
@@ -192,26 +193,30 @@ def _test_noise(estimate: Estimate, is_defined: np.ndarray) -> _TestNoise:
     smoothed = (means * records + imagined) / padded
     imagined_variance = weights**2 * imagined * (smoothed**2 + (1 - smoothed) ** 2) / padded**2
 
-    pulls = _summed_pulls(rates, weights * records / padded)[is_defined]
-    mean_pulls, repeats = pulls.mean(0), len(pulls)
+    influence = _summed_influence(rates, weights * records / padded)[is_defined]
+    mean_influence, repeats = influence.mean(0), len(influence)
     parts = weights**2 / subjects
     return _TestNoise(
-        variance=float(mean_pulls @ mean_pulls + imagined_variance.sum()),
-        counted_twice=float(np.square(pulls - mean_pulls).sum() / max(repeats * (repeats - 1), 1)),
+        variance=float(mean_influence @ mean_influence + imagined_variance.sum()),
+        counted_twice=float(
+            np.square(influence - mean_influence).sum() / max(repeats * (repeats - 1), 1)
+        ),
         shift=float(weights @ (smoothed - means)),
-        subjects=min(float(parts.sum() ** 2 / (parts**2 / subjects).sum()), len(mean_pulls)),
+        subjects=min(float(parts.sum() ** 2 / (parts**2 / subjects).sum()), len(mean_influence)),
     )
 
 
-def _summed_pulls(rates: list[Rate], weights: np.ndarray) -> np.ndarray:
-    """As (repeats, subjects), for the subjects of any of the rates."""
+def _summed_influence(rates: list[Rate], weights: np.ndarray) -> np.ndarray:
+    """How far each subject moves the weighted sum of these rates, as (repeats, subjects)."""
     columns, distinct = pd.factorize(np.concatenate([rate.subjects for rate in rates]))
-    pulls = np.hstack([weight * rate.pulls for weight, rate in zip(weights, rates, strict=True)])
-    return _by_subject(pulls, columns, len(distinct))
+    influence = np.hstack(
+        [weight * rate.influence for weight, rate in zip(weights, rates, strict=True)]
+    )
+    return _by_subject(influence, columns, len(distinct))
 
 
 def ratio_interval(above: Estimate, below: Estimate) -> Interval:
-    """Of the ratio of two means, by the delta method on its logarithm."""
+    """The interval of the ratio of two means, by the delta method on its logarithm."""
     if not below.value > 0 or np.isnan(above.value):
         return Interval(np.nan)
     if above.value == 0:

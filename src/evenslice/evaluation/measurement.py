@@ -31,10 +31,10 @@ from evenslice.evaluation.metrics import (
     cost_metrics,
     error_metrics,
     multiples,
+    ranking_metrics,
     without_values,
 )
 from evenslice.evaluation.outcomes import RETRAINED, Guesses
-from evenslice.evaluation.ranking import ranking_metrics
 from evenslice.learners import learner_named
 from evenslice.sharding.assignment import replacements
 from evenslice.sharding.cost import deletion_costs
@@ -61,11 +61,12 @@ class Audit:
 
 
 @dataclass
-class Measured:
-    """One arm and repeat."""
+class Ensemble:
+    """The models of one arm in one repeat: what they trained on, and what they predict."""
 
     arm: str
     sample: Sample
+    # The shard and the slice of each training record.
     places: pd.DataFrame
     # Each distinct checkpoint's entry in the plan, with the measured `seconds` to retrain it.
     checkpoints: pd.DataFrame
@@ -77,6 +78,8 @@ class Measured:
 
 @dataclass
 class Measurement:
+    """Takes a study's ensembles one by one with `add`, and then gives its `tables`."""
+
     records: Records
     dataset: Dataset
     study: Study
@@ -112,7 +115,7 @@ class Measurement:
         self._sizes: dict[str, str] = {}
         self._batches: dict[str, list[pd.DataFrame]] = defaultdict(list)
 
-    def add(self, one: Measured) -> None:
+    def add(self, one: Ensemble) -> None:
         costs, accuracies = self._costs(one), self._accuracies(one)
         for (selected_by, split), part in one.predictions.groupby(["selected_by", "split"]):
             rows = self.held_out[split].assign(predicted=part["predicted"].array)
@@ -133,11 +136,11 @@ class Measurement:
             ]
 
     def keep_guesses(self, arm: str, repeat: int, version: str, predicted: pd.Series) -> None:
-        """The report takes its intervals from these predictions for the test records."""
+        """Keeps predictions for the test records, from which the report takes its intervals."""
         classes = pd.Index(self.records.classes).get_indexer(predicted).astype(np.int16)
         self._guesses.append(Guesses(arm, repeat, version, classes))
 
-    def _audited(self, one: Measured, rows: pd.DataFrame, split: str) -> list[Metric]:
+    def _audited(self, one: Ensemble, rows: pd.DataFrame, split: str) -> list[Metric]:
         if one.audit is None:
             return []
         compared = one.audit.confidences[one.audit.confidences["split"].isin([FORGOTTEN, split])]
@@ -158,8 +161,8 @@ class Measurement:
             *retraining_metrics(rows, exact.to_numpy(), one.sample.sizes),
         ]
 
-    def _accuracies(self, one: Measured) -> list[Metric]:
-        """On the forgotten and the kept records, whose rows it keeps for the tables."""
+    def _accuracies(self, one: Ensemble) -> list[Metric]:
+        """The accuracy on the forgotten and on the kept records. It also keeps their rows."""
         if one.audit is None:
             return []
         found: list[Metric] = []
@@ -175,7 +178,7 @@ class Measurement:
         return found
 
     def _traces(self) -> tuple[pd.DataFrame, Rows]:
-        """The table, and the metrics of an audit by record, which need all of the repeats."""
+        """The table `traces`, and the metrics of the test by record, which need all repeats."""
         traces = pd.concat(self._trained[FORGOTTEN], ignore_index=True)
         if not self.study.is_by_record or traces.empty:
             return traces, []
@@ -203,35 +206,46 @@ class Measurement:
         return found
 
     def monolith_samples(self, arm: str, sample: Sample) -> int:
-        """Costs are fractions of one plain model on all records, with the study's own training."""
+        """What costs are a share of: the samples of one plain model of this arm's kind."""
         model = self.study.model_of(self.study.arms[arm], self.dataset)
         training = self.study.training_of(Arm(), self.dataset)
         return learner_named(model.learner).monolith_samples(model, training, len(sample.rows))
 
-    def _costs(self, one: Measured) -> list[Metric]:
-        sample, likelihood = one.sample, self.study.arms[one.arm].likelihood
-        weights = sample.likelihoods(likelihood or self.study.likelihood)
+    def _costs(self, one: Ensemble) -> list[Metric]:
+        """What deletions cost, in counted samples and in measured seconds."""
+        sample, arm = one.sample, self.study.arms[one.arm]
+        likelihood = arm.likelihood or self.study.likelihood
+        weights = sample.likelihoods(likelihood)
         subject = sample.subjects[0][sample.rows.index.get_indexer(one.places["row"])]
         places = one.places.assign(subject=subject)
-        model = self.study.model_of(self.study.arms[one.arm], self.dataset)
-        whole = self.monolith_samples(one.arm, sample)
-        update = one.checkpoints["update"].iloc[0]
-        work = update[0] if update else one.checkpoints["samples"]
-        priced, resumes = one.checkpoints.assign(cost=work / whole), self.study.keep == "all"
-        entering = replacements(sample, self.study, self.study.arms[one.arm], model.info.resumes)
-        changed = pd.concat([places[entering.columns], entering])
-        costs = deletion_costs(changed, priced, weights, resumes, bool(update) / whole)
-        seconds = costs.repriced(priced.assign(cost=priced["seconds"]), update[1] if update else 0)
-        requests = np.arange(1, MOST_REQUESTS + 1)
-        batches = {"training": seconds.batches(requests), "cost": costs.batches(requests)}
-        self._batches[one.arm].append(pd.DataFrame(batches, requests))
-        if sample.repeat == 0 and (likelihood or self.study.likelihood):
+        if sample.repeat == 0 and likelihood:
             grid = places.assign(likelihood=weights[subject]).groupby(["shard", "slice"])
             means = grid["likelihood"].mean().reset_index().assign(arm=one.arm)
             self.rows["likelihoods"] += means.to_dict("records")
-        at_once = self.requests_at_once
-        training = float(batches["training"][at_once - 1])
-        found = [Metric("overall", "all", "forget_seconds", training, at_once)]
+
+        # A learner that subtracts records has a fixed cost for an update, and one for each record.
+        # Any other trains its checkpoints again.
+        update = one.checkpoints["update"].iloc[0]
+        if update:
+            samples, samples_a_record, seconds_a_record = update[0], 1, update[1]
+        else:
+            samples, samples_a_record, seconds_a_record = one.checkpoints["samples"], 0, 0
+        model, whole = (
+            self.study.model_of(arm, self.dataset),
+            self.monolith_samples(one.arm, sample),
+        )
+        entering = replacements(sample, self.study, arm, model.info.resumes)
+        changed = pd.concat([places[entering.columns], entering])
+        priced, resumes = one.checkpoints.assign(cost=samples / whole), self.study.keep == "all"
+        costs = deletion_costs(changed, priced, weights, resumes, samples_a_record / whole)
+        seconds = costs.repriced(priced.assign(cost=priced["seconds"]), seconds_a_record)
+
+        sizes, at_once = np.arange(1, MOST_REQUESTS + 1), self.requests_at_once
+        batches = pd.DataFrame(
+            {"training": seconds.batches(sizes), "cost": costs.batches(sizes)}, sizes
+        )
+        self._batches[one.arm].append(batches)
+        found = [Metric("overall", "all", "forget_seconds", batches["training"][at_once], at_once)]
         found += cost_metrics(sample, costs, weights)
         found += batch_metrics(sample, costs, seconds, at_once)
         if one.retrained is not None and self.study.rehearsal:

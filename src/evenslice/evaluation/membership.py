@@ -14,7 +14,7 @@ from evenslice.evaluation.intervals import Estimate, rate
 from evenslice.evaluation.metrics import Metric, fraction
 from evenslice.evaluation.scopes import scopes
 
-# An audit's two kinds of training record. They stand where a held-out one has its split.
+# An audit's two kinds of training record. They are values of its column `split`.
 FORGOTTEN, KEPT = "forgotten", "kept"
 ACCURACIES = {FORGOTTEN: "forget_accuracy", KEPT: "retain_accuracy"}
 # The three ensembles of an audit, and the metric of each.
@@ -33,7 +33,10 @@ def confidence(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def membership_metrics(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[Metric]:
-    """`rows` has the forgotten records and one split's: label, groups, split and `AUCS`' keys.
+    """The membership AUCs in every scope, and their margin.
+
+    `rows` has the forgotten records and those of one split, with label, the groups, split and a
+    confidence for each key of `AUCS`.
 
     Only records of one class are compared, since a model is less sure of all of a rare class.
     """
@@ -81,7 +84,10 @@ def rankings(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def auc_estimate(ranked: pd.DataFrame, ensemble: str, repeats: int) -> Estimate:
-    """From one arm's `rankings`, with their repeat, record and subject. Both sides bring noise."""
+    """The membership AUC, from one arm's `rankings` with their repeat, record and subject.
+
+    Its interval counts the noise of both the forgotten and the held-out subjects.
+    """
     sides = []
     for side in (ranked[ranked["is_forgotten"]], ranked[~ranked["is_forgotten"]]):
         columns, records = pd.factorize(side["record"])
@@ -102,7 +108,7 @@ def accuracy_metrics(rows: pd.DataFrame, name: str, sizes: dict[str, str]) -> It
 
 
 def accuracy_estimate(rows: pd.DataFrame, column: str, repeats: int) -> Estimate:
-    """From one arm's forgotten or kept records."""
+    """The accuracy on one arm's forgotten or kept records."""
     columns, records = pd.factorize(rows["id"])
     hits, among = np.zeros((2, repeats, len(records)))
     hits[rows["repeat"], columns], among[rows["repeat"], columns] = rows[column], 1

@@ -11,6 +11,8 @@ from evenslice.sharding.cost import Costs
 from evenslice.sharding.even import RARE_BELOW
 from evenslice.sharding.synthesis import Sample, rarity
 
+RANKING_METRICS = ("recall", "auc", "average_precision")
+
 
 class Metric(NamedTuple):
     scope: str
@@ -21,7 +23,7 @@ class Metric(NamedTuple):
 
 
 def without_values(metrics: Iterable[Metric]) -> list[Metric]:
-    """For a model that diverged: the same rows, so that a reader of the table sees the gap."""
+    """The same rows with missing values, so that the table shows that a model diverged."""
     return [metric._replace(value=np.nan) for metric in metrics]
 
 
@@ -30,6 +32,7 @@ def fraction(flags: np.ndarray) -> float:
 
 
 def worst_group(rows: pd.DataFrame, right: np.ndarray) -> tuple[float, int]:
+    """The least accuracy of a class within a group, and how many records that rests on."""
     return min((fraction(right[members]), len(members)) for *_, members in strata(rows))
 
 
@@ -60,14 +63,14 @@ def error_metrics(rows: pd.DataFrame, sample: Sample, positive: str | None) -> I
 
 
 def rare_classes(trained: dict[str, float]) -> list[str]:
-    """Those with under half the training records of the largest, or else the smallest."""
+    """The classes with under half the training records of the largest, or else the smallest."""
     ceiling = RARE_BELOW * max(trained.values())
     smallest = min(sorted(trained), key=trained.__getitem__)
     return [label for label, records in trained.items() if records < ceiling] or [smallest]
 
 
 def rare_metrics(labels: np.ndarray, guesses: np.ndarray, rare: np.ndarray) -> Iterator[Metric]:
-    """Over the records of all rare classes together. The arrays hold class numbers."""
+    """Recall and precision over all rare classes together. The arrays hold class numbers."""
     for name, classes in [("rare_recall", labels), ("rare_precision", guesses)]:
         right = (labels == guesses)[np.isin(classes, rare)]
         yield Metric("overall", "all", name, fraction(right), len(right))
@@ -90,7 +93,7 @@ def _weighted_accuracy(rows: pd.DataFrame, right: np.ndarray, training: pd.DataF
 
 
 def cost_metrics(sample: Sample, costs: Costs, weights: np.ndarray) -> Iterator[Metric]:
-    """A request from a scope is one from a subject who has a record in it."""
+    """The cost of one request, from a subject who has a record in each scope."""
     for scope, key, members in scopes(sample.rows, sample.sizes):
         subjects = np.flatnonzero(np.bincount(sample.subjects[0][members]))
         chances = weights[subjects] if weights[subjects].any() else None
@@ -101,10 +104,51 @@ def cost_metrics(sample: Sample, costs: Costs, weights: np.ndarray) -> Iterator[
 
 
 def batch_metrics(sample: Sample, work: Costs, seconds: Costs, requests: int) -> Iterator[Metric]:
-    """The training for so many requests at once, all from one scope."""
+    """The cost and the seconds of so many requests at once, if all come from one scope."""
     for scope, key, members in scopes(sample.rows, sample.sizes):
         inside = np.bincount(sample.subjects[0][members], minlength=len(work.weights)) > 0
         weights = work.weights * inside if work.weights[inside].any() else 1.0 * inside
         for name, costs in [("batch_cost", work), ("deletion_seconds", seconds)]:
             value = float(costs.batches(np.array([requests]), weights)[0])
             yield Metric(scope, key, name, value, requests)
+
+
+def ranking_metrics(
+    rows: pd.DataFrame, probabilities: pd.DataFrame, positive: str | None
+) -> Iterator[Metric]:
+    """Recall, AUC and average precision of each class against the rest.
+
+    `rows` has label, predicted and the groups.
+
+    Overall and for a group, they are those of a binary task's rarer class. With more classes, the
+    overall ones are means over the classes.
+    """
+    right = (rows["label"] == rows["predicted"]).to_numpy()
+
+    def of_class(label: str, members: np.ndarray | slice) -> tuple[list[float], int]:
+        truth = (rows["label"] == label).to_numpy()[members]
+        scores = probabilities.get(f"probability_{label}", pd.Series(0.0, rows.index))
+        ranked = _auc_and_average_precision(truth, scores.to_numpy()[members])
+        return [fraction(right[members][truth]), *ranked], int(truth.sum())
+
+    by_class = {label: of_class(label, slice(None)) for label in rows["label"].unique()}
+    for scope, key, members in scopes(rows, {}):
+        if scope == "class":
+            values, count = by_class[key]
+        elif positive is not None:
+            values, count = of_class(positive, members)
+        elif scope == "overall":
+            values, count = np.mean([one for one, _ in by_class.values()], 0).tolist(), len(rows)
+        else:
+            continue
+        yield from (
+            Metric(scope, key, *pair, count) for pair in zip(RANKING_METRICS, values, strict=True)
+        )
+
+
+def _auc_and_average_precision(truth: np.ndarray, scores: np.ndarray) -> list[float]:
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    if truth.all() or not truth.any() or np.isnan(scores).any():
+        return [np.nan, np.nan]
+    return [float(roc_auc_score(truth, scores)), float(average_precision_score(truth, scores))]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from evenslice.datasets.source import GROUP
-from evenslice.evaluation.cells import judged_cells
-from evenslice.evaluation.comparison import worst_cells_counted
+from evenslice.evaluation.cells import judged_cells, worst_cells_counted
 from evenslice.evaluation.intervals import Estimate, mean_of, rate, undefined
 from evenslice.evaluation.scopes import scopes, strata
 
-# An arm's guesses come in versions: as it was chosen, and these others.
+# The versions of an arm's guesses: as it was trained, with its threshold moved, and after the exact
+# retraining of an audit. A rehearsal's rounds have versions too: see `after_round`.
 AS_TRAINED, MOVED, RETRAINED = "mean", "moved", "retrained"
 # How often noise is drawn to find how much picking the worst cells exaggerates their error.
 NOISE_DRAWS = 100
@@ -36,6 +36,8 @@ class Guesses(NamedTuple):
 
 @dataclass(eq=False)
 class ScoredRecords:
+    """The test records of a study."""
+
     # Columns: label, the groups, and a number for each subject.
     rows: pd.DataFrame
     classes: list[str]
@@ -44,7 +46,7 @@ class ScoredRecords:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """A class that no model knows has a number that is never guessed."""
+        """Each record's class number. It is -1, and never guessed, if no model knows the class."""
         return pd.Index(self.classes).get_indexer(self.rows["label"])
 
     @cached_property
@@ -75,6 +77,8 @@ Arguments = ParamSpec("Arguments")
 def _needs_guesses(
     method: Callable[Concatenate["Outcomes", Arguments], Estimate],
 ) -> Callable[Concatenate["Outcomes", Arguments], Estimate]:
+    """Makes a method of `Outcomes` return an undefined estimate if a repeat diverged."""
+
     @wraps(method)
     def guarded(self: "Outcomes", /, *args: Arguments.args, **named: Arguments.kwargs) -> Estimate:
         if not self.is_complete:
@@ -86,7 +90,10 @@ def _needs_guesses(
 
 @dataclass(eq=False)
 class Outcomes:
-    """One arm's. If a repeat is missing, all is undefined: the others alone would flatter it."""
+    """One arm's guesses for the test records.
+
+    If a repeat diverged, every estimate is undefined, because the others alone would flatter it.
+    """
 
     test: ScoredRecords
     # Class numbers, as (repeats, records).
@@ -104,7 +111,7 @@ class Outcomes:
         return rate(hits[:, members], self.test.subjects[members])
 
     def _rate_by_repeat(self, hits: np.ndarray, members: Sequence[np.ndarray]) -> Estimate:
-        """Each repeat has members of its own."""
+        """The share of hits among records that differ from repeat to repeat."""
         among = np.zeros(hits.shape, bool)
         for repeat, own in enumerate(members):
             among[repeat, own] = True
@@ -156,7 +163,7 @@ class Outcomes:
 
     @_needs_guesses
     def worst_error(self) -> Estimate:
-        """In the cells that the advice judges by, or in any if none is large enough for that."""
+        """The error in the worst cell that is large enough to judge, or else the worst of all."""
         cells = self.test.judged or list(self.test.strata.values())
         counted = worst_cells_counted(len(self.test.judged), len(self.test.classes)) or 1
         errors = np.stack([self._wrong[:, members].mean(1) for members in cells], 1)
@@ -169,7 +176,7 @@ class Outcomes:
 
     @_needs_guesses
     def fairness(self, difference: str, column: str, privileged: str, favourable: str) -> Estimate:
-        """As AIF360 defines them. `fairness.py` has its own values, which are the same."""
+        """One of AIF360's differences. It has the value that `fairness.py` gets from AIF360."""
         favoured = self.guesses == self._number_of(favourable)
         deserving = self.test.labels == self._number_of(favourable)
         inside = (self.test.rows[GROUP + column] == privileged).to_numpy()

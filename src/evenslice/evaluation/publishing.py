@@ -56,7 +56,7 @@ def publish_study(
 
 
 def open_study(study: str, arm: str | None) -> tuple[Summary, pd.DataFrame]:
-    """Its summary, and the checkpoints of this arm or of all."""
+    """A published study's summary, and the checkpoints of this arm, or of all arms."""
     published = outputs.result_checksum_files()
     known = [name for name in published if Path(paths.result(name, "checkpoints")).exists()]
     if study not in known:

@@ -9,12 +9,12 @@ from evenslice.evaluation.served import Measured, Quality, ServedReport
 
 
 def rows_in(records: Records) -> int:
-    """Among all of the records, though these be a sample."""
+    """How many records the dataset has, even if only a sample of them is stored."""
     return round(sum(records.class_sizes(split).sum() for split in ("train", "validation", "test")))
 
 
 def aucs_of(answers: Answers) -> dict[str, Measured]:
-    """Of all records and of each group, where there are enough of two classes."""
+    """The AUC on all records and on each group, wherever two classes have enough records."""
     labels, found = answers.labels, {}
     for key, members in answers.parts():
         if auc := auc_of(labels[members], answers.probabilities.iloc[members]):
@@ -51,7 +51,7 @@ def quality_of(answers: Answers, positive: str | None, rows: int) -> Quality:
 
 
 def below_floor(floor: Floor | None, report: ServedReport) -> str | None:
-    """Why the model does not reach it, if it does not."""
+    """A message on how the model misses its floor, or None if it reaches it."""
     if not floor:
         return None
     quality = report["quality"]

@@ -17,7 +17,10 @@ def group_key(column: str, value: str) -> str:
 
 
 def scopes(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[tuple[str, str, np.ndarray]]:
-    """(scope, key, positions of its rows)"""
+    """Yields all records, each class, each size group and each group, as (scope, key, positions).
+
+    `sizes` gives each class's size group, and is empty if the study cuts no class down.
+    """
     yield "overall", "all", np.arange(len(rows))
     by_class = rows.groupby("label").indices
     for label, members in by_class.items():
@@ -31,7 +34,7 @@ def scopes(rows: pd.DataFrame, sizes: dict[str, str]) -> Iterator[tuple[str, str
 
 
 def strata(rows: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
-    """(class, group, positions): each class within each group, or alone where there are none."""
+    """Yields each class within each group, as (class, group, positions). The group may be empty."""
     for column in group_columns(rows):
         for (label, value), members in rows.groupby(["label", column]).indices.items():
             yield label, group_key(column, value), members

@@ -10,7 +10,10 @@ from evenslice.evaluation.metrics import fraction, worst_group
 
 
 def select(validation: pd.DataFrame, predicted: list[np.ndarray]) -> dict[str, dict]:
-    """Choose by mean accuracy, which reads no group, and beside it by worst-group accuracy."""
+    """Scores the candidates, and chooses one by mean accuracy and one by worst-group accuracy.
+
+    The first choice is the one that counts, because it needs no group labels.
+    """
     labels = validation["label"].to_numpy()
     rules: dict[str, Callable[[np.ndarray], float]] = {
         "mean": fraction,
@@ -24,5 +27,5 @@ def select(validation: pd.DataFrame, predicted: list[np.ndarray]) -> dict[str, d
 
 
 def best_candidate(scores: list[float | None]) -> int:
-    """One that diverged has no score. If all did, the first stands in, with no predictions."""
+    """The number of the best score. A candidate that diverged has None, and wins only if all do."""
     return int(np.argmax([-np.inf if score is None else score for score in scores]))

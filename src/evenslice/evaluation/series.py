@@ -16,7 +16,7 @@ from evenslice.store import tables
 
 
 def series_of(entry: EnsembleEntry, sample: Sample, measurement: Measurement) -> pd.DataFrame:
-    """Round 0 is the study itself."""
+    """One ensemble's rows of the table `series`. Round 0 is before any request."""
     study, states = measurement.study, [entry, *entry["rounds"]]
     assert study.rehearsal
     monolith, work, rows = measurement.monolith_samples(entry["arm"], sample), 0.0, []
@@ -47,7 +47,7 @@ def _records(sample: Sample, left: Sample) -> Iterator[Metric]:
 
 
 def _samples(before: EnsembleEntry, after: EnsembleEntry, resumes: bool) -> int:
-    """The work of one round."""
+    """The samples that one round of requests trains on again."""
     old = {one["path"] for one in before["checkpoints"]}
     new = {one["path"]: one for one in after["checkpoints"] if one["path"] not in old}
     if not resumes:
@@ -55,9 +55,10 @@ def _samples(before: EnsembleEntry, after: EnsembleEntry, resumes: bool) -> int:
         new = {one["path"]: one for one in after["checkpoints"] if one["shard"] in touched}
     rows = {one["shard"]: one["rows"] for one in before["checkpoints"]}
     # A learner that subtracts processes only the rows that came or went, beside its fixed work.
-    return sum(
-        one["update"][0] + abs(rows.get(one["shard"], 0) - one["rows"])
-        if one["update"]
-        else one["samples"]
-        for one in new.values()
-    )
+    samples = 0
+    for one in new.values():
+        if one["update"]:
+            samples += one["update"][0] + abs(rows.get(one["shard"], 0) - one["rows"])
+        else:
+            samples += one["samples"]
+    return samples

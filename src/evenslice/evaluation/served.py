@@ -17,8 +17,9 @@ class CalibrationBin(TypedDict):
 
 
 class Catches(TypedDict):
-    """Among some records: those of a binary task's rarer class, and the others.
+    """What a model catches among some records.
 
+    In a binary task, `records` counts those of the rarer class, and `others` the rest.
     With more classes, every record is to be caught, and there are no others.
     """
 
@@ -36,7 +37,7 @@ class Measured(TypedDict):
 
 
 class Quality(TypedDict):
-    """On the validation records. The gate and a floor go by these, and never by test records."""
+    """A model's figures on validation records. The gate and a floor never go by test records."""
 
     # The dataset's records, in all splits.
     rows: int

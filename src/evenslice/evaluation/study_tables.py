@@ -15,7 +15,7 @@ from evenslice.errors import EvensliceError
 from evenslice.evaluation.clusters import Clusters
 from evenslice.evaluation.curves import curves_of
 from evenslice.evaluation.judging import Judging
-from evenslice.evaluation.measurement import Audit, Measured, Measurement
+from evenslice.evaluation.measurement import Audit, Ensemble, Measurement
 from evenslice.evaluation.series import series_of
 from evenslice.evaluation.summary import Evaluated, Summary, summarise
 from evenslice.plan.assignments import draw_samples, load_assignments
@@ -54,12 +54,12 @@ class StudyTables:
             predicted = tables.read_table(entry["predictions"]).drop(columns=["id", "label"])
             checkpoints = _timed_checkpoints(entry)
             sample = samples[entry["repeat"]]
-            measured = Measured(entry["arm"], sample, assignment.places, checkpoints, predicted)
+            ensemble = Ensemble(entry["arm"], sample, assignment.places, checkpoints, predicted)
             if "audit" in entry:
                 before = {one["path"] for one in earlier["checkpoints"]}
-                _add_audit(measured, entry["audit"], before, resumes=study.keep == "all")
-            measurement.add(measured)
-            judging.add(measured)
+                _add_audit(ensemble, entry["audit"], before, resumes=study.keep == "all")
+            measurement.add(ensemble)
+            judging.add(ensemble)
             outcome = tables.read_description(entry["predictions"])
             evaluated.append(
                 Evaluated(entry, assignment.facts, outcome["chosen"], outcome["diverged"])
@@ -87,7 +87,7 @@ class StudyTables:
         return summary, found
 
     def _assigned(self) -> Iterator[tuple[EnsembleEntry, Assignment]]:
-        """Without the assignments of any rounds, which come last."""
+        """Each ensemble with its assignment. The stored list goes on with those of any rounds."""
         assignments = load_assignments(self.plan_inputs.assignments[StudyName(self.name)])
         return zip(self.entries, assignments, strict=False)
 
@@ -115,12 +115,16 @@ class StudyTables:
             catches.append(where | clusters.catch(training))
             if not found:
                 found["histories"] = clusters.curves().assign(arm=one.entry["arm"])
-                if shows_examples and self._can_quote() and len(ids := clusters.example_ids()):
+                ids = clusters.example_ids()
+                if shows_examples and len(ids) and self._can_show_examples():
                     found["examples"] = self._examples(ids)
         return found | ({"clusters": pd.DataFrame(catches)} if catches else {})
 
-    def _can_quote(self) -> bool:
-        """A table's cells are only in its source, which may no longer be the accepted export."""
+    def _can_show_examples(self) -> bool:
+        """Whether examples can be shown.
+
+        A table's cells are read from its source, so that must still be the accepted export.
+        """
         name = self.study.dataset
         description = Stored.open(self.plan_inputs.records[name]).description
         with suppress(EvensliceError, OSError):
@@ -132,7 +136,7 @@ class StudyTables:
         return False
 
     def _examples(self, ids: pd.Series) -> pd.DataFrame:
-        """Images, or a table's feature cells. Never an id or a free text."""
+        """These records' images, or their feature cells. It never gives an id or a free text."""
         records = self.records
         if records.description["layout"]["kind"] == "table":
             name, context = self.study.dataset, self.plan_inputs.context
@@ -150,6 +154,7 @@ class StudyTables:
 
 
 def _timed_checkpoints(entry: EnsembleEntry) -> pd.DataFrame:
+    """The ensemble's checkpoints, with the measured seconds to train each again."""
     seconds: dict[str, float] = {}
     for voter in (one for one in entry["checkpoints"] if one["votes"]):
         seconds |= TrainingFacts.of(voter["path"]).retraining_seconds
@@ -157,13 +162,13 @@ def _timed_checkpoints(entry: EnsembleEntry) -> pd.DataFrame:
     return checkpoints.assign(seconds=checkpoints["path"].map(seconds))
 
 
-def _add_audit(measured: Measured, audit: AuditEntry, before: set[str], resumes: bool) -> None:
-    measured.audit = Audit(tables.read_table(audit["path"]), tables.read_table(audit["retrained"]))
+def _add_audit(ensemble: Ensemble, audit: AuditEntry, before: set[str], resumes: bool) -> None:
+    ensemble.audit = Audit(tables.read_table(audit["path"]), tables.read_table(audit["retrained"]))
     if audit["unlearned"]:
         changed = {one["path"] for one in audit["unlearned"]} - before
-        measured.retrained = sum(TrainingFacts.of(path).samples or 0 for path in changed)
+        ensemble.retrained = sum(TrainingFacts.of(path).samples or 0 for path in changed)
     else:
-        measured.retrained = _retrained(measured.checkpoints, before, resumes)
+        ensemble.retrained = _retrained(ensemble.checkpoints, before, resumes)
 
 
 def _retrained(checkpoints: pd.DataFrame, before: set[str], resumes: bool) -> int:
@@ -174,6 +179,7 @@ def _retrained(checkpoints: pd.DataFrame, before: set[str], resumes: bool) -> in
 
 
 def _keyed(entry: EnsembleEntry, frame: pd.DataFrame, first: list[str]) -> pd.DataFrame:
+    """The frame with the columns arm, repeat and `first` in front."""
     rest = [column for column in frame if column not in first]
     return frame.assign(arm=entry["arm"], repeat=entry["repeat"])[["arm", "repeat", *first, *rest]]
 

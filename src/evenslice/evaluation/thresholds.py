@@ -11,7 +11,10 @@ FEWEST_RECORDS = 5
 def threshold_for(
     target: Target, risks: np.ndarray, truth: np.ndarray, weights: np.ndarray
 ) -> tuple[float, str | None]:
-    """The nearest to the target, and why it falls short. `truth` marks the rarer class."""
+    """The threshold that comes nearest to the target, and a message if it falls short.
+
+    `truth` marks the records of the rarer class.
+    """
     shortfall = None
     if truth.sum() < FEWEST_RECORDS:
         shortfall = (

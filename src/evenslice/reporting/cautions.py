@@ -15,7 +15,7 @@ IMBALANCED = 5
 
 
 def data_cautions(study: Results) -> Iterator[str]:
-    """These also go to the terminal."""
+    """The cautions that the terminal prints too."""
     records = study.summary["records"]
     yield from records["notes"]
     if untested := [label for label in records["classes"] if label not in study.keys("class")]:
@@ -30,7 +30,7 @@ def data_cautions(study: Results) -> Iterator[str]:
             arm = arm_name(shares.idxmax())
             yield f"{arm} still predicts it for {shares.max():.0%} of the test records."
     yield from divergence(study)
-    yield from _unbalanced_copies(study)
+    yield from _tab_without_rebalancing(study)
     sliced = [
         n for n, arm in study.arms.items() if arm["settings"].get("slices", 1) > arm["slices"]
     ]
@@ -42,13 +42,15 @@ def data_cautions(study: Results) -> Iterator[str]:
 
 
 def divergence(study: Results) -> Iterator[str]:
-    if study.diverged:
+    if study.diverged and not study.is_rehearsed:
         yield (
             f"Training diverged in {arm_names(study.diverged)}. An arm that diverges in any repeat "
             "has no figures here, and is not advised. Lower its learning rate."
         )
-    after = study.rehearsed.diverged if study.rehearsed else []
-    if later := [arm for arm in after if arm not in study.diverged]:
+    later = study.diverged if study.is_rehearsed else []
+    if study.rehearsed:
+        later = [arm for arm in study.rehearsed.diverged if arm not in study.diverged]
+    if later:
         yield (
             f"{arm_names(later)} diverged in the rehearsal, which leaves no figures for after the "
             "deletion. Lower the learning rate of its unlearning, or else of its training."
@@ -64,7 +66,7 @@ def divergence(study: Results) -> Iterator[str]:
             )
 
 
-def _unbalanced_copies(study: Results) -> Iterator[str]:
+def _tab_without_rebalancing(study: Results) -> Iterator[str]:
     sizes = study.summary["training_records"].values()
     if not study.is_synthetic and max(sizes) < IMBALANCED * min(sizes):
         return
@@ -81,6 +83,7 @@ def _unbalanced_copies(study: Results) -> Iterator[str]:
 
 
 def cautions(study: Results) -> Iterator[str]:
+    """All of the page's cautions."""
     yield from data_cautions(study)
     if study.summary["repeats"] == 1:
         yield (
@@ -103,7 +106,7 @@ def cautions(study: Results) -> Iterator[str]:
             yield (
                 f"{arm_name(name)} shares the rare records only in part, to keep deletions cheap. "
                 f"To share more, add cost_budget: {2 * allowed:g} to that arm. It is now "
-                f"{allowed:g} times SISA's cost, and is not report.cost_budget."
+                f"{allowed:g} times SISA's cost. (report.cost_budget is another setting.)"
             )
     if study.summary["settings"].get("keep") == "final":
         yield "This study keeps only final checkpoints, so a deletion retrains its shard in full."

@@ -19,7 +19,7 @@ def findings(study: Results) -> dict[Topic, list[str]]:
         Topic.PENALTY: [*_sharding(study)],
         Topic.CLASSES: [],
         Topic.GROUPS: [] if study.is_audit else [*_protection(study)],
-        Topic.COSTS: [*_dear_requests(study)],
+        Topic.COSTS: [*_costly_requests(study)],
         Topic.REHEARSAL: [*_rounds(study)],
     }
     if study.is_audit:
@@ -32,7 +32,10 @@ def findings(study: Results) -> dict[Topic, list[str]]:
 
 
 def change(before: Estimate, after: Estimate) -> str:
-    """The two are paired: they have the same test subjects, and the same repeats."""
+    """Says how an error changes, and whether that is clear.
+
+    The two must have the same test subjects and the same repeats.
+    """
     gap, old, new = Number.of(after - before, "points"), percent(before.value), percent(after.value)
     if old == new:
         return f"stays at {old}"
@@ -68,6 +71,7 @@ def _sharding(study: Results) -> Iterator[str]:
 
 
 def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
+    """How much of sharding's added error a better threshold or loss takes away."""
     repairs = [pairs[how] for how in (penalty.MOVED, penalty.SAME_LOSS) if how in pairs]
     if penalty.AS_TRAINED not in pairs or not repairs:
         return
@@ -96,12 +100,13 @@ def _repaired(pairs: dict[str, penalty.Pair]) -> Iterator[str]:
 
 
 def _protection(study: Results) -> Iterator[str]:
+    """What each method that protects the worst group gains over the plainest arm of its kind."""
     outcomes = study.outcomes()
     for kind in ("monolith", "sharded"):
         fit = (name for name in study.arms_of(kind) if name not in study.diverged)
         arms = {name: study.arms[name]["methods"] for name in fit}
         without = (name for name, methods in arms.items() if not methods)
-        plain = min(without, key=study.peculiarities, default=None)
+        plain = min(without, key=study.plainest_first, default=None)
         for name, methods in arms.items():
             if plain and any(describe(method).purpose == PROTECT for method in methods):
                 yield (
@@ -124,7 +129,7 @@ def _rounds(study: Results) -> Iterator[str]:
         )
 
 
-def _dear_requests(study: Results) -> Iterator[str]:
+def _costly_requests(study: Results) -> Iterator[str]:
     costs = pd.DataFrame({k: study.costs(study.scope, k).mean() for k in study.keys(study.scope)})
     for arm in study.arms_of("even"):
         if (dearest := costs.loc[arm].max()) > 2 * (usual := study.costs()[arm].mean()):

@@ -1,5 +1,6 @@
 """Names that fit in a figure. A shortened one carries a number, so that no two look alike."""
 
+from bisect import bisect_right
 from itertools import accumulate
 
 from pydantic import JsonValue
@@ -20,57 +21,67 @@ def width_of(text: str) -> float:
 
 
 def _letter_width(letter: str) -> float:
-    return 1.7 if letter in "MWmw@%" else 1.25 if letter.isupper() else cell_len(letter)
+    if letter in "MWmw@%":
+        return 1.7
+    return 1.25 if letter.isupper() else cell_len(letter)
 
 
-def short(text: str, most: int = WIDEST_NAME) -> str:
+def _cut(text: str, most: int) -> str:
+    """The text on one line. If that is wider than `most`, it is cut off with an ellipsis."""
     text = " ".join(printable(text).split())
     if width_of(text) <= most:
         return text
-    fitting = sum(end <= most - 1 for end in accumulate(map(_letter_width, text)))
+    fitting = bisect_right(list(accumulate(map(_letter_width, text))), most - 1)
     return text[:fitting].rstrip() + "…"
 
 
 def shortened(study: Results, name: str) -> str:
-    """Of a class, a group or an arm."""
+    """The name of a class, a group or an arm, as a figure shows it."""
     most, number = _widest(study, name), f"[{study.name_numbers.get(name, '?')}]"
     text = title_of(study, name) if name in study.arms else name
     if study.undrawable.intersection(text):
         return f"name {number}"
-    return text if short(text, most) == text else f"{short(text, most - len(number) - 1)} {number}"
+    return text if _cut(text, most) == text else f"{_cut(text, most - len(number) - 1)} {number}"
 
 
 def title_of(study: Results, arm: str) -> str:
-    """Its `title`, or its name. A sweep's arms are told apart by their values, which come last."""
+    """The arm's `title`, or else its name.
+
+    The names of a sweep's arms differ only at their ends, which a figure would cut off. So such an
+    arm is called by the values in which it differs from the others, as in "tuned 0.01".
+    """
     settings = study.arms[arm]["settings"]
     title, origin = settings.get("title"), settings.get("swept_from")
-    if not origin or (not title and width_of(arm) <= WIDEST_ARM) or "title" in origin["values"]:
+    if not origin or "title" in origin["values"]:
         return str(title or arm)
+    if not title and width_of(arm) <= WIDEST_ARM:
+        return arm
     origins = (one["settings"].get("swept_from") for one in study.arms.values())
-    sweep = [_leaves(one["values"]) for one in origins if one and one["name"] == origin["name"]]
+    sweep = [_flattened(one["values"]) for one in origins if one and one["name"] == origin["name"]]
 
-    def spelt(leaves: dict[str, str]) -> str:
-        own = (leaf for key, leaf in leaves.items() if any(one.get(key) != leaf for one in sweep))
+    def differing(values: dict[str, str]) -> str:
+        own = (text for key, text in values.items() if any(one.get(key) != text for one in sweep))
         return ", ".join(own)
 
-    if len(set(map(spelt, sweep))) < len(sweep):
+    if len(set(map(differing, sweep))) < len(sweep):  # the values alone would be ambiguous
         return arm
-    return f"{title or origin['name']} {spelt(_leaves(origin['values']))}".rstrip()
+    return f"{title or origin['name']} {differing(_flattened(origin['values']))}".rstrip()
 
 
 def titles_of(study: Results) -> dict[str, str]:
     return {arm: title_of(study, arm) for arm in study.arms}
 
 
-def _leaves(value: JsonValue, path: str = "") -> dict[str, str]:
+def _flattened(value: JsonValue, path: str = "") -> dict[str, str]:
+    """Each value within nested settings, as text, under its path."""
     if not isinstance(value, dict) or not value:
         return {path: spell(value)}
-    inner = (_leaves(part, f"{path}.{key}") for key, part in value.items())
-    return {key: leaf for leaves in inner for key, leaf in leaves.items()}
+    inner = (_flattened(part, f"{path}.{key}") for key, part in value.items())
+    return {key: text for values in inner for key, text in values.items()}
 
 
 def labelled(study: Results, name: str) -> str:
-    """For a legend or an axis, where an arm without marks needs its reason."""
+    """The name for a legend or an axis. It says so if an arm diverged, and thus has no marks."""
     shown = shortened(study, name)
     return f"{shown} (diverged)" if name in study.diverged else shown
 

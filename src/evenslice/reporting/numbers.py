@@ -25,12 +25,15 @@ def seconds(time: float) -> str:
 
 @dataclass(frozen=True)
 class Number:
+    """A figure as the report writes it, with the ends of its interval if it has one."""
+
     value: float
     low: float = math.nan
     high: float = math.nan
     # Whether it rests on too few test subjects for its interval to be trusted.
     is_too_small: bool = field(default=False, kw_only=True)
     unit: Unit = "percent"
+    # A sign after the value, which the table's note explains.
     mark: str = ""
     # Whether `low` and `high` are one standard deviation away, and not a 95% interval.
     is_deviation: bool = False
@@ -41,13 +44,13 @@ class Number:
 
     @classmethod
     def of(cls, estimate: Estimate | Interval, unit: Unit = "percent") -> Self:
-        """With its 95% interval."""
+        """The estimate with its 95% interval."""
         found = interval(estimate) if isinstance(estimate, Estimate) else estimate
         return cls(found.value, found.low, found.high, unit, is_too_small=found.is_too_small)
 
     @classmethod
     def over(cls, repeats: Iterable[float], unit: Unit = "percent") -> Self:
-        """For a figure that no test record enters, so that only the repeats count."""
+        """The mean of a figure that rests on no test record, with an interval over the repeats."""
         estimate = Estimate(np.fromiter(repeats, float))
         least, most = _RANGES.get(unit, estimate.limits)
         if least <= estimate.value <= most:  # a cost can pass 100%
@@ -66,9 +69,10 @@ class Number:
         if self.is_blurred:
             return f"{ABOUT}{value:.2f}" if self.unit == "plain" else f"{ABOUT}{100 * value:.0f}"
         if self.unit in {"percent", "points"}:
-            width = self.high - self.low
-            is_fine = (0 < abs(self.value) < 0.01 and not width > 0.01) or 0 < width < 0.002
-            return f"{100 * value:z.{2 if is_fine else 1}f}"
+            width = self.high - self.low  # NaN without an interval
+            is_tiny = 0 < abs(self.value) < 0.01 and not width > 0.01
+            decimals = 2 if is_tiny or 0 < width < 0.002 else 1
+            return f"{100 * value:z.{decimals}f}"
         if self.unit == "whole percent":
             return f"{100 * value:.0f}"
         if self.unit == "seconds" and value < 9.95:
@@ -79,6 +83,7 @@ class Number:
 
     @property
     def alone(self) -> str:
+        """The value with its unit, and without its interval."""
         if math.isnan(self.value):
             return self.missing
         sign = "+" if self.unit == "points" and self.value > 0 else ""

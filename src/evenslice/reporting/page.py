@@ -25,17 +25,21 @@ from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic
 from evenslice.reporting.verdict import Verdict, serve_lines, verdict_on
 
-# A longer table starts folded, and one of more letters across is split so that it fits on paper.
-OPEN_ROWS, WIDEST_TABLE = 16, 85
+# A table with more rows starts folded.
+OPEN_ROWS = 16
+# A table with more letters across is split, so that it fits on paper.
+WIDEST_TABLE = 85
 
 
 @dataclass
 class Part:
+    """All that a study's page has on one topic."""
+
     topic: Topic
     findings: list[str]
     pictures: list[Picture]
     tables: list[Table]
-    # Each with its class.
+    # Examples from TAB's small cluster, each as its class and a data URL.
     images: list[tuple[str, str]]
 
 

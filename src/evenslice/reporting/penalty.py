@@ -15,7 +15,7 @@ BALANCED = "balanced error"
 
 @dataclass
 class Pair:
-    """One model, and shards that are trained as like it as the study allows."""
+    """A monolith, and the sharded arm that is trained most like it."""
 
     how: str
     monolith: str
@@ -28,13 +28,19 @@ class Pair:
 
 
 def pairs(study: Results) -> list[Pair]:
+    """For each way to compare, the first sharded arm that has a monolith to be compared with."""
     found: dict[str, Pair] = {}
     for name in study.arms_of("sharded", "even"):
-        arm, monolith = study.arms[name], study.counterpart(name)
+        arm, monolith = study.arms[name], study.monolith_like(name)
         if monolith is None or study.arms[monolith]["model"] != arm["model"]:
             continue
-        kinds = [SAME_LOSS] if rebalances(arm["methods"]) else [AS_TRAINED, MOVED]
-        for how in [SHARED] if arm["kind"] == "even" else kinds:
+        if arm["kind"] == "even":
+            ways = [SHARED]
+        elif rebalances(arm["methods"]):
+            ways = [SAME_LOSS]
+        else:
+            ways = [AS_TRAINED, MOVED]
+        for how in ways:
             version = outcomes.MOVED if how == MOVED else outcomes.AS_TRAINED
             if how not in found and study.outcomes(version)[name].is_complete:
                 errors = dict(_errors(study, version, [monolith, name]))

@@ -23,7 +23,7 @@ def pictures_bytes(by_study: dict[str, list[Picture]]) -> bytes:
 
 
 def read_pictures() -> dict[str, list[Picture]]:
-    """By study. One whose figures have not been drawn has none."""
+    """Each study's pictures. The list is empty if its figures have not been drawn."""
     stored = files.read_json(paths.PICTURES)["studies"] if os.path.exists(paths.PICTURES) else {}
     found = {study: [Picture(**one) for one in pictures] for study, pictures in stored.items()}
     return defaultdict(list, found)

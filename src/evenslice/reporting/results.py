@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenslice.config.serve import Served
 from evenslice.config.settings import Report
-from evenslice.evaluation.comparison import MANY_CLASSES
+from evenslice.evaluation.cells import MANY_CLASSES
 from evenslice.evaluation.intervals import Estimate
 from evenslice.evaluation.outcomes import AS_TRAINED, Outcomes, ScoredRecords, outcomes_in
 from evenslice.evaluation.publishing import read_summary
@@ -24,6 +23,8 @@ from evenslice.store import paths, tables
 
 @dataclass(eq=False)
 class Results:
+    """Reads each of the study's tables once, when it is first needed."""
+
     name: str
     report: Report = field(default_factory=Report)
     folder: Path = Path()
@@ -68,8 +69,9 @@ class Results:
 
     def table(self, table: str) -> pd.DataFrame:
         if table not in self._tables:
-            path = self.source and paths.table_of(self.source, table)
-            path = path or paths.result(self.name, table)
+            path = paths.result(self.name, table)
+            if self.source:
+                path = paths.table_of(self.source, table)
             self._tables[table] = tables.read_table(self.folder / path)
         return self._tables[table].copy(deep=False)
 
@@ -78,7 +80,8 @@ class Results:
         return self.table("metrics")
 
     @cached_property
-    def _positions(self) -> dict[Any, Any]:
+    def _positions(self) -> dict[tuple[str, ...], np.ndarray]:
+        """The rows of `metrics` that each metric, scope, key, split and `selected_by` has."""
         return dict(
             self.metrics.groupby(["metric", "scope", "key", "split", "selected_by"]).indices
         )
@@ -109,7 +112,7 @@ class Results:
         return ScoredRecords(self.table("test-records"), classes, sizes)
 
     def outcomes(self, version: str = AS_TRAINED) -> dict[str, Outcomes]:
-        """By arm: what every interval on the test records is taken from."""
+        """By arm: which test records it gets right. Every interval is taken from these."""
         if version not in self._outcomes:
             guesses, test = self.table("guesses"), self.test_records
             self._outcomes[version] = {
@@ -137,18 +140,21 @@ class Results:
 
     @property
     def worst(self) -> str:
-        """What the arms are judged by, in words."""
+        """What the arms are judged by, in words, such as "worst class"."""
         one, many = ("group", "groups") if self.summary["groups"] else ("class", "classes")
         return f"worst tenth of {many}" if self.has_many_classes else f"worst {one}"
 
     @property
     def judged_splits(self) -> list[str]:
-        """Those with enough records to compare the arms on, validation first."""
+        """The splits that have enough records to compare the arms on, validation first."""
         found = {*self.table("contrasts")["split"]} if self.has("contrasts") else set()
         return [split for split in ("validation", "test") if split in found]
 
     def worst_errors(self, split: str = "test", selected_by: str = "mean") -> pd.DataFrame:
-        """Among the cells that are large enough to judge, or among all if there is none."""
+        """By repeat and arm: the error in the worst cell that is large enough to judge.
+
+        If no cell is that large, it is the error in the worst of all cells.
+        """
         where = "overall", "all", split, selected_by
         judged = self.values("worst_judged_error", *where)
         return judged.fillna(1 - self.values("worst_group_accuracy", *where))
@@ -164,6 +170,7 @@ class Results:
 
     @property
     def rare_records(self) -> float:
+        """How many test records the rare classes have, as a mean over the repeats."""
         return float(self.values("rare_recall", column="n").fillna(0).mean().max())
 
     def can_validate(self, arm: str) -> bool:
@@ -182,28 +189,36 @@ class Results:
 
     @cached_property
     def name_numbers(self) -> dict[str, int]:
-        """A number for each class, group and arm."""
+        """A number for each class, group and arm, which a figure shows if it shortens the name."""
         groups = [key for _, scope, key, *_ in self._positions if scope == "group"]
         names = [*self.summary["records"]["classes"], *self.keys("class"), *groups, *self.arms]
         return {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
 
     def keys(self, scope: str) -> list[str]:
-        """Those with test records; size groups and classes from the most common to the rarest."""
+        """The classes, size groups or groups that have test records.
+
+        Size groups and classes come from the most common to the rarest.
+        """
         found = [
-            k[2] for k in self._positions if (*k[:2], *k[3:]) == ("error", scope, "test", "mean")
+            key
+            for metric, own_scope, key, split, selected_by in self._positions
+            if (metric, own_scope, split, selected_by) == ("error", scope, "test", "mean")
         ]
         if scope == "size":
             return sorted(found, key=rarity)
-        counts = self.summary["training_records"] if scope == "class" else {}
-        return sorted(found, key=lambda key: 0 if self.is_synthetic else -counts.get(key, 0))
+        if scope == "class" and not self.is_synthetic:
+            counts = self.summary["training_records"]
+            return sorted(found, key=lambda label: -counts.get(label, 0))
+        return found
 
     @property
     def is_synthetic(self) -> bool:
+        """Whether the study cuts classes down with `imbalance`."""
         return bool(self.summary["sizes"][0])
 
     @property
     def scope(self) -> str:
-        """The scope in which this study's imbalance shows."""
+        """The scope in which this study's imbalance shows: its size groups, or else its classes."""
         return "size" if self.is_synthetic else "class"
 
     def leading_keys(self, most: int) -> list[str]:
@@ -221,7 +236,7 @@ class Results:
 
     @cached_property
     def work(self) -> pd.Series:
-        """By arm: the retraining for `requests` at once, as a share of training a monolith."""
+        """By arm: the deletion cost of `requests` at once, as a share of training a monolith."""
         return self.batch_costs(self.requests)
 
     @cached_property
@@ -230,7 +245,7 @@ class Results:
         return self.batch_costs(self.requests, "training")
 
     def costs(self, scope: str = "overall", key: str = "all") -> pd.DataFrame:
-        """`work` in each repeat, where all the requests come from this scope."""
+        """The deletion cost by repeat and arm, if all the requests come from this scope."""
         return self.values("deletion_cost" if self.requests == 1 else "batch_cost", scope, key)
 
     def costs_by_round(self) -> pd.DataFrame:
@@ -247,29 +262,34 @@ class Results:
     def time_name(self) -> str:
         return "retraining time" + (f" for {self.requests:,}" if self.requests > 1 else "")
 
-    def counterpart(self, arm: str, kind: str = "monolith") -> str | None:
-        """The arm of that kind which trains most like this one, with the same methods."""
-        own: Any = self.arms[arm]
+    def monolith_like(self, arm: str) -> str | None:
+        """The monolith with this arm's methods that trains most like it, if there is one."""
+        own = self.arms[arm]
         alike = [
             name
-            for name in self.arms_of(kind)
+            for name in self.arms_of("monolith")
             if self.arms[name]["methods"] == own["methods"] and name not in self.diverged
         ]
 
-        def differences(name: str) -> int:
-            other: Any = self.arms[name]
-            return sum(own[key] != other[key] for key in ("model", "training", "reads_groups"))
+        def distance(name: str) -> tuple[int, int, int]:
+            other = self.arms[name]
+            differences = [
+                own["model"] != other["model"],
+                own["training"] != other["training"],
+                own["reads_groups"] != other["reads_groups"],
+            ]
+            return differences.count(True), *self.plainest_first(name)
 
-        return min(alike, key=lambda n: (differences(n), self.peculiarities(n)), default=None)
+        return min(alike, key=distance, default=None)
 
-    def peculiarities(self, arm: str) -> tuple[int, int]:
-        """How far an arm is from the plainest of its kind."""
+    def plainest_first(self, arm: str) -> tuple[int, int]:
+        """A key to sort arms by: the fewest special settings, and then the fewest slices."""
         described = self.arms[arm]
         return len({"placement", "union"} & described["settings"].keys()), described["slices"]
 
     @property
-    def family(self) -> list["Results"]:
-        """The studies of the same sweep."""
+    def sweep(self) -> list["Results"]:
+        """The studies that came from the same `sweep` as this one, which is among them."""
         origin = self.summary["settings"].get("swept_from")
         return [
             study
@@ -281,6 +301,7 @@ class Results:
 
     @property
     def is_rehearsed(self) -> bool:
+        """Whether these are another study's results after its rehearsal."""
         return "rehearses" in self.summary["settings"]
 
     @property
@@ -290,8 +311,9 @@ class Results:
 
     @property
     def shows_advice(self) -> bool:
-        """An audit does only if several of its arms could be served."""
-        return not self.is_audit or sum(map(self.is_exact, self.arms)) > 1
+        """Whether the page has advice. An audit's has none unless several arms are exact."""
+        exact = [arm for arm in self.arms if self.is_exact(arm)]
+        return not self.is_audit or len(exact) > 1
 
     @property
     def rehearsal_cost_name(self) -> str:
@@ -300,23 +322,25 @@ class Results:
 
     @property
     def rehearsed_requests(self) -> int:
-        """How many subjects were deleted. A share or a class can differ by repeat: the mean."""
+        """How many subjects the rehearsal deleted, as a mean over the repeats."""
         assert self.rehearsed
         return round(self.rehearsed.values("rehearsal_cost", column="n").mean().max())
 
     @property
     def is_by_record(self) -> bool:
+        """Whether the rehearsal has scores of the test by record."""
         after = self.rehearsed
         return bool(after and after.has("traces") and "score" in after.table("traces"))
 
     @property
     def rehearsed(self) -> "Results | None":
+        """This study's results after its rehearsal, if it has one."""
         twin = self.run.get(f"{self.name}-rehearsed")
         return twin if twin and twin.is_rehearsed else None
 
 
 def arms_served(study: str, serve: Iterable[Served]) -> list[str]:
-    """From the config's section `serve`."""
+    """The arms of this study that the config's section `serve` names."""
     return sorted({one.arm for one in serve if one.study == study})
 
 
@@ -327,7 +351,10 @@ def load_studies(
     served: Sequence[ServedReport] = (),
     serve: Collection[Served] = (),
 ) -> list[Results]:
-    """Those with a served model first. A rehearsed study is shown within the one it rehearses."""
+    """The studies of the page, those with a served model first.
+
+    A rehearsed study is not among them, because it is shown within the one that it rehearses.
+    """
     run: dict[str, Results] = {}
     for name in names:
         own = [one for one in served if one["study"] == name]

@@ -41,7 +41,11 @@ class Rates(NamedTuple):
 
 
 def rates_of(study: Results, served: ServedReport, found: Catches) -> Rates:
-    """Only counts are stored, so a subject's records are taken to be all right or all wrong."""
+    """The rates, with intervals.
+
+    Only counts are stored of a served model, so the intervals assume the worst: that a subject's
+    records are all right or all wrong.
+    """
     sizes = study.test_records.rows["subject"].value_counts().to_numpy()
     records_a_subject = sizes @ sizes / sizes.sum() if len(sizes) else 1.0
     # The counts of a very large class are scaled up from a sample.
@@ -63,6 +67,7 @@ def rates_of(study: Results, served: ServedReport, found: Catches) -> Rates:
 
 
 def _worst_off(study: Results, served: ServedReport) -> Iterator[str]:
+    """A sentence on the group with the least recall."""
     groups = {key: one for key, one in served.get("groups", {}).items() if one["records"]}
     recalls = {key: rates_of(study, served, found).recall for key, found in groups.items()}
     overall = rates_of(study, served, all_catches(served)).recall.value
@@ -74,8 +79,10 @@ def _worst_off(study: Results, served: ServedReport) -> Iterator[str]:
     for key in dict.fromkeys(below[:1] + clear[:1]):
         own = recalls[key]
         opening = "The group with the least recall is" if key == below[0] else "Also worse off is"
-        doubt = "" if key in clear else " The gap may be noise."
-        doubt = " That is too few subjects to be sure." if own.is_too_small else doubt
+        if own.is_too_small:
+            doubt = " That is too few subjects to be sure."
+        else:
+            doubt = "" if key in clear else " The gap may be noise."
         yield (
             f"{opening} {quoted(key)}: {groups[key]['caught']:,} of {groups[key]['records']:,}, or "
             f"{percent(own.value)} {own.interval}, against {percent(overall)} in all.{doubt}"

@@ -21,15 +21,17 @@ class Topic(StrEnum):
 
 
 def placed(study: Results, topic: Topic) -> tuple[Results, Topic] | None:
-    """For a figure or a table of this topic: the results to make it from, and its part of the page.
+    """The results to make a figure or a table of this topic from, and its part of the page.
 
-    An audit leads with the trace, and shows errors after the deletion, since its arms are often
-    one model before it. What helps to choose an arm to serve is left out if there is no choice.
+    It is None if the page leaves that topic out.
     """
     if not (study.is_audit and study.rehearsed):
         return study, topic
+    # An audit's arms are often one model before the deletion, so it shows their errors after it.
     if topic in {Topic.SWEEP, Topic.CLASSES, Topic.GROUPS}:
         return study.rehearsed, topic
-    if topic in {Topic.FIRST, Topic.ADVICE, Topic.PENALTY, Topic.COSTS} and not study.shows_advice:
+    helps_to_choose = topic in {Topic.FIRST, Topic.ADVICE, Topic.PENALTY, Topic.COSTS}
+    if helps_to_choose and not study.shows_advice:
         return None
+    # The trace takes the first screen, and what usually stands there moves down.
     return study, {Topic.TRACE: Topic.FIRST, Topic.FIRST: Topic.ADVICE}.get(topic, topic)

@@ -1,6 +1,7 @@
 """Arms, classes and lists, in words."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import pandas as pd
@@ -31,6 +32,7 @@ _METHODS = {
 
 
 def arm_name(name: str) -> str:
+    """Marks an arm's name in a sentence, so that `as_text` and `as_html` can set it off."""
     return f"{_OPEN}{printable(name)}{_CLOSE}"
 
 
@@ -54,6 +56,7 @@ def count(number: float, noun: str) -> str:
 
 
 def joined(words: Iterable[str], most: int = 8, between: str = ", ") -> str:
+    """As "a, b and c". If there are over `most` words, it ends in "and 5 more"."""
     listed = list(words)
     if len(listed) > most:
         listed[most - 1 :] = [f"{len(listed) - most + 1:,} more"]
@@ -76,11 +79,12 @@ def name_of(scope: str, key: str) -> str:
 
 
 def size_terms(study: Results) -> str:
+    """The sentence that defines many-shot and few-shot, if this study uses those words."""
     return SHOT_TERMS if {*study.keys("size")} & {*SHOTS} else ""
 
 
 def cell_names(study: Results, cells: pd.DataFrame) -> str:
-    """The largest first."""
+    """Names the largest of these cells, and counts the rest."""
     names = (
         name_of("class", shortened(study, cell.label))
         + (f" with {shortened(study, cell.group)}" if cell.group else "")
@@ -99,11 +103,8 @@ def worst_cell_name(study: Results, arm: str) -> str:
         if size := study.summary["sizes"][cell.repeat].get(cell.label):
             name = f"a {size} class" if size in {MAJORITY, *SHOTS} else name_of("size", size)
         if cell.is_pooled:
-            name = (
-                f"{name} in its small groups"
-                if label
-                else f"the small {'groups' if study.summary['groups'] else 'classes'} together"
-            )
+            kinds = "groups" if study.summary["groups"] else "classes"
+            name = f"{name} in its small groups" if label else f"the small {kinds} together"
         names.append(f"{name} with {group}" if group else name)
     usual = max(names, key=names.count)
     return usual if len(set(names)) == 1 else f"most often {usual}"
@@ -117,7 +118,7 @@ def rare_name(study: Results) -> str:
 
 
 def describe_arm(arm: ArmSummary) -> str:
-    """In a few words, for someone who has not met SISA. `arm_details` has the rest."""
+    """Describes it in a few words, for someone who has not met SISA."""
     what = {
         "monolith": "one model on all records",
         "sharded": f"{arm['shards']:,} models, each on its own shard",
@@ -148,7 +149,7 @@ def candidate_name(arm: ArmSummary, number: int) -> str:
 
 
 def _model_name(arm: ArmSummary) -> str:
-    """With what it is built on, and whether training changes that."""
+    """The model's name, with any backbone or encoder, and whether that is frozen."""
     model = Model.model_validate(arm["model"])
     name = str(model.name)
     if model.pretrained == name:
@@ -159,6 +160,7 @@ def _model_name(arm: ArmSummary) -> str:
 
 
 def arm_details(arm: ArmSummary) -> str:
+    """Lists its model, its layout, its methods and each setting that is not the default."""
     settings = arm["settings"]
     parts = [
         _model_name(arm),
@@ -181,17 +183,15 @@ def arm_details(arm: ArmSummary) -> str:
 
 
 def describe_arms(study: Results) -> dict[str, str]:
-    """The model is named where the arms differ in it, and the details where nothing else does."""
+    """A few words on each arm, with as much detail as it takes to tell the arms apart."""
     models = {arm["model"]["name"] for arm in study.arms.values() if arm["kind"] != "tally"}
-    brief = {
-        name: describe_arm(arm)
-        + f"; {arm['model']['name']}" * (len(models) > 1 and arm["kind"] != "tally")
-        for name, arm in study.arms.items()
-    }
-    short_names = list(brief.values())
-    return {
-        name: f"{describe_arm(arm)}; {arm_details(arm)}"
-        if short_names.count(brief[name]) > 1
-        else brief[name]
-        for name, arm in study.arms.items()
-    }
+    descriptions = {}
+    for name, arm in study.arms.items():
+        descriptions[name] = describe_arm(arm)
+        if len(models) > 1 and arm["kind"] != "tally":
+            descriptions[name] += f"; {arm['model']['name']}"
+    uses = Counter(descriptions.values())
+    for name, arm in study.arms.items():
+        if uses[descriptions[name]] > 1:
+            descriptions[name] = f"{describe_arm(arm)}; {arm_details(arm)}"
+    return descriptions

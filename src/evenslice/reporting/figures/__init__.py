@@ -8,9 +8,8 @@ from evenslice.reporting.figures import (
     curves,
     errors,
     groups,
-    series,
+    rehearsal,
     served,
-    trace,
     tradeoff,
 )
 from evenslice.reporting.figures.rendering import Draw, render
@@ -32,12 +31,12 @@ FIGURES: dict[str, tuple[Topic, Draw]] = {
     "histories": (Topic.METHODS, groups.histories),
     "requests": (Topic.COSTS, costs.requests),
     "placement": (Topic.COSTS, costs.placement),
-    "trace": (Topic.TRACE, trace.trace_against_cost),
-    "trace-by-record": (Topic.TRACE, trace.record_roc),
-    "series": (Topic.REHEARSAL, series.over_rounds),
+    "trace": (Topic.TRACE, rehearsal.trace_against_cost),
+    "trace-by-record": (Topic.TRACE, rehearsal.record_roc),
+    "series": (Topic.REHEARSAL, rehearsal.over_rounds),
 }
 
-# For the page, and as files by their names.
+# A figure for the page, and its PNG and PDF files by their names.
 Rendered = tuple[Picture, dict[str, bytes]]
 
 
@@ -49,7 +48,7 @@ def study_figures(study: Results) -> Iterator[Rendered]:
 
 
 def served_figures(study: Results) -> Iterator[Rendered]:
-    """They are drawn with the page, because the other figures do not wait for served models."""
+    """These are drawn with the page, so that the other figures need not wait for a served model."""
     kinds = [
         ("nights", Topic.SERVED, served.nights),
         ("calibration", Topic.MISTAKES, served.calibration),

@@ -27,7 +27,11 @@ def beside_cost(
     cost: tuple[str, dict[str, Number]],
     hollow: Collection[str] = (),
 ) -> tuple[Figure, Axes]:
-    """`names` labels the arms, from the top. The other two are a heading and each arm's number."""
+    """Returns the figure and its left panel.
+
+    `names` labels the arms, from the top. `measure` and `cost` are each a heading and every arm's
+    number. The arms in `hollow` get a hollow dot.
+    """
     figure, (left, right) = panels(
         2, 0.6 + 0.27 * len(names), across=2, sharey=True, width_ratios=[5, 2]
     )

@@ -52,7 +52,7 @@ def by_class(study: Results) -> Drawing:
 
 
 def _shown_classes(study: Results) -> list[str]:
-    """Each arm's worst class is among them, however many there are."""
+    """The most common class, the rarest ones, and each arm's worst."""
     keys = study.keys("class")
     errors = pd.DataFrame([study.values("error", "class", key).mean() for key in keys], keys)
     shown = {*study.leading_keys(MOST_ROWS), *errors.dropna(axis=1).idxmax()}
@@ -88,7 +88,7 @@ def _draw_lines(panel: Axes, ticks: list[str], lines: list[tuple[list[Number], S
 
 
 def by_layout(study: Results) -> Drawing | None:
-    """For sharded arms that differ in nothing but their shards, or their slices."""
+    """A panel for each set of sharded arms that differ only in their shards, or their slices."""
     series = []
     for part in ("shards", "slices"):
         alike: dict[str, list[str]] = {}
@@ -109,7 +109,7 @@ def by_layout(study: Results) -> Drawing | None:
             name: study.arms[name]["shards" if part == "shards" else "slices"] for name in names
         }
         names = sorted(names, key=sizes.__getitem__)
-        monolith = study.counterpart(names[0])
+        monolith = study.monolith_like(names[0])
         ticks = [str(sizes[name]) for name in names]
         if monolith:
             ticks.insert(0, "monolith")
@@ -134,13 +134,13 @@ def by_layout(study: Results) -> Drawing | None:
 
 
 def across_studies(study: Results) -> Drawing | None:
-    family = study.family
-    if len(family) < 2 or study is not family[0]:
+    sweep = study.sweep
+    if len(sweep) < 2 or study is not sweep[0]:
         return None
-    swept = [one.summary["settings"]["swept_from"]["values"] for one in family]
+    swept = [one.summary["settings"]["swept_from"]["values"] for one in sweep]
     ticks = [", ".join(map(spell, values.values())) for values in swept]
     absent = dict.fromkeys(study.arms, Number(np.nan))
-    errors = [absent | one.errors(one.scope, one.keys(one.scope)[-1]) for one in family]
+    errors = [absent | one.errors(one.scope, one.keys(one.scope)[-1]) for one in sweep]
     figure, (panel,) = panels(1, 3.0)
     styles = line_styles(study)
     for style, marker in zip(styles.values(), cycle(MARKERS)):
@@ -158,7 +158,7 @@ def across_studies(study: Results) -> Drawing | None:
 
 
 def precision_recall_curve(truth: pd.Series, scores: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """As scikit-learn's, whose import would take a third of the time of all the figures."""
+    """The same as scikit-learn's, whose import would take a third of all the figures' time."""
     by_score = truth.groupby(scores).agg(["sum", "size"])
     hits, flagged = by_score.iloc[::-1].cumsum().iloc[::-1].to_numpy().T
     return np.append(hits / flagged, 1), np.append(hits / max(hits[0], 1), 0)

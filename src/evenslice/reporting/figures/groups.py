@@ -21,6 +21,7 @@ MOST_SMALL = 4
 
 
 def column_of(study: Results, group: str) -> str:
+    """The group column of a key such as "sex=f"."""
     return max((name for name in study.summary["groups"] if group.startswith(f"{name}=")), key=len)
 
 
@@ -32,7 +33,8 @@ def worst_in_sight(errors: pd.DataFrame, records: pd.Series, columns: pd.Series,
     errors = errors.loc[records.sort_values(ascending=False, kind="stable").index].fillna(0)
     means = errors.mean(axis=1).sort_values(ascending=False, kind="stable")
     is_small = records[means.index] < FEWEST_RECORDS
-    # One wrong record of one says less than fifteen of seventeen.
+    # Small cells are ranked with one more right and one more wrong answer, so that 15 errors in 17
+    # records come before one in one.
     small = ((means * records + 1) / (records + 2))[is_small].nlargest(MOST_SMALL)
     needed = dict.fromkeys([*errors.idxmax(), *means.groupby(columns).idxmax()])
     ranked = needed | dict.fromkeys([*small.index, *means.index[~is_small], *means.index])
@@ -50,7 +52,7 @@ def worst_groups(study: Results, most: int) -> list[str]:
     )
 
 
-def _which(shown: int, total: int) -> str:
+def _on_selection(shown: int, total: int) -> str:
     rule = " The worst of each group column and of each arm is always among them."
     return left_out(shown, total, "worst") + rule if shown < total else ""
 
@@ -63,7 +65,9 @@ def by_group(study: Results) -> Drawing | None:
         records = len(study.test_records.scopes["group", key])
         rows[f"{shortened(study, key)}, n={records:,}"] = study.errors("group", key)
     figure, reading = chart_rows(study, rows, "test error")
-    caption = f"n counts the test records. {reading}{_which(len(rows), len(study.keys('group')))}"
+    caption = (
+        f"n counts the test records. {reading}{_on_selection(len(rows), len(study.keys('group')))}"
+    )
     return Drawing(figure, "Error by group", caption, extremes(study, rows))
 
 
@@ -80,7 +84,7 @@ def by_cell(study: Results) -> Drawing | None:
         title = ("\n" if width_of("".join(parts)) > WIDEST_NAME else ", ").join(parts)
         rows[title] = study.cell_errors(label, group)
     figure, reading = chart_rows(study, rows, "test error")
-    caption = f"n counts the test records. {reading}{_which(len(rows), len(cells))}"
+    caption = f"n counts the test records. {reading}{_on_selection(len(rows), len(cells))}"
     return Drawing(figure, "Each class within each group", caption, extremes(study, rows))
 
 

@@ -4,13 +4,16 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from copy import copy
+from functools import cache
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 
-from evenslice.reporting.figures.fonts import fonts_for
 from evenslice.reporting.figures.style import INK, PAPER, RULE, SOFT, STYLE, Drawing
 from evenslice.reporting.names import titles_of
 from evenslice.reporting.pictures import Picture
@@ -20,6 +23,7 @@ from evenslice.reporting.topics import Topic
 Draw = Callable[[Results], Drawing | None]
 
 _PAGE_COLOURS = {INK: "ink", SOFT: "soft", RULE: "rule", PAPER: "paper"}
+OWN_FAMILY = "DejaVu Sans"
 
 
 def render(
@@ -54,7 +58,7 @@ def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
 
 
 def _inline(document: str) -> str:
-    """Without what would clash with the page or with other figures, and in the page's colours."""
+    """Fits an SVG document into the page: in its colours, with no styles or ids of its own."""
     svg = document[document.index("<svg") :]
     svg = re.sub(r"<(metadata|style)\b.*?</\1>", "", svg, flags=re.DOTALL)
     # Matplotlib escapes < and > in a label, so this never touches one.
@@ -70,3 +74,26 @@ def _inline_tag(tag: str) -> str:
     for colour, name in _PAGE_COLOURS.items():
         tag = tag.replace(colour, f"var(--{name})")
     return tag
+
+
+@cache
+def fonts_for(letters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
+    """The font families to draw with, and the letters that none of them has."""
+    own = FT2Font(font_manager.findfont(OWN_FAMILY))
+    families = [OWN_FAMILY]
+    missing = {one for one in letters if one.isprintable() and not own.get_char_index(ord(one))}
+    for path in sorted(font_manager.findSystemFonts() if missing else [], key=_plainest_first):
+        # A font may be damaged, or hold only bitmaps.
+        with suppress(OSError, RuntimeError, NotImplementedError):
+            font = FT2Font(path)
+            if found := {letter for letter in missing if font.get_char_index(ord(letter))}:
+                font_manager.fontManager.addfont(path)
+                families.append(font.family_name)
+                missing -= found
+        if not missing:
+            break
+    return families, frozenset(missing)
+
+
+def _plainest_first(path: str) -> tuple[bool, bool, str]:
+    return "Regular" not in path, "Sans" not in path, path

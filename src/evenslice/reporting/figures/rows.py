@@ -23,8 +23,10 @@ from evenslice.reporting.names import labelled
 from evenslice.reporting.numbers import TOO_SMALL, Number, percent
 from evenslice.reporting.results import Results
 
-# Past so many lines, a row's arms share one. Past so many rows, a caller must choose.
-MOST_LINES, MOST_ROWS = 32, 40
+# Each arm gets a labelled line in each row, unless that would make more lines than this.
+MOST_LINES = 32
+# A caller that has more rows must choose among them.
+MOST_ROWS = 40
 LINE_INCHES = 0.2
 DIFFERENCE = "others minus that group"
 
@@ -37,7 +39,7 @@ Points = Mapping[str, Mapping[str, np.ndarray]]
 def chart_rows(
     study: Results, rows: Rows, unit: str, points: Points | None = None
 ) -> tuple[Figure, str]:
-    """The figure, all on one scale, and how to read it."""
+    """Returns the figure, and a sentence on how to read it."""
     has_lines = len(rows) * len(study.arms) <= MOST_LINES
     depth = len(study.arms) + 0.4 if has_lines else max(1.3, 0.6 + 0.3 * len(study.arms))
     ends = np.cumsum([title.count("\n") + 1 + depth for title in rows])
@@ -114,4 +116,5 @@ def extremes(study: Results, rows: Rows, written: Callable[[float], str] = perce
 
 
 def left_out(shown: int, total: int, which: str) -> str:
-    return f" It has the {shown} {which}, of {total:,}." if shown < total else ""
+    """A caption's sentence on what the figure has room for, or nothing if it shows everything."""
+    return f" It shows the {shown} {which}, of {total:,}." if shown < total else ""

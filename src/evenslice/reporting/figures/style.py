@@ -79,7 +79,10 @@ def panels(count: int, height: float, across: int = 1, **shared: Any) -> tuple[F
 
 
 def _told_apart(study: Results, choices: Sequence[Choice]) -> dict[str, tuple[Choice, str]]:
-    """An arm's colour is its kind's, and arms of one kind differ in the choice, if those last."""
+    """Gives each arm one of the choices (dashes or markers) and a colour, so that none look alike.
+
+    Usually the colour shows the arm's kind, and the choice tells apart the arms of one kind.
+    """
     kinds = [arm["kind"] for arm in study.arms.values()]
     pairs: Iterable[tuple[Choice, str]]
     if len({*kinds}) == 1 and len(kinds) <= len(PALETTE):
@@ -104,10 +107,12 @@ def marker_styles(study: Results) -> dict[str, Style]:
 
 
 def legend(figure: Figure, study: Results, styles: dict[str, Style]) -> None:
-    """Above the panels, in a figure made taller for it."""
+    """Adds a legend above the panels, and makes the figure taller for it."""
     handles = [Line2D([], [], **style) for style in styles.values()]
     labels = [labelled(study, name) for name in styles]
     longest = max(map(len, labels))
-    columns = 3 if longest <= 9 else 2 if longest <= 20 else 1
+    columns = 1
+    if longest <= 20:
+        columns = 3 if longest <= 9 else 2
     figure.set_figheight(figure.get_figheight() + 0.21 * math.ceil(len(labels) / columns))
     figure.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1)

@@ -14,14 +14,14 @@ from evenslice.reporting.figures.style import PERCENT, Drawing
 from evenslice.reporting.names import labelled
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import bare
+from evenslice.reporting.tables.table import without_intervals
 
 
 def error_against_time(study: Results) -> Drawing | None:
     if len(study.arms) < 2 or len(study.diverged) == len(study.arms):
         return None
     errors = {arm: Number.of(one.worst_error()) for arm, one in study.outcomes().items()}
-    times = study.time_name, bare(study.seconds, "seconds")
+    times = study.time_name, without_intervals(study.seconds, "seconds")
     return _error_beside_cost(
         study,
         "Error and retraining time",
@@ -50,7 +50,7 @@ def like_with_like(study: Results) -> Drawing | None:
         study,
         "Like with like",
         ("balanced error", errors),
-        (study.cost_name, bare(study.work)),
+        (study.cost_name, without_intervals(study.work)),
         hollow=errors.keys() - corrects,
     )
     drawing.caption += (

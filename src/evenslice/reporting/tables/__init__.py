@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evenslice.reporting.names import titles_of
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables import advice, costs, errors, groups, penalty, served, trace
+from evenslice.reporting.tables import advice, costs, errors, groups, served, trace
 from evenslice.reporting.tables.table import Table
 from evenslice.reporting.topics import Topic, placed
 
@@ -17,7 +17,7 @@ TABLES = [
     (Topic.MISTAKES, served.nights),
     (Topic.MISTAKES, served.confusions),
     (Topic.MISTAKES, served.calibrations),
-    (Topic.PENALTY, penalty.gaps),
+    (Topic.PENALTY, errors.sharding_penalty),
     (Topic.CLASSES, errors.headline),
     (Topic.CLASSES, errors.multiples),
     (Topic.CLASSES, errors.by_class),

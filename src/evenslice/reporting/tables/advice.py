@@ -8,18 +8,18 @@ from evenslice.reporting.advice import advise, rule
 from evenslice.reporting.names import title_of
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import TITLE_COLUMN, Cell, Column, Table, bare
+from evenslice.reporting.tables.table import TITLE_COLUMN, Cell, Column, Table, without_intervals
 from evenslice.reporting.wording import arm_details, count, rare_name, worst_cell_name
 
 
 def glance(study: Results) -> Iterator[Table]:
     caught, alarms = study.catches()
     columns: list[Column] = [
-        (f"caught, of {study.rare_records:,.0f}", bare(caught, "count")),
-        ("false alarms", bare(alarms, "count")),
-        ("precision", bare(study.values("rare_precision").mean())),
-        (f"error in {study.worst}", bare(study.worst_errors().mean())),
-        (study.time_name, bare(study.seconds, "seconds")),
+        (f"caught, of {study.rare_records:,.0f}", without_intervals(caught, "count")),
+        ("false alarms", without_intervals(alarms, "count")),
+        ("precision", without_intervals(study.values("rare_precision").mean())),
+        (f"error in {study.worst}", without_intervals(study.worst_errors().mean())),
+        (study.time_name, without_intervals(study.seconds, "seconds")),
     ]
     if (advice := advise(study)).arm:
         columns.append(("standing", {arm: one.value for arm, one in advice.standings.items()}))
@@ -49,12 +49,12 @@ def evidence(study: Results) -> Iterator[Table]:
     hidden = {arm: "" for arm in measured if not study.can_validate(arm)}
     columns: list[Column] = []
     for split in study.judged_splits:
-        errors: dict[str, Cell] = {**bare(study.worst_errors(split).mean())}
+        errors: dict[str, Cell] = {**without_intervals(study.worst_errors(split).mean())}
         if split == "validation":
             errors |= hidden
         columns.append((f"error in {study.worst}, {split}", errors))
     columns += [
-        (study.cost_name, bare(study.work)),
+        (study.cost_name, without_intervals(study.work)),
         ("where it is worst", blank | {arm: worst_cell_name(study, arm) for arm in measured}),
     ]
     if advice.reasons:

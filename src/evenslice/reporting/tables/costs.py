@@ -1,7 +1,6 @@
 """Tables on what deletions cost."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from evenslice.config.study import ALL
 from evenslice.evaluation.fairness import DIFFERENCES
@@ -9,7 +8,7 @@ from evenslice.evaluation.intervals import Estimate
 from evenslice.evaluation.outcomes import after_round
 from evenslice.reporting.numbers import Number, Unit
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare
+from evenslice.reporting.tables.table import WITH_INTERVALS, Cell, Table, without_intervals
 from evenslice.reporting.wording import count
 
 BATCHES = (1, 5, 20, 100, 1_000)
@@ -32,9 +31,11 @@ def by_request(study: Results) -> Iterator[Table]:
 def extremes(study: Results) -> Iterator[Table]:
     names = {"best": "best_deletion_cost", "expected": "deletion_cost"}
     names["worst"] = "worst_deletion_cost"
-    columns = [(title, bare(study.values(metric).mean())) for title, metric in names.items()]
+    columns = [
+        (title, without_intervals(study.values(metric).mean())) for title, metric in names.items()
+    ]
     note = (
-        "For the cheapest training subject, on average, and for the dearest, as a share of "
+        "For the cheapest training subject, on average, and for the costliest, as a share of "
         "training a plain monolith. Means over the repeats."
     )
     yield Table.by_arm("cost-range", "The best and worst deletion cost", note, columns)
@@ -42,21 +43,26 @@ def extremes(study: Results) -> Iterator[Table]:
 
 def batches(study: Results) -> Iterator[Table]:
     sizes = sorted({*BATCHES, study.requests})
-    times = [(f"{n:,}", bare(study.batch_costs(n, "training"), "seconds")) for n in sizes]
+    times = [
+        (f"{n:,}", without_intervals(study.batch_costs(n, "training"), "seconds")) for n in sizes
+    ]
     note = "The measured seconds of the training that a batch repeats, by requests at once."
     yield Table.by_arm("batch-times", "The retraining time of many deletions", note, times)
-    costs = [(f"{n:,}", bare(study.batch_costs(n))) for n in sizes]
+    costs = [(f"{n:,}", without_intervals(study.batch_costs(n))) for n in sizes]
     note = "Samples trained on again, as a share of training a plain monolith, by requests at once."
     yield Table.by_arm("batch-costs", "The cost of many deletions", note, costs)
 
 
 def sharing(study: Results) -> Iterator[Table]:
-    rows = [
-        [name, " within ".join(filter(None, [cell["label"], cell["group"]])), cell["records"]]
-        + [Number(cell[key], unit="multiple") for key in ("shards", "wanted")]
-        for name, arm in study.arms.items()
-        for cell in sorted(arm["shared"], key=lambda cell: cell["records"])
-    ]
+    rows: list[list[Cell]] = []
+    for name, arm in study.arms.items():
+        for cell in sorted(arm["shared"], key=lambda cell: cell["records"]):
+            place = " within ".join(filter(None, [cell["label"], cell["group"]]))
+            copies = [
+                Number(cell["shards"], unit="multiple"),
+                Number(cell["wanted"], unit="multiple"),
+            ]
+            rows.append([name, place, cell["records"], *copies])
     if rows:
         header = ["arm", "rare class", "training records", "copies", "copies without a budget"]
         note = "The shards that a record goes to on average, in the first repeat."
@@ -88,7 +94,7 @@ def rounds(study: Results) -> Iterator[Table]:
 
 
 def _measures(study: Results, state: Results, arm: str) -> Iterator[tuple[str, Estimate, Unit]]:
-    """`state` is the study, or the same after its rehearsal."""
+    """The figures that the rehearsal's table compares. `state` is the study before or after it."""
     outcomes = state.outcomes()[arm]
     for scope, keys in [(study.scope, study.leading_keys(6)), ("group", study.keys("group"))]:
         yield from ((f"error: {key}", outcomes.error(scope, key), "percent") for key in keys)
@@ -104,8 +110,8 @@ def _measures(study: Results, state: Results, arm: str) -> Iterator[tuple[str, E
 def rehearsal(study: Results) -> Iterator[Table]:
     if not (after := study.rehearsed):
         return
-    rows: list[list[Any]] = []
-    for arm, spent in bare(after.values("rehearsal_cost").mean()).items():
+    rows: list[list[Cell]] = []
+    for arm, spent in without_intervals(after.values("rehearsal_cost").mean()).items():
         rows.append([arm, study.rehearsal_cost_name, "", spent, ""])
         states = (_measures(study, state, arm) for state in (study, after))
         for (title, old, unit), (_, new, _) in zip(*states, strict=True):

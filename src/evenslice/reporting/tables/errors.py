@@ -8,8 +8,15 @@ from evenslice.config.sweeps import spell
 from evenslice.evaluation.intervals import ratio_interval
 from evenslice.reporting.names import numbered
 from evenslice.reporting.numbers import Number
+from evenslice.reporting.penalty import pairs
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import WITH_INTERVALS, Cell, Table, bare, with_intervals
+from evenslice.reporting.tables.table import (
+    WITH_INTERVALS,
+    Cell,
+    Table,
+    with_intervals,
+    without_intervals,
+)
 from evenslice.reporting.tables.trace import aucs
 from evenslice.reporting.wording import name_of, quoted, size_terms
 
@@ -24,21 +31,21 @@ def headline(study: Results) -> Iterator[Table]:
         columns.append((heading, with_intervals(worst)))
     if study.is_rehearsed:
         columns.append(("membership AUC", aucs(study)))
-        columns.append(("rehearsal cost", bare(study.values("rehearsal_cost").mean())))
+        columns.append(("rehearsal cost", without_intervals(study.values("rehearsal_cost").mean())))
     else:
-        columns.append((study.cost_name, bare(study.costs().mean())))
+        columns.append((study.cost_name, without_intervals(study.costs().mean())))
     note = f"{WITH_INTERVALS} {size_terms(study)}".rstrip()
     yield Table.by_arm("headline", "Test error and cost", note, columns)
 
 
 def across_studies(study: Results) -> Iterator[Table]:
     """Only the first study of a sweep has this table."""
-    family = study.family
-    if len(family) < 2 or study is not family[0]:
+    sweep = study.sweep
+    if len(sweep) < 2 or study is not sweep[0]:
         return
-    swept = [one.summary["settings"]["swept_from"]["values"] for one in family]
+    swept = [one.summary["settings"]["swept_from"]["values"] for one in sweep]
     rows: list[list[Cell]] = []
-    for one, values in zip(family, swept, strict=True):
+    for one, values in zip(sweep, swept, strict=True):
         setting = ", ".join(map(spell, values.values()))
         rarest, balanced = one.errors(one.scope, one.keys(one.scope)[-1]), one.balanced_errors()
         rows += [[setting, arm, rarest[arm], balanced[arm]] for arm in one.arms]
@@ -78,7 +85,8 @@ def by_group(study: Results) -> Iterator[Table]:
 
 
 def _by_scope(study: Results, scope: str, remark: str) -> Iterator[Table]:
-    rows, positive = [], study.summary["positive"]
+    rows: list[list[Cell]] = []
+    positive = study.summary["positive"]
     for key in study.keys(scope):
         records = len(study.test_records.scopes[scope, key])
         flagged = study.values("precision", scope, key, column="n").mean()
@@ -100,6 +108,25 @@ def _by_scope(study: Results, scope: str, remark: str) -> Iterator[Table]:
 
 
 def names(study: Results) -> Iterator[Table]:
-    if rows := [[number, name] for name, number in numbered(study).items()]:
+    rows: list[list[Cell]] = [[number, name] for name, number in numbered(study).items()]
+    if rows:
         note = "A figure shows the number where a name is cut short, or no font has its letters."
         yield Table("names", "Full names", note, ["number", "name"], rows)
+
+
+def sharding_penalty(study: Results) -> Iterator[Table]:
+    found = pairs(study)
+    rows: list[list[Cell]] = []
+    for measure in dict.fromkeys(measure for pair in found for measure in pair.errors):
+        for pair in (pair for pair in found if measure in pair.errors):
+            errors = [
+                Number(pair.errors[measure][arm].value) for arm in (pair.monolith, pair.sharded)
+            ]
+            rows.append([measure, pair.how, *errors, Number.of(pair.gap(measure), "points")])
+    if rows:
+        header = ["measure", "compared", "one model", "shards", "gap, in points"]
+        note = (
+            "On test records; a gap has its 95% interval. A moved threshold is "
+            "the one with the least balanced error on validation records."
+        )
+        yield Table("penalty", "One model against shards", note, header, rows)

@@ -1,7 +1,6 @@
 """Tables on groups: the worst off, fairness, model selection and TAB's clusters."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from evenslice.config.methods import PROTECT, describe
 from evenslice.evaluation.fairness import DIFFERENCES
@@ -9,7 +8,7 @@ from evenslice.evaluation.outcomes import Outcomes
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.published import published
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import WITH_INTERVALS, Table, with_intervals
+from evenslice.reporting.tables.table import WITH_INTERVALS, Cell, Column, Table, with_intervals
 from evenslice.reporting.wording import candidate_name
 
 
@@ -26,13 +25,14 @@ def worst_group(study: Results) -> Iterator[Table]:
         if comparable and arm["kind"] == "monolith"
     }
     is_published = any(theirs.values())
-
+    # TAB's results are given as it gave them: with standard deviations, and with a worst group of
+    # any size.
     has_deviations = is_published or mean == "weighted_accuracy"
 
     def accuracies(title: str, selected_by: str) -> dict[str, Number]:
         arms = [name for name, arm in study.arms.items() if arm["settings"].get("grid")]
         arms = list(study.arms) if selected_by == "mean" else arms
-        if has_deviations:  # and a worst group of any size
+        if has_deviations:
             metric = mean if title == "mean" else "worst_group_accuracy"
             values = study.values(metric, selected_by=selected_by)
             return {
@@ -42,8 +42,8 @@ def worst_group(study: Results) -> Iterator[Table]:
         outcomes = study.outcomes(selected_by)
         return with_intervals({arm: error(outcomes[arm]).complement() for arm in arms})
 
-    columns: list[tuple[str, Any]] = []
-    blank = dict.fromkeys(study.arms, "")
+    columns: list[Column] = []
+    blank: dict[str, Cell] = dict.fromkeys(study.arms, "")
     for at, title in enumerate(["worst group", "mean"]):
         columns.append((title, blank | accuracies(title, "mean")))
         if is_published:
@@ -72,13 +72,14 @@ def _published(figure: tuple[float, float]) -> Number:
 
 def by_cell(study: Results) -> Iterator[Table]:
     if study.summary["groups"]:
-        rows = [
-            [label, group, len(members)]
-            + [Number.of(one.recall(label, group)) for one in study.outcomes().values()]
-            for (label, group), members in study.test_records.strata.items()
-        ]
+        rows: list[list[Cell]] = []
+        for (label, group), members in study.test_records.strata.items():
+            recalls = [Number.of(one.recall(label, group)) for one in study.outcomes().values()]
+            rows.append([label, group, len(members), *recalls])
         empty = study.small_cells("test").query("records == 0")
-        rows += [[c.label, c.group, 0, *[""] * len(study.arms)] for c in empty.itertuples()]
+        rows += [
+            [cell.label, cell.group, 0, *[""] * len(study.arms)] for cell in empty.itertuples()
+        ]
         rows.sort(key=lambda row: row[:2])
         header = ["class", "group", "test records", *study.arms]
         title = "Accuracy of each class within each group"
@@ -86,7 +87,7 @@ def by_cell(study: Results) -> Iterator[Table]:
 
 
 def fairness(study: Results) -> Iterator[Table]:
-    rows = []
+    rows: list[list[Cell]] = []
     accuracies = {arm: one.error().complement() for arm, one in study.outcomes().items()}
     for column, value in study.summary["privileged"].items():
         key = f"{column}={value}"

@@ -107,7 +107,7 @@ def confusions(study: Results) -> Iterator[Table]:
 
 def calibrations(study: Results) -> Iterator[Table]:
     for served in (one for one in study.served if one["calibration"]):
-        rows = [
+        rows: list[list[Cell]] = [
             [Number(one["predicted"]), Number(one["observed"]), one["records"]]
             for one in served["calibration"]
         ]

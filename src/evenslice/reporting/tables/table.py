@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,9 +26,9 @@ class Table:
     title: str
     note: str
     header: list[str]
-    rows: list[list[Any]]
+    rows: Sequence[Sequence[Cell]]
     topic: Topic | None = None
-    # By the arms' names. See `titled`.
+    # Each arm's title, under its name.
     titles: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -47,30 +46,32 @@ class Table:
 
     @property
     def arm_column(self) -> int | None:
-        """The one that names each row's arm. Without it, arms can only be headings."""
+        """The column that names each row's arm. It is None if the arms are headings, or absent."""
         return self.header.index("arm") if "arm" in self.header[:2] else None
 
     def finished(self, diverged: list[str]) -> "Table":
-        """With a word on small cells, and on each number that an arm lacks because it diverged."""
+        """A copy that explains its daggers, and says "diverged" where such an arm has no number."""
 
-        def marked(row: list[Any], at: int) -> Any:
+        def marked(row: Sequence[Cell], at: int) -> Cell:
             arm = self.header[at] if self.arm_column is None else row[self.arm_column]
-            is_theirs = isinstance(row[at], Number) and arm in diverged
-            return replace(row[at], missing="diverged") if is_theirs else row[at]
+            cell = row[at]
+            if isinstance(cell, Number) and arm in diverged:
+                return replace(cell, missing="diverged")
+            return cell
 
         rows = [[marked(row, at) for at in range(len(row))] for row in self.rows]
         note = f"{self.note} {TOO_SMALL_NOTE}" if self.has_small_cells else self.note
         return replace(self, rows=rows, note=note)
 
     def titled(self) -> "Table":
-        """With the arms' titles in place of their names."""
+        """A copy with the arms' titles in place of their names."""
         if TITLE_COLUMN in self.header:  # the table that gives both
             return self
         header, rows = list(self.header), [list(row) for row in self.rows]
         for row in rows:
             for at, cell in enumerate(row):
                 if at == self.arm_column:
-                    row[at] = self.titles.get(cell, cell)
+                    row[at] = self.titles.get(str(cell), cell)
                 elif self.arm_column is None and isinstance(cell, Number):
                     header[at] = self.titles.get(self.header[at], self.header[at])
         return replace(self, header=header, rows=rows)
@@ -105,6 +106,6 @@ def with_intervals(estimates: dict[str, Estimate], unit: Unit = "percent") -> di
     return {arm: Number.of(estimate, unit) for arm, estimate in estimates.items()}
 
 
-def bare(values: pd.Series, unit: Unit = "percent") -> dict[str, Number]:
-    """With no interval: for an exact number, or one whose interval stands in another table."""
+def without_intervals(values: pd.Series, unit: Unit = "percent") -> dict[str, Number]:
+    """Each arm's number with no interval, because it is exact or another table has that."""
     return {arm: Number(value, unit=unit) for arm, value in values.items()}

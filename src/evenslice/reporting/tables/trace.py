@@ -11,7 +11,13 @@ from evenslice.evaluation.outcomes import RETRAINED
 from evenslice.evaluation.scopes import scopes
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import WITH_INTERVALS, Table, bare, with_intervals
+from evenslice.reporting.tables.table import (
+    WITH_INTERVALS,
+    Cell,
+    Table,
+    with_intervals,
+    without_intervals,
+)
 
 WHAT_IT_IS = (
     "AUC after and AUC before are the membership AUC: the chance that a model is surer of a "
@@ -28,7 +34,7 @@ FOUND = "found at 1% false alarms"
 def auc_estimates(
     after: Results, ensemble: str = "after", scope: str = "overall", key: str = "all"
 ) -> dict[str, Estimate]:
-    """By arm. It is undefined for one that had trained on no deleted record in this scope."""
+    """Each arm's membership AUC. It is undefined if the arm had no deleted record in this scope."""
     ranked = after.table("rankings").query("weight > 0")
     if scope == "class":
         ranked = ranked[ranked["label"] == key]
@@ -54,7 +60,7 @@ def record_tests(after: Results) -> dict[str, RecordTest]:
 
 
 def accuracy_estimates(after: Results, table: str) -> dict[str, tuple[Estimate, Estimate]]:
-    """By arm, on the records of `traces` or `kept`: its own, and that after exact retraining."""
+    """Each arm's accuracy on the records of `traces` or `kept`, and that of exact retraining."""
     rows, repeats, found = after.table(table), after.summary["repeats"], {}
     for arm in after.arms:
         own = rows[rows["arm"] == arm]
@@ -71,7 +77,7 @@ def trace(study: Results) -> Iterator[Table]:
     exact = after.outcomes(RETRAINED)
     agreements = {arm: one.agreement(exact[arm]) for arm, one in after.outcomes().items()}
     membership = [("AUC after", aucs(after)), ("AUC before", aucs(after, "before"))]
-    cost = study.rehearsal_cost_name, bare(after.values("rehearsal_cost").mean())
+    cost = study.rehearsal_cost_name, without_intervals(after.values("rehearsal_cost").mean())
     errors = [
         ("balanced error", after.balanced_errors()),
         ("agreement", with_intervals(agreements)),
@@ -141,7 +147,7 @@ def _shown_scopes(study: Results) -> list[tuple[str, str]]:
 def trace_by_class(study: Results) -> Iterator[Table]:
     if not (after := study.rehearsed) or not after.has("rankings"):
         return
-    rows = []
+    rows: list[list[Cell]] = []
     for scope, key in _shown_scopes(study):
         left, before = (aucs(after, ensemble, scope, key) for ensemble in ("after", "before"))
         deleted = after.values("membership_auc", scope, key, column="n").fillna(0).mean()

@@ -1,15 +1,23 @@
-"""What a rehearsed deletion leaves behind, and what it costs."""
+"""Figures of a rehearsal: what the deletion leaves behind, what it costs, and its rounds."""
+
+import textwrap
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from evenslice.evaluation.outcomes import after_round
 from evenslice.reporting.figures.beside import beside_cost, hollow_key
+from evenslice.reporting.figures.groups import worst_groups
 from evenslice.reporting.figures.style import PERCENT, SOFT, Drawing, legend, line_styles, panels
 from evenslice.reporting.names import shortened
-from evenslice.reporting.numbers import Number
+from evenslice.reporting.numbers import Number, percent
 from evenslice.reporting.results import Results
-from evenslice.reporting.tables.table import bare
+from evenslice.reporting.tables.table import without_intervals
 from evenslice.reporting.tables.trace import aucs, record_tests
+
+MOST_CLASSES, MOST_GROUPS = 3, 4
+# In letters.
+WIDEST_TITLE = 20
 
 
 def trace_against_cost(study: Results) -> Drawing | None:
@@ -19,7 +27,7 @@ def trace_against_cost(study: Results) -> Drawing | None:
     if study.is_by_record:  # the stronger test, on which the verdict rests
         name = "AUC by record"
         left = {arm: Number.of(test.auc(), "plain") for arm, test in record_tests(after).items()}
-    costs = bare(after.values("rehearsal_cost").mean().sort_values(kind="stable"))
+    costs = without_intervals(after.values("rehearsal_cost").mean().sort_values(kind="stable"))
     names = {
         arm: shortened(study, arm) + (" (diverged)" if arm in after.diverged else "")
         for arm in costs
@@ -39,8 +47,8 @@ def trace_against_cost(study: Results) -> Drawing | None:
     return Drawing(
         figure,
         "Trace and cost",
-        "On the dashed line, this test finds no trace of the deleted records. Lines are 95% "
-        "intervals.",
+        "On the dashed line, at 0.5, this test finds no trace of the deleted records. Lines are "
+        "95% intervals.",
         f"The {name}. {listed}.",
     )
 
@@ -77,4 +85,53 @@ def record_roc(study: Results) -> Drawing | None:
         "How many deleted records the test finds, against how often it wrongly flags one in a "
         "retrained model. The grey diagonal is guessing, and exact retraining lies on it.",
         f"The share found at 1% false alarms. {listed}.",
+    )
+
+
+def over_rounds(study: Results) -> Drawing | None:
+    if not study.has("series"):
+        return None
+    keys = [(study.scope, key) for key in study.leading_keys(MOST_CLASSES)]
+    keys += [("group", key) for key in worst_groups(study, MOST_GROUPS)]
+    rounds = [
+        study.outcomes(after_round(number))
+        for number in study.costs_by_round().index.unique("round")
+    ]
+    shown = {
+        f"error: {key if scope == 'size' else shortened(study, key)}": {
+            arm: [Number.of(outcomes[arm].error(scope, key)) for outcomes in rounds]
+            for arm in study.arms
+        }
+        for scope, key in keys
+    }
+    shown["rehearsal cost, in rounds"] = {
+        arm: [Number.over(repeats) for _, repeats in costs.groupby("round")]
+        for arm, costs in study.costs_by_round().items()
+    }
+    figure, axes = panels(len(shown), 1.5, across=2)
+    styles, phrases = line_styles(study), []
+    for panel, (title, by_arm) in zip(axes, shown.items(), strict=True):
+        for arm, style in styles.items():
+            numbers = by_arm[arm]
+            panel.plot([one.value for one in numbers], clip_on=False, **style)
+            # Round 0 costs nothing in every repeat, so it has no interval.
+            ends = (
+                [np.fmin(n.low, n.value) for n in numbers],
+                [np.fmax(n.high, n.value) for n in numbers],
+            )
+            panel.fill_between(range(len(numbers)), *ends, color=style["color"], alpha=0.1, lw=0)
+            phrases.append(f"{title} of {arm}, {numbers[0].alone} to {percent(numbers[-1].value)}")
+        panel.set(title=textwrap.fill(title, WIDEST_TITLE), ylim=(0, None))
+        panel.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        panel.yaxis.set_major_formatter(PERCENT)
+        panel.grid(True, axis="y")
+    requests = study.summary["settings"]["rehearsal"]["requests"]
+    figure.supxlabel(f"rounds of requests, {requests:,} in each", size="medium")
+    legend(figure, study, styles)
+    return Drawing(
+        figure,
+        "Round by round",
+        "Test error of the most common and the rarest classes, and of any worst groups. The cost "
+        "adds up the rounds, as a share of training a monolith. Bands are 95% intervals.",
+        f"From before the first round to after the last: {'; '.join(phrases)}.",
     )
