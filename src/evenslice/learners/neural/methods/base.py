@@ -20,7 +20,7 @@ class Method:
     To stay exact, use only what the hooks are given, and draw random numbers from torch.
     """
 
-    # Further networks like the model, which the same optimizer trains.
+    # The names of further networks with the model's layers. The same optimizer trains them.
     extra_networks: tuple[str, ...] = ()
     # Tensors to carry into the shard's next stage. They come back on the model's device.
     state: dict[str, Tensor]
@@ -37,7 +37,7 @@ class Method:
         return rows
 
     def start(self, stage: Stage, networks: nn.ModuleDict) -> None:
-        """Work out what the steps will need."""
+        """Compute whatever the later hooks need, such as class weights, before the first step."""
 
     def augment(self, inputs: Tensor, batch: Batch) -> Tensor:
         return inputs
@@ -66,7 +66,10 @@ def create_methods(methods: list[tuple[str, MethodSettings]]) -> dict[str, Metho
 
 
 def carry_over(state: dict[str, Tensor], name: str, keys: Tensor, default: float) -> Tensor:
-    """Line the last stage's `state[name]` up with this stage's keys, by `state["keys"]`."""
+    """Return the value that the previous stage saved for each key, or `default` for a new key.
+
+    That stage saved its keys as `state["keys"]`, and their values as `state[name]`.
+    """
     values = torch.full((len(keys),), default)
     if name in state:
         known, order = state["keys"].cpu().sort()
@@ -76,7 +79,7 @@ def carry_over(state: dict[str, Tensor], name: str, keys: Tensor, default: float
 
 
 def fill_up(rows: Tensor, size: int, generator: torch.Generator) -> Tensor:
-    """The random copies that bring `rows` up to `size`."""
+    """Return the random copies of `rows` that must be added to make `size` rows in all."""
     if len(rows) == 0 or len(rows) >= size:
         return rows[:0]
     return rows[torch.randint(len(rows), (size - len(rows),), generator=generator)]

@@ -10,6 +10,7 @@ from evenslice.learners.neural.stage import Batch, Stage
 
 
 def _cells(stage: Stage) -> tuple[Tensor, Tensor]:
+    """Return a key for each (class, group) pair, and the number of each row's pair."""
     return (stage.groups ^ stage.labels).unique(return_inverse=True)
 
 
@@ -18,14 +19,17 @@ class GroupDro(Method):
     step_size: float
 
     def reorder(self, rows: Tensor, stage: Stage) -> Tensor:
+        """Take the cells in turn, and draw a random row from each."""
         cell = _cells(stage)[1].cpu()
         sizes = cell.bincount()
         turns = torch.arange(len(rows)) % len(sizes)
         draws = torch.randint(2**62, (len(rows),), generator=stage.generator("group-dro"))
-        return cell.argsort(stable=True)[(sizes.cumsum(0) - sizes)[turns] + draws % sizes[turns]]
+        rows_by_cell, starts = cell.argsort(stable=True), sizes.cumsum(0) - sizes
+        return rows_by_cell[starts[turns] + draws % sizes[turns]]
 
     def start(self, stage: Stage, networks: nn.ModuleDict) -> None:
         keys, self.cell = _cells(stage)
+        # As in the paper, q is each cell's weight in the loss.
         q = carry_over(self.state, "q", keys, 1 / len(keys))
         self.state = {"keys": keys, "q": q / q.sum()}
 

@@ -19,6 +19,7 @@ def class_costs(counts: Tensor) -> Tensor:
 
 
 def ldam_margins(counts: Tensor, largest: float) -> Tensor:
+    """Give each class a margin in proportion to its count to the power of -1/4."""
     margins = torch.where(counts > 0, counts.float() ** -0.25, 0.0)
     return margins * largest / margins.max()
 
@@ -104,7 +105,7 @@ class LogitAdjustment(Method):
             groups, self.group = stage.groups.unique(return_inverse=True)
             cells = (self.group * stage.classes + stage.labels).cpu()
             seen = cells.bincount(minlength=len(groups) * stage.classes).view(len(groups), -1)
-            # One imaginary row a group, spread like the classes, keeps an empty cell finite.
+            # Each group gets one more row, shared among the classes, so that no count is zero.
             counts = seen.to(counts.device) + counts / counts.sum()
         self.offsets = self.tau * log_priors(counts)
 

@@ -33,12 +33,14 @@ class Lff(Method):
         with autocast(self.stage.recipe.setup):
             biased_logits = self.biased(batch.inputs).float()
         biased = F.cross_entropy(biased_logits, batch.labels, reduction="none")
-        b, d = self.difficulty("biased", biased, batch), self.difficulty("model", losses, batch)
-        return b / (b + d + TINY) * losses + generalised_cross_entropy(biased, self.q)
+        for_biased = self.difficulty("biased", biased, batch)
+        for_model = self.difficulty("model", losses, batch)
+        weights = for_biased / (for_biased + for_model + TINY)
+        return weights * losses + generalised_cross_entropy(biased, self.q)
 
     @torch.no_grad()
     def difficulty(self, network: str, losses: Tensor, batch: Batch) -> Tensor:
-        """Each row's smoothed loss, as a share of the largest in its class."""
+        """Update each row's moving average loss, and return it as a share of the class's top."""
         averages = self.state[network]
         updated = losses.lerp(averages[batch.rows], self.smoothing)
         # A row drawn twice in one batch has two new values; `amax` picks one deterministically.

@@ -12,7 +12,7 @@ from evenslice.learners.neural.stage import Batch, Stage
 
 
 def saliency(network: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    """XGradCAM on the last feature map that is larger than one pixel."""
+    """Rate each pixel by XGradCAM, on the last feature map that is larger than one pixel."""
     maps: list[Tensor] = []
 
     def keep(module: nn.Module, inputs: object, output: object) -> None:
@@ -33,6 +33,7 @@ def saliency(network: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
 
 
 def mask(images: Tensor, heat: Tensor, deviations: float) -> Tensor:
+    """Black out the pixels whose saliency is over `deviations` above their image's mean."""
     spread, mean = torch.std_mean(heat, (2, 3), keepdim=True)
     return images * (heat <= mean + deviations * spread)
 

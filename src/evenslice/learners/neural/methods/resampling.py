@@ -35,10 +35,11 @@ class Tab(Method):
         return torch.cat(parts)
 
     def logits(self, logits: Tensor, batch: Batch) -> Tensor:
-        """Ask more of the small cluster and less of the large, as far as the batch is fitted.
+        """Lower the true class's logit in the small cluster, and raise it in the large one.
 
-        Copies of a few rows are soon memorised, and then teach nothing. Where the model cannot fit
-        them, they still carry their weight, and a margin on top would correct twice.
+        Copies of a few rows are soon memorised, and without this margin they then teach nothing.
+        While the model cannot fit the batch, the copies alone balance the clusters, so the margin
+        grows with the model's confidence.
         """
         if not self.margin:
             return logits

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -21,12 +21,12 @@ from evenslice.learners.neural.stage import Stage
 from evenslice.learners.neural.unlearning.examples import Examples
 from evenslice.store.keys import seed_of
 
-# A pass with no gradient takes about this share of the work of a pass with one.
+# A pass without gradients takes about this share of the work of a pass with them.
 FORWARD_ONLY = 1 / 3
 
 
 @dataclass
-class _Meter:
+class _SampleCounter:
     """A hook that adds up the rows which go through a network, or through any copy of it."""
 
     samples: float = 0
@@ -34,7 +34,7 @@ class _Meter:
     def __call__(self, module: nn.Module, arguments: tuple[Tensor, ...]) -> None:
         self.samples += len(arguments[0]) * (1 if torch.is_grad_enabled() else FORWARD_ONLY)
 
-    def __deepcopy__(self, memo: Any) -> "_Meter":
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
@@ -42,8 +42,8 @@ def unlearn(content: bytes, deletion: Deletion, key: str) -> Unlearned:
     recipe = checkpoint.load(content)[1]
     device = configure(recipe.setup)
     network = checkpoint.load_model(content, device).train()
-    shapes, meter = _shapes(network), _Meter()
-    network.body.register_forward_pre_hook(meter)
+    shapes, counter = _shapes(network), _SampleCounter()
+    network.body.register_forward_pre_hook(counter)
 
     def examples(rows: Rows, name: str, batch_size: int, methods: dict[str, Method]) -> Examples:
         own = replace(
@@ -55,7 +55,7 @@ def unlearn(content: bytes, deletion: Deletion, key: str) -> Unlearned:
 
     size = recipe.optimization.batch_size
     forgotten = examples(deletion.forgotten, "forgotten", min(size, len(deletion.forgotten)), {})
-    kept = examples(deletion.kept, "kept", size, _lasting_methods(recipe))
+    kept = examples(deletion.kept, "kept", size, _methods_for_kept_rows(recipe))
     if (held_out := deletion.validation) is not None:
         kept.validation = examples(held_out, "validation", min(size, len(held_out)), {})
     function = _function(deletion.method)
@@ -71,18 +71,18 @@ def unlearn(content: bytes, deletion: Deletion, key: str) -> Unlearned:
     return Unlearned(
         checkpoint.serialize(tensors, replace(recipe, final=True), key),
         hardware_name(device),
-        round(meter.samples),
+        round(counter.samples),
     )
 
 
-def _function(method: str) -> Callable[..., Any]:
+def _function(method: str) -> Callable[..., object]:
     if is_reference(method):
         return load_reference(method)
     return import_module(f"{__package__}.{method.replace('-', '_')}").unlearn
 
 
-def _lasting_methods(recipe: Recipe) -> dict[str, Method]:
-    """The arm's methods, but for those that need a helper or state that a final model lacks."""
+def _methods_for_kept_rows(recipe: Recipe) -> dict[str, Method]:
+    """Create the arm's methods, except those that need a helper or the state of training."""
     listed = [one for one in recipe.methods if describe(one[0]).purpose != PROTECT]
     return {name: one for name, one in create_methods(listed).items() if not one.extra_networks}
 

@@ -20,7 +20,7 @@ class Examples:
         self._stage, self._network, self._methods = stage, network, methods
         self._draws = 0
         self.labels, self.groups = stage.labels, stage.groups
-        # The validation records, on the kept rows of a method that asks for them.
+        # Only the kept rows have this, and only if the method sets `with_validation`.
         self.validation: Examples | None = None
         self.batch_size = stage.recipe.optimization.batch_size
 
@@ -29,15 +29,15 @@ class Examples:
 
     @cached_property
     def inputs(self) -> Tensor:
-        """All of them at once, as the network takes them."""
+        """The inputs of all the rows, in the form that the network takes."""
         return self._network.prepare(self._stage.inputs.to(self._stage.device))
 
     def steps(self, epochs: float) -> int:
-        """How many batches make so many passes."""
+        """Return the number of batches in so many passes over the rows."""
         return max(math.ceil(epochs * len(self) / self.batch_size), 1)
 
     def batches(self, steps: int) -> Iterator[Batch]:
-        """Drawn as in training, and in a new order at each call."""
+        """Draw `steps` batches as training does, in a new order at each call."""
         self._draws += 1
         recipe = self._stage.recipe
         recipe = replace(recipe, steps=steps, budget=None, seed=seed_of(recipe.seed, self._draws))

@@ -11,7 +11,7 @@ from evenslice.learners.neural.unlearning.examples import Examples
 def salient(
     network: Network, weights: list[Tensor], forgotten: Examples, share: float
 ) -> list[Tensor]:
-    """Masks of that share of all weights whose gradient on the forgotten rows is largest."""
+    """Mark the `share` of all weights whose gradient on the forgotten rows is largest."""
     sums = [torch.zeros_like(weight) for weight in weights]
     for batch in forgotten.batches(forgotten.steps(1)):
         loss = forgotten.loss(network(batch.inputs), batch)

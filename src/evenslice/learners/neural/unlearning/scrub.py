@@ -51,4 +51,4 @@ def unlearn(
     for _ in range(rounds):
         move_away()
         move_back()
-    move_back()  # a last repair, with nothing to undo it
+    move_back()  # the last move is toward the kept rows, to repair their accuracy

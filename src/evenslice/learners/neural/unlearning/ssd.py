@@ -12,7 +12,10 @@ from evenslice.learners.neural.unlearning.examples import Examples
 
 
 def importances(network: Network, weights: list[Tensor], examples: Examples) -> list[Tensor]:
-    """From each batch's gradient, scaled so that batches of two sizes can be compared."""
+    """Estimate each weight's Fisher information from the squared gradients of batches.
+
+    It is divided by the number of rows, so that batches of different sizes can be compared.
+    """
     sums, rows = [torch.zeros_like(weight) for weight in weights], 0
     for batch in examples.batches(examples.steps(1)):
         loss = F.cross_entropy(network(batch.inputs), batch.labels, reduction="sum")
