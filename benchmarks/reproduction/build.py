@@ -10,10 +10,11 @@ sentences around a table that has changed: they are not generated.
 
 import re
 import sys
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
-from claims import Grid
+from claims import UNDECIDED, Grid
 from koch_soll import TABLE_II
 
 from evenslice.config.settings import Report
@@ -32,6 +33,8 @@ SKIPPED = {"by-class", "rehearsal", "arms", "names", "too-small"}
 SKIPPED |= {"glance", "advice", "batch-times", "batch-costs"}
 # Only these are kept of a rehearsed study, whose arms are all one model before the deletion.
 AUDITED = {"trace", "trace-by-class"}
+VERDICTS = ["holds", "holds, narrowly", UNDECIDED, "does not hold, narrowly", "does not hold"]
+VERDICT_ROW = rf"^(\|.*\d.*)\| ({'|'.join(VERDICTS)}) \|$"
 
 
 class NotRun(Exception):
@@ -60,6 +63,8 @@ def write_study(study):
 
 def table_named(label, studies, tables):
     """Its header and rows."""
+    if label == "verdicts":
+        return count_verdicts()
     if "/" in label:
         study, name = label.split("/")
         return tables[study][name].header, tables[study][name].rows
@@ -67,12 +72,22 @@ def table_named(label, studies, tables):
     claims = getattr(import_module(module), function)(studies)
     if isinstance(claims, Grid):
         return claims.header, claims.rows
-    if module == "approximate":
-        words = {"holds": "yes", "does not hold": "no"}
-        rows = [[c.words, c.ours, words.get(c.verdict, c.verdict)] for c in claims]
-        return ["case", "rare minus majority", "is it above 0?"], rows
-    rows = [[c.words, c.published, c.ours, c.rule, c.verdict] for c in claims]
-    return ["finding", "published", "ours", "rule", "verdict"], rows
+    rows = [
+        [claim.words, claim.published, claim.ours, claim.rule, claim.verdict] for claim in claims
+    ]
+    if any(row[1] for row in rows):
+        return ["finding", "published", "ours", "rule", "verdict"], rows
+    return ["finding", "ours", "rule", "verdict"], [[row[0], *row[2:]] for row in rows]
+
+
+def count_verdicts():
+    """Of all the pages' tables. An interval with ± is from a run that counted only the repeats."""
+    counts = {"repeats and test records": Counter(), "repeats only": Counter()}
+    for page in PAGES:
+        for row, verdict in re.findall(VERDICT_ROW, page.read_text(), re.MULTILINE):
+            counts["repeats only" if " ± " in row else "repeats and test records"][verdict] += 1
+    rows = [[kind, own.total(), *(own[one] for one in VERDICTS)] for kind, own in counts.items()]
+    return ["the interval counts", "findings", *VERDICTS], rows
 
 
 def main(folders):
@@ -95,7 +110,8 @@ def main(folders):
         ]
         return "\n".join([f"<!-- {found[1]} -->", *lines, ""])
 
-    for page in PAGES:
+    # The page that counts the verdicts comes last.
+    for page in sorted(PAGES, key=lambda page: "<!-- verdicts -->" in page.read_text()):
         page.write_text(re.sub(r"<!-- (\S+) -->\n(\|.*\n)+", refreshed, page.read_text()))
 
 

@@ -1,9 +1,10 @@
 """The findings of Koch and Soll. Each function takes the studies by name."""
 
 import pandas as pd
-from claims import Claim, points
+from claims import Claim, errors_in, lowest, points
 
 from evenslice.evaluation.fairness import DIFFERENCES
+from evenslice.evaluation.intervals import Estimate
 
 SIZES = ["majority", "1:10", "1:100", "1:1000"]
 MINORITIES = SIZES[1:]
@@ -27,13 +28,13 @@ TABLE_II = pd.DataFrame(
 
 
 def error(study, *sizes):
-    return sum(study.values("error", "size", size) for size in sizes) / len(sizes)
+    return errors_in(study, "size", *sizes)
 
 
 def _gap(study, words, arm, other, sizes, side):
     ours, theirs = error(study, *sizes), TABLE_II.loc[sizes].mean()
     published = points(theirs[arm] - theirs[other]) if arm in theirs else ""
-    return Claim(words, published, ours[arm] - ours[other], side)
+    return Claim(words, ours[arm] - ours[other], side, published)
 
 
 def _rarer_pays_more(study):
@@ -41,26 +42,25 @@ def _rarer_pays_more(study):
     ours = {size: error(study, size)["sisa"] - error(study, size)["monolith"] for size in SIZES}
     for common, rare in zip(SIZES, MINORITIES, strict=False):
         words = f"SISA adds more error at {rare} than at {common}"
-        yield Claim(
-            words, points(theirs[rare] - theirs[common]), ours[rare] - ours[common], "above"
-        )
+        published = points(theirs[rare] - theirs[common])
+        yield Claim(words, ours[rare] - ours[common], "above", published)
 
 
 def _rus_with_costs(study):
     for size in ["1:100", "1:1000"]:
         others = [arm for arm in study.arms if arm in TABLE_II and arm != "rus-costs"]
         ours, theirs = error(study, size), TABLE_II.loc[size]
-        best = ours[others].mean().idxmin()
+        best = lowest(ours, others)
         words = f"RUS with costs beats every arm at {size} (here, the best other is {best})"
         published = points(theirs["rus-costs"] - theirs[others].min())
-        yield Claim(words, published, ours["rus-costs"] - ours[best], "below")
+        yield Claim(words, ours["rus-costs"] - ours[best], "below", published)
     words = "RUS with costs has a higher majority error than SISA"
     yield _gap(study, words, "rus-costs", "sisa", ["majority"], "above")
     errors = study.metrics.query("metric == 'error' and scope == 'class' and split == 'test'")
     whole = [study.summary["sizes"][r.repeat][r.key] == "majority" for r in errors.itertuples()]
     spread = errors[whole].groupby(["arm", "repeat"])["value"].std()
-    words = "... and a more variable one (deviation over the classes)"
-    yield Claim(words, "", spread["rus-costs"] - spread["sisa"], "above")
+    words = "... and a more variable one (deviation over the classes; counts only the repeats)"
+    yield Claim(words, Estimate((spread["rus-costs"] - spread["sisa"]).to_numpy()), "above")
 
 
 def imbalance(studies):
@@ -83,91 +83,96 @@ def resnet(studies):
     yield from _rus_with_costs(studies["resnet"])
 
 
-def layout(studies):
+def shards_and_slices(studies):
+    common = error(studies["shards"], "majority")
     for size, published in [("1:10", "5.1 to 6.7 multiples"), ("1:100", "40.5 to 160.9 multiples")]:
-        gap = error(studies["shards"], size) - error(studies["shards"], "majority")
+        rare = error(studies["shards"], size)
+        gap_20, gap_5 = (rare[arm] - common[arm] for arm in ("sisa-shards-20", "sisa-shards-5"))
         words = f"20 shards for 5 widen the gap between {size} and the majority"
-        yield Claim(words, published, gap["sisa-shards-20"] - gap["sisa-shards-5"], "above")
+        yield Claim(words, gap_20 - gap_5, "above", published)
     errors = error(studies["slices"], "1:100")
     change = errors["sisa-slices-12"] - errors["sisa-slices-3"]
     words = "12 slices for 3 have no clear effect at 1:100"
-    yield Claim(words, "40.5 to 29.3 multiples", change, "within", 0.05)
+    yield Claim(words, change, "within", "40.5 to 29.3 multiples", margin=0.05)
 
+
+def _ratio(above, below):
+    """To first order, so that its interval counts the noise of both."""
+    ratio = above.value / below.value
+    noise = (above - below * ratio) * (1 / below.value)
+    return Estimate(noise.values + ratio, noise.terms)
+
+
+def augmentation(studies):
     study = studies["augmentation"]
     for arm, published in [("monolith", "11.1 to 5.2"), ("sisa", "22.6 to 14.5")]:
         for name, sizes in [("majority", ["majority"]), ("minority", MINORITIES)]:
             change = error(study, *sizes)[f"{arm}-rotation"] - error(study, *sizes)[f"{arm}-ros"]
             shown = f"{published} multiples at 1:100" if name == "minority" else ""
-            yield Claim(f"Rotation lowers the {name} error of {arm}", shown, change, "below")
+            yield Claim(f"Rotation lowers the {name} error of {arm}", change, "below", shown)
     rare = error(study, *MINORITIES)
-    left = {arm: rare[f"{arm}-rotation"] / rare[f"{arm}-ros"] for arm in ("monolith", "sisa")}
+    left = {
+        arm: _ratio(rare[f"{arm}-rotation"], rare[f"{arm}-ros"]) for arm in ("monolith", "sisa")
+    }
     words = "It helps the monolith more (share of minority error left, SISA minus monolith)"
-    yield Claim(words, "", left["sisa"] - left["monolith"], "above")
+    yield Claim(words, left["sisa"] - left["monolith"], "above")
 
 
 def placement(studies):
     errors = error(studies["placement"], *MINORITIES)
-    for words, arm, other, side in [
-        (
-            "Fewer shards hurts minorities that are likelier to ask",
-            "fewer-shards-higher",
-            "sisa",
-            "above",
-        ),
-        ("... and those that are less likely to", "fewer-shards-lower", "sisa", "above"),
-        (
-            "Later slices hurts minorities that are likelier to ask",
-            "later-slices-higher",
-            "sisa",
-            "above",
-        ),
-        ("... and helps those that are less likely to", "later-slices-lower", "sisa", "below"),
-        (
-            "Without union, it helps those that are likelier to ask",
-            "no-union-higher",
-            "no-union",
-            "below",
-        ),
-        ("... and hurts those that are less likely to", "no-union-lower", "no-union", "above"),
-    ]:
-        yield Claim(words, "", errors[arm] - errors[other], side)
+
+    def claim(words, arm, side):
+        control = "no-union" if arm.startswith("no-union") else "sisa"
+        return Claim(words, errors[arm] - errors[control], side)
+
+    likelier, less_likely = "that are likelier to ask", "that are less likely to"
+    yield claim(f"Fewer shards hurts minorities {likelier}", "fewer-shards-higher", "above")
+    yield claim(f"... and those {less_likely}", "fewer-shards-lower", "above")
+    yield claim(f"Later slices hurts minorities {likelier}", "later-slices-higher", "above")
+    yield claim(f"... and helps those {less_likely}", "later-slices-lower", "below")
+    yield claim(f"Without union, it helps those {likelier}", "no-union-higher", "below")
+    yield claim(f"... and hurts those {less_likely}", "no-union-lower", "above")
 
 
 def faces(studies):
     study = studies["faces"]
     for race, published in [("white", "+2.0"), ("black", "+0.7")]:
-        errors = study.values("error", "group", f"race={race}")
-        yield Claim(
-            f"SISA adds error for {race} faces",
-            published,
-            errors["sisa"] - errors["monolith"],
-            "above",
-        )
+        errors = errors_in(study, "group", f"race={race}")
+        words = f"SISA adds error for {race} faces"
+        yield Claim(words, errors["sisa"] - errors["monolith"], "above", published)
+    errors = errors_in(study, "group", "race=black")
     words = "Placing black faces in earlier slices does not change their error"
-    yield Claim(words, "", errors["black-lower"] - errors["sisa"], "within", 0.02)
+    yield Claim(words, errors["black-lower"] - errors["sisa"], "within", margin=0.02)
+
+    young, old = errors_in(study, "class", "young"), errors_in(study, "class", "old")
+    gaps = {arm: young[arm] - old[arm] for arm in study.arms}
+    words = "Placing old faces in earlier slices widens the young's excess error, against random"
+    yield Claim(words, gaps["old-lower"] - gaps["sisa"], "above", "a gap of 37.4")
+    words = "... and against placement by race, which ignores age"
+    yield Claim(words, gaps["old-lower"] - gaps["black-lower"], "above")
 
 
 def fairness(studies):
     for name in ("adult", "compas"):
         study = studies[name]
-        ((column, value),) = study.summary["privileged"].items()
-        found = {m: study.values(m, "group", f"{column}={value}") for m in DIFFERENCES}
+        (column,) = study.summary["privileged"]
+        found = {difference: study.fairness(difference, column) for difference in DIFFERENCES}
         for arm in study.arms:
-            highest = pd.concat([values[arm] for values in found.values()], axis=1).max(axis=1)
+            highest = max((by_arm[arm] for by_arm in found.values()), key=lambda one: one.value)
             words = f"{name}: {arm} favours the privileged (the highest of the three differences)"
-            yield Claim(words, "", highest, "below", unit="plain")
-        for metric, values in found.items():
-            words = f"{name}: SISA does not change the {metric.replace('_', ' ')}"
-            yield Claim(words, "", values["sisa"] - values["monolith"], "within", 0.05, "plain")
+            yield Claim(words, highest, "below", unit="plain")
+        for difference, by_arm in found.items():
+            words = f"{name}: SISA does not change the {difference.replace('_', ' ')}"
+            change = by_arm["sisa"] - by_arm["monolith"]
+            yield Claim(words, change, "within", margin=0.05, unit="plain")
 
 
 def size_and_ratio(studies):
     sized = {n: error(studies[f"size-minority_size-{n}"], "1:10")["sisa"] for n in (540, 270, 135)}
-    yield Claim(
-        "At 1:10, halving the minority adds error", "+1.02", sized[270] - sized[540], "above"
-    )
-    yield Claim("... and so does halving it again", "+2.38", sized[135] - sized[270], "above")
+    words = "At 1:10, halving the minority adds error"
+    yield Claim(words, sized[270] - sized[540], "above", "+1.02")
+    yield Claim("... and so does halving it again", sized[135] - sized[270], "above", "+2.38")
     low, high = (error(studies[f"ratio-imbalance-{r}"], f"1:{r}")["sisa"] for r in (10, 100))
-    yield Claim("At one minority size, 1:100 has more error than 1:10", "", high - low, "above")
+    yield Claim("At one minority size, 1:100 has more error than 1:10", high - low, "above")
     longer = error(studies["ratio-equal-steps"], "1:10")["sisa"]
-    yield Claim("... when 1:10 trains for as many steps as 1:100", "", high - longer, "above")
+    yield Claim("... when 1:10 trains for as many steps as 1:100", high - longer, "above")

@@ -1,83 +1,92 @@
 """TAB's findings. Each function takes the studies of `tab-cpu` by name."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
-import pandas as pd
-from claims import Claim, points
-from scipy.stats import t
+from claims import Claim, Grid, balanced_errors, points, worst_accuracies
 
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.published import published
 
-TABLES = Path(__file__).parents[2] / "reports/reproduction"
 COLOURED = ["even-odd", "cmnist"]
-BLIND = ["lff", "jtt", "masktune"]
-RIVAL_REPEATS = 3
+RIVALS = ["jtt", "lff", "masktune"]
 
 
-@dataclass
-class Unpaired(Claim):
-    """Against an arm of a `-rivals` study, with Welch's interval."""
-
-    rival: pd.Series | None = None
-
-    @property
-    def ours(self):
-        deviation = self.rival["worst group (high)"] - self.rival["worst group"]
-        sides = [(self.repeats.var(), len(self.repeats)), (deviation**2, RIVAL_REPEATS)]
-        variance = sum(each / count for each, count in sides)
-        freedom = variance**2 / sum((each / count) ** 2 / (count - 1) for each, count in sides)
-        lead = self.repeats.mean() - self.rival["worst group"]
-        half = t.ppf(0.975, freedom) * variance**0.5
-        return Number(lead, lead - half, lead + half, "points")
+def _published_lead(dataset, method, other):
+    worst, other_worst = (published(dataset, [name])[0][0] for name in (method, other))
+    return points((worst - other_worst) / 100)
 
 
-def _rivals(name):
-    """From the written table, so that the long `-rivals` studies need not be run again."""
-    return pd.read_csv(TABLES / f"{name}-rivals/worst-group.csv", index_col="arm")
+def worst_groups(studies):
+    found = {name: worst_accuracies(studies[f"{name}-tuned"]) for name in COLOURED}
+    rows = []
+    for arm in found["even-odd"]:
+        rows.append([arm])
+        for name in COLOURED:
+            theirs = published(name, [arm])
+            rows[-1] += [Number.of(found[name][arm]), f"{theirs[0][0]:.1f}%" if theirs else ""]
+    return Grid(["arm", "Even-Odd", "published", "cMNIST", "published"], rows)
 
 
-def _worst(studies, name):
-    return studies[name].values("worst_group_accuracy")
+def against_erm(studies):
+    """TAB is not tuned, and so has the plain ERM as its control. The others have the tuned one."""
+    for name in COLOURED:
+        worst = worst_accuracies(studies[f"{name}-tuned"])
+        for method in ["tab", *RIVALS]:
+            control = "erm" if method == "tab" else "erm-tuned"
+            words, theirs = (
+                f"{name}: {method} beats {control}",
+                _published_lead(name, method, "erm"),
+            )
+            yield Claim(words, worst[method] - worst[control], "above", theirs)
 
 
 def against_rivals(studies):
-    for name in [*COLOURED, "bar"]:
-        worst, others = _worst(studies, name), _rivals(name)
-        rivals = [arm for arm in BLIND if arm in others.index]
-        theirs = {arm: published(name, [arm])[0][0] / 100 for arm in ["tab", "erm", *rivals]}
-        words = f"{name}: TAB lifts worst-group accuracy over ERM"
+    for name in COLOURED:
+        worst = worst_accuracies(studies[f"{name}-tuned"])
+        for rival in RIVALS:
+            words, theirs = f"{name}: tab beats {rival}", _published_lead(name, "tab", rival)
+            yield Claim(words, worst["tab"] - worst[rival], "above", theirs)
+
+
+def faces(studies):
+    study = studies["shortcut-faces"]
+    worst, errors = worst_accuracies(study), balanced_errors(study)
+    rows = [[arm, Number.of(worst[arm]), Number.of(errors[arm].complement())] for arm in study.arms]
+    return Grid(["arm", "worst-group accuracy", "mean accuracy"], rows)
+
+
+def face_findings(studies):
+    worst = worst_accuracies(studies["shortcut-faces"])
+    for arm in ("tab", "by-group"):
         yield Claim(
-            words, points(theirs["tab"] - theirs["erm"]), worst["tab"] - worst["erm"], "above"
+            f"{arm} lifts worst-group accuracy over erm", worst[arm] - worst["erm"], "above"
         )
-        best = others["worst group"][rivals].idxmax()
-        lead = points(theirs["tab"] - max(theirs[arm] for arm in rivals))
-        words = f"... and over our runs of the methods without group labels (the best is {best})"
-        yield Unpaired(words, lead, worst["tab"], "above", rival=others.loc[best])
+
+
+def bar(studies):
+    worst = worst_accuracies(studies["bar"])
+    words = "bar: TAB lifts worst-group accuracy over ERM"
+    yield Claim(words, worst["tab"] - worst["erm"], "above", _published_lead("bar", "tab", "erm"))
 
 
 def sharded_groups(studies):
     for name in [*COLOURED, "bar"]:
-        worst = _worst(studies, f"{name}-rivals")
-        yield Claim(
-            f"{name}: SISA is below the tuned ERM", "", worst["sisa"] - worst["erm"], "below"
-        )
+        worst = worst_accuracies(studies[f"{name}-rivals"])
+        yield Claim(f"{name}: SISA is below the tuned ERM", worst["sisa"] - worst["erm"], "below")
 
 
 def sharded_groups_paired(studies):
-    worst = _worst(studies, "even-groups")
+    worst = worst_accuracies(studies["even-groups"])
     words = "even-odd, 10 repeats, equal settings: sharding lowers worst-group accuracy"
-    yield Claim(words, "", worst["sisa"] - worst["monolith"], "below")
+    yield Claim(words, worst["sisa"] - worst["monolith"], "below")
 
 
 def in_shards(studies):
     for name in COLOURED:
-        words, sharded = f"{name}: TAB in each shard lifts SISA", _worst(studies, name)["sisa-tab"]
-        yield Unpaired(words, "", sharded, "above", rival=_rivals(name).loc["sisa"])
+        worst = worst_accuracies(studies[name])
+        words = f"{name}: TAB in each shard lifts SISA"
+        yield Claim(words, worst["sisa-tab"] - worst["sisa"], "above")
 
 
 def noisy_labels(studies):
-    errors = studies["adult-tab"].values("balanced_error")
+    errors = balanced_errors(studies["adult-tab"])
     for arm in ("tab", "tab-as-published"):
-        yield Claim(f"{arm} raises balanced error", "", errors[arm] - errors["erm"], "above")
+        yield Claim(f"{arm} raises balanced error", errors[arm] - errors["erm"], "above")

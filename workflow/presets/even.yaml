@@ -21,8 +21,10 @@ studies:
         rus-adjusted: {slices: 3, undersample: *rus, methods: [logit-adjustment]}
         even: {<<: *sisa, strategy: even}
         tally: {model: tally}
-      # `even` raises the learning rate by sqrt(5), so the monolith gets that chance too.
-      monolith-faster: {methods: [logit-adjustment], training: {learning_rate: 1.34e-3}}
+      # `even` raises the learning rate by sqrt(5), so the other adjusted arms get that chance too.
+      monolith-faster: &faster {methods: [logit-adjustment], training: {learning_rate: 1.34e-3}}
+      sisa-faster: {<<: [*sisa, *faster]}
+      rus-faster: {<<: *faster, slices: 3, undersample: *rus}
 
   even-groups:
     dataset: even-odd
