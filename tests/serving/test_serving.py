@@ -18,18 +18,22 @@ import pytest
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from project import SISA, Project, patients, write_image
+from project import SISA, Project, last_plan_key, patients, write_image
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 import evenslice
+from evenslice.config.build_targets import ServedName
 from evenslice.config.loading import load_settings
 from evenslice.config.serve import Target
+from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.calibration import fit_calibration
 from evenslice.evaluation.thresholds import FEWEST_RECORDS, threshold_for
 from evenslice.journal.events import Applied
 from evenslice.journal.history import History
+from evenslice.plan.plan_inputs import PlanInputs
+from evenslice.plan.planner import make_plan
 from evenslice.serving import folder, model_format
 from evenslice.serving.describing import reports_on
 
@@ -203,6 +207,23 @@ def test_what_cannot_be_served_says_why(project, served, dataset, message):
         project.serve(**{"arm": "trees"} | served)
         load_settings()
         project.build("serve")
+
+
+@pytest.mark.parametrize("name", ["risk", "tr"])
+def test_only_the_libraries_that_a_served_file_lists_are_in_its_key(served, name):
+    inputs = PlanInputs.read(last_plan_key())
+    records = load_records(inputs.records["patients"])
+
+    def built_with(versions):
+        context = inputs.context.only([ServedName(name)])
+        changed = replace(inputs, context=replace(context, versions=context.versions | versions))
+        return make_plan(changed, lambda _: records, stores=False).model_artifacts()[name]
+
+    requirements = served.served_bytes(name)["requirements.txt"].decode().splitlines()[1:]
+    today = built_with({})
+    in_the_key = [one for one in inputs.context.versions if built_with({one: "0"}) != today]
+    assert today == folder.in_service(name).facts.model_artifact
+    assert sorted(in_the_key) == [line.partition("==")[0] for line in requirements]
 
 
 def test_training_on_the_test_records_too(project):

@@ -17,7 +17,7 @@ from evenslice.commands.scratch import run_afresh, scratch_folder
 from evenslice.commands.status import at_most
 from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.config.loading import load_settings, valid_datasets
-from evenslice.errors import EvensliceError, listing
+from evenslice.errors import EvensliceError, listing, printable
 from evenslice.evaluation.publishing import kept_checkpoints, open_study
 from evenslice.forgetting import intake, lookalikes, survivors, verification
 from evenslice.journal import receipts, signing
@@ -30,9 +30,9 @@ from evenslice.night.start import context_of
 from evenslice.plan import stored
 from evenslice.plan.context import BuildContext
 from evenslice.plan.plan_inputs import PlanInputs
+from evenslice.plan.serving import libraries_to_load
 from evenslice.plan.specs import MadeWith
 from evenslice.plan.tasks import Plan
-from evenslice.reporting.names import printable
 from evenslice.runner.command_line import CommandLine
 from evenslice.serving import folder, model_format
 from evenslice.store import files, outputs, paths
@@ -178,7 +178,7 @@ def _can_train_in_folder() -> bool:
 
 def _check_in_project(call: Call, history: History, claim: Claim) -> Findings:
     untrue = list(verification.untrue_claims(valid_datasets([call.configfile]), claim.dataset))
-    if not all(one.completed for one in history.reaching(claim.dataset)):
+    if history.open_requests(claim.dataset):
         return Findings(untrue)
     context, obstacles = _context_or_obstacle(history, claim)
     found = _compare(history, context, claim, call.options) if context else Findings([], obstacles)
@@ -414,13 +414,13 @@ def _is_portable(context: BuildContext, claim: Claim) -> bool:
 
 def _differences(context: BuildContext, claim: Claim) -> Iterator[str]:
     study, dataset = context.studies[claim.build_target], context.datasets[claim.dataset]
-    # Pillow decides an image's pixels, and a served folder lists the versions of its libraries.
-    read_with = [] if dataset.is_table else ["pillow"]
-    if claim.version:
-        read_with += model_format.PACKAGES
-    then = {name: claim.libraries[name] for name in read_with if name in claim.libraries}
     for arm, made_with in claim.made_with.items():
         model = study.model_of(study.arms.get(arm) or next(iter(study.arms.values())), dataset)
+        if claim.version:
+            libraries = libraries_to_load(model, dataset)
+        else:
+            libraries = [] if dataset.is_table else ["pillow"]  # it decides an image's pixels
+        then = {name: claim.libraries[name] for name in libraries if name in claim.libraries}
         now = context.versions | asdict(context.setup_of(model)) | context.versions_of(model)
         for key, was in {**then, **made_with["setup"], **made_with["versions"]}.items():
             if now.get(key) != was:

@@ -90,7 +90,7 @@ class StudyPlanner:
             checkpoint_entries = self.add_checkpoints(ensemble, part=0)
         name = self.build_target.name
         path = add_model_artifact(
-            self.plan, self.plan_inputs, name, ensemble.arm, checkpoint_entries
+            self.plan, self.plan_inputs, name, ensemble.arm, ensemble.model, checkpoint_entries
         )
         return [(path, checkpoint_entries)]
 

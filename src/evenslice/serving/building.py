@@ -25,11 +25,12 @@ from evenslice.evaluation.thresholds import threshold_for
 from evenslice.learners import checkpoints, learner_named
 from evenslice.learners.frozen import cached_outputs, portable_weights
 from evenslice.learners.interface import Setup
-from evenslice.learners.text.encoder_files import LIBRARIES, read_files
+from evenslice.learners.text.encoder_files import read_files
 from evenslice.plan.assignments import load_assignments
 from evenslice.plan.chains import held_out_sample
 from evenslice.plan.context import weights_name
 from evenslice.plan.plan_inputs import PlanInputs
+from evenslice.plan.serving import libraries_to_load
 from evenslice.plan.specs import ServingSpec
 from evenslice.serving import model_format
 from evenslice.serving.model import decide
@@ -195,11 +196,7 @@ class Builder:
             name for name, _ in checkpoints.recipe_in(parts[f"{model_format.SHARD}0000"])["methods"]
         ]
         own = filter(code.is_reference, [str(model.name), self.spec["aggregation"], *methods])
-        packages = {*model_format.PACKAGES, *learner.scores_with}
-        packages |= set() if self.dataset.is_table else {"pillow"}
-        packages |= {"timm", "torch"} if model.pretrained else set()
         places = next(load_assignments(self.assignments)).places
-        packages |= set(LIBRARIES if model.encoder else ())
         # So that `predict` can name a table's records, wherever the folder lies.
         notation = _NOTATION | {"id"} if self.dataset.is_own_table else _NOTATION
         manifest = model_format.Manifest(
@@ -216,7 +213,8 @@ class Builder:
             positive=positive,
             threshold=threshold,
             requirements=[
-                f"{name}=={version(name).partition('+')[0]}" for name in sorted(packages)
+                f"{name}=={version(name).partition('+')[0]}"
+                for name in libraries_to_load(model, self.dataset)
             ],
         )
         return model_format.pack(manifest, parts)

@@ -21,8 +21,6 @@ from evenslice.store.keys import canonical
 
 MODEL_FILE, REQUIREMENTS_FILE = "model.safetensors", "requirements.txt"
 REQUIREMENTS_MARK = "# What evenslice.load needs for this model"
-# What loading any model needs. One of images needs Pillow too.
-PACKAGES = ["numpy", "pandas", "pyarrow", "pydantic", "safetensors"]
 # A version is the beginning of the file's SHA-256.
 VERSION_DIGITS = 16
 SHARD, BACKBONE, ENCODER = "shard/", "backbone", "encoder/"
