@@ -20,6 +20,7 @@ from evenslice.evaluation.gaps import Answers, accuracy_gap, auc_gap, calibratio
 from evenslice.evaluation.nights import add_quality
 from evenslice.evaluation.quality import quality_of
 from evenslice.evaluation.regression import Evidence, compare
+from evenslice.exports.gate import doubt_about_labels
 
 
 def as_frame(scores):
@@ -169,6 +170,25 @@ def test_an_earlier_model_can_come_back_unless_it_needed_a_waiver():
     inverted = Export(inverted="all")
     assert judged(SOUND, inverted, SOUND, waived=[1], version="v0").is_a_repair
     assert judged(SOUND, inverted, SOUND, inverted, waived=[1], version="v1").worse
+
+
+@pytest.mark.parametrize(
+    ("lost", "gained", "class_sizes", "doubt"),
+    [
+        (24, 1, (300, 3_000), '"yes" has shrunk by 8%'),
+        (12, 0, (300, 3_000), None),  # under a twentieth
+        (60, 42, (300, 3_000), None),  # within chance, as when labels come and go
+        (0, 600, (300, 3_000), None),  # late outcomes
+        (24, 3, (300, 30_000), None),  # each of the three stands for ten records
+        (120, 120, (300, 3_000), '40% of the records that were "yes"'),
+    ],
+)
+def test_a_rare_class_that_loses_its_labels_is_in_doubt(lost, gained, class_sizes, doubt):
+    was = pd.Series(["yes"] * 300 + ["no"] * 3_000, dtype="str")
+    now = was.str.upper()
+    now[:lost], now[300 : 300 + gained] = "no", "yes"
+    found = doubt_about_labels(was, now, pd.Series(class_sizes, ["yes", "no"]))
+    assert doubt in found if doubt else found is None
 
 
 def with_shuffled_labels(table):

@@ -26,6 +26,9 @@ from evenslice.serving.model import ServedModel
 MOST_COMPARED = 20_000
 # With fewer records than this, a large share proves nothing.
 FEWEST = 20
+# The share of a rarer class that may go over to other labels in one export, net of those that join
+# it, and the standard errors by which a larger loss must be beyond chance.
+MOST_NET_LOSS, STANDARD_ERRORS = 0.05, 3
 _SPLIT_BY = ("id", "subject", "split", "test", "test_file", "validation")
 _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 
@@ -66,9 +69,10 @@ def check_not_held(history: History, name: str, export: str | None, waiver: Waiv
 
 
 def check_cells(dataset: Dataset, change: Change) -> str | None:
-    """The two must be encoded alike. Returns why the labels are in doubt, if they are.
+    """Raises if a feature has gone blank, and returns why the labels are in doubt, if they are.
 
-    Many changed labels are a fault or the repair of one, and only a model can tell which.
+    Many changed labels are either a fault or the repair of one, and only a model can tell which.
+    The two exports must be encoded alike.
     """
     last, new = change.last, change.new
     old = _spread_over_classes(last, change.before.stays)
@@ -82,13 +86,35 @@ def check_cells(dataset: Dataset, change: Change) -> str | None:
     is_read = change.is_read_again(old)
     new_labels = new.labels_of(was["id_hash"].to_numpy()[is_read])
     now = was["label"].mask(is_read, was["id_hash"].map(new_labels))
-    was, now = was["label"][now.notna()], now.dropna()
+    doubt = doubt_about_labels(was["label"][now.notna()], now.dropna(), last.label_sizes)
+    return f"{dataset.source}: {doubt} {_WAY_OUT}" if doubt else None
+
+
+def doubt_about_labels(was: pd.Series, now: pd.Series, class_sizes: pd.Series) -> str | None:
+    """`was` and `now` are the labels of the same records, which may be a sample of each class."""
     plain = {label: folded(label) for label in {*was.unique(), *now.unique()}}
-    for label, changed in (was.map(plain) != now.map(plain)).groupby(was):
+    was_class, now_class = was.map(plain), now.map(plain)
+    is_changed = was_class != now_class
+    for label, changed in is_changed.groupby(was):
         if changed.sum() >= FEWEST and changed.mean() > 1 / 3:
             return (
-                f'{dataset.source}: {changed.mean():.0%} of the records that were "{label}" now '
-                f"have another label. {_WAY_OUT}"
+                f'{changed.mean():.0%} of the records that were "{label}" now have another label.'
+            )
+    if not is_changed.any():
+        return None
+    # A model's figures hardly show that a rare class is losing its labels, because few validation
+    # records have them. The commonest class may shrink: that is how late outcomes arrive.
+    weights = was.map(class_sizes / was.value_counts()).astype(float)
+    sizes = weights.groupby(was_class).sum()
+    for label, size in sizes.drop(sizes.idxmax()).items():
+        left = weights[is_changed & (was_class == label)]
+        joined = weights[is_changed & (now_class == label)]
+        loss, error = left.sum() - joined.sum(), np.sqrt((left**2).sum() + (joined**2).sum())
+        if loss >= MOST_NET_LOSS * size and loss > STANDARD_ERRORS * error:
+            spelling = was[was_class == label].iloc[0]
+            return (
+                f'the class "{spelling}" has shrunk by {loss / size:.0%}, because its records now '
+                "have another label."
             )
     return None
 
