@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -63,6 +63,15 @@ def test_a_date_is_never_guessed_and_never_costs_the_request(date, date_format, 
     table = read(f"Reference;Member ID;Received\nT-1;417.0;{date}\n", date_format=date_format)
     assert table.rows == [RequestRow("417", "T-1", moment)]
     assert ["line 2" in fault for fault in table.undated] == ([] if moment else [True])
+
+
+def test_a_date_in_the_future_is_named_and_left_out():
+    """A local time may be some hours ahead of UTC."""
+    soon, late = (f"{datetime.now(UTC) + timedelta(hours=n):%Y-%m-%d %H:%M}" for n in (13, 30))
+    table = read(f"member_id,received\n1,{soon}\n2,{late}\n")
+    assert table.rows[0].received and table.rows[1] == RequestRow("2")
+    (fault,) = table.undated
+    assert "line 3" in fault and "in the future" in fault
 
 
 def test_a_bad_row_is_named_and_costs_no_other():

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from pandas.tseries.api import guess_datetime_format
 
@@ -43,6 +43,8 @@ class RequestTable:
         references = _texts(grid, _column_like(grid, "reference"))
         dates = _texts(grid, _column_like(grid, "received"))
         moments = {text: _moment(text, date_format) for text in set(dates) if text}
+        # A time with no zone is taken as UTC, but may be a local one that is ahead of that.
+        latest = datetime.now(UTC) + timedelta(days=1)
         for row, (entry, reference, date) in enumerate(zip(ids, references, dates, strict=True)):
             place = f"{grid.where} {grid.lines[row]}"
             if not entry:
@@ -54,7 +56,15 @@ class RequestTable:
             else:
                 # A line break could pass for further lines of `status`.
                 reference = " ".join(reference.splitlines())
-                self.rows.append(RequestRow(normal_id(entry), reference or None, moments.get(date)))
+                received = moments.get(date)
+                if received and datetime.fromisoformat(received) > latest:
+                    received = None
+                    self.undated.append(
+                        f'{place}: "received" is {date!r}, which is in the future. The request '
+                        "counts without it. Correct the date, or the dataset's "
+                        "requests.date_format if day and month were mixed up."
+                    )
+                self.rows.append(RequestRow(normal_id(entry), reference or None, received))
                 if date and not moments[date]:
                     self.undated.append(
                         f'{place}: "received" is {date!r}, which is no date, or could be two. The '
