@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from readings import read_request
 
-from evenslice.datasets.ids.lists import add_ids, read_ids
+from evenslice.datasets.ids.lists import add_ids, read_ids, tidy_ids
 from evenslice.errors import EvensliceError
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -106,3 +106,22 @@ def test_any_id_can_be_added_and_what_the_user_wrote_stays():
     add_ids(written(own), ["1011", *odd])
     assert Path("ids.csv").read_bytes().startswith(own.encode())
     assert read_ids("ids.csv", "member_id") == [*IDS, *odd]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "1e5",
+        "1e+5",
+        "417.0",
+        "-3",
+        "a.b@c.org",
+        "ab" * 16,
+        "AB" * 16,
+        "abcd-" * 7 + "abcd",
+        "e\u0301",
+    ],
+)
+def test_a_list_gives_each_id_in_its_normal_spelling(entry):
+    """A list of nothing but plain ids takes a shortcut."""
+    assert read_ids(written(f"r1\n{entry}\nr1\n")) == tidy_ids(["r1", entry])

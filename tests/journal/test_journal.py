@@ -65,9 +65,12 @@ def backdate(path):
 def test_status_and_confirm_report_a_forgery(audited, tamper, fault):
     assert found() == []
     tamper()
-    answer = audited.ask("status", "patients", "r0001", status=1)
+    answer = audited.ask("status", "patients", status=1)
     assert fault in answer["faults"][0] and fault in answer["stderr"]
-    assert "faults" in audited.ask("confirm", "patients", "r0001", status=1)["error"]
+    assert "faults" in audited.ask("confirm", "patients", "r0003", status=1)["error"]
+    # The status of one id checks the journal and that id's own receipts.
+    of_one = id_status(open_history({}), "patients", "r0001").faults
+    assert of_one[:1] == ([] if fault == "is not in the journal" else answer["faults"][:1])
 
 
 @settings(max_examples=60)

@@ -9,14 +9,14 @@ from pydantic import BaseModel
 from evenslice.commands.answers import Reply
 from evenslice.commands.calls import Call
 from evenslice.commands.status import history_for, one_id, show_doubts
-from evenslice.errors import EvensliceError
+from evenslice.errors import EvensliceError, printable
+from evenslice.forgetting.faults import faults
 from evenslice.forgetting.lookalikes import Elsewhere
 from evenslice.forgetting.status import IdStatus, ServedStatus, State, id_status, why_it_may_be_held
 from evenslice.journal.chain import now
 from evenslice.journal.history import History
 from evenslice.journal.receipts import JournalLine
 from evenslice.journal.signing import VARIABLE, Key
-from evenslice.reporting.names import printable
 
 _NO_ERASURE = {
     "open": "its erasure is not finished",
@@ -48,8 +48,9 @@ class Confirmation(BaseModel):
 
 
 def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
-    history, key = history_for(call.configfile, name), Key.configured()
+    history, key = history_for(call.configfile, name, checks_every_line=True), Key.configured()
     found = id_status(history, name, one_id(entry))
+    found.faults = faults(history)  # the statement vouches for the whole record
     reply.answer = confirmation = Confirmation.model_validate(found, from_attributes=True)
     # A copy's path names the other subject, so only standard error has it.
     confirmation.elsewhere = [

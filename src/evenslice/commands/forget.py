@@ -1,4 +1,7 @@
-"""`evenslice forget`: accept a request, erase what holds the records, and retrain."""
+"""`evenslice forget`: accept a request, erase what holds the records, and retrain.
+
+`--later` must be quick, so what it does not need is imported where it is used.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -8,14 +11,11 @@ from pydantic import BaseModel
 
 from evenslice.commands.answers import Reply
 from evenslice.commands.calls import Call
-from evenslice.commands.effects import Effects, Snapshot
 from evenslice.commands.known_ids import check_known
-from evenslice.commands.run import run
 from evenslice.commands.status import at_most, history_for, served_lines
 from evenslice.config.dataset import Dataset
 from evenslice.config.loading import valid_datasets
 from evenslice.datasets.ids import lists
-from evenslice.datasets.ids.exported import read_request_table
 from evenslice.datasets.ids.request_rows import RequestRow
 from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import intake, lookalikes
@@ -25,13 +25,14 @@ from evenslice.journal import receipts
 from evenslice.journal.history import History
 from evenslice.night import notices
 from evenslice.night.folder import keep_private, lock_folder
-from evenslice.night.options import Config
 
 # The exit status of a request that is on the list, but has no receipt yet.
 UNFINISHED = 4
 
 
-class Forgetting(BaseModel):
+class Forgetting(BaseModel, extra="allow"):
+    """The answer of `forget`. A request that is carried out adds the fields of `Effects`."""
+
     dataset: str
     ids: list[str]
     datasets: list[str] = []
@@ -46,10 +47,6 @@ class Forgetting(BaseModel):
     unmatched: list[str] | None = None
     # The lines that a dry run prints.
     dry_run: list[str] | None = None
-
-
-class CarriedOut(Effects, Forgetting):
-    """With what it took."""
 
 
 def answer(
@@ -82,8 +79,8 @@ def answer(
         print(*response.dry_run, sep="\n")
         return 0
 
-    keep_private(datasets)
-    history = intake.open_history(datasets, writes=True)
+    keep_private(datasets, with_receipts=False)  # it writes none, and a night sees to the others
+    history = intake.take_in(History.writer(reader=history), datasets)
     new = _accept(history, dataset, rows, reference, later)
     if later and history.failure:  # otherwise the erasure may free the disk
         raise history.failure
@@ -95,7 +92,7 @@ def answer(
     else:
         try:
             effects = _carry_out(call, response.datasets)
-            reply.answer = response = CarriedOut(**dict(response), **dict(effects))
+            reply.answer = response = response.model_copy(update=dict(effects))
         except (EvensliceError, OSError) as error:
             show_failure(error)
         history = intake.open_history(datasets, writes=True)
@@ -130,6 +127,8 @@ def _check_settings(history: History, name: str, datasets: Mapping[str, Dataset]
 def _rows_in(
     file: str, history: History, name: str, datasets: Mapping[str, Dataset]
 ) -> list[RequestRow]:
+    from evenslice.datasets.ids.exported import read_request_table
+
     source = datasets[name].requests if name in datasets else None
     date_format = source.date_format if source else None
     table = read_request_table(file, history.datasets[name].column.name, date_format)
@@ -149,13 +148,13 @@ def _accept(
         if row.reference or row.received
     ]
     with history.locked():
-        known = history.barred(name, only_own=True)
+        new = history.not_barred(name, lists.tidy_ids(row.id for row in rows), only_own=True)
         intake.accept_rows(history, name, intake.unseen(history, name, apart), later)
         # Unlike a run, this command bars an id again whose request was withdrawn.
-        withdrawn = set(intake.lacking([row.id for row in apart], history.barred(name)))
+        withdrawn = set(history.not_barred(name, [row.id for row in apart]))
         intake.accept_rows(history, name, [row for row in apart if row.id in withdrawn], later)
         intake.accept(history, name, lists.tidy_ids(together), reference, later)
-    return len(intake.lacking(lists.tidy_ids(row.id for row in rows), known))
+    return len(new)
 
 
 def _checked(ids: list[str], reference: str | None) -> list[str]:
@@ -169,7 +168,12 @@ def _checked(ids: list[str], reference: str | None) -> list[str]:
     return ids
 
 
-def _carry_out(call: Call, people: list[str]) -> Effects:
+def _carry_out(call: Call, people: list[str]) -> BaseModel:
+    """Runs a night for what is served of these people, and returns its `Effects`."""
+    from evenslice.commands.effects import Snapshot
+    from evenslice.commands.run import run
+    from evenslice.night.options import Config
+
     lock_folder()
     before, settings = Snapshot.take(people), Config.read([call.configfile]).settings
     targets = ["serve"] if settings and settings.serves_any_of(people) else []
@@ -184,10 +188,7 @@ def _carry_out(call: Call, people: list[str]) -> Effects:
 
 def _note_outcome(history: History, response: Forgetting) -> None:
     name, asked = response.dataset, set(response.ids)
-    naming, people = (
-        dict.fromkeys(r for e in response.ids for r in history.by_id[e]),
-        history.people(name),
-    )
+    naming, people = history.requests.naming(asked), history.people(name)
     requests = [r for r in naming if r.asked.dataset in people and not asked.isdisjoint(r.ids)]
     response.receipts = [receipts.path_of(one) for one in requests if one.completed]
     response.served = served_status(history, name, requests)

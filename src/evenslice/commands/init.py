@@ -21,8 +21,7 @@ from evenslice.datasets.proposing.proposal import DatasetOptions, Proposal, prop
 from evenslice.datasets.records.building import build_records
 from evenslice.datasets.sources.files import holds_parts
 from evenslice.datasets.sources.table_formats import DELTA
-from evenslice.errors import EvensliceError, suggestion
-from evenslice.reporting.names import printable
+from evenslice.errors import EvensliceError, printable, suggestion
 from evenslice.runner import PIPELINE
 from evenslice.store import files
 from evenslice.store.locations import is_url, locate

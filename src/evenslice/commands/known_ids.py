@@ -6,11 +6,9 @@ from contextlib import suppress
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.builtin.downloads import builtin_files
 from evenslice.datasets.ids.arrays import named_by
 from evenslice.datasets.ids.normal import is_rounded, rounded_id
 from evenslice.datasets.ids.spelling import lookalike_pairs
-from evenslice.datasets.reading import names_in
 from evenslice.datasets.tables.schema import stored_schema
 from evenslice.errors import EvensliceError, listing
 from evenslice.forgetting import intake, survivors
@@ -43,6 +41,8 @@ def check_known(
         if not dataset:
             raise EvensliceError("the config does not declare it.")
         if dataset.builtin:
+            from evenslice.datasets.builtin.downloads import builtin_files
+
             builtin_files(dataset, download=True)
         rows = _rows_like(unknown, name, dataset)
     except EvensliceError as error:
@@ -67,6 +67,8 @@ def check_known(
 
 def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
     """The source's rows that one of these ids names, or may have been meant to."""
+    from evenslice.datasets.reading import names_in  # it is slow to import, and seldom needed
+
     typed, found = [*ids, *(entry.partition("/")[2] for entry in ids)], []
     for rows in names_in(dataset, 0, stored_schema(name, dataset)):
         subjects = [*typed, *(one for one, _ in lookalike_pairs(rows["subject"], typed))]

@@ -8,7 +8,7 @@ from evenslice.commands.answers import Reply
 from evenslice.commands.calls import Call
 from evenslice.config.loading import load_settings, valid_datasets
 from evenslice.datasets.ids.lists import tidy_ids
-from evenslice.errors import EvensliceError, listing, suggestion
+from evenslice.errors import EvensliceError, listing, printable, suggestion
 from evenslice.evaluation.served import Night
 from evenslice.forgetting import intake
 from evenslice.forgetting.status import (
@@ -20,16 +20,16 @@ from evenslice.forgetting.status import (
     id_status,
 )
 from evenslice.journal.history import History
-from evenslice.reporting.names import printable
 
 MOST_LINES = 20
 NIGHTS_SHOWN = 7
 NIGHT_HEADER = ["night", "version", "rows", "AUC", "recall", "precision", "least AUC of a group"]
 
 
-def history_for(configfile: str, name: str) -> History:
-    """One that writes nothing. The journal knows a dataset even if the config no longer does."""
-    history = intake.open_history(valid_datasets([configfile]))
+def history_for(configfile: str, name: str, checks_every_line: bool = False) -> History:
+    """A history that writes nothing. It knows a dataset even if the config no longer does."""
+    history = History(checks_every_line=checks_every_line)
+    intake.take_in(history, valid_datasets([configfile]))
     if name not in history.datasets:
         hint = suggestion(name, history.datasets or load_settings([configfile]).datasets)
         raise EvensliceError(f'There is no dataset "{name}". {hint}')
@@ -38,7 +38,7 @@ def history_for(configfile: str, name: str) -> History:
 
 def answer(call: Call, reply: Reply, name: str, entry: str | None) -> int:
     """It takes no lock, so it answers while another command runs."""
-    history = history_for(call.configfile, name)
+    history = history_for(call.configfile, name, checks_every_line=entry is None)
     reply.answer = found = (
         dataset_status(history, name) if entry is None else id_status(history, name, one_id(entry))
     )

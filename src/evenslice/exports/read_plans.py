@@ -127,7 +127,7 @@ def _can_be_reused(history: History, name: str, last: Snapshot, dropped: int) ->
     """
     if not last.dropped_ids_are_still_barred(history.barred(name)):
         return False
-    waiting = (one for one in history.reaching(name) if one.is_listed and not one.completed)
+    waiting = (one for one in history.open_requests(name) if one.is_listed)
     sought = [entry for one in waiting for entry in one.ids if entry not in one.found]
     if any(part.is_partial for part in last.provenance.parts):
         return not sought

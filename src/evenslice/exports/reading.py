@@ -44,7 +44,7 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     if "worse" not in plan.waivers:
         _check_cells(reader, change, verdict)
 
-    requested = {entry for one in history.reaching(name) if not one.completed for entry in one.ids}
+    requested = {entry for one in history.open_requests(name) for entry in one.ids}
     if in_the_source := sorted(requested & candidate.near):
         history.record(Found(dataset=name, ids=in_the_source))
     # A candidate gets its checksum file only once it is accepted, so that nothing takes it for the

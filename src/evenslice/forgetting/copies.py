@@ -18,7 +18,7 @@ def note_copies(history: History, snapshots: Mapping[str, list[Snapshot]]) -> No
     """Call it while the stored records still hold the subjects of the open requests."""
     for dataset, stored in snapshots.items():
         for snapshot in filter(_has_photos, stored):
-            unfinished = (one for one in history.reaching(dataset) if not one.completed)
+            unfinished = history.open_requests(dataset)
             ids = sorted({entry for one in unfinished for entry in (*one.ids, *one.subjects)})
             for entry, rows in _copies_in(snapshot, ids).items():
                 photos, records = _as_text(rows["content"]), _as_text(rows["id_hash"])

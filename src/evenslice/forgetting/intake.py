@@ -48,8 +48,14 @@ def lacking(ids: Collection[str], others: Collection[str]) -> list[str]:
 
 
 def open_history(datasets: Mapping[str, Dataset], writes: bool = False) -> History:
-    """The journal, brought up to date. A list that cannot be used is left for `check_list`."""
-    history = History.writer() if writes else History()
+    return take_in(History.writer() if writes else History(), datasets)
+
+
+def take_in(history: History, datasets: Mapping[str, Dataset]) -> History:
+    """Enters what is new in the config and on the deletion lists, and returns the same history.
+
+    A list that cannot be used is skipped here. `check_list` reports it.
+    """
     with history.locked():
         upgrade.import_ledgers(history, {name: id_column(one) for name, one in datasets.items()})
         declare(history, datasets)
@@ -72,7 +78,7 @@ def declare(history: History, datasets: Mapping[str, Dataset]) -> None:
 def note_lists(history: History) -> None:
     for name, declared in history.datasets.items():
         with suppress(EvensliceError):
-            new = lacking(listed_ids(declared), history.barred(name, only_own=True))
+            new = history.not_barred(name, listed_ids(declared), only_own=True)
             new = [entry for entry in new if not is_rounded(entry)]
             if new and declared.column.has_ids:
                 history.record(Requested(dataset=name, ids=new))
@@ -85,13 +91,13 @@ def note_matches(history: History, snapshots: Mapping[str, list[Snapshot]]) -> N
     to be theirs. So does one that an older release finished although a look-alike was stored.
     """
     for dataset, stored in snapshots.items():
-        barred = history.barred(dataset)
+        barred = history.barred(dataset) if stored else []
         found = {entry for one in stored for entry in one.holds(barred)}
         older = [one for one in stored if not one.provenance.normal_ids]
         doubted = {one.id for one in lookalikes.in_snapshots(history, dataset, older, barred)}
         if not (found or doubted):
             continue
-        unfinished = (r for r in history.reaching(dataset) if not r.completed and r.is_listed)
+        unfinished = (one for one in history.open_requests(dataset) if one.is_listed)
         returned = (found | doubted) - {entry for one in unfinished for entry in one.ids}
         for name in sorted(history.people(dataset)) if returned else ():
             if ids := sorted(returned.intersection(history.barred(name, only_own=True))):
@@ -102,19 +108,21 @@ def note_matches(history: History, snapshots: Mapping[str, list[Snapshot]]) -> N
     copies.note_copies(history, snapshots)
 
 
-def accept(history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool) -> int:
-    """Returns how many ids are new. A new ticket for an old id gets a receipt of its own."""
+def accept(
+    history: History, name: str, ids: Sequence[str], ticket: str | None, later: bool
+) -> None:
+    """Makes one request of the ids. One that is barred already counts only under a new ticket."""
     with history.locked():
         lists.add_ids(history.datasets[name].deletions, list(ids))
-        known = set(history.barred(name, only_own=True))
-        if rest := [one for one in ids if one not in known or _is_new(history, name, one, ticket)]:
+        if rest := [entry for entry in ids if _is_new(history, name, entry, ticket)]:
             history.record(Requested(dataset=name, ids=rest, reference=ticket, later=later))
-    return len(lacking(ids, known))
 
 
 def _is_new(history: History, name: str, entry: str, ticket: str | None) -> bool:
-    own = (one for one in history.by_id[entry] if one.asked.dataset == name and entry in one.ids)
-    return ticket not in {None, *(one.asked.reference for one in own)}
+    own = [one for one in history.naming(entry) if one.asked.dataset == name and entry in one.ids]
+    if not any(one.is_listed for one in own):
+        return True
+    return ticket is not None and all(one.asked.reference != ticket for one in own)
 
 
 def unseen(history: History, name: str, rows: Sequence[RequestRow]) -> list[RequestRow]:
@@ -181,7 +189,7 @@ def check_list(history: History, name: str, dataset: Dataset) -> None:
     """Raises if the list, or the ids' column, no longer agrees with the journal."""
     check_column(history, name, dataset)
     listed, own = listed_ids(history.datasets[name]), history.barred(name, only_own=True)
-    for entry in filter(is_rounded, lacking(listed, own)):
+    for entry in filter(is_rounded, history.not_barred(name, listed, only_own=True)):
         raise rounded_id(dataset.list_for(name), entry)
     if lost := lacking(own, listed):
         raise EvensliceError(

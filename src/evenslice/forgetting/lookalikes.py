@@ -106,8 +106,8 @@ def being_erased(
 
     Its records may be gone from the stored files, and still be in a served model.
     """
-    reaching = set(history.reaching(name))
-    others = [entry for one in requests if one in reaching and one.is_listed for entry in one.ids]
+    listed = (one for one in history.reaching(name, requests) if one.is_listed)
+    others = [entry for one in listed for entry in one.ids]
     pairs = lookalike_pairs(others, ids) if others else []
     return {listed for _, listed in undecided(history, name, pairs)}
 

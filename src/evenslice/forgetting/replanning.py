@@ -52,7 +52,7 @@ class Replanner:
     ) -> None:
         self.history, self.earlier, self.writes = history, earlier, writes
         self.accepted = {n: survivors.accepted(history, n, found) for n, found in snapshots.items()}
-        self.requests = {name: history.reaching(name) for name in snapshots}
+        self._last_line = history.chain.head[0]
         self.barred = {name: history.barred(name) for name in snapshots}
         self.applied = {name: history.applied(name) for name in snapshots}
         self._tried: set[str] = set()
@@ -146,8 +146,9 @@ class Replanner:
     def is_up_to_date(self, old: StoredPlan) -> bool:
         """Whether the plan took every request into account."""
         return not any(
-            self.history.unapplied(applied, self.requests.get(name, []))
+            request.asked.line <= self._last_line
             for name, applied in old.applied.items()
+            for request in self.history.missed_by(applied, name)
         )
 
     def is_superseded(self, plan: Plan) -> bool:

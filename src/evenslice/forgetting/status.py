@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from evenslice.datasets.ids.normal import is_rounded
 from evenslice.evaluation.served import Night
 from evenslice.forgetting import intake, lookalikes, survivors, upgrade
-from evenslice.forgetting.faults import faults
+from evenslice.forgetting.faults import faults, faults_concerning
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
 from evenslice.forgetting.snapshot import may_hold
@@ -103,24 +103,24 @@ class IdStatus(Status):
 def served_status(
     history: History, name: str, requests: list[Request] | None
 ) -> list[ServedStatus]:
-    """With respect to these requests, or to all."""
-    asked = set(history.requests.values() if requests is None else requests)
-    return [
-        ServedStatus(
-            name=model.name,
-            version=model.version,
-            holds_forgotten=not asked.isdisjoint(history.held_by(model.version, model.dataset)),
-        )
-        for model in folder.all_in_service()
-        if model.dataset in history.people(name)
-    ]
+    """The models of this dataset's people. Only the given requests count, or all if None."""
+    found = []
+    for model in folder.all_in_service():
+        if model.dataset in history.people(name):
+            held = set(history.held_by(model.version, model.dataset))
+            if requests is not None:
+                held.intersection_update(requests)
+            found.append(
+                ServedStatus(name=model.name, version=model.version, holds_forgotten=bool(held))
+            )
+    return found
 
 
 def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator[str]:
     """The collector's garbage, if it kept every plan that took these requests into account."""
-    lines, plans = {one.asked.line for one in requests if one.erased}, StoredPlan.all().values()
+    plans = StoredPlan.all().values()
     for dataset in sorted(history.people(name)):
-        if not (erased := [one for one in history.reaching(dataset) if one.asked.line in lines]):
+        if not (erased := [one for one in history.reaching(dataset, requests) if one.erased]):
             continue
         if upgrade.is_unconverted_and_free_of(history, dataset, erased):
             continue
@@ -142,20 +142,20 @@ def _rows_without(history: History, dataset: str, requests: list[Request]) -> se
     return keys - {paths.key_in(path) for path in found if may_hold(path, listed)}
 
 
-def _status(history: History, name: str, ids: list[str], requests: list[Request] | None) -> Status:
-    """With respect to these requests, or to all."""
-    people = history.people(name)
-    every = [one for dataset in people for one in history.reaching(dataset)]
-    leftovers = _leftovers(history, name, every if requests is None else requests)
+def _status(
+    history: History, name: str, ids: list[str], requests: list[Request], found_faults: list[str]
+) -> Status:
+    """What the disk still holds of these ids and of these requests' records."""
+    leftovers = _leftovers(history, name, requests)
     return Status(
         dataset=name,
-        datasets=sorted(people),
+        datasets=sorted(history.people(name)),
         served=served_status(history, name, requests),
         leftovers=list(dict.fromkeys(leftovers)),
         lookalikes=lookalikes.stored(history, name, ids),
         elsewhere=list(lookalikes.elsewhere(history, name, ids)),
         verification_failed=_failed(history, name),
-        faults=faults(history),
+        faults=found_faults,
         accepted_faults=history.chain.accepted_faults,
     )
 
@@ -196,10 +196,10 @@ def _reopen_what_an_older_release_missed(history: History, name: str) -> None:
 def dataset_status(history: History, name: str) -> DatasetStatus:
     _reopen_what_an_older_release_missed(history, name)
     people, barred = history.people(name), history.barred(name)
-    requests = [one for one in history.requests.values() if one.asked.dataset in people]
+    requests = [one for one in history.requests.all() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
     held = (e.time for n, e in history.last_export.items() if n in people and e.outcome == "held")
-    common = _status(history, name, barred, None)
+    common = _status(history, name, barred, history.requests.all(), faults(history))
     still_open = [_as_open(one) for one in requests if not one.completed and one.stands]
     still_open.sort(key=lambda one: -one.open_seconds)
     return DatasetStatus(
@@ -267,7 +267,7 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     }
     # The first request that erased it is enough: a second ticket finds nothing more.
     first = [one for one in requests if one.had(spellings)][-1:] or requests[:1]
-    common = _status(history, name, [entry], first)
+    common = _status(history, name, [entry], first, faults_concerning(history, named))
     status = IdStatus(**dict(common), id=entry, state="not requested", stored=bool(stored_in))
     if not (last := next(reversed(requests or named), None)):
         return status
@@ -320,7 +320,7 @@ def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
         if exports.isdisjoint(history.accepted[dataset][-1:]):
             return f"the records of {dataset} are not stored, so it cannot be looked up"
     # A change of the source does not name the subjects whose rows were only edited.
-    changes = [r for dataset in people for r in history.reaching(dataset) if not r.is_listed]
+    changes = [one for dataset in people for one in history.source_changes(dataset)]
     is_served = any(model.holds_forgotten for model in served_status(history, name, changes))
     if (
         is_served

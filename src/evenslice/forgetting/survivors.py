@@ -119,10 +119,10 @@ def accepted(history: History, dataset: str, found: list[Snapshot]) -> list[Snap
     Any other is a candidate that did not pass, or came back from a backup.
     """
     order = {fingerprint: at for at, fingerprint in enumerate(history.accepted[dataset])}
-    requests, declared = history.reaching(dataset), history.datasets.get(dataset)
-    if declared and any(one.is_listed for one in requests):
+    declared = history.datasets.get(dataset)
+    if declared and history.barred(dataset):
         found = [one for one in found if one.provenance.column == declared.column]
-    if dataset not in history.last_export and all(one.is_listed for one in requests):
+    if dataset not in history.last_export and not history.source_changes(dataset):
         return found  # the journal is lost
     known = (one for one in found if one.provenance.fingerprint in order)
     return sorted(known, key=lambda one: -order[one.provenance.fingerprint])

@@ -122,7 +122,7 @@ def _import_ids(history: History, name: str, ledger: Old) -> None:
     """Enter a request for the ledger's ids that no request in the journal lists."""
     known = {
         e
-        for one in history.requests.values()
+        for one in history.requests.all()
         if one.asked.dataset == name and one.is_listed
         for e in one.asked.ids
     }
@@ -206,9 +206,14 @@ def remove_ledgers(history: History) -> None:
         files.remove(*_ledgers())
 
 
+def _with_old_receipts(history: History) -> list[Request]:
+    loose = history.requests.loose.values()  # these are never packed
+    return [one for one in loose if one.completed and one.completed.receipt]
+
+
 def _erased_before(history: History, dataset: str) -> list[Request]:
     """The old releases erased before they wrote a receipt."""
-    return [one for one in history.reaching(dataset) if one.completed and one.completed.receipt]
+    return history.reaching(dataset, _with_old_receipts(history))
 
 
 def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Request]) -> bool:
@@ -378,12 +383,7 @@ def redact_receipts(history: History, dataset: str, records: str | None) -> None
 
     Without the surviving `records`, none can be shown to remain.
     """
-    issued = receipts.issued(history).items()
-    old = [
-        p
-        for p, one in issued
-        if one.asked.dataset == dataset and one.completed and one.completed.receipt
-    ]
+    old = [r.receipt_path for r in _with_old_receipts(history) if r.asked.dataset == dataset]
     present = {"all"}
     if old and records and os.path.exists(records):
         stored = storage.Stored.open(records)

@@ -15,9 +15,10 @@ from evenslice.datasets.sources.listing import is_read_in_parts, parts_of
 from evenslice.datasets.tables.in_parts import read_part
 from evenslice.errors import EvensliceError
 from evenslice.evaluation.publishing import CHECKPOINT_KEY
-from evenslice.forgetting.intake import open_history
+from evenslice.forgetting.intake import take_in
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.forgetting.status import dataset_status
+from evenslice.journal.history import History
 from evenslice.plan.context import BuildContext
 from evenslice.plan.training_facts import hardware_behind
 from evenslice.serving import folder
@@ -109,7 +110,7 @@ def served_mismatches(name: str, scratch: Path, fresh: str) -> tuple[list[str], 
 
 def untrue_claims(datasets: Mapping[str, Dataset], dataset: str) -> Iterator[str]:
     """Where the disk belies the journal, for this dataset's people."""
-    found = dataset_status(open_history(datasets), dataset)
+    found = dataset_status(take_in(History(checks_every_line=True), datasets), dataset)
     yield from found.faults
     if found.open:
         yield f"A deletion request for {dataset} is unfinished. Run `evenslice run`."

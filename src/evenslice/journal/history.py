@@ -2,69 +2,39 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import ClassVar, Self
 
-from evenslice.datasets.ids.normal import id_key
-from evenslice.journal import events
+from evenslice.journal import events, index
 from evenslice.journal.aliases import Aliases
 from evenslice.journal.chain import Chain
 from evenslice.journal.events import Applied, Completed, Declared, Event, IdColumn, Requested
+from evenslice.journal.requests import Request, Requests
 from evenslice.store import paths
+
+__all__ = ["History", "Request"]
 
 _NAMING_AN_EXPORT = Requested, events.Export
 _CHANGING_WHO_IS_BARRED = Requested, Declared, events.Withdrawn
 
 
-@dataclass(slots=True, eq=False)
-class Request:
-    asked: Requested
-    hash: str
-    # By a deletion list, and not by a change of the source.
-    is_listed: bool
-    # None if the line that declared the dataset is lost.
-    column: IdColumn | None
-    # Those that are not withdrawn, in their order. A request may name very many, and is searched.
-    ids: dict[str, None]
-    subjects: set[str]
-    # After a change of the source: the datasets that then read it.
-    readers: set[str]
-    found: set[str] = field(default_factory=set)
-    # The datasets in which any were found.
-    found_in: set[str] = field(default_factory=set)
-    erased: str | None = None
-    completed: Completed | None = None
-    # That line's hash, and the ids that stood then.
-    completed_hash: str = ""
-    completed_ids: list[str] = field(default_factory=list)
-
-    @property
-    def stands(self) -> bool:
-        return bool(self.ids) or not self.is_listed
-
-    def had(self, spellings: set[str]) -> bool:
-        """Whether it found a record, or a subject, of the id that has these spellings."""
-        return bool(spellings & self.found or spellings & self.subjects)
-
-
 class History:
-    """Unless it `writes`, new events stay in memory. So they do after a write has failed."""
+    """The journal as it is now, and the way to add to it.
+
+    New events stay in memory unless it `writes`, and also after a write has failed. With
+    `checks_every_line`, it does not use the journal's index.
+    """
 
     _writers: ClassVar[dict[str, "History"]] = {}
 
-    def __init__(self, writes: bool = False) -> None:
+    def __init__(self, writes: bool = False, checks_every_line: bool = False) -> None:
         self.writes, self.chain, self.aliases = writes, Chain(), Aliases()
         self._is_locked = False
         self.failure: OSError | None = None
         self.datasets: dict[str, Declared] = {}
-        # By line.
-        self.requests: dict[int, Request] = {}
-        self.by_id: dict[str, list[Request]] = defaultdict(list)
-        # By an id's key: the other spellings that requests have for it.
-        self._respelt: dict[str, set[str]] = defaultdict(set)
-        # By dataset: the line.
+        self.requests = Requests()
+        # By dataset: the number of its last `completed` line.
         self.last_completed: dict[str, int] = defaultdict(int)
         self.served: list[events.Served] = []
         self.verifications: list[events.Verified] = []
@@ -74,16 +44,62 @@ class History:
         self.told_apart: dict[str, list[events.ToldApart]] = defaultdict(list)
         self.copies: dict[str, list[events.Copies]] = defaultdict(list)
         self._sources: dict[str, set[tuple[str, IdColumn]]] = defaultdict(set)
-        self._numbers: dict[str, int] = defaultdict(int)
-        # Answers that take a pass over all requests, until an event may change them.
-        self._reaching: dict[str, list[Request]] = {}
-        self._barred: dict[tuple[str, bool], list[str]] = {}
+        # The answers of `barred`, until an event may change them.
+        self._barred: dict[frozenset[str], list[str]] = {}
+        if not checks_every_line:
+            self._resume_from_index()
         self.read_on()
 
+    def _resume_from_index(self) -> None:
+        if not (stored := index.read()) or (entries := self.chain.resume(stored.journal)) is None:
+            return
+        self.aliases.read()
+        for entry in entries:
+            self._apply(*entry)
+        # They are added last, because the lines above have been applied to them already.
+        self.requests.add_blocks(stored.blocks, stored.request_lines)
+
+    def _update_index(self) -> None:
+        """Call with the journal locked and written."""
+        is_due = len(self.requests.packable()) >= index.REQUESTS_BETWEEN_WRITES
+        if not (is_due and self.chain.can_be_indexed()):
+            return
+        self.requests.pack()
+        users: list[events.Served | events.Verified] = [*self.served, *self.verifications]
+        hashes = {one.applied.request for one in users if one.applied}
+        lines = {one: line for one in hashes if (line := self.requests.line_of(one))}
+        part = self.chain.checked_part(self._lines_beside_the_blocks())
+        with suppress(OSError):  # without it, commands are only slower
+            index.write(index.Index(journal=part, blocks=self.requests.blocks, request_lines=lines))
+
+    def _lines_beside_the_blocks(self) -> set[str]:
+        """The hashes of the lines that say something which is in no block."""
+        loose = self.requests.loose
+        ids = {entry for one in loose.values() if one.is_listed for entry in one.asked.ids}
+
+        def is_needed(event: Event) -> bool:
+            match event:
+                case Requested():
+                    return event.line in loose
+                case events.Found() | events.Withdrawn():
+                    return not ids.isdisjoint(event.ids)
+                case events.Erased():
+                    return any(line in loose for line in event.requests)
+            return not isinstance(event, events.Signed)
+
+        return {digest for digest, event in self.chain.events.items() if is_needed(event)}
+
     @classmethod
-    def writer(cls) -> "History":
-        """This folder's, up to date. A process reads the journal once, and its forks not again."""
-        known = cls._writers.get(folder := os.getcwd())
+    def writer(cls, reader: "History | None" = None) -> "History":
+        """This folder's history, up to date and able to write.
+
+        A process reads the journal only once, and its forks not again. If the caller has a `reader`
+        that it no longer needs as one, that may become the writer.
+        """
+        folder = os.getcwd()
+        if reader and folder not in cls._writers:
+            reader.writes, cls._writers[folder] = True, reader
+        known = cls._writers.get(folder)
         if known and known.writes and known.chain.is_as_stored():
             return known.read_on()
         cls._writers[folder] = cls(writes=True)
@@ -91,11 +107,11 @@ class History:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The journal's own short lock. What is recorded inside it is written at once, together."""
+        """Holds the journal's lock. All that is recorded meanwhile is written in one piece."""
         if self._is_locked or not self.writes:
             yield
             return
-        from filelock import FileLock  # which `predict` can lack
+        from filelock import FileLock  # imported late, since `predict` runs without it
 
         lock = FileLock(f"{paths.RECEIPTS}/.lock")
         self._is_locked = self._try(lock.acquire)
@@ -104,6 +120,8 @@ class History:
             yield
         finally:
             self.flush()
+            if self.writes:
+                self._update_index()
             self._is_locked = False
             lock.release()
 
@@ -125,7 +143,7 @@ class History:
                     if isinstance(event, _NAMING_AN_EXPORT) and event.export:
                         event.export = self.aliases.of(event.export)
                     if isinstance(event, Requested) and not event.number:
-                        event.number = self._numbers[event.dataset] + 1
+                        event.number = self.requests.next_number(event.dataset)
                     self._apply(*self.chain.add(event))
 
     def read_on(self) -> Self:
@@ -144,7 +162,6 @@ class History:
 
     def _apply(self, digest: str, event: Event) -> None:
         if isinstance(event, _CHANGING_WHO_IS_BARRED):
-            self._reaching.clear()
             self._barred.clear()
         if isinstance(event, _NAMING_AN_EXPORT) and event.export:
             event.export = self.aliases.fingerprints.get(event.export, event.export)
@@ -155,19 +172,21 @@ class History:
                 self.datasets[event.dataset] = event
                 self._sources[event.dataset].add((event.source, event.column))
             case events.Withdrawn():
-                for entry, request in self._naming(event.ids, {event.dataset}):
+                self.requests.loosen_all()
+                for entry, request in self._listing(event.ids, {event.dataset}):
                     del request.ids[entry]
             case events.Found():
-                for entry, request in self._naming(event.ids, self.people(event.dataset)):
+                for entry, request in self._listing(event.ids, self.people(event.dataset)):
                     if not request.completed:
                         request.found.add(entry)
                         request.found_in.add(event.dataset)
             case events.Erased():
-                for request in filter(None, map(self.requests.get, event.requests)):
+                for request in self._to_change(event.requests):
                     request.erased = event.time
             case Completed():
                 self.last_completed |= dict.fromkeys(event.datasets, event.line)
-                for request in filter(None, map(self.requests.get, event.requests)):
+                self.requests.completions[digest] = event
+                for request in self._to_change(event.requests):
                     request.completed, request.completed_hash = event, digest
                     request.completed_ids = list(request.ids)
             case events.Export():
@@ -194,12 +213,7 @@ class History:
             set(event.subjects),
             {name},
         )
-        self.requests[event.line] = request
-        self._numbers[name] = max(self._numbers[name], event.number)
-        for entry in {*event.ids, *event.subjects}:
-            self.by_id[entry].append(request)
-            if (key := id_key(entry)) != entry:
-                self._respelt[key].add(entry)
+        self.requests.add(request)
         if not request.is_listed:
             request.found = set(event.ids)
             request.readers |= {
@@ -210,21 +224,25 @@ class History:
             for reader in request.readers:
                 self.accepted[reader] = [f for f in self.accepted[reader] if f == event.export]
 
-    def _naming(self, ids: list[str], datasets: set[str]) -> Iterator[tuple[str, Request]]:
+    def _to_change(self, lines: list[int]) -> list[Request]:
+        """The requests on these lines. In a sound journal they are open, and so in no block."""
+        if self.requests.blocks and any(line not in self.requests.loose for line in lines):
+            self.requests.loosen_all()
+        return [self.requests.loose[line] for line in lines if line in self.requests.loose]
+
+    def _listing(self, ids: list[str], datasets: set[str]) -> Iterator[tuple[str, Request]]:
         for entry in ids:
-            for request in self.by_id.get(entry, []):
+            for request in self.requests.naming([entry]):
                 if request.is_listed and request.asked.dataset in datasets and entry in request.ids:
                     yield entry, request
 
     def spellings(self, entry: str) -> set[str]:
-        """Those under which requests may name this id. Format 3 has ids as they were typed."""
-        key = id_key(entry)
-        return {entry, key, *self._respelt.get(key, ())}
+        """Every spelling under which a request may name this id."""
+        return self.requests.spellings(entry)
 
     def naming(self, entry: str) -> list[Request]:
         """The requests that name this id in any spelling, the oldest first."""
-        found = {one for spelling in self.spellings(entry) for one in self.by_id.get(spelling, ())}
-        return sorted(found, key=lambda one: one.asked.line)
+        return self.requests.naming(self.spellings(entry))
 
     def people(self, dataset: str) -> set[str]:
         """The datasets that name the same people by the same ids, this one included.
@@ -243,60 +261,79 @@ class History:
             known = known.union(*(marks[name] for name in linked))
         return group
 
-    def reaching(self, dataset: str) -> list[Request]:
-        """The requests that stand, and that apply to this dataset."""
-        if dataset not in self._reaching:
-            people = self.people(dataset)
-            self._reaching[dataset] = [
-                one
-                for one in self.requests.values()
-                if (
-                    one.ids and one.asked.dataset in people
-                    if one.is_listed
-                    else dataset in one.readers
-                )
-            ]
-        return list(self._reaching[dataset])
+    def reaching(self, dataset: str, among: Iterable[Request] | None = None) -> list[Request]:
+        """The requests that apply to this dataset and are not withdrawn.
+
+        Without `among` it looks at every request on record, which is slow if there are many.
+        """
+        people = self.people(dataset)
+        return [
+            one
+            for one in (self.requests.all() if among is None else among)
+            if (
+                one.ids and one.asked.dataset in people if one.is_listed else dataset in one.readers
+            )
+        ]
 
     def reached_by(self, request: Request) -> set[str]:
         return self.people(request.asked.dataset) if request.is_listed else request.readers
 
-    def open_requests(self) -> list[Request]:
-        return [one for one in self.requests.values() if not one.completed and one.stands]
+    def open_requests(self, dataset: str | None = None) -> list[Request]:
+        """All that are neither completed nor withdrawn, or only those that apply to one dataset."""
+        found = [one for one in self.requests.loose.values() if not one.completed and one.stands]
+        return self.reaching(dataset, found) if dataset else found
+
+    def source_changes(self, dataset: str) -> list[Request]:
+        """The requests that arose because rows left this dataset's source, or were edited there."""
+        return self.reaching(dataset, (r for r in self.requests.loose.values() if not r.is_listed))
 
     def completed_after(self, line: int) -> list[Request]:
-        return [r for r in self.requests.values() if r.completed and r.completed.line > line]
+        return self.requests.completed_after(line)
 
     def barred(self, dataset: str, only_own: bool = False) -> list[str]:
         """The ids that are dropped from this dataset, oldest first."""
-        if (dataset, only_own) not in self._barred:
-            ids = [
-                entry
-                for one in self.reaching(dataset)
-                if one.is_listed and (not only_own or one.asked.dataset == dataset)
-                for entry in one.ids
-            ]
-            self._barred[dataset, only_own] = list(dict.fromkeys(ids))
-        return list(self._barred[dataset, only_own])
+        datasets = frozenset([dataset] if only_own else self.people(dataset))
+        if datasets not in self._barred:
+            self._barred[datasets] = self.requests.listed_ids(datasets)
+        return list(self._barred[datasets])
+
+    def not_barred(self, dataset: str, ids: Collection[str], only_own: bool = False) -> list[str]:
+        """Those of the ids that are not among `barred` in any spelling."""
+        return self.requests.unlisted(ids, {dataset} if only_own else self.people(dataset))
 
     def applied(self, dataset: str) -> Applied:
         """What a plan of this dataset takes into account if it is made now."""
-        last = "".join(one.hash for one in self.reaching(dataset)[-1:])
-        return Applied(datasets=sorted(self.people(dataset)), request=last)
+        people = self.people(dataset)
+        blocks = (one for one in self.requests.blocks if one.dataset in people and one.lines)
+        last_packed = max((block.lines[-1] for block in blocks), default=0)
+        latest = self.reaching(dataset, self.requests.at_least_those_after(last_packed - 1))
+        return Applied(datasets=sorted(people), request=latest[-1].hash if latest else "")
 
     def unapplied(self, applied: Applied | None, requests: list[Request]) -> list[Request]:
         """Those of these requests whose records may be in what was made under `applied`."""
-        if not applied or not (last := self.chain.events.get(applied.request)):
+        if not (applied and requests and (last := self.requests.line_of(applied.request))):
             return requests
         return [
             one
             for one in requests
-            if one.asked.line > last.line or one.asked.dataset not in applied.datasets
+            if one.asked.line > last or one.asked.dataset not in applied.datasets
         ]
 
+    def missed_by(self, applied: Applied | None, dataset: str) -> list[Request]:
+        """The dataset's requests whose records may be in what was made under `applied`."""
+        covered_until = 0
+        if applied and self.people(dataset) <= set(applied.datasets):
+            covered_until = self.requests.line_of(applied.request) or 0
+        candidates = self.requests.at_least_those_after(covered_until)
+        return self.unapplied(applied, self.reaching(dataset, candidates))
+
     def held_by(self, version: str, dataset: str) -> list[Request]:
-        """The requests that no `served` event of this version covers."""
-        same = (
-            one for one in reversed(self.served) if (one.version, one.dataset) == (version, dataset)
-        )
-        return self.unapplied(next((one.applied for one in same), None), self.reaching(dataset))
+        """The requests whose records this version of a served model may hold.
+
+        This is the one test of whether a served model holds a forgotten record. A version that the
+        journal does not know may hold them all.
+        """
+        for event in reversed(self.served):
+            if (event.version, event.dataset) == (version, dataset):
+                return self.missed_by(event.applied, dataset)
+        return self.missed_by(None, dataset)

@@ -45,16 +45,13 @@ class Receipt(BaseModel):
 
 
 def path_of(request: Request) -> str:
-    asked = request.asked
-    time = asked.time[:19].replace(":", "")
-    return f"{paths.RECEIPTS}/{asked.dataset}/{time}-{asked.number:04d}.json"
+    return request.receipt_path
 
 
 def erasure_of(history: History, spellings: set[str], request: Request) -> Request | None:
     """The request under which this id's records went: this one, or else an earlier one."""
     assert request.completed
-    naming = {one for entry in spellings for one in history.by_id.get(entry, ())}
-    for one in sorted(naming, key=lambda one: -one.asked.line):
+    for one in reversed(history.requests.naming(spellings)):
         is_before = one.completed and one.completed.line < request.completed.line
         if one is request or (is_before and one.asked.dataset in request.completed.datasets):
             # A record that left the source says nothing of a subject with the same id.
@@ -112,7 +109,7 @@ def content_of(history: History, request: Request) -> bytes:
 
 
 def issued(history: History) -> dict[str, Request]:
-    return {path_of(one): one for one in history.requests.values() if one.completed}
+    return {path_of(one): one for one in history.requests.all() if one.completed}
 
 
 def stored() -> Iterator[str]:
@@ -127,6 +124,5 @@ def write(history: History, requests: Iterable[Request]) -> None:
 
 
 def write_missing(history: History) -> None:
-    """After a kill, or after one was removed."""
-    there = set(stored())
-    write(history, (request for path, request in issued(history).items() if path not in there))
+    """A receipt is missing if a command was killed before it wrote it, or if it was removed."""
+    write(history, history.requests.without_receipt(set(stored())))

@@ -14,7 +14,7 @@ from evenslice.datasets.sources.files import part_files
 from evenslice.datasets.tables.schema import schema_path
 from evenslice.errors import EvensliceError
 from evenslice.forgetting import intake, upgrade
-from evenslice.journal import aliases, receipts
+from evenslice.journal import aliases, index, receipts
 from evenslice.journal.chain import HEADS
 from evenslice.journal.history import History
 from evenslice.store import artifacts, outputs, paths, privacy
@@ -47,7 +47,7 @@ def take_folder(datasets: Mapping[str, Dataset]) -> History:
     return history
 
 
-def keep_private(datasets: Mapping[str, Dataset]) -> None:
+def keep_private(datasets: Mapping[str, Dataset], with_receipts: bool = True) -> None:
     """Nothing that comes from these datasets may be more readable than their sources."""
     if not datasets and os.path.exists(paths.JOURNAL):  # the config cannot be read
         privacy.restrict_new_files(privacy.mask_for([paths.JOURNAL]))
@@ -63,12 +63,15 @@ def keep_private(datasets: Mapping[str, Dataset]) -> None:
                 for checksum_file in outputs.all_checksum_files()
                 for path in outputs.own_files(checksum_file)
             ]
-            stored += [*artifacts.of_dataset(name), *artifacts.plans(), *receipts.stored()]
+            stored += [*artifacts.of_dataset(name), *artifacts.plans()]
+            if with_receipts:  # there may be very many
+                stored += receipts.stored()
             stored += [str(path) for path in Path(paths.RUN).glob("*/*.json")]
             stored += [
                 paths.JOURNAL,
                 *HEADS,
                 aliases.FILE,
+                index.FILE,
                 paths.LAST_PLANS,
                 paths.SERVED_BY,
                 str(schema_path(name)),

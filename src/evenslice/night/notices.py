@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from evenslice.errors import listing
+from evenslice.errors import listing, printable
 from evenslice.forgetting.lookalikes import Elsewhere, elsewhere
 from evenslice.journal import receipts, signing
 from evenslice.journal.history import History, Request
-from evenslice.reporting.names import printable
 from evenslice.store import paths
 
 MOST_RECEIPTS = 20

@@ -8,13 +8,17 @@ from pathlib import Path
 
 from evenslice.config.dataset import IMAGE_SUFFIXES
 from evenslice.datasets.formats.names import caseless, tidy
-from evenslice.datasets.ids.normal import normal_id
+from evenslice.datasets.ids.normal import BARE_UUID, NORMAL_UUID, normal_id
 from evenslice.errors import EvensliceError
 from evenslice.store import files
 
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _FILLERS = re.compile(r'[\s_"-]')
 _DELIMITER = re.compile(r"[,;\t|]")
+# The usual kinds of id, which `tidy_ids` leaves as they are: too short for a UUID and without the
+# marks of a float, or a normal UUID, or an e-mail address.
+_TIDY_ID = rf"[\w-]{{1,31}}+|{NORMAL_UUID}|{BARE_UUID}|[\w.+-]+@[\w.-]+"
+_TIDY_LINES = re.compile(rf"(?:(?:{_TIDY_ID})\n)*+", re.ASCII)
 
 
 def read_ids(path: str | Path, column: str | None = None) -> list[str]:
@@ -24,14 +28,22 @@ def read_ids(path: str | Path, column: str | None = None) -> list[str]:
 
 @lru_cache(8)
 def _ids_in(path: str | Path, content: bytes, column: str | None) -> list[str]:
-    lines = lines_of(path, content)
+    lines, ids = _lines_and_ids(path, content)
     if is_table(lines, column):
         raise EvensliceError(
             f"{path} looks like a table, but a deletion list has one id a line. Keep only the ids, "
             "or move the file away and give it to `evenslice forget --from`. If its lines really "
             'are ids, put each in "quotes".'
         )
-    return without_heading(map(unquoted, lines), column)
+    return _unlike_heading(ids, column)
+
+
+@lru_cache(8)
+def _lines_and_ids(path: str | Path, content: bytes) -> tuple[list[str], list[str]]:
+    lines = lines_of(path, content)
+    if _TIDY_LINES.fullmatch("\n".join(lines) + "\n"):  # a long list is checked in one pass
+        return lines, list(dict.fromkeys(lines))
+    return lines, tidy_ids(map(unquoted, lines))
 
 
 def tidy_ids(ids: Iterable[str]) -> list[str]:
@@ -68,6 +80,8 @@ def is_table(lines: list[str], column: str | None) -> bool:
     A delimiter alone does not show that. An id may hold one too: in quotes, in an image's path, or
     as in "Smith, John".
     """
+    if not _DELIMITER.search("".join(lines)):
+        return False
     delimited_lines = [
         line
         for line in filter(_DELIMITER.search, lines)
@@ -101,7 +115,11 @@ def bare_name(name: str) -> str:
 
 
 def without_heading(cells: Iterable[str], column: str | None) -> list[str]:
-    ids, heading = tidy_ids(cells), bare_name(column or "")
+    return _unlike_heading(tidy_ids(cells), column)
+
+
+def _unlike_heading(ids: list[str], column: str | None) -> list[str]:
+    heading = bare_name(column or "")
     if not heading or heading not in bare_name("\0".join(ids)):  # one pass for a long list
         return ids
     return [entry for entry in ids if bare_name(entry) != heading]
