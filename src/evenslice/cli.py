@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, cast
 
 from evenslice.commands.answers import answering
 from evenslice.commands.calls import Call, perform, snakemake_options, take_process
@@ -29,7 +29,7 @@ _SNAKEMAKE_OPTIONS = {
 }
 # The options of `init` that are settings of the dataset.
 _DATABASE = "for a query: the environment variable that holds the database's URL"
-_DATASET_OPTIONS: dict[str, dict[str, Any]] = {
+_DATASET_OPTIONS: dict[str, "_Option"] = {
     "--label": {"help": "the column that holds the class"},
     "--id": {"help": "the column that names each record"},
     "--subject": {"help": "the column that names each record's owner"},
@@ -57,6 +57,16 @@ _DATASET_OPTIONS: dict[str, dict[str, Any]] = {
     "--image-folder": {"help": "the folder of those images, relative to the table"},
     "--image-size": {"type": int, "help": "the side that images are scaled to (default: 128)"},
 }
+
+
+class _Option(TypedDict, total=False):
+    """Arguments of argparse's `add_argument`."""
+
+    help: str
+    dest: str
+    action: str
+    metavar: str
+    type: type[int]
 
 
 def create_parser() -> argparse.ArgumentParser:

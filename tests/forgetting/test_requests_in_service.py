@@ -13,7 +13,7 @@ from filelock import FileLock
 from project import ROOT, Project
 
 import evenslice
-from evenslice.commands.predict_served import OpenRequestWarning
+from evenslice.commands.predictor import OpenRequestWarning
 from evenslice.store import paths
 
 slow = pytest.mark.slow

@@ -51,7 +51,11 @@ def _withdraw(history: History, name: str, lost: list[str], datasets: dict[str, 
 def _lookalikes(
     history: History, name: str, dataset: Dataset | None, seed: int
 ) -> list[tuple[str, str]]:
-    """The stored ones, which keep a request open, or else those that hold an export back."""
+    """Pairs of an id and the barred id that it looks like.
+
+    Stored ids come first, since they keep a request open. Only if there are none is the source
+    read, for those that hold its export back.
+    """
     barred = history.barred(name)
     found = lookalikes.stored(history, name, barred)
     unlisted = set(intake.lacking([one.stored_id for one in found], barred))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass
 class Reply:
     is_wanted: bool
-    # A command fills it in as it goes, so after a failure it shows what was done.
+    # A command fills this in as it goes, so after a failure it shows what was done.
     answer: "BaseModel | None" = None
     error: str | None = None
 

@@ -39,11 +39,11 @@ class Confirmation(BaseModel):
     verified: str | None
     served: list[ServedStatus]
     elsewhere: list[Elsewhere]
-    # These are None if it is refused.
+    # These three are None if the confirmation is refused.
     outcome: Literal["erased", "nothing held"] | None = None
     statement: str | None = None
     journal: JournalLine | None = None
-    # Of the statement's UTF-8 bytes, in base64. None without a key.
+    # The signature of the statement's UTF-8 bytes, in base64. None without a key.
     signature: str | None = None
 
 
@@ -52,7 +52,7 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     found = id_status(history, name, one_id(entry))
     found.faults = faults(history)  # the statement vouches for the whole record
     reply.answer = confirmation = Confirmation.model_validate(found, from_attributes=True)
-    # A copy's path names the other subject, so only standard error has it.
+    # The path of a photo's copy names another subject, so it goes only to standard error.
     confirmation.elsewhere = [
         one.model_copy(update={"ids": [], "message": f"{one.dataset} holds {_HELD[one.kind]}."})
         if one.kind == "photos"
@@ -92,7 +92,7 @@ def _why_refused(found: IdStatus, history: History) -> str | None:
 
 
 def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator[str]:
-    """No reference, since a ticket may be about other people too."""
+    """The lines of the statement. They name no ticket, since one may be about other people too."""
     yield "Confirmation of erasure" if found.erased else "Confirmation that nothing is held"
     yield f"Id: {found.id}"
     yield f"Datasets: {', '.join(found.datasets)}"

@@ -1,6 +1,6 @@
 """What a request cost, and what it did to the errors. It is printed, and never stored.
 
-Beside an id, either could give the record's label away.
+Stored beside an id, either could give the record's label away.
 """
 
 import os
@@ -61,7 +61,9 @@ class Effects(BaseModel):
 
 
 @dataclass
-class Snapshot:
+class FolderState:
+    """The checkpoints and test errors of some datasets at one moment."""
+
     datasets: Collection[str]
     checkpoints: set[str]
     # Test error by study or served model, arm, scope and key.
@@ -73,7 +75,7 @@ class Snapshot:
         return cls(datasets, found, dict(_errors(datasets)))
 
     def effects(self) -> Effects:
-        """From then until now."""
+        """What has changed since this state was taken."""
         now, current = self.take(self.datasets), set(stored.last_plans().values())
         rebuilt, full = dict[str, Rebuilt](), dict[str, int]()
         for key, one in StoredPlan.all().items():

@@ -41,9 +41,9 @@ class Forgetting(BaseModel, extra="allow"):
     receipts: list[str] = []
     served: list[ServedStatus] = []
     elsewhere: list[Elsewhere] = []
-    # The stored ids that keep it open, because they may name the same people.
+    # The stored ids that keep the request open, because they may name the same people.
     lookalikes: list[Lookalike] = []
-    # None until it is finished.
+    # The ids that no record matched. None until the request is finished.
     unmatched: list[str] | None = None
     # The lines that a dry run prints.
     dry_run: list[str] | None = None
@@ -82,7 +82,7 @@ def answer(
     keep_private(datasets, with_receipts=False)  # it writes none, and a night sees to the others
     history = intake.take_in(History.writer(reader=history), datasets)
     new = _accept(history, dataset, rows, reference, later)
-    if later and history.failure:  # otherwise the erasure may free the disk
+    if later and history.failure:  # without --later it goes on, since erasing may free the disk
         raise history.failure
     response.accepted = True
     counts = f"{new:,}; there already: {len(ids) - new:,}"
@@ -140,7 +140,10 @@ def _rows_in(
 def _accept(
     history: History, name: str, rows: list[RequestRow], reference: str | None, later: bool
 ) -> int:
-    """Rows with no reference or date of their own are one request. Returns how many ids are new."""
+    """Enters the rows in the journal, and returns how many ids are new.
+
+    A row with its own reference or date is a request by itself. All others together are one.
+    """
     together = [row.id for row in rows if not (row.reference or row.received)]
     apart = [
         replace(row, reference=row.reference or reference)
@@ -170,12 +173,12 @@ def _checked(ids: list[str], reference: str | None) -> list[str]:
 
 def _carry_out(call: Call, people: list[str]) -> BaseModel:
     """Runs a night for what is served of these people, and returns its `Effects`."""
-    from evenslice.commands.effects import Snapshot
+    from evenslice.commands.effects import FolderState
     from evenslice.commands.run import run
     from evenslice.night.options import Config
 
     lock_folder()
-    before, settings = Snapshot.take(people), Config.read([call.configfile]).settings
+    before, settings = FolderState.take(people), Config.read([call.configfile]).settings
     targets = ["serve"] if settings and settings.serves_any_of(people) else []
     status = run([call.configfile], [*targets, *call.options], call.waivers, looks_at="files")
     if targets and not status:
@@ -190,7 +193,7 @@ def _note_outcome(history: History, response: Forgetting) -> None:
     name, asked = response.dataset, set(response.ids)
     naming, people = history.requests.naming(asked), history.people(name)
     requests = [r for r in naming if r.asked.dataset in people and not asked.isdisjoint(r.ids)]
-    response.receipts = [receipts.path_of(one) for one in requests if one.completed]
+    response.receipts = [one.receipt_path for one in requests if one.completed]
     response.served = served_status(history, name, requests)
     is_held = any(model.holds_forgotten for model in response.served)
     response.finished = len(response.receipts) == len(requests) and not is_held

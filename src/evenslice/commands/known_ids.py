@@ -77,7 +77,7 @@ def _rows_like(ids: set[str], name: str, dataset: Dataset) -> pd.DataFrame:
 
 
 def _last_settings(name: str) -> Dataset | None:
-    """Of a dataset that another config declares."""
+    """The settings of the stored records of a dataset that only another config declares."""
     found = survivors.snapshots(name)
     return Dataset(**found[0].provenance.settings) if found else None
 

@@ -15,9 +15,8 @@ from typing import Any
 
 import pandas as pd
 
-from evenslice.commands.predict_served import OpenRequestWarning, served_predictor
 from evenslice.commands.predictions_file import check_output, write_predictions
-from evenslice.commands.predictor import Predictor
+from evenslice.commands.predictor import OpenRequestWarning, Predictor, served_predictor
 from evenslice.config.loading import DEFAULT, validate_dataset
 from evenslice.datasets.tables.seen import DataWarning
 from evenslice.errors import EvensliceError, printable
@@ -73,7 +72,7 @@ def predict(
 
 
 def predict_to_file(name: str, source: str, output: str | None, options: Options) -> None:
-    """It holds one block of records at a time. Without `output`, it prints CSV."""
+    """Holds only one block of records in memory at a time. Without `output`, it prints CSV."""
     if output:
         check_output(locate(output))
     privacy.restrict_new_files(privacy.mask_for([source]))

@@ -1,4 +1,4 @@
-"""A study's arm for `predict`: the ensemble of one repeat, if it is fit to be used."""
+"""Opens one repeat of a study's arm for `predict`, unless it is damaged or out of date."""
 
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from evenslice.datasets.ids.arrays import in_normal_spelling, named_by
 from evenslice.datasets.images.backbones import backbone_weights
 from evenslice.datasets.source import StoredLayout
 from evenslice.errors import EvensliceError
-from evenslice.evaluation.ensemble import aggregate
 from evenslice.evaluation.publishing import open_study
 from evenslice.evaluation.summary import ArmSummary, Summary
+from evenslice.forgetting import upgrade
 from evenslice.forgetting.intake import open_history
 from evenslice.learners import learner_named
-from evenslice.learners.interface import Scorer, Setup
+from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import row_embedder
 from evenslice.learners.text.encoder_files import find_encoder, read_files
+from evenslice.serving.ensemble import Embedder, Ensemble
 from evenslice.store import paths, tables
 from evenslice.store.hashing import texts_among
 from evenslice.store.keys import file_digest
@@ -31,15 +32,16 @@ from evenslice.store.keys import file_digest
 def arm_predictor(study: str, arm: str, repeat: int, configfile: str) -> Predictor:
     summary, voters = open_voters(study, arm, repeat, configfile)
     described = summary["arms"][arm]
-    score = _scorer(voters["path"].tolist(), described, summary["records"]["layout"])
+    ensemble = Ensemble(
+        Model(**described["model"]).learner,
+        (Path(path).read_bytes() for path in voters["path"]),
+        Setup.on_this_cpu(described["made_with"]["setup"]),
+        described["aggregation"],
+        _embedder(described, summary["records"]["layout"]),
+    )
 
     def outcomes(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = aggregate(score(inputs), described["aggregation"])
-        if np.isnan(probabilities).any():
-            raise EvensliceError(
-                f"{arm} of {study} has no predictions, because its scores are not finite. Its "
-                "training diverged. Lower its learning rate, and run `evenslice run`."
-            )
+        probabilities = ensemble.scores(inputs)
         return probabilities.argmax(1), probabilities
 
     settings = Dataset.model_validate(summary["dataset_settings"]).model_copy(
@@ -75,6 +77,11 @@ def open_voters(study: str, arm: str, repeat: int, configfile: str) -> tuple[Sum
 def _refuse_if_held(
     summary: Summary, settings: Dataset, arm: str, repeat: int, configfile: str
 ) -> None:
+    """Raises if the arm was trained on, or chosen on, a record of a barred id.
+
+    A served model is judged by the journal alone (`History.held_by`). A study's results list the
+    records that each arm has read, so an arm that never read the record may go on answering.
+    """
     study, name = summary["study"], summary["dataset"]
     history = open_history(valid_datasets([configfile]))
     if name not in history.datasets:
@@ -93,8 +100,8 @@ def _refuse_if_held(
     described = summary["arms"][arm]
     learner = learner_named(Model(**described["model"]).learner)
     given = Arm.model_construct(**described["settings"])
-    has_read = given.grid or given.unlearning_method[1].get("with_validation")
-    if has_read or learner.validation_rows_with(parse_methods(given.methods), 2):
+    has_read_validation = given.grid or given.unlearning_method[1].get("with_validation")
+    if has_read_validation or learner.validation_rows_with(parse_methods(given.methods), 2):
         held = held | (asked["split"] == "validation")
     if held.any():
         raise EvensliceError(
@@ -104,44 +111,25 @@ def _refuse_if_held(
 
 
 def _refuse_changed_code(arm: ArmSummary) -> None:
-    # Format 1 kept the hash of a model's own code only.
-    model, digest = arm["model"]["name"], arm["made_with"]["versions"]["code"][1]
-    if changed := changed_since(arm.get("own_code", {model: digest} if digest else {})):
+    if changed := changed_since(upgrade.own_code_of(arm)):
         raise EvensliceError(
             f"{changed[0]} has changed since this arm was trained. Restore it, or run "
             "`evenslice run` to use it as it now is."
         )
 
 
-def _scorer(checkpoints: list[str], arm: ArmSummary, layout: StoredLayout) -> Scorer:
-    """A function from stored inputs to every shard's logits, on the CPU."""
-    model, made_with = Model(**arm["model"]), arm["made_with"]
-    learner = learner_named(model.learner)
-    shards = [
-        learner.open(Path(path).read_bytes(), Setup.on_this_cpu(made_with["setup"]))
-        for path in checkpoints
-    ]
-    extract = None
+def _embedder(arm: ArmSummary, layout: StoredLayout) -> Embedder | None:
+    """The arm's sentence encoder or frozen backbone. Its files must be those of the training."""
+    model, versions = Model(**arm["model"]), arm["made_with"]["versions"]
     if model.encoder:
-        encoder = find_encoder(model.encoder)
-        files = read_files(encoder | {"sha256": made_with["versions"]["encoder"][0]})
-        extract = row_embedder(files, model.encoder, layout, made_with["setup"]["threads"])
-    elif model.frozen:
-        from evenslice.learners.backbone import FrozenBackbone
+        files = read_files(find_encoder(model.encoder) | {"sha256": versions["encoder"][0]})
+        return row_embedder(files, model.encoder, layout, arm["made_with"]["setup"]["threads"])
+    if not model.frozen:
+        return None
+    from evenslice.learners.backbone import FrozenBackbone
 
-        weights, versions = (
-            backbone_weights(str(model.pretrained), model.weights),
-            made_with["versions"],
-        )
-        if file_digest(weights) != versions["weights"]:
-            raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
-        setup = Setup.on_this_cpu(versions["features"])
-        extract = FrozenBackbone(
-            str(model.pretrained), layout["shape"], str(weights), setup
-        ).features
-
-    def score(batch: np.ndarray) -> np.ndarray:
-        inputs = extract(batch) if extract else batch
-        return np.stack([shard(inputs) for shard in shards])
-
-    return score
+    weights = backbone_weights(str(model.pretrained), model.weights)
+    if file_digest(weights) != versions["weights"]:
+        raise EvensliceError(f"{weights} is not the backbone that was trained on. Restore it.")
+    setup = Setup.on_this_cpu(versions["features"])
+    return FrozenBackbone(str(model.pretrained), layout["shape"], str(weights), setup).features

@@ -18,7 +18,7 @@ from evenslice.store import checksums, paths
 
 
 def preview(configfile: str, history: History, name: str, ids: list[str]) -> Iterator[str]:
-    """`history` must not write."""
+    """The lines to print. The request is added to `history`, which therefore must not write."""
     if new := sorted(set(ids) - set(history.barred(name))):
         history.record(Requested(dataset=name, ids=new))
     contexts, problems = [], []

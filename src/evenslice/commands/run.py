@@ -11,10 +11,9 @@ from evenslice.commands.calls import Call
 from evenslice.errors import EvensliceError, failures
 from evenslice.forgetting.lookalikes import Elsewhere
 from evenslice.forgetting.status import ServedStatus, served_status
-from evenslice.journal import receipts
 from evenslice.journal.events import Waiver
 from evenslice.journal.history import History
-from evenslice.night import notices
+from evenslice.night import finishing, notices
 from evenslice.night.options import (
     TARGETS,
     Config,
@@ -31,7 +30,7 @@ from evenslice.runner.listing import list_due_jobs
 
 class Run(BaseModel):
     finished: bool = False
-    # Those that this run issued.
+    # The receipts that this run issued.
     receipts: list[str] = []
     open_requests: int | None = None
     served: list[ServedStatus] = []
@@ -46,11 +45,9 @@ def answer(call: Call, reply: Reply, targets: list[str]) -> int:
         served = {
             m.name: m for name in history.datasets for m in served_status(history, name, None)
         }
-        # One that came during the run waits for the next.
-        waiting = [r for r in history.open_requests() if r.erased or r.asked.line <= first_line]
         reply.answer = Run(
-            finished=not (status or waiting),
-            receipts=list(map(receipts.path_of, done)),
+            finished=not (status or finishing.unfinished(history, first_line)),
+            receipts=[one.receipt_path for one in done],
             open_requests=len(history.open_requests()),
             served=[served[name] for name in sorted(served)],
             elsewhere=list(notices.living_on(history, done)),
@@ -66,7 +63,7 @@ def run(
     waivers: Collection[Waiver] = (),
     looks_at: Literal["all", "files"] = "all",
 ) -> int:
-    """`arguments` are Snakemake's: targets and options."""
+    """Runs a night and returns its exit status. `arguments` are targets and Snakemake's options."""
     try:
         snakemake = CommandLine(arguments)
     except SystemExit as end:

@@ -25,7 +25,7 @@ from evenslice.store import files, paths
 
 @contextmanager
 def scratch_folder(is_in_project: bool) -> Iterator[Path]:
-    """Outside the project, it is a private folder among the system's temporary files."""
+    """A folder that is removed afterwards: under artifacts/, or else a private temporary one."""
     folder = Path(paths.SCRATCH if is_in_project else tempfile.mkdtemp(prefix="evenslice-verify-"))
     remove = partial(shutil.rmtree, folder.absolute(), ignore_errors=True)
     on_interrupt(remove)
@@ -46,7 +46,7 @@ def run_afresh(
     served: str | None,
     options: list[str],
 ) -> list[str]:
-    """These arms of the study of this name, and the served model, if one is named.
+    """Trains these arms of the study `name` from scratch, and the `served` model if one is named.
 
     Returns how the schema would differ if it were inferred from the survivors.
     """

@@ -37,7 +37,7 @@ def history_for(configfile: str, name: str, checks_every_line: bool = False) -> 
 
 
 def answer(call: Call, reply: Reply, name: str, entry: str | None) -> int:
-    """It takes no lock, so it answers while another command runs."""
+    """Prints the status. It takes no lock, so it answers while another command runs."""
     history = history_for(call.configfile, name, checks_every_line=entry is None)
     reply.answer = found = (
         dataset_status(history, name) if entry is None else id_status(history, name, one_id(entry))
@@ -45,7 +45,7 @@ def answer(call: Call, reply: Reply, name: str, entry: str | None) -> int:
     lines = _of_id(found) if isinstance(found, IdStatus) else _of_dataset(found)
     print(*map(printable, [*lines, *_of_the_disk(found)]), sep="\n")
     show_doubts(found)
-    return int(bool(found.faults))
+    return 1 if found.faults else 0
 
 
 def one_id(entry: str) -> str:
@@ -60,7 +60,7 @@ def show_doubts(found: Status) -> None:
         lines += at_most(f"Warning: {one.message}" for one in found.lookalikes)
     lines += at_most(f"Fault in the record: {fault}" for fault in found.faults)
     if found.faults:
-        lines += ["Put that right if you can. `evenslice accept-journal` enters what remains."]
+        lines += ["Restore receipts/ from a backup. If you cannot, run `evenslice accept-journal`."]
     sys.stderr.writelines(f"{printable(line)}\n" for line in lines)
 
 
@@ -92,7 +92,7 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
 
 
 def _cells_of(night: Night) -> list[str]:
-    """A night of an earlier release has only its date."""
+    """A figure that the night lacks is shown as a dash."""
     groups = night.get("group_aucs", {})
     worst = min(groups, key=groups.__getitem__, default=None)
     shares = night.get("auc"), night.get("recall"), night.get("precision")
@@ -134,13 +134,13 @@ def _of_id(found: IdStatus) -> Iterator[str]:
         yield f"  verified   {found.verified or 'not yet'}"
 
 
-def _of_the_disk(found: Status) -> Iterator[str]:
+def _of_the_disk(found: DatasetStatus | IdStatus) -> Iterator[str]:
     yield from served_lines(found.served)
     if found.verification_failed:
         yield f"The latest verification failed, at {found.verification_failed}."
     if found.leftovers:
         yield f"These files may hold a forgotten record: {listing(found.leftovers, 3)}."
-    is_open = found.state == "open" if isinstance(found, IdStatus) else getattr(found, "open", None)
+    is_open = found.state == "open" if isinstance(found, IdStatus) else bool(found.open)
     if found.lookalikes:
         is_open = False  # no run can finish it before the user has decided
     if is_open or found.leftovers or any(model.holds_forgotten for model in found.served):

@@ -59,10 +59,10 @@ class Claim:
     made_with: dict[str, MadeWith] = field(default_factory=dict)
     hardware: list[str] = field(default_factory=list)
     libraries: dict[str, str] = field(default_factory=dict)
-    # A study has the one, and a served model the other.
+    # A study has `checkpoints`, and a served model has a `version`.
     checkpoints: pd.DataFrame | None = None
     version: str | None = None
-    # Set if the study has others too.
+    # The arm that is verified, if the study has other arms too.
     only_arm: str | None = None
 
     @property
@@ -79,7 +79,7 @@ class Verification(BaseModel):
     elsewhere: list[lookalikes.Elsewhere] = []
     # The journal, if the result was entered there.
     record: str | None = None
-    # Of the model in service, and of a study.
+    # The version of a served model, or the number of a study's checkpoints.
     version: str | None = None
     checkpoints: int | None = None
     # What was compared with what, and whether those bytes are promised on any processor. Both are
@@ -172,7 +172,10 @@ def _open_folder(call: Call, has_project: bool) -> tuple[History, str | None]:
 
 
 def _can_train_in_folder() -> bool:
-    """There a cluster's nodes can see it, and an erasure finds what a killed `verify` has left."""
+    """Whether the scratch folder can lie in the working folder, which is the best place for it.
+
+    There a cluster's nodes can see it, and an erasure finds what a killed `verify` has left.
+    """
     return all(os.access(path, os.W_OK) for path in (paths.RUN, paths.LOCK) if Path(path).exists())
 
 
@@ -230,7 +233,7 @@ def _check_model_alone(call: Call, history: History, claim: Claim) -> Findings:
 
 
 def _is_installed(requirement: str) -> bool:
-    """A served file names the versions of its libraries, so its bytes depend on them."""
+    """Whether exactly this version is installed. A served file lists it, so its bytes need it."""
     name, _, wanted = requirement.partition("==")
     try:
         return version(name).partition("+")[0] == wanted
@@ -381,13 +384,16 @@ def _finished_plan(scratch: Path, claim: Claim) -> tuple[str, Plan]:
             plan = Plan.read(key)
             if not plan.outstanding([*plan.kept_checkpoints(), *plan.model_artifacts().values()]):
                 return key, plan
-    raise EvensliceError("The fresh training failed, so nothing was verified.")
+    raise EvensliceError(
+        "The fresh training failed, so nothing was verified. Put the error above right, and "
+        "verify again."
+    )
 
 
 def _after_training(
     context: BuildContext, claim: Claim, barred: list[str], schema_differences: list[str]
 ) -> Findings:
-    """All but whether the bytes are equal."""
+    """What was compared, and the notes on it. The caller adds whether the bytes are equal."""
     ours = folder.model_file(claim.name)
     if not claim.version:
         ours = f"the checkpoints of {listing(claim.made_with)}"

@@ -25,7 +25,10 @@ class Occasion:
 
 
 def nights_until(now: Occasion, report: ServedReport, earlier: ServedReport | None) -> list[Night]:
-    """One for each export, and for each other day with a new model. Only the latest is exact."""
+    """The earlier nights and this one. Only the latest has exact figures.
+
+    There is a night for each export, and for each other day on which a new model was published.
+    """
     past = list(earlier.get("nights", [])) if earlier else []
     tonight = _night(now, report, None)
     if earlier and past:

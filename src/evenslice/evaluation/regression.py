@@ -36,7 +36,7 @@ class Evidence:
     new_on_last: Answers
     served_on_new: Answers
     new_on_new: Answers
-    # Of the new model.
+    # The new model's version, and how many records its export has.
     version: str
     rows: int
     # The oldest first. The last is that of the model in service.
@@ -97,8 +97,11 @@ def _is_a_repair(evidence: Evidence, own: "_OwnAucs", paired_losses: list[Gap]) 
 
 
 def _is_only_another_notation(evidence: Evidence) -> bool:
-    """Such as other units. These move the answers of the model in service, while a model that has
-    learnt them answers each record much as that one did before."""
+    """Whether the new export only writes its values differently, as in other units.
+
+    That changes the answers of the model in service, while the new model answers each record much
+    as the one in service did before.
+    """
     classes = evidence.served_on_last.probabilities.columns
     before, served, new = (
         one.probabilities.reindex(columns=classes, fill_value=0.0).set_axis(one.rows["id_hash"])
@@ -113,7 +116,7 @@ def _is_inverted(gap: Gap) -> bool:
 
 
 def _both_do_well_on_new(evidence: Evidence, paired_losses: list[Gap]) -> bool:
-    """Then the losses on the last export lie in its records.
+    """Whether both models do well on the new export, so that the last one's records were at fault.
 
     A model of damaged records does about as well on sound ones, but not the other way round.
     """
@@ -130,7 +133,7 @@ def _both_do_well_on_new(evidence: Evidence, paired_losses: list[Gap]) -> bool:
 
 
 def _clear(gaps: Collection[Gap]) -> list[Gap]:
-    """The one that best shows the cause comes first.
+    """The gaps that are too large for chance. The one that best shows the cause comes first.
 
     The more gaps there are, the more luck is allowed for. Those of all records are counted apart,
     so that many groups do not blunt them.
@@ -164,7 +167,10 @@ class _OwnAucs:
         return [gap for gap in _clear(gaps) if not self._was_lost_already(gap)]
 
     def _was_lost_already(self, gap: Gap) -> bool:
-        """By a deletion or a change of settings, which the gate does not judge."""
+        """Whether the model in service has about the same loss.
+
+        It then came from a deletion or a change of settings, which the gate does not judge.
+        """
         of_served = replace(gap, after=self.served[gap.among]["value"])
         return bool(_clear([of_served])) and gap.loss - of_served.loss < gap.smallest_loss / 2
 
@@ -172,7 +178,7 @@ class _OwnAucs:
         return self._gap(key, self.served[key]["value"], self.overlap, 0.0, None)
 
     def against_earlier(self, key: str, nights: Sequence[Night]) -> Iterator[Gap]:
-        """`nights` must end with the one before that of the model in service."""
+        """A gap for each run of earlier nights. `nights` lacks that of the model in service."""
         known = [(len(nights) + 1 - at, one) for at, one in enumerate(nights) if _auc(one, key)]
         runs = [known[at : at + NIGHTS_IN_A_MEAN] for at in range(0, len(known), NIGHTS_IN_A_MEAN)]
         # A mean would hide a decay that began just after the first night, or after a step up.
@@ -202,5 +208,5 @@ class _OwnAucs:
 
 
 def _auc(night: Night, key: str) -> float:
-    """0 where it is not known, as for a night of an earlier release."""
+    """The night's AUC on all records or in one group, or 0 if it has none."""
     return (night.get("auc") if key == ALL else night.get("group_aucs", {}).get(key)) or 0.0

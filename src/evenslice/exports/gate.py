@@ -58,7 +58,7 @@ def check_vanished(name: str, dataset: Dataset, change: Change) -> None:
 
 
 def check_not_held(history: History, name: str, export: str | None, waiver: Waiver) -> None:
-    """For a check that cannot be made, as after a change of settings: its last verdict stands."""
+    """Raises if this export failed a check that cannot be made again, as after new settings."""
     last = history.last_export.get(name)
     if last and (last.export, last.outcome, last.needs_waiver) == (export, "held", waiver):
         raise FailedCheck(
@@ -120,7 +120,10 @@ def doubt_about_labels(was: pd.Series, now: pd.Series, class_sizes: pd.Series) -
 
 
 def _spread_over_classes(snapshot: Snapshot, stays: np.ndarray | None = None) -> np.ndarray:
-    """Positions with contents, as many of each label, so that a sample compares with a whole."""
+    """The positions of up to equally many stored records of each label.
+
+    That makes a snapshot which is a sample comparable with one that is not.
+    """
     labels = snapshot.stored.frame(["label"])["label"]
     labels = labels if stays is None else labels[stays]
     most = max(MOST_COMPARED // max(len(labels.cat.categories), 1), FEWEST)
@@ -183,7 +186,7 @@ def refusal_for(name: str, gap: Gap) -> str:
 
 
 class _Scorer:
-    """Two exports share most of their records, and each of those is scored once."""
+    """Remembers a model's answers, since two exports share most of their records."""
 
     def __init__(self, model: ServedModel) -> None:
         self.model, self.classes = model, np.array(list(map(folded, model.classes_)), object)
@@ -193,7 +196,8 @@ class _Scorer:
     def score(self, records: Records, positions: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
         digests = records.index["digest"].to_numpy()[positions]
         if (is_new := ~np.isin(digests, self.digests)).any():
-            predicted, probabilities = self.model._outcomes(records.inputs(positions[is_new]))
+            inputs = records.inputs(positions[is_new])
+            predicted, probabilities = self.model.predict_encoded(inputs)
             self.digests = np.concatenate([self.digests, digests[is_new]])
             self.predicted = np.concatenate([self.predicted, predicted])
             self.probabilities = np.concatenate([self.probabilities, probabilities])
@@ -203,7 +207,7 @@ class _Scorer:
 
 
 def _answers(scorers: Sequence[_Scorer], records: Records, seed: int) -> list[Answers]:
-    """On the validation records that a model of these records is calibrated on."""
+    """Each model's answers on the validation records that calibrate a model of these records."""
     positions = held_out_sample(records.index, "validation", HELD_OUT, seed)
     rows = records.named(positions)
     sampled = rows["label"].value_counts()

@@ -12,7 +12,7 @@ from evenslice.serving.folder import InService, all_in_service
 
 
 def outdated(history: History) -> list[InService]:
-    """The served models that may hold a record whose other files are erased."""
+    """The served models that may still hold a record whose stored files are already erased."""
     return [
         model
         for model in all_in_service()
@@ -23,9 +23,10 @@ def outdated(history: History) -> list[InService]:
 def close_requests(
     history: History, retraining: Collection[str], only_matched: bool = False
 ) -> None:
-    """A request also waits for the datasets in `retraining`, unless a model of them is served.
+    """Completes each request whose files are erased and whose records no served model holds.
 
-    With `only_matched`, so does one with an id that no record has matched yet.
+    If no model of its people is served, a request also waits for the studies of the datasets in
+    `retraining`. With `only_matched`, a request waits while one of its ids has matched no record.
     """
     with history.locked():
         models, batches = all_in_service(), defaultdict(list)
@@ -57,7 +58,7 @@ def close_requests(
 def _versions(
     history: History, datasets: Collection[str], models: list[InService]
 ) -> list[Versions]:
-    """Each model's version, and the others that it has had since the last receipt."""
+    """Each served model's version, and the ones that it has replaced since the last receipt."""
     since = max(history.last_completed[name] for name in datasets)
     had: dict[str, list[str | None]] = defaultdict(list)
     for event in (one for one in history.served if one.dataset in datasets):

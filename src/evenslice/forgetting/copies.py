@@ -1,6 +1,7 @@
 """A forgotten subject's photos that are also stored, byte for byte, under somebody else.
 
-The erasure takes the photos' hashes with it. So just before, the journal notes which copies stay.
+The erasure removes the photos' hashes too, after which no copy could be recognised. So the journal
+notes beforehand which copies stay.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from evenslice.store.hashing import among
 
 
 def note_copies(history: History, snapshots: Mapping[str, list[Snapshot]]) -> None:
-    """Call it while the stored records still hold the subjects of the open requests."""
+    """Enters the copies in the journal. Call it before the open requests' records are erased."""
     for dataset, stored in snapshots.items():
         for snapshot in filter(_has_photos, stored):
             unfinished = history.open_requests(dataset)

@@ -1,4 +1,4 @@
-"""Which of our files no plan names. `forget`, `clean`, `status` and `verify` all ask this."""
+"""Finds the files of ours that no plan names, for `forget`, `clean`, `status` and `verify`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Garbage:
 
     @property
     def holders(self) -> list[str]:
-        """Those that can hold something of a record."""
+        """Those of the files that can hold something of a record."""
         found = [path for path in self.files if paths.kind_of(path) not in {"seals", "logs"}]
         found += (
             name for checksum_file in self.outputs for name in outputs.own_files(checksum_file)
@@ -37,8 +37,8 @@ def find_garbage(
 ) -> Garbage:
     """These datasets' files that none of the `keys` names, and what was published from them.
 
-    Damaged and unsealed files count too, unless `checked` is None. Every byte of the datasets in
-    `checked` is read.
+    Unless `checked` is None, a file also counts if it is damaged or has no checksum. For the
+    datasets in `checked`, every byte is read to find that out.
     """
     garbage = Garbage()
     for dataset in datasets:

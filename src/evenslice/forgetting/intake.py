@@ -65,10 +65,11 @@ def take_in(history: History, datasets: Mapping[str, Dataset]) -> History:
 
 
 def declare(history: History, datasets: Mapping[str, Dataset]) -> None:
+    """Enters each dataset that is new, or whose settings in the journal are out of date."""
     for name, dataset in datasets.items():
         new, old = declaration(name, dataset), history.datasets.get(name)
         if old and old.column != new.column and history.barred(name, only_own=True):
-            continue  # its requests would come to mean other people
+            continue  # with another id column, its requests would name other people
         # Taking `people` out of a config must not let anyone back in.
         new.people = new.people or (old.people if old else None)
         if not old or any(getattr(old, key) != getattr(new, key) for key in new.model_fields_set):
@@ -76,6 +77,7 @@ def declare(history: History, datasets: Mapping[str, Dataset]) -> None:
 
 
 def note_lists(history: History) -> None:
+    """Makes a request of the ids that somebody has added to a deletion list."""
     for name, declared in history.datasets.items():
         with suppress(EvensliceError):
             new = history.not_barred(name, listed_ids(declared), only_own=True)
@@ -87,13 +89,13 @@ def note_lists(history: History) -> None:
 def note_matches(history: History, snapshots: Mapping[str, list[Snapshot]]) -> None:
     """Notes which barred ids these datasets' stored records hold.
 
-    One whose request is finished gets a new one: its records came from a backup, or are newly known
-    to be theirs. So does one that an older release finished although a look-alike was stored.
+    If such an id's request is completed already, it gets a new one. Its records have then come back
+    from a backup, or have only now been recognised as that person's.
     """
     for dataset, stored in snapshots.items():
         barred = history.barred(dataset) if stored else []
         found = {entry for one in stored for entry in one.holds(barred)}
-        older = [one for one in stored if not one.provenance.normal_ids]
+        older = upgrade.with_ids_as_typed(stored)
         doubted = {one.id for one in lookalikes.in_snapshots(history, dataset, older, barred)}
         if not (found or doubted):
             continue
@@ -149,7 +151,7 @@ def unseen(history: History, name: str, rows: Sequence[RequestRow]) -> list[Requ
 def accept_rows(
     history: History, name: str, rows: Sequence[RequestRow], later: bool = False
 ) -> int:
-    """Each row is a request of its own, so that none waits for another. Returns their number."""
+    """Makes a request of each row, so that none waits for another. Returns their number."""
     if not rows:
         return 0
     with history.locked():

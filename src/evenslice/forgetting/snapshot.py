@@ -196,7 +196,7 @@ class Snapshot:
 
     @cached_property
     def label_sizes(self) -> pd.Series:
-        """By spelling."""
+        """How many records have each label. Labels that differ only in case are counted apart."""
         rows = self.stored.frame(["label", "stratum"] if self.is_sample else ["label"])
         counts = represented(rows, self.provenance.left_out) if self.is_sample else 1
         return pd.Series(counts, rows.index).groupby(rows["label"]).sum()

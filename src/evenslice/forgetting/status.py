@@ -39,7 +39,7 @@ State = Literal[
 class ServedStatus(BaseModel):
     name: str
     version: str
-    # True also where that cannot be ruled out.
+    # True unless the journal shows that the model holds no forgotten record.
     holds_forgotten: bool
 
 
@@ -51,7 +51,7 @@ class OpenRequest(BaseModel):
     reference: str | None
     received: str | None
     requested: str
-    # Since it was received, if that is known.
+    # Since it was received if that is known, and else since it was entered in the journal.
     open_seconds: int
     # Whether the stored files that held the records are gone, apart from a served model.
     files_erased: bool
@@ -59,7 +59,7 @@ class OpenRequest(BaseModel):
 
 class Status(BaseModel):
     dataset: str
-    # All those of the same people. Every other key answers for all of them.
+    # All datasets of the same people. The other fields cover all of them.
     datasets: list[str]
     served: list[ServedStatus]
     # Files that may hold a record whose erasure is done, as after restoring a backup.
@@ -117,7 +117,10 @@ def served_status(
 
 
 def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator[str]:
-    """The collector's garbage, if it kept every plan that took these requests into account."""
+    """The files that may hold these requests' records, although those should be erased by now.
+
+    These are the files that no plan names, among the plans that took the requests into account.
+    """
     plans = StoredPlan.all().values()
     for dataset in sorted(history.people(name)):
         if not (erased := [one for one in history.reaching(dataset, requests) if one.erased]):
@@ -131,7 +134,10 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
 
 
 def _rows_without(history: History, dataset: str, requests: list[Request]) -> set[str]:
-    """The keys of the stored rows that lack them. No plan names those of a run that is reading."""
+    """The keys of the files of rows that lack these requests' records.
+
+    They are searched directly, because no plan names the files of an export that is being read.
+    """
     found = [path for kind in _ROWS for path in artifacts.of_kind(dataset, kind)]
     listed = [entry for one in requests if one.is_listed for entry in one.ids]
     keys = set(map(paths.key_in, found))
@@ -168,7 +174,7 @@ def _verifications(history: History, name: str) -> list[Verified]:
 
 
 def _failed(history: History, name: str) -> str | None:
-    """A failure stands until all that was verified then passes."""
+    """The time of the last failed verification, unless the same models have passed one since."""
     standing: list[Verified] = []
     for one in _verifications(history, name):
         if one.result == "failed":
@@ -184,17 +190,17 @@ def _failed(history: History, name: str) -> str | None:
     return max((one.time for one in standing if is_there(one)), default=None)
 
 
-def _reopen_what_an_older_release_missed(history: History, name: str) -> None:
-    """As the next run will, for people whom it erased under one spelling and kept under another."""
+def _reopen_what_an_upgrade_will(history: History, name: str) -> None:
+    """Opens, in memory, the requests that the first run after an upgrade would open again."""
     older = {
-        dataset: [one for one in survivors.snapshots(dataset) if not one.provenance.normal_ids]
+        dataset: upgrade.with_ids_as_typed(survivors.snapshots(dataset))
         for dataset in history.people(name)
     }
     intake.note_matches(history, older)
 
 
 def dataset_status(history: History, name: str) -> DatasetStatus:
-    _reopen_what_an_older_release_missed(history, name)
+    _reopen_what_an_upgrade_will(history, name)
     people, barred = history.people(name), history.barred(name)
     requests = [one for one in history.requests.all() if one.asked.dataset in people]
     passed = [one.time for one in _verifications(history, name) if one.result == "verified"]
@@ -220,7 +226,7 @@ def dataset_status(history: History, name: str) -> DatasetStatus:
 
 
 def _unsettled(history: History, requests: list[Request], found: Status) -> set[Request]:
-    """Those that are open, and those whose records may be back, as from a backup."""
+    """The requests that are open, or whose records may have come back, as from a backup."""
     if found.leftovers:
         return set(requests)
     unsettled = {one for one in requests if not one.completed and one.stands}
@@ -251,8 +257,12 @@ def _as_open(request: Request) -> OpenRequest:
 
 
 def id_status(history: History, name: str, entry: str) -> IdStatus:
-    """It goes by the latest request that names this id, and a listed one before any other."""
-    _reopen_what_an_older_release_missed(history, name)
+    """What has become of one id.
+
+    The latest request that names it decides. A request from a deletion list counts before any that
+    arose from a change of the source.
+    """
+    _reopen_what_an_upgrade_will(history, name)
     people, spellings = history.people(name), history.spellings(entry)
     named = [one for one in history.naming(entry) if one.asked.dataset in people]
     standing = [one for one in named if one.ids.keys() & spellings or not one.is_listed]
@@ -295,13 +305,16 @@ def id_status(history: History, name: str, entry: str) -> IdStatus:
     else:
         erasure = receipts.erasure_of(history, spellings, last)
         status.erased = _last_held(history, erasure) if erasure else None
-        status.receipt, status.verified = receipts.path_of(last), _verified(history, status, last)
+        status.receipt, status.verified = last.receipt_path, _verified(history, status, last)
         status.state = "barred" if not erasure else "verified" if status.verified else "erased"
     return status
 
 
 def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
-    """For an id that no request found a record of. None if nothing holds one for certain."""
+    """Why nobody may be told that nothing is held of this id, or None if that is certain.
+
+    It is meant for an id of which no request has found a record.
+    """
     name, people = status.dataset, history.people(status.dataset)
     snapshots = {dataset: survivors.snapshots(dataset) for dataset in people}
     if not history.datasets[name].column.has_ids:
@@ -332,7 +345,10 @@ def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
 
 
 def _last_held(history: History, request: Request) -> str:
-    """When it was completed, or else when a model that came back from a backup was replaced."""
+    """Until when the request's records were held.
+
+    That is its completion, unless an old model came back from a backup and was replaced later.
+    """
     assert request.completed
     done, applied = request.completed, {one.version: one.applied for one in history.served}
     later = (one for one in history.served if one.line > done.line and one.dataset in done.datasets)
@@ -345,7 +361,10 @@ def _last_held(history: History, request: Request) -> str:
 
 
 def _verified(history: History, status: IdStatus, request: Request) -> str | None:
-    """When every served model of theirs, or else any study, had been verified since the request."""
+    """When the last of the served models passed a verification that covers this request.
+
+    If no model is served, the first study that passed counts.
+    """
     passed: dict[str | None, str] = {}
     for one in _verifications(history, status.dataset):
         if one.result == "failed":

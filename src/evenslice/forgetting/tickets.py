@@ -17,7 +17,7 @@ class Ticket(BaseModel):
     ids: list[str]
     received: str | None
     requested: str
-    # These three are filled in once it can be closed.
+    # These three are filled in once the ticket can be closed.
     completed: str | None = None
     unmatched: list[str] | None = None
     receipts: list[str] = []
@@ -48,6 +48,6 @@ def _ticket(
     if standing and not any(one in unsettled for one in standing):
         ticket.completed = max(one.completed.time for one in standing if one.completed)
         ticket.unmatched = receipts.unmatched(history, requests[0].asked.dataset, ticket.ids)
-        ticket.receipts = list(map(receipts.path_of, standing))
+        ticket.receipts = [one.receipt_path for one in standing]
         ticket.state = "barred" if ticket.unmatched == ticket.ids else "erased"
     return ticket

@@ -7,12 +7,12 @@ checkpoints stay until a record is deleted or their study is run again.
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -21,7 +21,7 @@ from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
-from evenslice.forgetting.snapshot import Provenance, records_name
+from evenslice.forgetting.snapshot import Provenance, Snapshot, records_name
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
 from evenslice.journal.history import History, Request
@@ -30,6 +30,9 @@ from evenslice.plan.tasks import Plan
 from evenslice.serving import folder
 from evenslice.store import artifacts, checksums, files, outputs, paths, tables
 from evenslice.store.keys import key_of
+
+if TYPE_CHECKING:
+    from evenslice.evaluation.summary import ArmSummary
 
 Old = dict[str, Any]
 # Format 1 wrote no checksum files, so its figures and tables are known by these names.
@@ -220,6 +223,21 @@ def is_unconverted_and_free_of(history: History, dataset: str, requests: list[Re
     """For `status`, which converts nothing."""
     erased = {one.hash for one in _erased_before(history, dataset)}
     return bool(_old_files(dataset, "records")) and all(one.hash in erased for one in requests)
+
+
+def with_ids_as_typed(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """The snapshots of format 3, which spell each id as their source did.
+
+    That release erased only the spelling that it was given, and completed a request although an id
+    that looks alike was stored. So these may still hold people whose requests are completed.
+    """
+    return [one for one in snapshots if not one.provenance.normal_ids]
+
+
+def own_code_of(arm: "ArmSummary") -> dict[str, str]:
+    """By `module:name`, the hashes of the user's code. Format 1 kept only that of a model."""
+    model, digest = arm["model"]["name"], arm["made_with"]["versions"]["code"][1]
+    return arm.get("own_code", {model: digest} if digest else {})
 
 
 def convert_artifacts(history: History) -> None:

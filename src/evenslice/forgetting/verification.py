@@ -93,7 +93,7 @@ def other_hardware(checkpoint: str, scratch: Path) -> list[str]:
 
 
 def served_mismatches(name: str, scratch: Path, fresh: str) -> tuple[list[str], list[str]]:
-    """As `mismatches`, given the fresh model's file."""
+    """Like `mismatches`, for a served model. `fresh` is the path of the newly trained file."""
     if Path(path := folder.model_file(name)).read_bytes() == (scratch / fresh).read_bytes():
         return [], []
     with chdir(scratch):
@@ -109,7 +109,7 @@ def served_mismatches(name: str, scratch: Path, fresh: str) -> tuple[list[str], 
 
 
 def untrue_claims(datasets: Mapping[str, Dataset], dataset: str) -> Iterator[str]:
-    """Where the disk belies the journal, for this dataset's people."""
+    """Every fault in the record, and every file that holds what the journal says is erased."""
     found = dataset_status(take_in(History(checks_every_line=True), datasets), dataset)
     yield from found.faults
     if found.open:

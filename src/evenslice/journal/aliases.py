@@ -1,7 +1,7 @@
-"""The journal names an export by a random alias.
+"""The journal names an export by a random alias, and not by its fingerprint.
 
-Its fingerprint would let anyone with the cleaned source test guesses at an erased row. So that is
-kept here, and only while it is of use.
+With an old fingerprint and the cleaned source, anyone could test guesses at an erased row. So the
+fingerprints are kept in a file of their own, from which each is removed once it is not needed.
 """
 
 import secrets

@@ -19,8 +19,8 @@ from evenslice.journal.events import EVENT, Declared, Event, Requested, Signed
 from evenslice.journal.signing import VARIABLE, Key
 from evenslice.store import files, paths
 
-# The number and hash of the last line, which no later line vouches for. The second copy shows if
-# all of receipts/ goes back to a backup.
+# These files hold the number and hash of the last line, since no later line vouches for it. The
+# second one shows it if all of receipts/ is restored from a backup.
 HEADS = f"{paths.RECEIPTS}/head.txt", f"{paths.RUN}/journal-head.txt"
 _UNSIGNED = "it is not signed with this key."
 
@@ -171,7 +171,7 @@ class Chain:
         return entry
 
     def write(self) -> None:
-        """Call with the journal locked, and read to its end."""
+        """Appends the new lines. The caller must hold the lock, and have read to the end."""
         if not self._unwritten:
             return
         with suppress(EvensliceError):  # `faults` reports a key that cannot be used
@@ -223,7 +223,10 @@ class Chain:
         return [fault for fault in dict.fromkeys(faults) if fault not in accepted]
 
     def _unsigned(self, key: Key) -> list[str]:
-        """Requests alone may follow the last signature, since `--later` needs no key."""
+        """The fault, if lines other than requests follow this key's last signature.
+
+        Requests may, since `forget --later` needs no key.
+        """
         first = None
         for event in islice(reversed(self.events.values()), len(self._unwritten), None):
             if isinstance(event, Signed) and key.has_signed(event.previous, event.signature):

@@ -32,7 +32,7 @@ class IdColumn(BaseModel, frozen=True):
 
 
 class Declared(Line):
-    """Whose records a dataset holds, as its config says."""
+    """Says where a dataset's records come from and whose they are, as its config has it."""
 
     event: Literal["declared"] = "declared"
     dataset: str
@@ -48,7 +48,7 @@ class Declared(Line):
 class Requested(Line):
     event: Literal["requested"] = "requested"
     dataset: str
-    # Counts the dataset's requests.
+    # The dataset's requests are numbered from 1.
     number: int = 0
     cause: Cause = "deletion list"
     # The listed ids, or the records that are gone from the source.
@@ -71,13 +71,13 @@ class Withdrawn(Line):
 
 
 class ToldApart(Line):
-    """Ids that only look like a listed one, and datasets that are about other people."""
+    """The user has said that these ids, or these datasets, are about other people."""
 
     event: Literal["told apart"] = "told apart"
     dataset: str
     ids: list[str] = []
-    # For each of them, the listed id that it looks like. Format 3 has none. It also wrote such
-    # lines without asking the user, so its `ids` settle nothing.
+    # For each of them, the listed id that it looks like. A line without these was written without
+    # asking the user, so its `ids` settle nothing.
     listed: list[str] = []
     datasets: list[str] = []
 
@@ -85,7 +85,7 @@ class ToldApart(Line):
 class Export(Line):
     event: Literal["export"] = "export"
     dataset: str
-    # Its fingerprint, but in the file an alias of that. None if the source was unreadable.
+    # In memory its fingerprint, and in the file an alias. None if the source was unreadable.
     export: str | None
     outcome: Literal["accepted", "held"]
     # The waivers that it was accepted with, or the one that would have let it through.
@@ -102,18 +102,18 @@ class Found(Line):
 
 
 class Copies(Line):
-    """Other subjects' records equal a photo of this id's. They are named only by hashes."""
+    """Some photos of this id are also stored under other subjects."""
 
     event: Literal["copies"] = "copies"
     dataset: str
     id: str
-    # Of their contents, and of their ids.
+    # The hashes of those copies' contents, and the hashes of their ids.
     photos: list[str]
     records: list[str]
 
 
 class Erased(Line):
-    """Only a served model may still hold the records of the requests on these lines."""
+    """The stored files of the requests on these lines are erased, apart from any served model."""
 
     event: Literal["erased"] = "erased"
     requests: list[int]
@@ -150,7 +150,7 @@ class Completed(Line):
     requests: list[int]
     datasets: list[str]
     served: list[Versions]
-    # For a receipt that is older than the journal: its digest.
+    # The digest of the request's receipt, if that is older than the journal.
     receipt: str | None = None
 
 
@@ -166,6 +166,7 @@ class Verified(Line):
     applied: Applied
 
     def covers(self, other: "Verified") -> bool:
+        """Whether this verification checked at least what the other one did."""
         is_same = (self.name, self.version) == (other.name, other.version)
         return is_same and self.arm in {None, other.arm}
 

@@ -155,7 +155,7 @@ class History:
         return self
 
     def forget_exports(self, stored: Collection[str]) -> None:
-        """Drops the fingerprints of all but the latest exports, and these."""
+        """Drops the fingerprints of all exports but the `stored` ones and each dataset's latest."""
         latest = [one for found in self.accepted.values() for one in found[-1:]]
         with self.locked():
             self.aliases.keep({*stored, *latest, *(e.export for e in self.last_export.values())})

@@ -44,12 +44,8 @@ class Receipt(BaseModel):
     journal: JournalLine
 
 
-def path_of(request: Request) -> str:
-    return request.receipt_path
-
-
 def erasure_of(history: History, spellings: set[str], request: Request) -> Request | None:
-    """The request under which this id's records went: this one, or else an earlier one."""
+    """The request that erased this id's records: the given one, an earlier one, or None."""
     assert request.completed
     for one in reversed(history.requests.naming(spellings)):
         is_before = one.completed and one.completed.line < request.completed.line
@@ -62,7 +58,7 @@ def erasure_of(history: History, spellings: set[str], request: Request) -> Reque
 
 
 def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
-    """Those that no record of this dataset's people has had, as far as any request found."""
+    """Those of the ids for which no request has found a record among this dataset's people."""
     people = history.people(dataset)
     return [
         entry
@@ -75,11 +71,15 @@ def unmatched(history: History, dataset: str, ids: Iterable[str]) -> list[str]:
 
 
 def receipt_of(history: History, request: Request) -> Receipt:
-    """`check.py` works the same out by itself. A new field must repeat one of `Requested`."""
+    """The receipt of a completed request.
+
+    `check.py` works out the same by itself. So that an auditor's copy of it keeps working, a new
+    field must only repeat one of `Requested`.
+    """
     assert request.completed
     asked, completed, ids = request.asked, request.completed, request.completed_ids
     unfound = {one: erasure_of(history, {one}, request) for one in ids if one not in request.found}
-    earlier = {entry: path_of(erasure) for entry, erasure in unfound.items() if erasure}
+    earlier = {entry: erasure.receipt_path for entry, erasure in unfound.items() if erasure}
     is_erasure = len(unfound) < len(ids) or not request.is_listed
     return Receipt(
         dataset=asked.dataset,
@@ -109,7 +109,7 @@ def content_of(history: History, request: Request) -> bytes:
 
 
 def issued(history: History) -> dict[str, Request]:
-    return {path_of(one): one for one in history.requests.all() if one.completed}
+    return {one.receipt_path: one for one in history.requests.all() if one.completed}
 
 
 def stored() -> Iterator[str]:
@@ -120,7 +120,7 @@ def stored() -> Iterator[str]:
 def write(history: History, requests: Iterable[Request]) -> None:
     for request in requests:
         if request.completed and not request.completed.receipt:
-            files.write_bytes(path_of(request), content_of(history, request))
+            files.write_bytes(request.receipt_path, content_of(history, request))
 
 
 def write_missing(history: History) -> None:

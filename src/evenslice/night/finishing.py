@@ -9,6 +9,7 @@ from evenslice.errors import EvensliceError, failures, show_failure
 from evenslice.forgetting import closing, lookalikes
 from evenslice.forgetting.kept_plans import KeptPlans
 from evenslice.forgetting.replanning import Planned
+from evenslice.journal.history import History, Request
 from evenslice.night import jobs, notices, publishing
 from evenslice.night.exports import Verdicts
 from evenslice.night.start import Night
@@ -46,7 +47,7 @@ def finish(
     undecided = [one.message for one in lookalikes.of_open_requests(night.history)]
     for message in [*undecided, *_planning_errors(night, context, verdicts, plans)]:
         show_failure(EvensliceError(message))
-    has_open_request = bool(undecided) or _leaves_a_request_open(night, plans)
+    has_open_request = bool(undecided) or _leaves_a_request_open(night)
     outcome = Outcome(
         own,
         list(_missing(night, context, own)),
@@ -58,7 +59,7 @@ def finish(
     notices.show_receipts(night.history, night.first_line)
     if outcome.status and not failures:  # such as when Snakemake ends early with no error
         show_failure(EvensliceError(" ".join([*outcome.missing, *outcome.problems])))
-    for name in sorted({one.asked.dataset for one in plans.requests if not one.completed}):
+    for name in sorted({one.asked.dataset for one in unfinished(night.history, night.first_line)}):
         stream = sys.stderr if outcome.status else sys.stdout
         print(f"A request is still open: see `evenslice status {name}`.", file=stream)
     return outcome
@@ -121,12 +122,19 @@ def _is_to_train(night: Night) -> bool:
     return not (night.options.goals.only_plan or night.options.selection.is_limited)
 
 
-def _leaves_a_request_open(night: Night, plans: KeptPlans) -> bool:
-    """A request that came after the last erasure does not count. Nor does any, if this night was
-    not asked to train."""
+def unfinished(history: History, first_line: int) -> list[Request]:
+    """The requests that a night has left open, if it began when the journal had so many lines.
+
+    One that arrived after the night's last erasure does not count. It waits for the next night.
+    """
+    return [one for one in history.open_requests() if one.erased or one.asked.line <= first_line]
+
+
+def _leaves_a_request_open(night: Night) -> bool:
+    """No request counts if this night was not asked to train."""
     if not (_is_to_train(night) and night.options.goals.checkpoints):
         return False
-    return not all(request.completed for request in plans.requests)
+    return bool(unfinished(night.history, night.first_line))
 
 
 def _planning_errors(

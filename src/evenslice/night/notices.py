@@ -40,7 +40,7 @@ def show_notes() -> None:
 def show_receipts(history: History, after_line: int) -> None:
     done = history.completed_after(after_line)
     lines = [line for one in done for line in _lines_about(history, one)]
-    lines += [f"Receipt: {receipts.path_of(one)}" for one in done[:MOST_RECEIPTS]]
+    lines += [f"Receipt: {one.receipt_path}" for one in done[:MOST_RECEIPTS]]
     if len(done) > MOST_RECEIPTS:
         lines.append(f"And {len(done) - MOST_RECEIPTS:,} more receipts.")
     if lines:

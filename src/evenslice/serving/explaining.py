@@ -1,4 +1,4 @@
-"""From each shard's contributions to its logits, to those of the features to one class's lead."""
+"""Combines the shards' explanations into what each feature adds to one class's lead."""
 
 import numpy as np
 

@@ -46,7 +46,7 @@ class InService:
     name: str
     dataset: str
     version: str
-    # None if they are lost, or are not of this version.
+    # None if the file of facts is lost, or describes another version.
     facts: Facts | None
 
 
@@ -68,7 +68,7 @@ def store_facts(name: str, facts: Facts) -> None:
 
 
 def in_service(name: str) -> InService | None:
-    """None unless the folder holds a model of ours, whole or damaged."""
+    """The model in served/<name>/, even if it is damaged. None if there is none of ours."""
     if not os.path.isfile(model_file(name)):
         return None
     # A night asks dozens of times, and `checksum` reads an unchanged file only once.
@@ -95,7 +95,10 @@ def orphaned_facts() -> list[str]:
 def publish(
     history: History, name: str, content: bytes, facts: Facts, applied: Applied
 ) -> list[str]:
-    """A reader finds the old model or the new, never an error or a mixture. Returns warnings."""
+    """Puts a model into service, and returns any warnings.
+
+    A reader finds either the old model or the new one, and never an error or a mixture.
+    """
     model, earlier = Path(model_file(name)), in_service(name)
     if model.exists() and not earlier:
         raise outputs.in_the_way([str(model)])
@@ -146,7 +149,7 @@ def nights_of(name: str) -> list[Night]:
 
 
 def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> None:
-    """The model in service is also that of a plan that took later requests into account."""
+    """Records that a plan which took later requests into account gave the model in service."""
     history.record(
         Served(
             name=name, dataset=facts.dataset, version=facts.version, replaces=None, applied=applied

@@ -56,7 +56,7 @@ def _status_of(folder: str | Path) -> _FileStatus:
 
 
 class _State(NamedTuple):
-    """It is replaced as a whole, so that a thread needs no lock to read it."""
+    """What a following model knows. It is replaced as a whole, so reading it needs no lock."""
 
     model: ServedModel
     # Of the file that was last read. None if it must be read at the next look.
@@ -66,9 +66,10 @@ class _State(NamedTuple):
 
 
 class FollowingModel:
-    """It has the methods of `ServedModel`. Each call is answered by one version.
+    """A model that follows its folder, with the methods of `ServedModel`.
 
-    It starts no thread: the first call that finds a new version loads it, and the others wait.
+    Each call is answered by one version. It starts no thread: the first call that finds a new
+    version loads it, and the others wait.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class FollowingModel:
         self._state, self._next_look = _State(model, status), 0.0
 
     def current(self) -> ServedModel:
-        """The folder's version, as a model that keeps it. Several calls on that always agree."""
+        """The folder's present version, as a model that keeps it, so that several calls agree."""
         if (now := time.monotonic()) >= self._next_look:
             self._look()
             self._next_look = now + SECONDS_BETWEEN_LOOKS

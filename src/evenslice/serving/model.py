@@ -1,4 +1,4 @@
-"""One version of a served model."""
+"""Loads one version of a served model, and predicts with it."""
 
 import warnings
 from collections.abc import Callable
@@ -21,29 +21,29 @@ from evenslice.errors import (
     suggestion,
 )
 from evenslice.evaluation.calibration import Calibration
-from evenslice.evaluation.ensemble import aggregate, rule_named
 from evenslice.learners import learner_named
 from evenslice.learners.frozen import KnownFeatures, image_embedder
 from evenslice.learners.interface import Setup
 from evenslice.learners.text.embeddings import Embeddings, row_embedder
 from evenslice.serving import model_format
+from evenslice.serving.ensemble import Embedder, Ensemble
 from evenslice.serving.explaining import Leads
 from evenslice.serving.rows import RowEncoder
 from evenslice.store import files, paths
 
 
 def load_version(folder: str | Path, trust_code: bool = False) -> "ServedModel":
-    """The one that the folder holds now. Raises `EvensliceError`."""
+    """Loads the version that the folder holds now. Raises `EvensliceError`."""
     return _load(folder, ServedModel if trust_code else _without_code)
 
 
 def load_in_working_folder(folder: str | Path, trust_code: bool = False) -> "ServedModel":
-    """As `load_version`, but code that equals the working folder's own files is trusted unasked."""
+    """Like `load_version`, but it also trusts code that equals the working folder's own files."""
     return _load(folder, ServedModel if trust_code else _with_local_code)
 
 
 def _without_code(content: bytes, path: Path) -> "ServedModel":
-    # Even unnamed, a carried file would run in place of a library of the same name.
+    # A carried file is refused even if no setting names it, since it could shadow a library.
     if carried := model_format.manifest_of(content, str(path)).own_code:
         raise code.UntrustedCode(*carried)
     with code.allowing_only([]):
@@ -80,7 +80,7 @@ def _load(folder: str | Path, opener: Callable[[bytes, Path], "ServedModel"]) ->
 
 
 class ServedModel:
-    """It takes a DataFrame, a dict or a list of dicts; or images, in any usual form."""
+    """One version of a model. Its methods take a DataFrame, a dict, a list of dicts, or images."""
 
     classes_: np.ndarray
     # The columns that it reads. It ignores any others.
@@ -95,12 +95,12 @@ class ServedModel:
     ) -> None:
         """This runs any code that the model carries, as unpickling may. `load` is the safe way.
 
-        `known` is what its encoder or frozen backbone has given, and need not compute again.
+        `known` holds outputs of its encoder or frozen backbone that need not be computed again.
         """
         self._content, self._path = content, path
-        manifest = self._manifest = model_format.manifest_of(content, str(path))
-        description = self._description = manifest.records
-        self._settings = Dataset.model_construct(**manifest.notation)
+        manifest = self.manifest = model_format.manifest_of(content, str(path))
+        description = manifest.records
+        settings = Dataset.model_construct(**manifest.notation)
         self.version, self.threshold_ = model_format.version_of(content), manifest.threshold
         self.classes_ = np.array(description["classes"], object)
         self.feature_names_in_ = np.array(sorted(description["types"]), object)
@@ -108,32 +108,32 @@ class ServedModel:
         self._calibration = Calibration(*map(np.array, manifest.calibration))
         self._encode: Callable[[Any], np.ndarray]
         if description["layout"]["kind"] == "table":
-            self._encode = RowEncoder(self._settings, description, manifest.seen_values)
+            self._encode = RowEncoder(settings, description, manifest.seen_values)
         else:
             # A model of a table runs without Pillow.
             from evenslice.datasets.images.unlabelled import square_of
             from evenslice.serving.pictures import encode_pictures
 
-            self._encode = partial(encode_pictures, square=square_of(self._settings, description))
+            self._encode = partial(encode_pictures, square=square_of(settings, description))
         self._open_parts(known)
 
     def _open_parts(self, known: Embeddings | KnownFeatures | None) -> None:
-        manifest, parts = self._manifest, model_format.parts_of(self._content, str(self._path))
-        self._extract: Callable[[np.ndarray], np.ndarray] | None = None
+        manifest, parts = self.manifest, model_format.parts_of(self._content, str(self._path))
+        embedder: Embedder | None = None
         if backbone := manifest.backbone:
             assert not isinstance(known, Embeddings)
-            weights, shape = parts[model_format.BACKBONE], self._description["layout"]["shape"]
+            weights, shape = parts[model_format.BACKBONE], manifest.records["layout"]["shape"]
             setup = Setup.on_this_cpu(vars(backbone.setup))
-            self._extract = image_embedder(backbone.name, weights, shape, setup, known)
+            embedder = image_embedder(backbone.name, weights, shape, setup, known)
         if encoder := model_format.encoder_in(parts):
             assert not isinstance(known, KnownFeatures)
-            layout, threads = self._description["layout"], manifest.setup.threads
-            self._extract = row_embedder(encoder, str(self._path), layout, threads, known)
-        learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
+            layout, threads = manifest.records["layout"], manifest.setup.threads
+            embedder = row_embedder(encoder, str(self._path), layout, threads, known)
+        shards, setup = model_format.shards_in(parts), Setup.on_this_cpu(vars(manifest.setup))
         with code.unpacked(manifest.own_code):
-            shards = sorted(name for name in parts if name.startswith(model_format.SHARD))
-            self._shards = [learner.open(parts[name], setup) for name in shards]
-            self._rule = rule_named(manifest.aggregation)
+            self._ensemble = Ensemble(
+                manifest.learner, shards, setup, manifest.aggregation, embedder
+            )
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """Calibrated probabilities, as (records, classes) in the order of `classes_`."""
@@ -141,7 +141,7 @@ class ServedModel:
 
     def predict(self, rows: Any) -> np.ndarray:
         """Each record's class, as text. It need not be the likeliest: see `threshold_`."""
-        return self.classes_[self._outcomes(self._encode(rows))[0]]
+        return self.classes_[self.predict_encoded(self._encode(rows))[0]]
 
     def score(self, rows: Any, labels: Any, sample_weight: Any = None) -> float:
         """The accuracy. The labels 1, 1.0 and "1" are the same, and so are "Yes" and "yes"."""
@@ -160,10 +160,10 @@ class ServedModel:
         averaged over the shards that were trained on the class and on another.
         """
         leads, inputs = self._leads, self._encode(rows)
-        chosen = self._manifest.positive if label is None else self._number_of(label)
+        chosen = self.manifest.positive if label is None else self._number_of(label)
         classes = self._scores(inputs).argmax(1) if chosen is None else np.full(len(inputs), chosen)
         explained = pd.DataFrame(
-            leads.contributions(self._features(inputs), classes, self.n_features_in_),
+            leads.contributions(self._ensemble.features(inputs), classes, self.n_features_in_),
             index=rows.index if isinstance(rows, pd.DataFrame) else None,
             columns=cast(RowEncoder, self._encode).columns,
         )[list(self.feature_names_in_)]
@@ -173,14 +173,15 @@ class ServedModel:
         return explained
 
     def reads_inputs_as(self, other: "ServedModel") -> bool:
-        return {**self._description, "classes": []} == {**other._description, "classes": []}
+        """Whether both encode a record in the same way, whatever their classes."""
+        return {**self.manifest.records, "classes": []} == {**other.manifest.records, "classes": []}
 
     def fit(self, *_: Any) -> NoReturn:
         """scikit-learn's tools take only an object that has this method."""
         raise EvensliceError("A served model cannot be fitted. `evenslice run serve` trains it.")
 
     def current(self) -> "ServedModel":
-        """Itself: it keeps its version."""
+        """Returns this model, since it keeps its version. A following model has the same method."""
         return self
 
     @property
@@ -190,7 +191,7 @@ class ServedModel:
     def is_superseded(self, folder: str | Path | None = None) -> bool | None:
         """Whether its folder, or this other one, now holds another version or none.
 
-        None, with a warning, if that does not show whether it is still the one in service.
+        It returns None, with a warning, if the folder cannot be read or may be only a copy.
         """
         path = Path(folder, model_format.MODEL_FILE) if folder else self._path
         try:
@@ -212,10 +213,10 @@ class ServedModel:
 
     @cached_property
     def _leads(self) -> Leads:
-        manifest, parts = self._manifest, model_format.parts_of(self._content, str(self._path))
+        manifest, parts = self.manifest, model_format.parts_of(self._content, str(self._path))
         learner, setup = learner_named(manifest.learner), Setup.on_this_cpu(vars(manifest.setup))
-        names = sorted(name for name in parts if name.startswith(model_format.SHARD))
-        if not all(shards := [learner.explainer(parts[name], setup) for name in names]):
+        checkpoints = model_format.shards_in(parts)
+        if not all(shards := [learner.explainer(content, setup) for content in checkpoints]):
             raise EvensliceError(
                 f"explain needs trees, and {self._path.parent} holds a {manifest.learner} model. "
                 "Serve an arm with model: trees."
@@ -232,28 +233,14 @@ class ServedModel:
     def _scores(self, inputs: np.ndarray) -> np.ndarray:
         if not len(inputs):
             return np.empty((0, len(self.classes_)))
-        scores = aggregate(self._logits(inputs), self._rule)
-        if np.isnan(scores).any():
-            raise EvensliceError(
-                "the model's scores for these records are not finite, so it has no predictions. "
-                "Check them for extreme values, or lower the arm's learning rate."
-            )
-        return scores
+        return self._ensemble.scores(inputs)
 
-    def _logits(self, inputs: np.ndarray) -> np.ndarray:
-        features = self._features(inputs)
-        return np.array([shard(features) for shard in self._shards])
-
-    def _features(self, inputs: np.ndarray) -> np.ndarray:
-        return self._extract(inputs) if self._extract else inputs
-
-    def _outcomes(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From encoded inputs: the numbers of the predicted classes, and the probabilities."""
+    def predict_encoded(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted classes' numbers and the probabilities, for records that are encoded."""
         scores = self._scores(inputs)
         probabilities = self._calibration.apply(scores)
-        return decide(
-            scores, probabilities, self._manifest.positive, self.threshold_
-        ), probabilities
+        predicted = decide(scores, probabilities, self.manifest.positive, self.threshold_)
+        return predicted, probabilities
 
     def __reduce__(self) -> tuple[type, tuple[bytes, Path]]:
         return ServedModel, (self._content, self._path)

@@ -32,7 +32,7 @@ class BackboneManifest(BaseModel):
 
 
 class Manifest(BaseModel):
-    """Nothing here may depend on the model's history, on paths or on a single record."""
+    """Describes the model. Nothing in it may depend on its history, a path or a single record."""
 
     dataset: str
     # The dataset's settings that say how it writes numbers, dates and missing values, and a table's
@@ -73,6 +73,11 @@ def parts_of(content: bytes, name: str) -> dict[str, bytes]:
         raise files.DamagedFile(name) from None
 
 
+def shards_in(parts: dict[str, bytes]) -> list[bytes]:
+    """Each shard's checkpoint, in order."""
+    return [parts[name] for name in sorted(parts) if name.startswith(SHARD)]
+
+
 def encoder_in(parts: dict[str, bytes]) -> dict[str, bytes]:
     """By name, the files of its sentence encoder. Empty if it has none."""
     return {name.removeprefix(ENCODER): parts[name] for name in parts if name.startswith(ENCODER)}
@@ -81,7 +86,7 @@ def encoder_in(parts: dict[str, bytes]) -> dict[str, bytes]:
 def references_in(manifest: Manifest, parts: dict[str, bytes]) -> list[str]:
     """Each `module:name` that the model is made with."""
     names = [manifest.aggregation]
-    for recipe in (recipe_in(parts[name]) for name in parts if name.startswith(SHARD)):
+    for recipe in map(recipe_in, shards_in(parts)):
         names += [recipe.get("architecture", {}).get("name", "")]
         names += [name for name, _ in recipe["methods"]]
     return sorted(set(filter(is_reference, names)))

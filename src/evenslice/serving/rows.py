@@ -1,4 +1,4 @@
-"""Takes a caller's rows, in any container, to the encoder of a table model."""
+"""Encodes a caller's rows for a model of a table, whatever container they come in."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -44,7 +44,7 @@ class RowEncoder:
             return self._by_column(FRAME, frame_grid(FRAME, given))
         with suppress(ValueError, TypeError, OverflowError):
             return self._by_cell(rows)
-        # This names the bad cells.
+        # Encoding by column fails too, with a message that names the bad cells.
         columns = dict(zip(self.columns, map(list, zip(*rows, strict=True)), strict=True))
         return self._by_column(ROWS, Grid(columns, f"{ROWS}, row", np.arange(1, len(rows) + 1)))
 

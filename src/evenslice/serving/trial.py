@@ -16,16 +16,16 @@ MOST_ROWS = 16
 def try_out(
     content: bytes, inputs: np.ndarray, known: Embeddings | KnownFeatures | None = None
 ) -> None:
-    """`inputs` are of stored records: encoded rows or pixels, and never a backbone's features.
+    """Raises unless the file loads, and scores `inputs`: some stored records' rows or pixels.
 
-    An encoder or a frozen backbone is not tried on what is `known`. It has given that in training,
-    and takes seconds to load.
+    `known` holds what its encoder or frozen backbone gave for them in training. That part is then
+    not loaded, which would take seconds.
     """
     try:
         # Any code in it is the user's own, and has just been trained.
         model = ServedModel(content, Path(model_format.MODEL_FILE), known)
         rows = inputs[:MOST_ROWS].copy()
-        probabilities = model._outcomes(rows)[1]
+        probabilities = model.predict_encoded(rows)[1]
     except Exception as error:  # the user's own code may raise anything
         if is_out_of_memory(error):
             raise
