@@ -17,9 +17,10 @@ from project import patients, write_image
 import evenslice
 from evenslice.commands.predictions_file import check_output
 from evenslice.config.dataset import Dataset
-from evenslice.datasets import unlabelled
 from evenslice.datasets.formats import blocks, text
 from evenslice.datasets.formats.files import read_file
+from evenslice.datasets.tables import unlabelled
+from evenslice.datasets.unlabelled import read_unlabelled
 from evenslice.errors import EvensliceError
 from evenslice.store.locations import locate
 
@@ -126,7 +127,7 @@ def test_bad_images_are_listed(project):
         write_image(f"new/{number}.png", number)
     Path("new/1.png").write_bytes(b"damaged")
     description = {"layout": {"kind": "image", "shape": [8, 8, 3]}}
-    (batch,) = unlabelled.read_unlabelled(Path("new"), Dataset(images="new"), description, {}, True)
+    (batch,) = read_unlabelled(Path("new"), Dataset(images="new"), description, {}, True)
     assert batch.ids == ["0.png", "1.png", "2.png"] and len(batch.inputs) == 2
     assert list(batch.errors) == [1] and "new/1.png is damaged" in batch.errors[1]
 
