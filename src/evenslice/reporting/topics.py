@@ -11,7 +11,7 @@ class Topic(StrEnum):
     TRACE = "What the deletion leaves behind"
     SWEEP = "Across the sweep"
     MISTAKES = "The served model in detail"
-    ADVICE = "Behind the advice"
+    ADVICE = "How the arms were compared"
     PENALTY = "What sharding loses"
     CLASSES = "Errors by class"
     GROUPS = "Groups and fairness"
