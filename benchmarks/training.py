@@ -46,7 +46,8 @@ def seconds_in_steps(project):
 
 
 def steps(options):
-    setups = [Setup(precision=name) for name in ["bf16"] * cpu_has_bf16() + ["fp32"]]
+    precisions = ["bf16", "fp32"] if cpu_has_bf16() else ["fp32"]
+    setups = [Setup(precision=name) for name in precisions]
     configure(setups[0])
     rates = {"plain": [], **{setup.precision: [] for setup in setups}}
     for setup in setups:

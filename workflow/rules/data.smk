@@ -2,7 +2,7 @@ extracting = pipeline.jobs_making(paths.artifact("features"))
 
 
 rule extract_features:
-    """Run a frozen backbone over the records, once for all arms."""
+    """Run a frozen backbone or a sentence encoder over the records, once for all arms."""
     input:
         records=extracting.needs,
     output:

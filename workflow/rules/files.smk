@@ -3,7 +3,7 @@
 
 
 rule served_file:
-    """A model in service. Snakemake removes an output if its job fails, but never a log."""
+    """A file of a model in service. It is a log, since Snakemake removes a failed job's outputs."""
     input:
         pipeline.file("served/{name}/{file}"),
     log:
@@ -14,7 +14,7 @@ rule served_file:
 
 
 rule result_file:
-    """Which tables there are depends on the study."""
+    """Any of a study's tables. Which ones there are depends on the study."""
     input:
         pipeline.file("results/{study}/{file}"),
     output:
@@ -25,7 +25,7 @@ rule result_file:
 
 
 rule report_file:
-    """Which figures and tables there are depends on the results."""
+    """The page, or any of its figures and tables. Which ones there are depends on the results."""
     input:
         pipeline.file("reports/{file}"),
     output:
@@ -35,7 +35,7 @@ rule report_file:
 
 
 rule folder:
-    """A folder's time does not follow its files, so one that is asked for is refused."""
+    """Refuse a folder as a target or an input, since its time does not follow its files."""
     input:
         pipeline.refuse_folder,
     output:

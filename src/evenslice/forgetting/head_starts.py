@@ -27,35 +27,49 @@ from evenslice.store.hashing import among, many_among, mix
 
 
 def prepare(key: str, plan: Plan, earlier: dict[str, Plan], barred: np.ndarray) -> None:
-    """`earlier` has the stored plans by key, and `barred` the hashes of forgotten subjects."""
-    made = (
-        (os.path.getmtime(path), str(task.family), old_key, path)
-        for old_key, old in earlier.items()
-        for output, task in old.tasks.items()
-        if task.family and os.path.exists(path := _what_there_is_of(output))
-    )
-    newest = {(paths.dataset_of(p), family): (k, p) for _, family, k, p in sorted(made)}
+    """Save a head start for each missing artifact of the plan that has a predecessor on disk.
+
+    `earlier` has the stored plans by key, and `barred` the hashes of forgotten subjects.
+    """
+    predecessors = _newest_of_each_family(earlier)
     for path, task in plan.outstanding().items():
-        source = newest.get((paths.dataset_of(path), str(task.family)))
         start = paths.beside("starts", path)
-        if source and not checksums.is_intact(start) and checksums.is_intact(source[1]):
-            with suppress(EvensliceError, OSError), files.reading(source[1]):
-                if "encoder" in (spec := read_spec(key, path)):
-                    start = _keep_embeddings(source[1], spec["records"], path)
-                elif paths.kind_of(path) == "features":
-                    start = _keep_features(source[1], spec["records"], path)
-                else:
-                    _subtract(source[1], read_spec(*source), spec, barred, start)
+        predecessor = predecessors.get((paths.dataset_of(path), str(task.family)))
+        if not predecessor or checksums.is_intact(start):
+            continue
+        old_key, old_path = predecessor
+        if not checksums.is_intact(old_path):
+            continue
+        with suppress(EvensliceError, OSError), files.reading(old_path):
+            spec = read_spec(key, path)
+            if "encoder" in spec:
+                checksums.write(_keep_embeddings(old_path, spec["records"], path))
+            elif paths.kind_of(path) == "features":
+                checksums.write(_keep_features(old_path, spec["records"], path))
+            else:
+                _subtract(old_path, read_spec(old_key, old_path), spec, barred, start)
                 checksums.write(start)
 
 
-def _what_there_is_of(output: str) -> str:
-    """An artifact may be erased before it was ever made. Its head start is then passed on."""
-    return output if os.path.exists(output) else paths.beside("starts", output)
+def _newest_of_each_family(plans: dict[str, Plan]) -> dict[tuple[str, str], tuple[str, str]]:
+    """By dataset and family, return the key of the newest file's plan, and that file's path."""
+    found = []
+    for key, plan in plans.items():
+        for output, task in plan.tasks.items():
+            if not task.family:
+                continue
+            # An artifact may be erased before it was ever made. Its head start is then passed on.
+            path = output if os.path.exists(output) else paths.beside("starts", output)
+            if os.path.exists(path):
+                found.append((os.path.getmtime(path), task.family, key, path))
+    return {(paths.dataset_of(path), family): (key, path) for _, family, key, path in sorted(found)}
 
 
 def _keep_embeddings(old: str, records: str, output: str) -> str:
-    """With no new text, this is the output itself, and so a deletion never loads the encoder."""
+    """Write the survivors' embeddings, and return the file's path.
+
+    With no new text, that is the output itself, and so a deletion never loads the encoder.
+    """
     known, stored = Embeddings.stored_in(Stored.open(old)), Stored.open(records)
     path = output if known.knows(stored) else paths.beside("starts", output)
     known.write(path, stored)
@@ -63,7 +77,10 @@ def _keep_embeddings(old: str, records: str, output: str) -> str:
 
 
 def _keep_features(features: str, records: str, output: str) -> str:
-    """With no new image, this is the output itself, and so a deletion never imports torch."""
+    """Write the survivors' features, and return the file's path.
+
+    With no new image, that is the output itself, and so a deletion never imports torch.
+    """
     old, stored = Stored.open(features), Stored.open(records)
     if many_among(stored["content"], old["content"]).all():
         load = storage.reusing(old, stored["content"], stored.inputs)
@@ -77,7 +94,10 @@ def _keep_features(features: str, records: str, output: str) -> str:
 def _subtract(
     model: str, old: TrainingSpec, new: TrainingSpec, barred: np.ndarray, start: str
 ) -> None:
-    """The old rows must reproduce the old key, so that nothing is subtracted twice."""
+    """Write a tally's sums without the departed rows, and the positions of the rows that they lack.
+
+    The old rows are first checked against the old key, so that nothing is subtracted twice.
+    """
     if not all(map(checksums.is_intact, {old["records"], old["inputs"], old["assignments"]})):
         raise files.DamagedFile(model)
     before, after = (
@@ -90,6 +110,7 @@ def _subtract(
     else:
         checkpoint = Path(model).read_bytes()
     had, has = _identities([before, after])
+    # Usually only the forgotten have left. That is much quicker to confirm than to work out.
     leaves, missing = among(before["subject_hash"].to_numpy(), barred), np.empty(0, np.int64)
     if not np.array_equal(had[~leaves], has):
         leaves, missing = ~many_among(had, has), np.flatnonzero(~many_among(has, had))
@@ -100,6 +121,7 @@ def _subtract(
 
 
 def _identities(indexes: Iterable[pd.DataFrame]) -> list[np.ndarray]:
+    """Hash each row with its group, since a row whose group has changed must be summed again."""
     return [mix(one["digest"].to_numpy()) ^ one["group"].to_numpy() for one in indexes]
 
 

@@ -273,7 +273,7 @@ class Learner(ABC, Generic[R]):
 
     @abstractmethod
     def fit(self, recipe: R, materials: Materials, key: str) -> Fitted:
-        """Equal arguments must give equal bytes. `key` is stored in the checkpoint."""
+        """Train one checkpoint, and store `key` in it. Equal arguments must give equal bytes."""
 
     @abstractmethod
     def open(self, checkpoint: bytes, setup: Setup) -> Scorer: ...

@@ -12,12 +12,13 @@ from evenslice.runner.server import ForkServers
 from evenslice.steps.client import NO_PLAN
 from evenslice.steps.work import JobOutline
 
-# Every job's estimate includes the libraries, which the jobs of a fork server share.
+# Each job's estimate of its memory includes this much for the libraries. The jobs of a fork server
+# share those, so a local run adds it back for each core.
 SHARED_MB = 1_500
 
 
 def prepare_step(workflow: Any) -> None:
-    """For a night's own call of Snakemake, which runs none of the user's hooks."""
+    """Set up a call of Snakemake that a night has made. It runs none of the user's hooks."""
     workflow.onsuccess(lambda log: None)
     workflow.onerror(lambda log: None)
     if workflow.local_exec:
@@ -28,7 +29,7 @@ def prepare_step(workflow: Any) -> None:
 
 
 def limit_local_run(workflow: Any) -> None:
-    """Several jobs on a large set of photos would not fit at once. `--resources` overrides this."""
+    """Start only as many jobs at once as fit in memory, unless `--resources` sets a limit."""
     if workflow.global_resources.get("mem_mb").value is None:
         workflow.register_resource("mem_mb", available_mb() + SHARED_MB * workflow.cores)
 
@@ -39,7 +40,7 @@ def is_batch_job(workflow: Any) -> bool:
 
 
 def prepare_remote_job(workflow: Any, jobs: Collection[JobOutline]) -> None:
-    """One job of a cluster may hold many of ours. They should import their libraries once."""
+    """Start fork servers within a cluster's job, since it may hold many jobs of ours."""
     if not (workflow.remote_exec and jobs):
         return
     plans = {job.plan for job in jobs} - {NO_PLAN}

@@ -1,4 +1,4 @@
-"""Snakemake, as the options of an `evenslice` command ask for it."""
+"""Parses the Snakemake options of an `evenslice` command, and calls Snakemake with them."""
 
 import io
 import os
@@ -19,7 +19,7 @@ from evenslice.steps.work import Work
 from evenslice.store import paths
 
 _SNAKEFILE = PIPELINE / "Snakefile"
-# With any of these, Snakemake does something else than just to run the jobs.
+# Options with which Snakemake does something other than run the jobs or list them.
 _OTHER_USES = """
     touch lint list_rules list_target_rules print_compilation dag rulegraph filegraph d3dag
     summary detailed_summary report reporter containerize generate_unit_tests archive unlock
@@ -50,10 +50,13 @@ class CommandLine(ForkingScheduler):
         given = self.given
         with _refusals_explained():
             executor = ExecutorPluginRegistry().get_plugin(given.executor or "local")
-            # What --config gives.
+            # The settings that were given with --config.
             self.overrides: Given = dict(parse_config(given.config))
         self.is_local = executor.common_settings.local_exec
-        self.slots = ((given.cores if self.is_local else None) or given.jobs) or 1
+        if self.is_local:
+            self.slots = given.cores or given.jobs or 1
+        else:
+            self.slots = given.jobs or 1
         self.has_our_logger = "evenslice" in given.logger and not given.verbose
 
     @property
@@ -96,7 +99,7 @@ class CommandLine(ForkingScheduler):
     def run(self, work: Work, keep_going: bool) -> None:
         from evenslice.runner import internals
 
-        # Here once, and not in the fork of each call.
+        # What is imported here need not be imported again in the fork of each call.
         internals.import_smart_open_without_clouds()
         import_module("evenslice.runner.pipeline")
         super().run(work, keep_going)
@@ -105,11 +108,11 @@ class CommandLine(ForkingScheduler):
         from snakemake.cli import args_to_api
 
         given = Namespace(**vars(self.given))
-        # The night has applied these. The jobs take their settings from their plans.
+        # The night has already applied these options, and jobs read their settings from a plan.
         given.targets, given.batch, given.configfile, given.config = targets, None, [], None
         given.force = given.forceall = False
         given.forcerun = given.until = given.omit_from = set()
-        given.keep_going |= keep_going
+        given.keep_going = given.keep_going or keep_going
         given.nolock, given.ignore_incomplete, given.no_hooks = True, True, False
         given.max_jobs_per_timespan = selection.rate_limit(
             given.max_jobs_per_timespan, self.is_local
@@ -119,7 +122,7 @@ class CommandLine(ForkingScheduler):
 
 @contextmanager
 def _refusals_explained() -> Iterator[None]:
-    """Snakemake raises errors of many kinds for a wrong option or profile."""
+    """Turn any error into one line. Snakemake raises many kinds for a wrong option or profile."""
     try:
         yield
     except Exception as error:

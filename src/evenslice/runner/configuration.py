@@ -1,4 +1,4 @@
-"""From Snakemake's `config` to the settings that it gives."""
+"""Turns Snakemake's `config` into our settings, as if our own commands had read the files."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ PATHVARS = "pathvars"
 
 
 def config_of(workflow: Any, config: Given, validates: bool) -> Config:
-    """Without `validates`, it only fills in `config`, for the user's rules."""
+    """Return the checked settings. Without `validates`, only fill in `config` for the rules."""
     try:
         if not validates:
             _fill_config(workflow, config)
@@ -40,7 +40,7 @@ def _fill_config(workflow: Any, config: Given) -> list[Layer]:
 
 
 def _given_in(workflow: Any, config: Given) -> tuple[Given, list[Layer]]:
-    """The settings as they were written, and the places that they may come from."""
+    """Return the settings as they were written, and each file or option that has given some."""
     layers, given = _fill_config(workflow, config), dict(config)
     # Those of the command line come first in Snakemake's list, and last in its merging.
     by_option = list(workflow.config_settings.configfiles)
@@ -53,7 +53,10 @@ def _given_in(workflow: Any, config: Given) -> tuple[Given, list[Layer]]:
 
 
 def _readings(file: str | Path) -> list[tuple[Any, Any]]:
-    """Snakemake's and ours, of the file and of any section of it that a module may be given."""
+    """Return pairs of what Snakemake reads in a file and what we read in it.
+
+    There is one for the whole file, and one for each section that a module may get as its config.
+    """
     theirs = load_configfile(file)
     if not any(map(_has_settings, [theirs, *theirs.values()])):
         return []

@@ -51,7 +51,10 @@ class DryRun:
 
 
 def _newer_file() -> str:
-    """As an input, it tells Snakemake that a file is out of date. A dry run writes nothing here."""
+    """Make a new file outside the working folder, which a dry run must not change.
+
+    As a rule's input, it tells Snakemake that the rule's output is out of date.
+    """
     descriptor, path = tempfile.mkstemp(prefix="evenslice-")
     os.close(descriptor)
     atexit.register(os.unlink, path)
@@ -59,7 +62,7 @@ def _newer_file() -> str:
 
 
 class WholeGraph:
-    """For --dag, --rulegraph, --summary, --report and the like: also the jobs that are done."""
+    """Shows every job, done or not, for --dag, --rulegraph, --summary, --report and the like."""
 
     def __init__(
         self, workflow: Any, config: Config, options: Options, stamps: str, answers: str
@@ -86,7 +89,7 @@ class WholeGraph:
 
 
 def _delete_the_rest(config: Config, is_dry: bool, declared: jobs.Jobs) -> None:
-    """Snakemake knows only the files that rules declare, and so not the stored records."""
+    """Finish --delete-all-output, which misses what no rule declares, such as stored records."""
     if not is_dry:
         take_folder(config.datasets)
     stored = [path for name in config.datasets for path in artifacts.of_dataset(name)]

@@ -32,22 +32,22 @@ def may_share_process(step: str, plan_key: str) -> bool:
 
 
 def perform(step: str, libraries: str, job: Job[object]) -> None:
-    """`step` names a function in `evenslice.steps`, as in `training.train_slice`."""
+    """Call the function of `evenslice.steps` that `step` names, as in `training.train_slice`."""
     module, _, function = step.partition(".")
     with ExitStack() as stack:
         if job.plan_key != NO_PLAN:
             context = stored.raw_context(job.plan_key)
             stack.enter_context(code.pinned(context["code"]))
             if libraries == TORCH and context["device"] == "cuda":
-                stack.enter_context(
-                    claim_gpu(job.plan_inputs.context.settings.compute.jobs_per_gpu)
-                )
+                compute = job.plan_inputs.context.settings.compute
+                stack.enter_context(claim_gpu(compute.jobs_per_gpu))
         getattr(import_module(f"evenslice.steps.{module}"), function)(job)
     if job.checksum_writer:
         job.checksum_writer()
 
 
 def run_job(step: str, libraries: str, plan_key: str, output: str, log: str) -> int:
+    """Return the exit status. After a failure, the log ends with its cause."""
     terminal = os.dup(2)
     try:
         with open(log, "w") as file:

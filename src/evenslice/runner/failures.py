@@ -1,4 +1,4 @@
-"""Why a job failed: from its own log, or else from what SLURM said."""
+"""Finds why a job failed, in its own log or else in SLURM's."""
 
 import logging
 import re
@@ -51,11 +51,11 @@ def logged_cause(log: str, only_if_failed: bool = False) -> str:
 
 
 def cluster_cause(message: str | None, slurm_logs: Iterable[str]) -> str:
-    """The executor's message, the errors in SLURM's log of the job, and what to do about them."""
+    """Join the executor's message, the errors in SLURM's log, and advice on them."""
     lines = [line for log in slurm_logs for line in _lines(log)]
     slurm_lines = [*dict.fromkeys(line for line in lines if re.match(_FROM_SLURM, line))]
     summary = re.split("|".join(TRAILERS), message or "")[0].strip()
-    # With no word from SLURM, our job may never have begun, as when the node lacks a library.
+    # If SLURM names no error, the log's end shows why our job never began, such as a lost library.
     cause = "\n".join(filter(None, [summary, *(slurm_lines or lines)[-CAUSE_LINES:]]))
     advice = [text for signs, text in _ADVICE.items() if re.search(signs, cause, re.IGNORECASE)]
     return "\n".join([cause, *advice[:1]])

@@ -1,4 +1,4 @@
-"""All that is asked of Snakemake beyond its documented interface. Each has its reason."""
+"""Every use of Snakemake beyond its documented interface. Check these after an upgrade of it."""
 
 from collections.abc import AsyncIterator, Callable
 from importlib import import_module
@@ -11,8 +11,10 @@ from evenslice.runner.server import hidden_modules
 
 
 def keep_cluster_reasons(workflow: Any) -> None:
-    """When a group fails, Snakemake drops the executor's message, such as that time ran out, before
-    any logger sees it. It does log any other argument."""
+    """Pass the executor's message on a failed job, such as that time ran out, to our logger.
+
+    For a group of jobs Snakemake drops that message, but it logs any other argument.
+    """
     executor = workflow.scheduler._executor
     report = executor.print_job_error
 
@@ -23,7 +25,7 @@ def keep_cluster_reasons(workflow: Any) -> None:
 
 
 def allow_jobs_at_once(workflow: Any, count: int) -> None:
-    """Within a cluster's job, Snakemake sets `--jobs 1`, and has no setting to raise it again."""
+    """Raise the `--jobs 1` that Snakemake sets within a cluster's job. It has no option for it."""
     workflow.register_resource("_nodes", count)
 
 
@@ -35,27 +37,34 @@ def call_error_hook(workflow: Any) -> None:
 
 
 def import_smart_open_without_clouds() -> None:
-    """Snakemake reads even a local Snakefile with smart_open, which imports the client of every
-    cloud that is installed. That takes longer than all the rest of a small call."""
+    """Import the library that Snakemake reads a Snakefile with, but not its cloud clients.
+
+    Importing those takes longer than all the rest of a small call, and our Snakefile is on disk.
+    """
     remote = [f"smart_open.{name}" for name in ("azure", "gcs", "s3", "ssh")]
     with hidden_modules(remote):
         import_module("smart_open")
 
 
 def forget_which_files_exist(workflow: Any) -> None:
-    """While it builds its graph, Snakemake lists each folder only once. A night changes them."""
+    """Drop Snakemake's cached listings of folders, which a night has just changed."""
     workflow.iocache.deactivate()
 
 
 def default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> str | None:
-    """A resource that a rule sets for some jobs hides the profile's default from the others."""
+    """Return the profile's default for one job's resource.
+
+    Once a rule sets a resource for some of its jobs, Snakemake gives the others no default.
+    """
     defaults = Resources.from_mapping(workflow.resource_settings.default_resources or {})
     return defaults.get(name).evaluate(wildcards, async_run=workflow.async_run, **job).value
 
 
 def label_jobs(workflow: Any, label_of: Callable[[str], Label]) -> None:
-    """--dag shows a job's wildcards, and --summary its files. Ours are hashes, because arms share
-    their jobs."""
+    """Name each job by its arm, shard and slice in --dag and --summary.
+
+    They would show its wildcards and its files, which are only hashes.
+    """
     wildcards_of, summary = workflow.dag.new_wildcards, workflow.dag.summary
 
     def labels_of(job: Any) -> Any:

@@ -14,7 +14,7 @@ _actions: list[Callable[[], object]] = []
 
 
 def on_interrupt(action: Callable[[], object]) -> None:
-    """The action that was registered last runs first."""
+    """Run this on Ctrl-C or SIGTERM. The action that was registered last runs first."""
     _actions.append(action)
 
 
@@ -34,7 +34,7 @@ def stop_on_signals() -> None:
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Afterwards the process has its own handlers again. Only its main thread can set any."""
+    """Like `stop_on_signals`, until the context ends. It works only in the main thread."""
     is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, _stop) for number in _SIGNALS if is_main}
     try:

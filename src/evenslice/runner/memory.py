@@ -13,7 +13,7 @@ def available_mb() -> int:
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """In bytes: those of this process's cgroup, as in a container, and of each group above it."""
+    """Yield the limit in bytes of this process's cgroup, and of each group above it."""
     for line in _read(OWN_CGROUPS).splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers:  # version 2

@@ -31,9 +31,9 @@ from evenslice.store import paths
 
 
 class Call(Protocol):
-    """What one call of Snakemake sees of our jobs and files."""
+    """The jobs and files of ours that one call of Snakemake sees. Each kind of call has its own."""
 
-    # By output.
+    # Each job, by the path of its output.
     jobs: dict[str, JobOutline]
 
     def inputs_of_target(self, goals: Goals) -> list[Any]: ...
@@ -72,7 +72,8 @@ class Pipeline:
         # Within a SLURM job our rules are local and ungrouped, so that its shards run side by side.
         self.in_batch_job = allocation.is_batch_job(workflow)
 
-        # Those of another config too: asking for one must fail, and not give what is there.
+        # The rules also claim the files of other configs' studies and served models. Asking for one
+        # then fails, where Snakemake would otherwise take the file as it is.
         settings = self.config.settings
         built = (
             checksum_file.parent.name for checksum_file in Path().glob(paths.results_checksums("*"))
@@ -94,7 +95,7 @@ class Pipeline:
 
     @classmethod
     def of(cls, workflow: Any, given: Any, rules: Any) -> Self:
-        """Every `use rule` statement reads the Snakefile again, and all are one call."""
+        """Return the workflow's one `Pipeline`. Each `use rule` reads the Snakefile again."""
         if first := getattr(workflow, "evenslice_pipeline", None):
             if given is not first.given:
                 configuration.config_of(workflow, given, validates=False)
@@ -108,7 +109,7 @@ class Pipeline:
         return pipeline
 
     def call(self) -> Call:
-        """Snakemake knows its targets and its executor only once it builds its graph."""
+        """Decide on first use what kind of call this is. Parsing is too early to know."""
         if not self._call:
             with explained():
                 self._call = (
@@ -139,7 +140,7 @@ class Pipeline:
         return inputs
 
     def file(self, pattern: str) -> Callable[[Any], list[Any]]:
-        """For the rule that makes a target of the published files with this pattern."""
+        """Return the input function of the rule for the published files with this pattern."""
 
         def inputs(wildcards: Any) -> list[Any]:
             file = pattern.format(**wildcards)
@@ -165,7 +166,10 @@ def not_a_file(folder: str) -> EvensliceError:
 
 
 def _erase_and_exit(workflow: Any, config: Config) -> None:
-    """With a config that is not even YAML, the user's Snakefile may not reach its graph."""
+    """Carry out open requests although the config cannot be read at all.
+
+    This cannot wait for the graph, since the user's Snakefile may fail on the empty config first.
+    """
     with explained():
         if config.error and workflow.output_settings.dryrun:
             raise config.error
@@ -194,8 +198,8 @@ class RuleJobs:
         # A file that is named by its key cannot be out of date.
         return ancient(needs) if isinstance(self.pipeline.call(), WholeGraph) else needs
 
-    # Snakemake takes a parameter that is a function of `output` for no part of a job's recipe. So
-    # neither another Python nor another name for an arm counts as a change.
+    # The next two take `output` without using it, because Snakemake then leaves them out of its
+    # rerun triggers. So neither another Python nor another name for an arm counts as a change.
 
     def step(self, name: str) -> Callable[..., str]:
         """The command that runs a function of `evenslice.steps`, given its output and its log."""
@@ -248,10 +252,10 @@ class RuleJobs:
 
     def memory(self, wildcards: Any, attempt: int) -> int:
         """Each retry asks for twice as much."""
-        return self._outline(wildcards).memory_mb << (attempt - 1)
+        return self._outline(wildcards).memory_mb * 2 ** (attempt - 1)
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
-        """Four times the estimate, since a node may be slower, and half a minute to start."""
+        """Ask for four times the estimate, since a node may be slower, and 30 s to start."""
         return attempt * math.ceil((30 + 4 * self._outline(wildcards).seconds) / 60)
 
     @property
@@ -265,5 +269,5 @@ class RuleJobs:
 
 
 def _any_of(names: Iterable[str]) -> str:
-    """A wildcard constraint, so that the user's rules can have the other names."""
+    """Return a pattern for just these names, so that the user's rules can have any other."""
     return "|".join(map(re.escape, sorted(set(names)))) or "(?!)"

@@ -46,7 +46,7 @@ class ProgressHandler(LogHandlerBase):
         self.bar = Progress("{task.description}", *columns, console=self.console, transient=True)
         self.task = self.bar.add_task("Starting", total=None, left="")
         self.outputs: dict[int, str] = {}
-        self.causes = set(failures)  # an earlier step may have met the same
+        self.causes = set(failures)  # so that an earlier step's error is not shown again
         # The estimated seconds of each job that is still to finish.
         self.waiting: dict[str, float] = {}
         self.total = self.started_at = 0.0
@@ -67,7 +67,7 @@ class ProgressHandler(LogHandlerBase):
         least = logging.ERROR if self.ran else logging.WARNING
         if event == LogEvent.RUN_INFO or message.startswith("Nothing to be done"):
             self.ran = True
-            self.learn_jobs()
+            self.load_estimates()
         elif event == LogEvent.JOB_INFO:
             self.outputs[fields["jobid"]] = str(fields["output"][0]) if fields["output"] else ""
             if fields.get("rule_msg"):  # the rule's `message`, without the job's label
@@ -85,7 +85,8 @@ class ProgressHandler(LogHandlerBase):
         elif event == LogEvent.GROUP_ERROR:
             self.explain_group(fields)
         elif record.levelno >= least or "Report created" in message:
-            self.failed |= "At least one job" in message
+            if "At least one job" in message:
+                self.failed = True
             if not any(noise in message for noise in NOISE):
                 is_error = record.levelno >= logging.ERROR
                 (self.errors if is_error else self.console).print(message)
@@ -93,6 +94,7 @@ class ProgressHandler(LogHandlerBase):
                     failures.append(message.strip())
 
     def follow_reading(self, job: int) -> None:
+        """Show the progress that a long job notes in a file, until the job ends."""
         while job in self.outputs and not self.failed:
             time.sleep(0.25)
             with suppress(OSError):
@@ -106,7 +108,7 @@ class ProgressHandler(LogHandlerBase):
             self.printed_at = now
             self.console.print(line)
 
-    def learn_jobs(self) -> None:
+    def load_estimates(self) -> None:
         from evenslice.runner.scheduling import is_running_a_step
         from evenslice.steps.work import Work
 

@@ -24,7 +24,7 @@ from evenslice.steps.client import TABLES, TORCH
 from evenslice.steps.work import Work
 
 _PROCESS_NAME = "evenslice-jobs"
-# From the night to its fork. Snakemake takes SIGTERM for itself, and would wait for the jobs.
+# The signal with which the night stops its fork. On SIGTERM, Snakemake would wait for the jobs.
 _STOP = signal.SIGUSR1
 
 
@@ -34,6 +34,8 @@ def is_running_a_step() -> bool:
 
 
 class ForkingScheduler(ABC):
+    """A night's `Scheduler`. A subclass knows the user's options, and calls Snakemake with them."""
+
     is_local: bool
     slots: int
     # Whether our logger shows why a job failed. Snakemake's own only names the job's log.
@@ -49,7 +51,9 @@ class ForkingScheduler(ABC):
             yield
 
     def expect_training(self, context: BuildContext) -> None:
-        for study in context.studies.values() if self.is_local else ():
+        if not self.is_local:
+            return
+        for study in context.studies.values():
             for arm in study.arms.values():
                 model = study.model_of(arm, context.datasets[study.dataset])
                 self._servers.wake(learner_named(model.learner).heavy_import or TABLES)
@@ -57,8 +61,9 @@ class ForkingScheduler(ABC):
                     self._servers.wake(TORCH)
 
     def run(self, work: Work, keep_going: bool) -> None:
-        for libraries in {job.libraries for job in work.jobs.values()} if self.is_local else ():
-            self._servers.wake(libraries)
+        if self.is_local:
+            for libraries in {job.libraries for job in work.jobs.values()}:
+                self._servers.wake(libraries)
         self.has_run_jobs = True
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe(duplex=False)
@@ -92,8 +97,9 @@ class ForkingScheduler(ABC):
             pass
         except Exception as error:
             print_exception(error)
-        for cause in () if self.has_our_logger else watcher.causes:
-            show_failure(EvensliceError(cause))
+        if not self.has_our_logger:
+            for cause in watcher.causes:
+                show_failure(EvensliceError(cause))
         sys.stdout.flush()
         answer.send(failures)
 
@@ -108,7 +114,7 @@ class ForkingScheduler(ABC):
 
 
 def _stop_with_the_night() -> None:
-    """Also if it is killed."""
+    """Stop this fork when the night's process ends, even if that is killed."""
     if night := multiprocessing.parent_process():
         night.join()
         signal.pthread_kill(int(threading.main_thread().ident or 0), _STOP)

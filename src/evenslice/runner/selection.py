@@ -1,4 +1,4 @@
-"""What Snakemake's options mean for our jobs, whoever has parsed them."""
+"""Applies Snakemake's options to our jobs, for `evenslice run` and for plain `snakemake`."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ def among_ours(
     omitted: Iterable[str],
     our_name: Callable[[str], str] = str,
 ) -> Selection:
-    """Leaves out the user's own rules and files. `our_name` undoes a module's renaming."""
+    """Keep only our rules and files of these options. `our_name` undoes a module's renaming."""
 
     def ours(names: Iterable[str]) -> frozenset[str]:
         return frozenset(filter(None, (_job_for(our_name(name)) for name in names)))
@@ -30,7 +30,7 @@ def among_ours(
 
 
 def _job_for(name: str) -> str | None:
-    """A rule or an output. A published file stands for the job that publishes it."""
+    """Return the rule or output of ours that a name on the command line stands for, if any."""
     file = os.path.relpath(name)
     if name in JOB_RULES or paths.is_artifact(file):
         return file
@@ -45,7 +45,10 @@ def _job_for(name: str) -> str | None:
 
 
 def rate_limit(limit: Any, is_local: bool) -> Any:
-    """Snakemake's limiter leaves a timer that renews itself for every finished job, so its work
-    would grow with the square of the jobs. A local run needs no limit unless the user sets one."""
+    """Drop Snakemake's default limit on jobs a second in a local run.
+
+    The limiter starts a timer that renews itself for every finished job, so its work would grow
+    with the square of the jobs.
+    """
     is_default = limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE
     return None if is_local and is_default else limit

@@ -34,7 +34,11 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class ForkServers(ExitStack):
-    """They are forked from this process, to share its imports. Each loads the rest when woken."""
+    """Starts the servers, and kills them and their jobs when the context ends.
+
+    Each is a fork of this process, and so has its imports. It imports its own libraries only when
+    its first job comes, or when `wake` says that one will.
+    """
 
     def __init__(self, needs_timm: bool) -> None:
         super().__init__()
@@ -75,7 +79,7 @@ class ForkServers(ExitStack):
 
 
 def _kill(server: int) -> None:
-    """With its jobs. Just after its fork, it has no process group yet."""
+    """Kill a server and its jobs. Just after its fork, it has no process group yet."""
     os.kill(server, signal.SIGKILL)
     with suppress(ProcessLookupError):
         os.killpg(server, signal.SIGKILL)
@@ -97,7 +101,7 @@ def _detach(lifeline: int, listener: int) -> None:
 
 @contextmanager
 def hidden_modules(names: Collection[str]) -> Iterator[None]:
-    """For the time being, these look as if they were not installed, unless they are imported."""
+    """Make importing these fail within the context, unless they have been imported already."""
     hidden = [name for name in names if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:

@@ -36,7 +36,7 @@ from evenslice.store import files, paths
 
 
 class SameSettings(ForkingScheduler):
-    """Another Snakemake on the same Snakefile, with the settings of the user's call."""
+    """Runs a night's jobs in another Snakemake, with the Snakefile and settings of the user's."""
 
     def __init__(self, workflow: Any) -> None:
         self.workflow = workflow
@@ -81,7 +81,7 @@ class SameSettings(ForkingScheduler):
 
 
 class NoJobs(ForkingScheduler):
-    """For a call that has not yet said where jobs are to run. Its night only erases."""
+    """Runs no job, so its night only erases. It serves a call whose executor is not yet known."""
 
     OPTIONS = Options(Goals())
     is_local, slots, has_our_logger = True, 1, False
@@ -117,13 +117,13 @@ class Execution:
         self.workflow, self.config, self.options = workflow, config, options
         self.outcome: Outcome | None = None
         self.scheduler, self.has_failed = SameSettings(workflow), False
-        # What is left after --until or --omit-from, for the call to leave out in its turn.
+        # The jobs that --until or --omit-from kept the night from. This call must skip them too.
         self.jobs: jobs.Jobs = {}
 
     def inputs_of_target(self, goals: Goals) -> list[Any]:
-        """A rule with no input always runs, and with it the user's hooks."""
         if left := self._reach(goals):
             return left
+        # A rule with no input always runs, and Snakemake then calls the user's hooks.
         return [] if self.has_failed or self.scheduler.has_run_jobs else [ancient(paths.LAST_RUN)]
 
     def inputs_of_file(self, file: str, goals: Goals) -> list[Any]:
@@ -139,7 +139,7 @@ class Execution:
         return [paths.LAST_RUN]
 
     def _reach(self, goals: Goals) -> list[str]:
-        """Returns the outputs of the jobs that a limit has left undone."""
+        """Bring the goals up to date. Return the outputs that --until or --omit-from left out."""
         if not self.outcome or goals | self.options.goals != self.options.goals:
             self._run_night(goals)
         assert self.outcome and self.outcome.planned
@@ -171,7 +171,7 @@ class Execution:
             atexit.register(_exit_with_failure)  # with no job to run, Snakemake calls no hook
 
     def _fail(self, error: EvensliceError | None = None) -> NoReturn:
-        """Not by an exception, after which Snakemake would make do with an old file."""
+        """Exit with 1. After an exception, Snakemake would go on with an old file instead."""
         atexit.unregister(_exit_with_failure)
         try:
             with explained():

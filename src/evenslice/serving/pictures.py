@@ -38,7 +38,7 @@ def _one_by_one(given: Any) -> Iterable[Any]:
 
 
 def _is_array(given: Any) -> bool:
-    """Of pixels, and not of paths or of other arrays."""
+    """Whether it is an array or a tensor of pixels, and not one of paths or of other arrays."""
     if isinstance(given, np.ndarray):
         return given.dtype.kind in "uifb"
     return hasattr(given, "__dlpack__")
@@ -83,9 +83,9 @@ def _as_picture(given: Any) -> Picture:
 
 
 def _content_of(file: Any) -> bytes:
-    """From its start, as Pillow reads it."""
+    """Read an open file from its start, as Pillow does."""
     try:
-        if getattr(file, "seekable", bool)():
+        if hasattr(file, "seekable") and file.seekable():
             file.seek(0)
         content = file.read()
     except ValueError:  # it is closed, or is being decoded as text
@@ -118,7 +118,7 @@ def _from_array(given: Any) -> Image.Image:
 
 
 def _channels_last(pixels: np.ndarray) -> np.ndarray:
-    """A grey image gets two dimensions."""
+    """Return (height, width, channels), or (height, width) for a grey image."""
     shape = pixels.shape
     if len(shape) == 2 and pixels.size:
         return pixels

@@ -13,8 +13,9 @@ import sys
 TABLES, TORCH = "tables", "torch"
 # In place of a plan's key, for a job that reads a source.
 NO_PLAN = "-"
+# The variable with the folder of the servers' sockets.
 SOCKETS = "EVENSLICE_SOCKETS"
-# The SLURM job that the servers run in, if any.
+# The variable with the id of the SLURM job that the servers run in, if any.
 SERVED = "EVENSLICE_SERVED_JOB"
 # The line before the cause in a log. It tells which of the jobs in one SLURM job has failed.
 FAILED = "The job failed:"
@@ -22,7 +23,7 @@ KILLED = "The job was killed, perhaps for lack of memory. Try fewer --cores."
 
 
 def socket_in(folder: str, name: str) -> str:
-    """A socket's path may have only 107 bytes, so it goes through a descriptor of its folder."""
+    """Return a short path, through a descriptor of the folder. A socket's may have 107 bytes."""
     return f"/proc/self/fd/{os.open(folder, os.O_PATH)}/{name}"
 
 
@@ -46,7 +47,8 @@ def main(arguments: list[str]) -> int:
     if not status:
         with open(log_path, "a") as log:
             log.write(f"{FAILED}\n{KILLED}\n")
-    return status[0] if status else 1
+        return 1
+    return status[0]
 
 
 if __name__ == "__main__":

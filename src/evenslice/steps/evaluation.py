@@ -25,6 +25,7 @@ def _held_out(path: str) -> pd.DataFrame:
 
 
 def _predict(spec: SelectionSpec, candidate: int) -> tuple[pd.DataFrame, bool]:
+    """Return a candidate's predictions, and whether any of its shards has diverged."""
     logits = np.stack([tables.read_table(path).to_numpy() for path in spec["scores"][candidate]])
     probabilities = aggregate(logits, spec["aggregation"])
     classes = load_records(spec["records"]).classes
@@ -50,7 +51,7 @@ def evaluate_ensemble(job: Job[EvaluationSpec]) -> None:
     for selected_by, candidate in chosen.items():
         predictions, has_diverged = _predict(spec, candidate)
         parts.append(pd.concat([rows.assign(selected_by=selected_by), predictions], axis=1))
-        diverged |= has_diverged
+        diverged = diverged or has_diverged
     job.discard(spec["discard"])
     files.remove(*(paths.beside("histories", one) for one in spec["discard"]))
     description = {"chosen": chosen, "diverged": diverged}

@@ -34,6 +34,7 @@ from evenslice.store import files, paths
 
 @contextmanager
 def _refusals_into(verdict: Verdict) -> Iterator[None]:
+    """Note a fault of the source in the verdict. A fault of our own files or disk is raised."""
     try:
         yield
     except (EvensliceError, OSError) as error:
@@ -70,10 +71,11 @@ def infer_schema(job: Job[None]) -> None:
 def read_parts(job: Job[None]) -> None:
     reader, plan = _reader(Path(job.output).parent.name)
     own = plan.jobs[int(Path(job.output).name)]
-    with _refusals_into(Verdict()):  # likewise
-        for part in parts_of(reader.dataset) if reader.schema else ():
-            if part.name in own:
-                reader.store(part)
+    with _refusals_into(Verdict()):  # `read_export` meets the same fault, and reports it
+        if reader.schema:
+            for part in parts_of(reader.dataset):
+                if part.name in own:
+                    reader.store(part)
     files.write_bytes(job.output, b"")
 
 

@@ -35,7 +35,7 @@ class JobOutline:
 
 
 class Work(BaseModel):
-    # By output.
+    # Each job, by the path of its output.
     jobs: dict[str, JobOutline] = {}
     # The specs of the jobs that belong to no plan: by dataset, and by served name.
     reads: dict[str, ReadPlan] = {}

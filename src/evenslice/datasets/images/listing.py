@@ -1,4 +1,4 @@
-"""Which files of a folder are images. Light enough to run whenever the Snakefile is read."""
+"""Finds the images in a folder by their names, without opening any."""
 
 import os
 from pathlib import Path

@@ -138,7 +138,7 @@ class TextEncoder(Encoder):
         self.layout, self.width = layout, text_width(layout, buckets)
         self.table = TableEncoder(Layout("table", [layout.columns], layout.numbers), buckets)
         self.shape = (self.table.shape[0] + layout.texts * self.width,)
-        self.scale = layout.embedding**0.5 or NGRAM_SCALE
+        self.scale = layout.embedding**0.5 if layout.embedding else NGRAM_SCALE
 
     def fit(self, inputs: Tensor) -> None:
         self.table.fit(inputs[:, : self.layout.columns])

@@ -32,7 +32,7 @@ def configure(setup: Setup) -> torch.device:
 
 
 def _check_gpu(setup: Setup) -> None:
-    """A cluster's node may have another card than the machine that made the plan."""
+    """Raise if the GPU is unusable. A node may have another card than the planner's machine."""
     try:
         torch.ones(1, device="cuda").item()
     except (AssertionError, RuntimeError) as error:

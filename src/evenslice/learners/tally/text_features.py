@@ -34,6 +34,7 @@ class TextFeatures:
         return np.concatenate([*others, to_features(own)], axis=1)
 
     def _folded(self, embeddings: np.ndarray) -> np.ndarray:
+        """Return the embedding, followed by the absolute values of random sums of it."""
         width = embeddings.shape[1]
         features = embeddings @ self._signs
         features *= np.float32(width**-0.5)
