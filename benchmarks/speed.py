@@ -5,6 +5,7 @@
 The cases are table, text, photos, nightly, journal and jobs. Each prints a Markdown table for
 docs/findings/performance.md. Every figure is of a fresh process on one core, so use an idle
 machine. All cases take about a quarter of an hour, and download two small models.
+`nightly --rows 1000000 100000000` takes as long again, 20 GB of memory and 15 GB of disk.
 """
 
 import argparse
@@ -256,22 +257,24 @@ def time_nights(rows, clock, rounds):
 
 
 def nightly(clock, options):
-    columns = {}
+    columns, deletions = {}, []
     for rows in options.rows[:1] if options.small else options.rows:
         with scratch_folder():
             usage, aucs = time_nights(rows, clock, options.rounds)
             stored = sum(path.stat().st_size for path in Path("artifacts").rglob("*"))
         seconds = {name: one.seconds for name, one in usage.items()}
+        deletions.append(seconds["forget"])
         cells = columns[f"{rows / 1e6:g} million rows"] = {
             "the first `run serve`": with_memory(usage["first"]),
             "`forget` of 1,000": with_memory(usage["forget"]),
+            "its time over that of the first column": f"{deletions[-1] / deletions[0]:.2f}",
             "the script, on a sample": with_memory(usage["sample"]),
-            "`forget` is as fast as that, times": f"{seconds['sample'] / seconds['forget']:.2f}",
+            "its time over that of `forget`": f"{seconds['sample'] / seconds['forget']:.2f}",
             "a night, with a new part and 1,000 requests": with_memory(usage["night"]),
         }
         if "all" in usage:
             cells["the script, on all rows"] = with_memory(usage["all"])
-            cells["a night is as fast as that, times"] = f"{seconds['all'] / seconds['night']:.1f}"
+            cells["its time over that of a night"] = f"{seconds['all'] / seconds['night']:.1f}"
         cells["AUC: served; on a sample; on all rows"] = "; ".join(f"{auc:.3f}" for auc in aucs)
         cells["`artifacts/`"] = f"{stored / 1e9:.2f} GB"
         print(f"  {rows:,} rows: {cells}", file=sys.stderr)
