@@ -9,8 +9,7 @@ def _descent(learning_rate: float) -> dict[str, Setting]:
     return {"epochs": Setting(1.0, 0.001, 10_000), "learning_rate": Setting(learning_rate, high=10)}
 
 
-# The defaults are those that benchmarks/unlearning_settings.py chose on MNIST, but for ssd's.
-# Its choice there changes next to nothing, so it has the one for Adult. salun's are not tuned.
+# The defaults were chosen on MNIST's validation records, and ssd's on Adult's.
 UNLEARNING: dict[str, dict[str, Setting]] = {
     EXACT: {},
     NONE: {},
@@ -22,6 +21,6 @@ UNLEARNING: dict[str, dict[str, Setting]] = {
         "forget_passes": Setting(2, 1, 1_000),
         "distillation": Setting(0.001),
     },
-    "salun": _descent(1e-2) | {"salient_share": Setting(0.5, high=1)},
+    "salun": _descent(3e-4) | {"salient_share": Setting(0.5, high=1)},
     "ssd": {"selection": Setting(30.0), "dampening": Setting(1.0)},
 }
