@@ -277,9 +277,10 @@ def _dataset_settings(given: argparse.Namespace) -> "DatasetOptions":
 
 
 def _predict(given: argparse.Namespace, config: str) -> int:
-    from evenslice.commands.predict import Options, predict_to_file
+    from evenslice.commands.predict import Options, predict_to_file, preload_libraries
 
     chosen = {field.name: getattr(given, field.name) for field in fields(Options)}
     options = replace(Options(**chosen), configfile=config)
+    preload_libraries(given.study)
     predict_to_file(given.study, given.source, given.output, options)
     return 0

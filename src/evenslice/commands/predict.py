@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ from evenslice.commands.predictor import OpenRequestWarning, Predictor, served_p
 from evenslice.config.loading import DEFAULT, validate_dataset
 from evenslice.datasets.tables.seen import DataWarning
 from evenslice.errors import EvensliceError, printable
-from evenslice.store import privacy
+from evenslice.learners.importing import preload_lightgbm
+from evenslice.serving.model_format import REQUIREMENTS_FILE
+from evenslice.store import paths, privacy
 from evenslice.store.locations import is_url, locate
 
 MOST_ERRORS_SHOWN = 5
@@ -97,6 +99,14 @@ def predict_to_file(name: str, source: str, output: str | None, options: Options
     if output:
         version = f", by version {predictor.version}" if predictor.version else ""
         print(f"Wrote {count:,} predictions to {output}{version}.")
+
+
+def preload_libraries(name: str) -> None:
+    """For the command's own process: import what a served model lists, in the quickest way."""
+    for folder in (paths.served(name), name):
+        with suppress(OSError):
+            if b"\nlightgbm==" in Path(folder, REQUIREMENTS_FILE).read_bytes():
+                preload_lightgbm()
 
 
 @contextmanager

@@ -1,13 +1,12 @@
 """Every use of Snakemake beyond its documented interface. Check these after an upgrade of it."""
 
 from collections.abc import AsyncIterator, Callable
-from importlib import import_module
 from typing import Any
 
 from snakemake.resources import Resources
 
+from evenslice.learners.importing import import_without
 from evenslice.plan.labels import Label, in_words
-from evenslice.runner.server import hidden_modules
 
 
 def keep_cluster_reasons(workflow: Any) -> None:
@@ -42,8 +41,7 @@ def import_smart_open_without_clouds() -> None:
     Importing those takes longer than all the rest of a small call, and our Snakefile is on disk.
     """
     remote = [f"smart_open.{name}" for name in ("azure", "gcs", "s3", "ssh")]
-    with hidden_modules(remote):
-        import_module("smart_open")
+    import_without("smart_open", remote)
 
 
 def forget_which_files_exist(workflow: Any) -> None:

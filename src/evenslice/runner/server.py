@@ -12,14 +12,15 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from typing import Self
 
 from threadpoolctl import ThreadpoolController
 
+from evenslice.learners.importing import preload_lightgbm
 from evenslice.runner.interrupts import undone_on_interrupt
 from evenslice.runner.workers import LIFELINE, Workers
 from evenslice.steps.client import SERVED, SOCKETS, TABLES, TORCH, socket_in
@@ -99,18 +100,6 @@ def _detach(lifeline: int, listener: int) -> None:
     os.environ.update(_ONE_THREAD)
 
 
-@contextmanager
-def hidden_modules(names: Collection[str]) -> Iterator[None]:
-    """Make importing these fail within the context, unless they have been imported already."""
-    hidden = [name for name in names if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
 def _preload(modules: Collection[str]) -> None:
     for module in modules:
         with suppress(OSError):  # a missing system library: the job that needs it will explain
@@ -123,9 +112,9 @@ def _serve(listener: socket.socket, modules: Collection[str]) -> None:
     if LIFELINE in select.select([listener.fileno(), LIFELINE], [], [])[0]:
         return
     gc.disable()
-    # LightGBM imports scikit-learn if it can, which takes a second and serves nothing here.
-    with hidden_modules(["sklearn"] if "lightgbm" in modules else []):
-        _preload(modules)
+    if "lightgbm" in modules:
+        preload_lightgbm()
+    _preload(modules)
     gc.freeze()  # or a job's first collection would copy every page that it shares with the server
     gc.set_threshold(100_000)
     gc.enable()
