@@ -1,13 +1,17 @@
 """Writes config.md and the schema from the settings model: `python docs/write_config_page.py`."""
 
+import ast
+import inspect
 import json
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from evenslice.config import arm, dataset, serve, settings, study
+from evenslice.config.base import Section
 
 PAGE = Path(__file__).parent / "reference/config.md"
 SCHEMA = Path(__file__).parents[1] / "workflow/schemas/config.schema.json"
@@ -55,7 +59,24 @@ studies:
 """
 
 
-def row(name, field):
+def descriptions(model):
+    """By setting: the docstring that follows it in the model's source, or in a parent's."""
+    found = {}
+    for one in reversed(model.__mro__[: model.__mro__.index(Section)]):
+        (definition,) = ast.parse(inspect.getsource(one)).body
+        for setting, text in pairwise(definition.body):
+            if isinstance(setting, ast.AnnAssign) and isinstance(text, ast.Expr):
+                found[setting.target.id] = inspect.cleandoc(text.value.value)
+    return found
+
+
+def all_sections(parent=Section):
+    for model in parent.__subclasses__():
+        yield model
+        yield from all_sections(model)
+
+
+def row(name, field, description):
     default = field.default
     if field.is_required():
         shown = "required"
@@ -63,7 +84,7 @@ def row(name, field):
         shown = ""
     else:
         shown = f"`{json.dumps(default).replace(chr(34), '')}`"
-    meaning = with_folders(field.description).replace("\n", " ")
+    meaning = with_folders(description).replace("\n", " ")
     return f"| `{name}` | {shown} | {meaning} |"
 
 
@@ -80,8 +101,11 @@ def with_folders(description):
 def page():
     lines = [INTRODUCTION]
     for title, model in SECTIONS.items():
+        texts = descriptions(model)
         fields = [
-            row(name, field) for name, field in model.model_fields.items() if field.description
+            row(name, field, texts[name])
+            for name, field in model.model_fields.items()
+            if name in texts
         ]
         lines += [f"## {title}", "", "| key | default | meaning |", "|---|---|---|", *fields, ""]
     return "\n".join(lines)
@@ -90,6 +114,11 @@ def page():
 def schema():
     """With the short forms that validators accept: an empty section, and a model's bare name."""
     found = settings.Settings.model_json_schema()
+    sections = found["$defs"] | {"Settings": found}
+    for model in (one for one in all_sections() if one.__name__ in sections):
+        properties = sections[model.__name__]["properties"]
+        for name, text in descriptions(model).items():
+            properties[name] = dict(sorted((properties[name] | {"description": text}).items()))
     for name, section in found["$defs"].items():
         if section.get("type") == "object":
             section["type"] = ["object", "null", *["string"] * (name == "Model")]

@@ -50,7 +50,9 @@ FolderName = Annotated[Text, AfterValidator(_folder_name)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    # docs/write_config_page.py reads each setting's docstring. If pydantic did, every command would
+    # parse these source files as it starts.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
