@@ -15,6 +15,15 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 bucket.keep_off_the_clouds()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def with_shared_builds(tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    if os.getenv("PYTEST_XDIST_WORKER"):  # each worker's folder lies in that of the whole run
+        folder = folder.parent
+    Project.shared_builds = folder / "shared-builds"
+    Project.shared_builds.mkdir(exist_ok=True)
+
+
 @pytest.fixture(autouse=True)
 def with_subnormal_numbers():
     """Training in this process flushes them to zero, and hypothesis then refuses to draw floats."""
@@ -40,15 +49,13 @@ def real_data(monkeypatch):
 @pytest.fixture(scope="session")
 def after_a_real_run(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("trained")).write_table(patients())
-    project.configure({"sisa": {"shards": 2, "slices": 2}}, {"groups": ["sex"]}).cli("run")
-    return project
+    return project.configure({"sisa": {"shards": 2, "slices": 2}}, {"groups": ["sex"]}).build_once()
 
 
 @pytest.fixture(scope="session")
 def after_a_run_of_trees(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("boosted")).write_table(patients())
-    project.configure({"sisa": {"shards": 2, "model": "trees"}}).cli("run")
-    return project
+    return project.configure({"sisa": {"shards": 2, "model": "trees"}}).build_once()
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +71,8 @@ def after_serving(tmp_path_factory):
         .write_table(table)
         .configure(arms, {"validation": 0.2})
     )
-    return project.serve("tally", target={"recall": 0.8}).serve("trees", "tr").build("results")
+    project.serve("tally", target={"recall": 0.8}).serve("trees", "tr")
+    return project.build_once("results")
 
 
 @pytest.fixture

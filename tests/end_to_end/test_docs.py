@@ -21,7 +21,8 @@ def test_the_config_page_is_current_and_its_example_is_valid():
 def test_the_worked_example_runs_and_an_edit_retrains_only_its_arm(project):
     code = blocks("guides/extending.md", "python")[0]
     Path("mine.py").write_text(code)
-    project.prepare(YAML(typ="safe").load(blocks("guides/extending.md", "yaml")[0])["arms"]).build()
+    project.prepare(YAML(typ="safe").load(blocks("guides/extending.md", "yaml")[0])["arms"])
+    project.build("results")
     before = project.result("checkpoints")
     assert set(before["arm"]) == {"method", "placement", "aggregation", "model"}
 

@@ -73,10 +73,12 @@ def test_a_mistyped_option_forgets_nothing(project):
     assert not Path("deletions").exists()
 
 
-def test_predict_writes_one_row_for_each_record(project):
-    project.prepare().build()
-    project.table.drop(columns="stroke").iloc[::-1, ::-1].to_csv("new.csv", index=False)
-    project.cli("predict", "s", "new.csv", "--arm", "sisa", "--output", "out.csv")
+def test_predict_writes_one_row_for_each_record(trained):
+    trained.table.drop(columns="stroke").iloc[::-1, ::-1].to_csv("new.csv", index=False)
+    trained.cli("predict", "s", "new.csv", "--arm", "sisa", "--output", "out.csv")
     written = pd.read_csv("out.csv")
     assert list(written) == ["id", "predicted", "probability_no", "probability_yes"]
-    assert list(written["id"]) == list(project.table["id"][::-1])
+    assert list(written["id"]) == list(trained.table["id"][::-1])
+    studied = trained.result("predictions").set_index("id")["probability_yes"]
+    found = written.set_index("id").loc[studied.index, "probability_yes"]
+    assert found.tolist() == pytest.approx(studied.tolist(), abs=1e-6)

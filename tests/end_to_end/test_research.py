@@ -31,7 +31,7 @@ def after_rounds(tmp_path_factory):
     table = patients(600)
     table["stroke"] = pd.cut(table["age"], 3, labels=["a", "b", "c"])
     project = Project(tmp_path_factory.mktemp("rounds")).write_table(table)
-    return project.configure(ARMS, {"groups": ["sex"]}, **STUDY).build()
+    return project.configure(ARMS, {"groups": ["sex"]}, **STUDY).build_once()
 
 
 def series(project, metric, scope="overall", key="all"):

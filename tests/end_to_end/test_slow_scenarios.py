@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_job_that_was_killed_just_before_its_checksum_file_is_done_again(project):
-    project.prepare({"sisa": SISA, "tally": {"model": "tally"}}).serve("tally").build()
+    project.prepare({"sisa": SISA, "tally": {"model": "tally"}}).serve("tally").build("results")
     made = {path: Path(path).read_bytes() for path in project.plan.of_kind("checkpoints")}
     for path in project.plan.tasks:
         os.remove(paths.checksum_file(path))
@@ -35,28 +35,30 @@ def test_a_full_disk_is_named_and_loses_nothing(project):
     project.prepare(model={"hidden": [64]})
     assert "disk is full" in project.cli("run", "train", status=1, preexec_fn=limit_file_size)
     project.cli("run", "train")
-    assert project.checkpoint_bytes() == project.never_having_seen([]).build().checkpoint_bytes()
+    fresh = project.never_having_seen([]).build("train")
+    assert project.checkpoint_bytes() == fresh.checkpoint_bytes()
 
 
-def test_two_commands_at_once_take_turns(project):
-    ids = project.prepare().build().result("assignments")["id"][:2].tolist()
-    processes = [project.start("forget", "patients", entry) for entry in ids]
+def test_two_commands_at_once_take_turns(boosted):
+    ids = boosted.result("assignments")["id"][:2].tolist()
+    processes = [boosted.start("forget", "patients", entry) for entry in ids]
     outputs = [process.communicate()[0] for process in processes]
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert "Waiting for another evenslice command" in "".join(outputs)
-    assert project.checkpoint_bytes() == project.never_having_seen(ids).build().checkpoint_bytes()
+    fresh = boosted.never_having_seen(ids).build("train")
+    assert boosted.checkpoint_bytes() == fresh.checkpoint_bytes()
 
 
-def test_a_truncated_checkpoint_and_a_removed_page_are_rebuilt(project):
-    whole = project.prepare().build("figures").checkpoint_bytes()
-    os.truncate(project.result("checkpoints")["path"][0], 100)
+def test_a_truncated_checkpoint_and_a_removed_page_are_rebuilt(trained):
+    whole = trained.checkpoint_bytes()
+    os.truncate(trained.result("checkpoints")["path"][0], 100)
     Path("reports/index.html").unlink()
-    assert "damaged, and will be rebuilt" in project.cli("run")
-    assert project.checkpoint_bytes() == whole and "Who pays" in project.page
+    assert "damaged, and will be rebuilt" in trained.cli("run")
+    assert trained.checkpoint_bytes() == whole and "Who pays" in trained.page
 
 
 def test_redo_repeats_one_stage_and_clean_frees_the_unused(project):
-    project.prepare({"old": {}}).build()
+    project.prepare({"old": {}}).build("results")
     project.configure({"sisa": SISA}).build("figures")
     assert "Freed" in project.cli("clean")
     assert len(project.checkpoints()) == 4
@@ -68,11 +70,11 @@ def test_redo_repeats_one_stage_and_clean_frees_the_unused(project):
     assert Path("reports/figures/s/errors.png").stat().st_mtime_ns == drawn
 
 
-def test_clean_applies_a_later_keep_final(project):
-    project.prepare({"sisa": SISA}).build()
-    project.configure({"sisa": SISA}, keep="final").cli("clean")
-    assert len(project.checkpoints()) == 2
-    assert project.build().trained == []
+def test_clean_applies_a_later_keep_final(trained):
+    trained.config["studies"]["s"]["keep"] = "final"
+    trained.save().cli("clean")
+    assert len(trained.checkpoints()) == 2
+    assert trained.build("results").trained == []
 
 
 def test_verify_says_why_it_cannot_compare(trained):
@@ -88,12 +90,9 @@ def test_verify_says_why_it_cannot_compare(trained):
 
 
 def test_snakemake_s_own_report_holds_the_figures(project):
-    project.prepare().snakemake()
+    project.prepare({"trees": {"model": "trees"}}).snakemake()
     project.snakemake("--report", "workflow.html")
-    assert (
-        "error" in Path("workflow.html").read_text()
-        and "errors.png" in Path("workflow.html").read_text()
-    )
+    assert "errors.png" in Path("workflow.html").read_text()
 
 
 def test_the_wheel_works_outside_the_checkout(project):

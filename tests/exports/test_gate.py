@@ -213,7 +213,10 @@ def test_the_way_back_from_a_bad_night_works_as_the_docs_give_it(served):
     subprocess.run(restore, check=True)
     served.cli(*run[1:])
     served.table = good
-    assert served.served_bytes() == served.never_having_seen([entry]).build("serve").served_bytes()
+    assert (
+        served.served_bytes()
+        == served.never_having_seen([entry]).build_once("serve").served_bytes()
+    )
 
 
 @pytest.mark.slow
@@ -255,7 +258,7 @@ def test_nothing_is_left_of_a_held_export_and_it_can_be_allowed(served):
     assert not served.files_holding(np.float64(broken["weight"].round(5)[0]).tobytes())
     assert served.ask("status", "patients")["held_back_since"]
     served.cli("run", "serve", "--allow-worse")
-    assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()
+    assert served.served_bytes() == served.never_having_seen([]).build_once("serve").served_bytes()
 
 
 def test_a_rare_class_cannot_vanish_within_the_share_of_all_records(served):

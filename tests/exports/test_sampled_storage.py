@@ -76,7 +76,8 @@ def after_sampling(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("sampled"))
     project.table = patients(900).assign(weight=[round(50.0013 + n * 0.137, 4) for n in range(900)])
     write_parts(project.table, folder=project.folder / "parts")
-    return serving_a_sample(project, {"table": "parts"}, dataset={"groups": ["sex"]}).build("serve")
+    serving_a_sample(project, {"table": "parts"}, dataset={"groups": ["sex"]})
+    return project.build_once("serve")
 
 
 @pytest.fixture

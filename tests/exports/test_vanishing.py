@@ -36,8 +36,7 @@ files.read_delimited = counted
 
 @pytest.fixture
 def limited(project):
-    project.prepare({"a": {"model": "tally"}}, {"validation": 0.3}).build("results")
-    return project
+    return project.prepare({"a": {"model": "tally"}}, {"validation": 0.3}).build_once("results")
 
 
 def test_a_cut_export_stops_the_run_with_the_old_model_intact(limited):
@@ -48,20 +47,20 @@ def test_a_cut_export_stops_the_run_with_the_old_model_intact(limited):
     limited.cli("run", "train", "--allow-vanished")
     assert (
         limited.checkpoint_bytes()
-        == limited.never_having_seen([]).build("train").checkpoint_bytes()
+        == limited.never_having_seen([]).build_once("train").checkpoint_bytes()
     )
 
 
 def test_listed_ids_do_not_count(limited):
-    limited.list_ids(*limited.table["id"][60:]).write_table(limited.table[:60]).build()
-    assert len(limited.receipts()) == 1
+    limited.list_ids(*limited.table["id"][60:]).write_table(limited.table[:60]).build("results")
+    assert [receipt["ids"] for receipt in limited.receipts()] == [list(patients()["id"][60:])]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mid_line", [False, True])
 def test_a_cut_export_does_not_delay_a_request(limited, mid_line):
     gone = limited.trained_id()
-    expected = limited.never_having_seen([gone]).build("train").checkpoint_bytes()
+    expected = limited.never_having_seen([gone]).build_once("train").checkpoint_bytes()
     limited.write_table(limited.table[:60]).list_ids(gone)
     os.truncate("patients.csv", os.path.getsize("patients.csv") - 15 * mid_line)
     limited.cli("run", status=1)
@@ -98,7 +97,7 @@ def test_listing_the_vanished_lifts_the_refusal_and_clean_keeps_the_last_good_mo
     assert served.checkpoint_bytes() == before
     Path("gone.txt").write_text("\n".join(gone))
     assert served.ask("forget", "patients", "--from", "gone.txt")["error"] is None
-    assert served.served_bytes() == served.never_having_seen([]).build("serve").served_bytes()
+    assert served.served_bytes() == served.never_having_seen([]).build_once("serve").served_bytes()
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_a_broken_export_is_held_back_until_it_is_allowed(served, change, cause)
 @pytest.mark.slow
 def test_a_request_goes_on_while_a_blank_export_is_held_back(served):
     entry, table = served.trained_id(), served.table
-    expected = served.never_having_seen([entry]).build("serve").served_bytes()
+    expected = served.never_having_seen([entry]).build_once("serve").served_bytes()
     served.write_table(table.assign(weight=None)).list_ids(entry).cli("run", "serve", status=1)
     assert served.served_bytes() == expected
     served.cli("run", "serve", "--allow-worse")

@@ -55,7 +55,7 @@ def test_a_typo_in_the_config_delays_no_erasure_and_costs_no_untouched_shard(tra
 @pytest.mark.parametrize("mishap", BROKEN_SOURCES)
 def test_a_request_goes_on_from_the_stored_records_when_the_source_is_broken(served, mishap):
     record = served.trained_record()
-    expected = served.never_having_seen([record["id"]]).build("serve")
+    expected = served.never_having_seen([record["id"]]).build_once("serve")
     BROKEN_SOURCES[mishap](served)
     answer = served.ask("forget", "patients", record["id"])
     assert answer["finished"] and "held back" in answer["error"] and not served.traces_of(record)
@@ -64,7 +64,7 @@ def test_a_request_goes_on_from_the_stored_records_when_the_source_is_broken(ser
 
 def test_served_models_are_rebuilt_with_their_last_settings_under_a_broken_config(served):
     record = served.trained_record()
-    expected = served.never_having_seen([record["id"]]).build("serve")
+    expected = served.never_having_seen([record["id"]]).build_once("serve")
     Path("config.yaml").write_text("datasets: [\n")
     answer = served.ask("forget", "patients", record["id"])
     assert answer["finished"] and "not valid YAML" in answer["error"]
@@ -121,7 +121,7 @@ def test_a_damaged_folder_forgets_exactly(boosted, damage):
     damage()
     boosted.cli("forget", "patients", record["id"])
     assert not boosted.traces_of(record) and len(boosted.receipts()) == 1
-    fresh = boosted.never_having_seen([record["id"]]).build("train")
+    fresh = boosted.never_having_seen([record["id"]]).build_once("train")
     assert boosted.checkpoint_bytes() == fresh.checkpoint_bytes()
 
 

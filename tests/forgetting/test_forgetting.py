@@ -69,7 +69,7 @@ def test_a_receipt_tells_gone_from_edited_and_points_to_an_earlier_erasure(boost
     boosted.cli("run")
     assert (
         boosted.checkpoint_bytes()
-        == boosted.never_having_seen([]).build("train").checkpoint_bytes()
+        == boosted.never_having_seen([]).build_once("train").checkpoint_bytes()
     )
     assert not boosted.traces_of(gone)
     assert not boosted.files_holding(struct.pack("d", edited["weight"]))
@@ -85,7 +85,7 @@ def test_a_receipt_tells_gone_from_edited_and_points_to_an_earlier_erasure(boost
 @slow
 def test_a_new_column_lists_nobody_as_erased(boosted):
     boosted.config["datasets"]["patients"]["ignore"] = ["note"]
-    output = boosted.write_table(boosted.table.assign(note="x")).save().cli("run")
+    output = boosted.write_table(boosted.table.assign(note="x")).save().cli("run", "evaluate")
     assert "0 of 2 training jobs" in output and boosted.receipts() == []
 
 

@@ -41,7 +41,10 @@ def test_a_model_under_an_old_name_is_rebuilt_too(served):
     served.config["serve"] = {"renamed": before["serve"]["risk"]}
     assert served.save().ask("forget", "q", entry)["finished"]
     served.config = before
-    assert served.served_bytes() == served.never_having_seen([entry]).build("serve").served_bytes()
+    assert (
+        served.served_bytes()
+        == served.never_having_seen([entry]).build_once("serve").served_bytes()
+    )
 
 
 def test_with_people_a_request_reaches_every_dataset_of_theirs(served, tmp_path_factory):
@@ -111,7 +114,10 @@ def test_another_config_cannot_replace_a_served_model_but_its_run_still_erases(s
         assert "served/risk is the model of config.yaml" in output
         served.list_ids(entry)
     assert served.receipts()[0]["ids"] == [entry]
-    assert served.served_bytes() == served.never_having_seen([entry]).build("serve").served_bytes()
+    assert (
+        served.served_bytes()
+        == served.never_having_seen([entry]).build_once("serve").served_bytes()
+    )
 
 
 @pytest.mark.slow

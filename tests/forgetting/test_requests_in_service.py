@@ -54,7 +54,7 @@ def test_a_request_erases_for_every_arm_and_rebuilds_what_is_served(served):
         assert served.ask("verify", name)["result"] == "verified"
         assert served.ask("status", "patients", ids[0])["state"] == state
 
-    never = served.never_having_seen(ids).build("serve")
+    never = served.never_having_seen(ids).build_once("serve")
     assert served.served_bytes() == never.served_bytes()
     assert served.checkpoint_bytes() == never.checkpoint_bytes()
 
@@ -69,7 +69,7 @@ def test_a_request_for_later_never_waits_and_stays_in_plain_sight(served):
     assert holding(status) == {"risk", "tr"} and not status["open"][0]["files_erased"]
     with pytest.warns(OpenRequestWarning):
         assert len(evenslice.predict("risk", "patients.csv")) == len(served.table)
-    with pytest.raises(evenslice.EvensliceError):
+    with pytest.raises(evenslice.EvensliceError, match="still holds a record"):
         evenslice.predict("s", "patients.csv", arm="tally")
 
     served.write_table(served.table[served.table["id"] != record["id"]]).cli("run", "serve")
@@ -224,9 +224,10 @@ def test_a_command_never_builds_a_second_project_by_accident(served, tmp_path_fa
 @slow
 def test_a_tally_forgets_where_torch_cannot_be_imported(served, tmp_path_factory):
     (blocked := tmp_path_factory.mktemp("blocked")).joinpath("torch.py").write_text("raise OSError")
-    served.cli(
-        "forget", "patients", served.trained_id(), env=os.environ | {"PYTHONPATH": str(blocked)}
-    )
+    record, path = served.trained_record(), [str(blocked), *sys.path]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
+    served.cli("forget", "patients", record["id"], env=environment)
+    assert served.receipts()[0]["outcome"] == "erased" and not served.traces_of(record)
 
 
 @slow

@@ -71,7 +71,7 @@ def test_a_tampered_checkpoint_and_a_leftover_are_named_and_a_run_mends_both(boo
     lines = boosted.cli("verify", "s", status=1).splitlines()
     assert any(tampered.name in line and "differs" in line for line in lines)
     assert any(erased in line and "left over" in line for line in lines)
-    boosted.cli("run")
+    boosted.cli("run", "evaluate")
     boosted.cli("verify", "s")
     assert [line["result"] for line in boosted.journal("verified")] == ["failed", "verified"]
 
@@ -79,13 +79,13 @@ def test_a_tampered_checkpoint_and_a_leftover_are_named_and_a_run_mends_both(boo
 @slow
 def test_a_leak_from_before_the_rows_are_dropped_is_found(project):
     leaky = {"before": LEAK}
-    project.prepare().list_ids("r0001").cli("run", **leaky)
+    project.prepare().list_ids("r0001").cli("run", "evaluate", **leaky)
     assert "differs from a fresh training" in project.cli("verify", "s", status=1, **leaky)
 
 
 @slow
 def test_other_hardware_behind_a_checkpoint_is_not_called_a_mismatch(project):
-    project.prepare(keep="final").serve("sisa").cli("run", before=TWO_CARDS)
+    project.prepare(keep="final").serve("sisa").cli("run", "evaluate", "serve", before=TWO_CARDS)
     for name in ("s", "risk"):
         assert "trained on another card, and again on" in project.cli("verify", name, status=3)
 
@@ -110,7 +110,7 @@ def test_images_are_verified_and_a_new_pillow_is_named(project):
     for number in range(30):
         write_image(f"photos/{'ab'[number % 2]}/{number}.png", number)
     project.configure({"a": {}}, source={"images": "photos", "image_size": 8}).list_ids("a/0.png")
-    project.cli("run")
+    project.build("results")
     Path("site/pillow-99.0.dist-info").mkdir(parents=True)
     Path("site/pillow-99.0.dist-info/METADATA").write_text("Name: pillow\nVersion: 99.0\n")
     Path("site/sitecustomize.py").write_text("import PIL.Image\nPIL.__version__ = '99.0'\n")
@@ -127,11 +127,12 @@ def test_a_table_of_images_is_verified(project):
         write_image(f"data/{path}", number)
     table.to_csv("data/images.csv", index=False)
     source = {"images": "data/images.csv", "label": "kind", "image_size": 8}
-    project.configure({"a": {}}, source=source).list_ids("p/3.png").build()
+    project.configure({"a": {}}, source=source).list_ids("p/3.png").build("results")
     shutil.move("data/p/3.png", "gone.png")
     table.drop(3).to_csv("data/images.csv", index=False)
-    project.cli("verify", "s")
-    project.build().cli("verify", "s")
+    assert "Verified" in project.cli("verify", "s")
+    assert "Verified" in project.build("results").cli("verify", "s")
+    assert "p/3.png" not in set(project.result("assignments")["id"])
 
 
 def test_a_new_export_is_not_comparable_and_takes_nothing_from_an_earlier_verification(served):

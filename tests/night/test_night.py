@@ -58,7 +58,7 @@ def test_the_receipt_is_written_before_a_new_export_is_read(risk):
     killing = KILLED_IN.format(module="exports", step="read_export")
     assert "was killed" in risk.cli("run", "serve", before=killing, status=1)
     assert risk.receipts() and not risk.traces_of(record) and exports(risk) == ["accepted"]
-    expected = risk.never_having_seen([record["id"], *risk.table["id"][400:]]).build("serve")
+    expected = risk.never_having_seen([record["id"], *risk.table["id"][400:]]).build_once("serve")
     assert risk.served_bytes() == expected.served_bytes()
 
 
@@ -160,7 +160,7 @@ def test_a_clock_that_was_set_back_hides_nothing_that_is_due(risk):
     risk.list_ids(gone).write_table(more_patients(risk.table, 5, 1))
     date_every_file(3600)
     assert risk.ask("run", "serve")["finished"] and risk.receipts()
-    assert risk.served_bytes() == risk.never_having_seen([gone]).build("serve").served_bytes()
+    assert risk.served_bytes() == risk.never_having_seen([gone]).build_once("serve").served_bytes()
 
 
 @slow

@@ -1,6 +1,8 @@
 """A working folder, driven through real commands as a user would."""
 
+import hashlib
 import json
+import re
 import shutil
 import signal
 import struct
@@ -15,7 +17,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
 from PIL import Image
+from ruamel.yaml import YAML
 
 from evenslice.errors import EvensliceError
 from evenslice.plan import stored
@@ -85,7 +89,23 @@ def last_plan_key():
     return list(stored.last_plans().values())[-1]
 
 
+def trains_a_network(folder):
+    """A guess from the folder's configs. A wrong one only makes a command slower."""
+    for path in folder.glob("*.yaml"):
+        with suppress(Exception):  # many tests break their config
+            for study in YAML(typ="safe").load(path)["studies"].values():
+                models = [study.get("model"), *(arm.get("model") for arm in study["arms"].values())]
+                default, *names = (m.get("name") if isinstance(m, dict) else m for m in models)
+                uses_features = re.search("encoder|backbone|frozen", str(models))
+                if uses_features or {name or default for name in names} - {"trees", "tally"}:
+                    return True
+    return False
+
+
 class Project:
+    # Where `build_once` keeps its folders. conftest.py sets it, to one place for all workers.
+    shared_builds = None
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.folder.mkdir(exist_ok=True)
@@ -138,31 +158,31 @@ class Project:
         options.setdefault("umask", 0o022)
         return subprocess.Popen(command, cwd=self.folder, **pipes, **options)
 
+    def _run(self, module, arguments, before="", apart=False):
+        with_torch = trains_a_network(self.folder)
+        return commands.run(module, arguments, self.folder, before, apart, with_torch)
+
     def cli(self, *arguments, status=0, module="evenslice", before="", **options):
         """With `options` for Popen, it is a process of its own from the start."""
         if options:
             process = self.start(*arguments, module=module, **options)
             output, found = process.communicate()[0], process.returncode
         else:
-            found, output, _ = commands.run(module, arguments, self.folder, before)
+            found, output, _ = self._run(module, arguments, before)
         assert status in {found, None}, output
         assert "Traceback" not in output, output
         return output
 
     def ask(self, *arguments, status=0):
         """The JSON answer, with standard error under `stderr`."""
-        found, out, errors = commands.run(
-            "evenslice", [*arguments, "--json"], self.folder, apart=True
-        )
+        found, out, errors = self._run("evenslice", [*arguments, "--json"], apart=True)
         assert status in {found, None} and "Traceback" not in errors, errors + out
         return json.loads(out) | {"stderr": errors}
 
     def kill_at(self, change, *arguments):
         """Kill a command just before its n-th lasting change. False if it makes fewer."""
         before = KILLER.format(change=change)
-        status, output, _ = commands.run(
-            "evenslice", [*arguments, "--cores", 1], self.folder, before
-        )
+        status, output, _ = self._run("evenslice", [*arguments, "--cores", 1], before)
         assert "Traceback" not in output, output
         return status == -signal.SIGKILL
 
@@ -176,14 +196,27 @@ class Project:
         served = ["serve"] * bool(self.config.get("serve"))
         targets = {"results": ["evaluate", *served], "figures": []}.get(through, [through])
         before = self.checkpoint_times()
-        status, output, errors = commands.run(
-            "evenslice", ["run", *targets], self.folder, apart=True
-        )
+        status, output, errors = self._run("evenslice", ["run", *targets], apart=True)
         assert "Traceback" not in errors, errors
         if status:
             raise EvensliceError(errors)
         self.trained = [name for name, _ in self.checkpoint_times().items() - before.items()]
         self.output = output + errors
+        return self
+
+    def build_once(self, through="report"):
+        """As `build`, but if any test has built the very same files, its folder is copied.
+
+        Use it for a starting point or an expected result, and never for the run under test.
+        """
+        files = [(str(path.relative_to(self.folder)), path.read_bytes()) for path in self.files()]
+        key = hashlib.sha256(repr([through, sorted(files)]).encode()).hexdigest()
+        shared = self.shared_builds / key
+        with FileLock(shared.with_suffix(".lock")):
+            if shared.exists():
+                shutil.copytree(shared, self.folder, dirs_exist_ok=True)
+            else:
+                shutil.copytree(self.build(through).folder, shared)
         return self
 
     @property
