@@ -22,6 +22,7 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml envs/requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint envs/requirements.txt --editable '.[dev]'
-	$(BIN)/python -m compileall -q src
+	$(BIN)/pip install --quiet --no-compile --constraint envs/requirements.txt --editable '.[dev]'
+	@# pip would compile on one core. Like pip, pass over the libraries' files that do not compile.
+	$(BIN)/python -W ignore -m compileall -qq -j 0 src .venv/lib || true
 	touch $@
