@@ -1,5 +1,6 @@
 """`verify` says only what is true, and what it advises works."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from project import patients, write_image
 
 from evenslice.journal.signing import VARIABLE
+from evenslice.store import checksums
 
 slow = pytest.mark.slow
 # Scales a column by the number of rows in the source, the forgotten ones included.
@@ -216,3 +218,16 @@ def test_it_notes_when_the_survivors_would_give_another_schema(project):
 def test_a_model_of_a_release_that_computes_it_differently_is_not_called_a_mismatch(served):
     later = {"before": "from evenslice.store import numerics; numerics.SERVING += 1"}
     assert "computes it differently" in served.cli("verify", "tr", status=3, **later)
+
+
+@slow
+def test_verify_says_why_it_cannot_compare(trained):
+    path = Path("results/s/study.json")
+    summary = json.loads(path.read_text()) | {"hardware": ["Another CPU"]}
+    summary["arms"]["sisa"]["made_with"]["versions"]["torch"] = "1.0"
+    path.write_text(json.dumps(summary))
+    checksum_file = checksums.ChecksumFile.read("results/s/.seal")
+    checksum_file.checksums[str(path)] = checksums.checksum(str(path))
+    checksum_file.write()
+    output = trained.cli("verify", "s", status=3)
+    assert "cannot be compared" in output and "torch was 1.0" in output and "Another CPU" in output

@@ -11,11 +11,13 @@ from torch import nn
 from evenslice.config.methods import with_defaults
 from evenslice.learners.neural.clustering import small_clusters
 from evenslice.learners.neural.methods.base import create_methods
+from evenslice.learners.neural.methods.crop_flip import CropFlip
 from evenslice.learners.neural.methods.lff import generalised_cross_entropy
 from evenslice.learners.neural.methods.masktune import mask, saliency
 from evenslice.learners.neural.methods.rotation import rotate
 from evenslice.learners.neural.networks.network import Network
 from evenslice.learners.neural.recipe import Architecture, Layout, Optimization, Recipe, Setup
+from evenslice.learners.neural.schedules import SCHEDULES
 from evenslice.learners.neural.snapshots import doubling_steps, epoch_ends
 from evenslice.learners.neural.stage import Batch, History, Stage
 
@@ -189,3 +191,19 @@ def test_masktune_hides_the_pixel_that_the_model_looks_at():
     heat = saliency(network, image, torch.tensor([0]))
     assert heat.flatten().tolist() == near(image.flatten().tolist())
     assert (mask(image, heat, 2) == 0).flatten().nonzero().tolist() == [[6]]
+
+
+def test_a_cosine_schedule_is_half_a_wave():
+    factors = [SCHEDULES["cosine"](done) for done in (0, 1 / 3, 1 / 2, 1)]
+    assert factors == pytest.approx([1, 0.75, 0.5, 0])
+
+
+@pytest.mark.parametrize(("flip", "kinds"), [(True, 18), (False, 9)])
+def test_crop_flip_gives_every_shift_and_mirror_image_and_nothing_else(flip, kinds):
+    torch.manual_seed(0)
+    image = torch.arange(1.0, 41).view(2, 4, 5)
+    padded = torch.nn.functional.pad(image, [1] * 4)
+    crops = [padded[:, top : top + 4, left : left + 5] for top in range(3) for left in range(3)]
+    crops += [crop.flip(2) for crop in crops]
+    found = CropFlip(1, flip).augment(image.expand(500, -1, -1, -1), None)
+    assert torch.equal(found.unique(dim=0), torch.stack(crops[:kinds]).unique(dim=0))

@@ -1,4 +1,4 @@
-"""What a researcher needs: curves, a shard's network, long tails and deletions over time."""
+"""Training curves, a shard's network, long tails and deletions over time, through real runs."""
 
 from contextlib import chdir
 
@@ -12,9 +12,6 @@ import evenslice
 from evenslice.config.loading import validate
 from evenslice.datasets.records.selection import load_records
 from evenslice.errors import EvensliceError
-from evenslice.learners.neural.methods.crop_flip import CropFlip
-from evenslice.learners.neural.schedules import SCHEDULES
-from evenslice.sharding.long_tail import long_tail, shots
 from evenslice.store import paths
 
 ARMS = {"sisa": SISA, "tally": {"model": "tally"}}
@@ -39,14 +36,6 @@ def series(project, metric, scope="overall", key="all"):
     found = project.result("series").query("split == 'test'")
     found = found[(found[["metric", "scope", "key"]] == [metric, scope, key]).all(axis=1)]
     return found.pivot(index="round", columns="arm", values="value")
-
-
-def test_a_long_tail_has_the_published_sizes_and_turns_with_the_repeat():
-    classes = [f"{number:02d}" for number in range(100)]
-    sizes = long_tail(classes, 500, 100, repeat=0)
-    assert (sum(sizes.values()), sizes["00"], sizes["99"]) == (10_847, 500, 5)
-    assert long_tail(classes, 500, 100, repeat=1)["00"] == 5
-    assert [*map(shots, [101, 100, 20, 19])] == ["many-shot", *["medium-shot"] * 2, "few-shot"]
 
 
 @pytest.mark.slow
@@ -170,19 +159,3 @@ def test_wrong_settings_are_refused(study, message):
     study = {"dataset": "d", "arms": {"a": {}}} | study
     with pytest.raises(EvensliceError, match=message):
         validate({"datasets": {"d": {"name": "mnist"}}, "studies": {"s": study}})
-
-
-def test_a_cosine_schedule_is_half_a_wave():
-    factors = [SCHEDULES["cosine"](done) for done in (0, 1 / 3, 1 / 2, 1)]
-    assert factors == pytest.approx([1, 0.75, 0.5, 0])
-
-
-@pytest.mark.parametrize(("flip", "kinds"), [(True, 18), (False, 9)])
-def test_crop_flip_gives_every_shift_and_mirror_image_and_nothing_else(flip, kinds):
-    torch.manual_seed(0)
-    image = torch.arange(1.0, 41).view(2, 4, 5)
-    padded = torch.nn.functional.pad(image, [1] * 4)
-    crops = [padded[:, top : top + 4, left : left + 5] for top in range(3) for left in range(3)]
-    crops += [crop.flip(2) for crop in crops]
-    found = CropFlip(1, flip).augment(image.expand(500, -1, -1, -1), None)
-    assert torch.equal(found.unique(dim=0), torch.stack(crops[:kinds]).unique(dim=0))

@@ -372,3 +372,10 @@ def test_the_rule_in_the_docs_draws_a_figure(built):
     built.config["custom"] = {"colour": "teal"}
     snakemake(built.save(), "paper/s-errors.pdf")
     assert Path("paper/s-errors.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.slow
+def test_snakemake_s_own_report_holds_the_figures(project):
+    project.prepare({"trees": {"model": "trees"}}).snakemake()
+    project.snakemake("--report", "workflow.html")
+    assert "errors.png" in Path("workflow.html").read_text()
