@@ -204,7 +204,9 @@ def _enter_project(given: argparse.Namespace) -> None:
     """Paths on the command line are the caller's. Those in a config are the working folder's."""
     if given.directory:
         if not Path(given.directory).is_dir():
-            raise EvensliceError(f"--directory: {given.directory} is not a folder.")
+            raise EvensliceError(
+                f"--directory: {given.directory} is not a folder. Name the one that has the config."
+            )
         from_there = partial(path_from, given.directory)
         keys = ["test_file", "from_file", "output"]
         if not getattr(given, "database", None):  # else the source is a query

@@ -28,7 +28,7 @@ class Call:
     @property
     def configfile(self) -> str:
         if len(self.configfiles) > 1:
-            raise EvensliceError(f"{self.command} takes one config file. Only run merges several.")
+            raise EvensliceError(f"Give {self.command} one config file. Only run merges several.")
         return self.configfiles[0]
 
 

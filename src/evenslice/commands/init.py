@@ -80,7 +80,11 @@ def _for_data(source: str, model: str | None, options: DatasetOptions) -> tuple[
     """The config, and the lines to print."""
     is_query = "database" in options
     if not (is_query or is_url(source) or Path(source).exists()):
-        raise EvensliceError(f"{source} does not exist.")
+        raise EvensliceError(
+            f"{source} does not exist. "
+            "Give the path of a table or of a folder of images. "
+            "For a query, add --database."
+        )
     if not (is_query or is_url(source)) and _is_folder_of_images(Path(source), options):
         proposal = _for_folder_of_images(source, options)
     elif "label" not in options:

@@ -139,7 +139,10 @@ def _records(source: str | Path | pd.DataFrame, options: Options) -> Path | Any:
 
 def _predictor(name: str, options: Options) -> Predictor:
     if options.configfile != DEFAULT and not Path(options.configfile).exists():
-        raise EvensliceError(f"There is no {options.configfile} here.")
+        raise EvensliceError(
+            f"There is no {options.configfile} here. "
+            "Check --configfile, or name the working folder with --directory."
+        )
     if options.arm is None:
         predictor = served_predictor(name, options.configfile, options.trust_code)
     else:

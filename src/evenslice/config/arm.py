@@ -337,7 +337,7 @@ def parse_methods(entries: list[Any]) -> Methods:
     for entry in entries:
         for name, settings in ({entry: {}} if isinstance(entry, str) else entry).items():
             if check_name(name, METHODS, "method") in methods:
-                raise ValueError(f"{name} is listed twice.")
+                raise ValueError(f"{name} is listed twice. Remove one of them.")
             if not isinstance(settings, dict | None):
                 raise ValueError(f"write settings as {{{name}: {{setting: value}}}}.")
             methods[name] = check_method_settings(name, settings or {})

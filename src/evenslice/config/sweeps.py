@@ -25,7 +25,10 @@ def expand(sections: Any) -> Any:
         try:
             for new_name, new_section in _expand_one(str(name), section):
                 if new_name in expanded:
-                    raise ValueError(f'the name "{new_name}" comes up twice.')
+                    raise ValueError(
+                        f'the name "{new_name}" comes up twice. '
+                        "Rename one of them, or remove the repeated value from the sweep."
+                    )
                 expanded[new_name] = new_section
         except ValueError as error:
             raise WrongKey(f"{name}.sweep", str(error)) from None

@@ -9,7 +9,7 @@ from typing import Protocol
 from evenslice.config.build_targets import BuildTarget
 from evenslice.config.settings import Settings
 from evenslice.datasets.tables.schema import stored_schema
-from evenslice.errors import EvensliceError, show_failure
+from evenslice.errors import EvensliceError, show_failure, suggestion
 from evenslice.exports.read_plans import dropped_counts
 from evenslice.journal import receipts
 from evenslice.journal.history import History
@@ -93,13 +93,15 @@ def _clear_messages() -> None:
 def checked_context(config: Config, options: Options, history: History) -> BuildContext:
     """Raises if the config cannot be used in this folder."""
     if not (settings := config.settings):
-        raise config.error or EvensliceError("There is no config.")
+        raise config.error or EvensliceError("There is no config. Write one with `evenslice init`.")
     if options.only_served and not settings.serve:
         raise EvensliceError(
             "The config serves nothing. Add serve: {NAME: {study: STUDY, arm: ARM}}."
         )
     for name in sorted(options.goals.studies - settings.studies.keys()):
-        raise EvensliceError(f'The config has no study "{name}".')
+        raise EvensliceError(
+            f'The config has no study "{name}". ' + suggestion(name, settings.studies)
+        )
     owners.claim_names(settings, config.layers, history)
     return context_of(
         settings, settings.served_targets if options.only_served else settings.build_targets

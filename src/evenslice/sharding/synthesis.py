@@ -88,7 +88,10 @@ class Sample:
         if likelihood.column:
             values = self.per_subject(self.rows[f"likelihood:{likelihood.column}"].to_numpy())
             if not values.any():
-                raise EvensliceError(f'likelihood: column "{likelihood.column}" is all zeros.')
+                raise EvensliceError(
+                    f'likelihood: column "{likelihood.column}" is all zeros. '
+                    "Name another column, or remove likelihood."
+                )
             return values
         from scipy.special import ndtri
 

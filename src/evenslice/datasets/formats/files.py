@@ -53,7 +53,9 @@ def read_file(
     """Read a table that may have no rows. A part of a folder may even be an empty file."""
     file = locate(path)
     if not file.status():
-        raise EvensliceError(f"{file} is not a file.") if file.is_folder() else file.missing()
+        if file.is_folder():
+            raise EvensliceError(f"{file} is not a file. Name one of the files in that folder.")
+        raise file.missing()
     with file.open() as opened:
         kind = format_of(file, opened.read(8))
         opened.seek(0)

@@ -23,7 +23,9 @@ def read_request_table(
     It raises unless every row can be used.
     """
     if not Path(path).is_file():
-        raise EvensliceError(f"--from: {path} is not a file.")
+        raise EvensliceError(
+            f"--from: {path} is not a file. Give a file with one id a line, or a table of ids."
+        )
     table = _exported(Path(path), column or "id", date_format)
     if table.unusable:
         raise all_at_once(table.unusable)

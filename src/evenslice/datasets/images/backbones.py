@@ -19,7 +19,10 @@ def published_config(name: str) -> Any:
     import timm
 
     if not timm.is_model(name):
-        raise EvensliceError(f'timm {timm.__version__} has no model "{name}".')
+        raise EvensliceError(
+            f'timm {timm.__version__} has no model "{name}". '
+            "Choose one that timm.list_models() names."
+        )
     try:
         return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError:
@@ -30,7 +33,11 @@ def published_config(name: str) -> Any:
 def backbone_weights(name: str, local_file: str | None) -> Path:
     if local_file:
         if not Path(local_file).is_file():
-            raise EvensliceError(f"model.weights: {local_file} is not a file.")
+            raise EvensliceError(
+                f"model.weights: {local_file} is not a file. "
+                "Give its path from the working folder, "
+                "or remove the setting to download the weights."
+            )
         return Path(local_file)
     return next(iter((pretrained.pinned_files(name) or _pin(name)).values()))
 

@@ -148,7 +148,7 @@ def read_rows(
         yield Rows(where, needed_cells(name, grid, settings, needed), block.bad_lines)
         is_first = False
     if is_first:
-        raise EvensliceError(f"{name} holds no records.")
+        raise EvensliceError(f"{name} holds no records. Give at least one row to score.")
 
 
 def _in_smaller_blocks(block: Block) -> Iterator[Block]:

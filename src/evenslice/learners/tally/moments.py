@@ -35,7 +35,10 @@ def weight_by_size(counts: np.ndarray) -> np.ndarray:
 
 def balanced_moments(sums: Sums) -> Moments:
     if not sums.strata:
-        raise EvensliceError("model: tally has no training record to learn from.")
+        raise EvensliceError(
+            "model: tally has no training record to learn from. "
+            "Check the dataset's split and its deletion list."
+        )
     width, strata = sums.feature_map.width, [one.terms for one in sums.strata.values()]
     present, class_of_stratum = np.unique([label for label, _ in sums.strata], return_inverse=True)
     sizes = np.array([terms[0] for terms in strata], np.float64)

@@ -36,7 +36,10 @@ def fit(
     `texts` is their layout, if they have any.
     """
     if not len(rows):
-        raise EvensliceError("model: trees has no training record to learn from.")
+        raise EvensliceError(
+            "model: trees has no training record to learn from. "
+            "Check the dataset's split and its deletion list."
+        )
     present, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     costs = class_costs(counts) if methods.costs else np.ones(len(counts))
     # The best constant logits under this loss. The trees add to them.

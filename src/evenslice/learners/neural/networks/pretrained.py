@@ -39,7 +39,10 @@ class Backbone(nn.Module):
                 img_size=size,
             )
         if weights and not source["custom_load"] and not _is_from(model, weights):
-            raise EvensliceError(f"model.weights: {weights} is not a file of timm/{self.name}.")
+            raise EvensliceError(
+                f"model.weights: {weights} is not a file of timm/{self.name}. "
+                "Set model.name to the model that these weights are from."
+            )
         self.model = model
         self.width = getattr(model, "head_hidden_size", None) or model.num_features
         self.register_buffer("mean", torch.tensor(published.mean).view(-1, 1, 1))
