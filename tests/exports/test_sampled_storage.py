@@ -1,5 +1,6 @@
 """A served model that samples is the same whether all records are stored, or only its sample."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from project import Project, patients
 from warehouse import accept, more_patients, serving_a_sample, start_afresh, without, write_parts
 
-from evenslice.datasets.records import index, sampling, wiping
+from evenslice.datasets.records import index, sampling, storage, wiping
 from evenslice.datasets.records.sampling import lots_of
 from evenslice.datasets.records.storage import Stored
 from evenslice.forgetting import intake, survivors
@@ -120,6 +121,11 @@ def index_files():
     return artifacts.of_kind("patients", "indexes")
 
 
+def erase(project, *ids):
+    project.list_ids(*ids)
+    Collector(KeptPlans(intake.open_history({}, writes=True), writes=True)).collect()
+
+
 def index_rows():
     """As they lie on the disk, whether or not they still count."""
     return pd.concat(Stored.open(path).table.to_pandas() for path in index_files())
@@ -165,15 +171,45 @@ def test_an_index_with_too_many_removed_rows_is_written_again(sampled, monkeypat
     monkeypatch.setattr(index, "MOST_REMOVED", 1)
     leaving = stored_ids()[1][:2]
     for gone, rows_on_disk in zip(leaving, [900, 898], strict=True):
-        sampled.list_ids(gone)
-        Collector(KeptPlans(intake.open_history({}, writes=True), writes=True)).collect()
+        erase(sampled, gone)
         assert len(index_rows()) == rows_on_disk and gone not in set(index_rows()["id"])
 
 
-def test_a_sample_whose_index_was_wiped_without_it_does_not_count(sampled):
+def test_a_sample_from_before_its_index_was_wiped_does_not_count(sampled):
     (path,) = index_files()
     wiping.wipe(path, np.array([7]))
-    assert checksums.is_intact(path) and not survivors.snapshots("patients", thorough=True)
+    assert checksums.is_intact(path) and not survivors.snapshots("patients")
+
+
+def test_a_copy_made_of_hard_links_keeps_its_index(sampled):
+    (path,), gone = index_files(), stored_ids()[1][0]
+    os.link(path, "copy")
+    content = Path("copy").read_bytes()
+    erase(sampled, gone)
+    assert Path("copy").read_bytes() == content and gone not in set(index_rows()["id"])
+
+
+def test_an_index_that_cannot_be_wiped_is_removed(sampled, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    gone = stored_ids()[1][0]
+    monkeypatch.setattr(os, "pwrite", full)
+    erase(sampled, gone)
+    assert "artifacts" not in sampled.files_holding(gone.encode()) and sampled.journal("erased")
+
+
+@pytest.mark.parametrize("stored", [SERVED, ["s"]], ids=["a sample", "all records"])
+def test_no_id_stays_in_the_padding_between_two_batches(project, monkeypatch, stored):
+    monkeypatch.setattr(index, "_ROWS_IN_A_BATCH", 101)
+    monkeypatch.setattr(storage, "PART_BYTES", 101 * 64)
+    table = patients(900)
+    serving_a_sample(project, write_parts(table, 1))
+    assert len(accept(stored)[0].index.sections[0].table.to_batches()) > 5
+    leaving = table["id"][101:109]
+    erase(project, *leaving)
+    assert survivors.snapshots("patients")
+    assert not any("artifacts" in project.files_holding(one.encode()) for one in leaving)
 
 
 @slow

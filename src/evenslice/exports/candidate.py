@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,9 @@ FEW_NEW_ROWS = 0.1
 
 @dataclass
 class _Chosen:
-    """The rows whose contents are to be stored. For a sample, see `Provenance` for the rest."""
-
+    # The rows whose contents are to be stored.
     row_batches: list[RowBatch]
+    # Only for a sample: how many other rows each stratum has, and the index of all rows.
     left_out: dict[int, int] = field(default_factory=dict)
     index_files: list[IndexFile] = field(default_factory=list)
 
@@ -115,39 +116,44 @@ class Candidate:
 
     def _sample(self, strata: Strata, fresh: Iterator[RowBatch]) -> _Chosen:
         """Keeps the contents of a sample, and lists all rows in an index."""
-        sampler, schema = Sampler(strata), index_schema(self.reader.dataset)
+        sampler = Sampler(strata)
+        schema = index_schema(self.reader.dataset)
+        key = write_index_file(self.reader.name, schema, self._new_index_rows(sampler, fresh))
+        new_file = IndexFile(key=key, parts=list(range(len(self.parts))))
         sizes: Counter[int] = Counter()
-        shared: list[IndexFile] = []
-
-        def for_the_new_file() -> Iterator[pa.RecordBatch]:
-            for row_batch in fresh:
-                yield from index_batches(sampler.add(row_batch), schema)
-            if not (self.earlier and (taken_over := self._taken_over())):
-                return
-            snapshot = self.earlier.snapshot
-            if not snapshot.is_sample:
-                yield from index_batches(sampler.add(taken_over), schema)
-                return
-            sampler.continue_from(snapshot.sample(), snapshot.provenance.left_out)
-            sampler.add(taken_over)
-            if earlier_files := self.earlier.index.files_to_share(self._renumbered):
-                shared.extend(earlier_files)
-                sizes.update(self.earlier.stratum_sizes())
-            else:
-                yield from self.earlier.index.batches(schema.names, self._renumbered)
-
-        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
-            sizes.update(stratum_sizes(batch["stratum"]))
-            return batch
-
-        key = write_index_file(self.reader.name, schema, map(counted, for_the_new_file()))
+        for batch in Index.open(self.reader.name, [new_file]).batches(["stratum"]):
+            sizes += stratum_sizes(batch["stratum"])
+        index_files = [new_file] if sizes else []
+        if self.earlier and self._shared_files:
+            index_files = [*self._shared_files, *index_files]
+            sizes += self.earlier.stratum_sizes()
         sampler.thin()
         for row_batch in sampler.row_batches:
-            sizes.subtract(stratum_sizes(row_batch.rows["stratum"].to_numpy()))
-        if not (left_out := dict(+sizes)):
-            return _Chosen(sampler.row_batches)
-        new_file = IndexFile(key=key, parts=list(range(len(self.parts))))
-        return _Chosen(sampler.row_batches, left_out, [*shared, new_file])
+            sizes -= stratum_sizes(row_batch.rows["stratum"].to_numpy())
+        return _Chosen(sampler.row_batches, dict(sizes), index_files if sizes else [])
+
+    def _new_index_rows(
+        self, sampler: Sampler, fresh: Iterator[RowBatch]
+    ) -> Iterator[pa.RecordBatch]:
+        """Feeds the sampler, and yields the index rows that are in no shared file."""
+        schema = index_schema(self.reader.dataset)
+        for row_batch in fresh:
+            yield from index_batches(sampler.add(row_batch), schema)
+        if not (self.earlier and (taken_over := self._taken_over())):
+            return
+        snapshot = self.earlier.snapshot
+        if not snapshot.is_sample:
+            yield from index_batches(sampler.add(taken_over), schema)
+            return
+        sampler.continue_from(snapshot.sample(), snapshot.provenance.left_out)
+        sampler.add(taken_over)
+        if not self._shared_files:
+            yield from self.earlier.index.batches(schema.names, self._renumbered)
+
+    @cached_property
+    def _shared_files(self) -> list[IndexFile] | None:
+        """The earlier index's files, if they can stay as they are. Ask once every part is seen."""
+        return self.earlier.index.files_to_share(self._renumbered) if self.earlier else None
 
     def _all(self, fresh: Iterator[RowBatch]) -> _Chosen:
         row_batches = list(fresh)
@@ -158,10 +164,8 @@ class Candidate:
     def _write(self, fresh: Iterator[RowBatch]) -> Snapshot | None:
         reader = self.reader
         chosen = self._sample(self.strata, fresh) if self.strata else self._all(fresh)
-        row_batches, left_out = (
-            [one for one in chosen.row_batches if len(one.rows)],
-            chosen.left_out,
-        )
+        left_out = chosen.left_out
+        row_batches = [one for one in chosen.row_batches if len(one.rows)]
         if not (self.form and row_batches):
             if left_out:
                 return None

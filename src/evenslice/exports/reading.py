@@ -1,7 +1,5 @@
 """Reads a new export into a candidate, and makes the checks on it that need no model."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from evenslice.config.dataset import Dataset
@@ -29,7 +27,7 @@ def read_export(reader: PartReader, plan: ReadPlan, verdict: Verdict) -> None:
     earlier = next((one for one in stored if one.path == plan.reuses), None)
     if not earlier and (earlier := _with_a_new_reserve(reader, plan, stored)):
         stored.insert(0, earlier)
-    candidate, new = next(_candidates(reader, plan, earlier))
+    candidate, new = _candidate(reader, plan, earlier)
     if plan.export and plan.export != fingerprint(dataset):
         raise EvensliceError(f"{dataset.source} changed while it was read. Run again.")
 
@@ -71,25 +69,24 @@ def _check_cells(reader: PartReader, change: Change | None, verdict: Verdict) ->
         verdict.compared_with = change.last.path
 
 
-def _candidates(
+def _candidate(
     reader: PartReader, plan: ReadPlan, earlier: Snapshot | None
-) -> Iterator[tuple[Candidate, Snapshot]]:
+) -> tuple[Candidate, Snapshot]:
     """Tries the cheapest way first: only the new parts, then a new sample, then all records."""
+    whole = None if is_read_in_parts(reader.dataset) else reader.whole(plan.export)
     ways: list[tuple[Quota | None, Snapshot | None]] = [(plan.quota, None), (None, None)]
-    if is_read_in_parts(reader.dataset):
-        if earlier:
-            ways.insert(0, (plan.quota, earlier))
-        for quota, reused in ways:
+    if earlier and not whole:
+        ways.insert(0, (plan.quota, earlier))
+    for quota, reused in ways:
+        candidate = Candidate(reader, quota, reused, plan.export)
+        if whole:
+            new = candidate.of_whole(*whole)
+        else:
             parts = parts_of(reader.dataset)
-            candidate = Candidate(reader, quota, reused, plan.export)
-            if new := candidate.of_parts(parts if reader.dataset.query else list(parts)):
-                yield candidate, new
-    else:
-        whole = reader.whole(plan.export)
-        for quota, reused in ways:
-            candidate = Candidate(reader, quota, reused, plan.export)
-            if new := candidate.of_whole(*whole):
-                yield candidate, new
+            new = candidate.of_parts(parts if reader.dataset.query else list(parts))
+        if new:
+            return candidate, new
+    raise AssertionError("Storing all records always gives a snapshot.")
 
 
 def _with_a_new_reserve(

@@ -56,11 +56,10 @@ class Collector:
             self._prepare_head_starts()
         for checksum_file in self.garbage.outputs:
             outputs.withdraw(checksum_file)
-        # Records go last: while they are there, an interrupted collection can tell who has left.
+        # Records go after the other files. Until then, an interrupted collection can tell who left.
         files.remove(*sorted(self.garbage.files, key=lambda path: path.endswith(".arrow")))
         for path, rows in self.rows_to_wipe.items():
-            if Path(path).exists():  # it has gone if it was damaged
-                wipe(path, rows)
+            wipe(path, rows)
         self._note_last_plans()  # a full disk may have room now
         if Path(paths.SCRATCH).exists():
             shutil.rmtree(paths.SCRATCH)

@@ -80,6 +80,7 @@ class KeptPlans:
 
     @property
     def is_to_run(self) -> bool:
+        """Whether the plans are made in order to build them. They are, except for `clean`."""
         return self.only is None
 
     @property

@@ -1,5 +1,6 @@
 """A snapshot is one export of a source, stored as records: who is in it, and its origin."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -33,6 +34,9 @@ from evenslice.plan.records import snapshot_path
 from evenslice.store import files, paths
 from evenslice.store.hashing import among, hash_strings
 from evenslice.store.keys import key_of
+
+# The samples that this process has checked. The check reads a column of the whole index.
+_fit_their_index: set[tuple[str, int, int]] = set()
 
 
 class PartFacts(BaseModel):
@@ -137,12 +141,20 @@ class Snapshot:
     def is_sample(self) -> bool:
         return bool(self.provenance.left_out)
 
-    def index_is_its_own(self) -> bool:
-        """False if rows that it counts have been wiped, as when only this file is from a backup."""
-        if not self.provenance.index_files:
-            return True
+    def counts_wiped_rows(self) -> bool:
+        """True if this sample is from a backup, and its index has been through a later deletion.
+
+        Its name covers the sum of all its subjects, so the name then no longer fits.
+        """
+        status = os.stat(self.path)
+        this_file = os.path.abspath(self.path), status.st_ino, status.st_ctime_ns
+        if not self.provenance.index_files or this_file in _fit_their_index:
+            return False
         subjects, dataset = self.stored["subject_hash"], paths.dataset_of(self.path)
-        return self.path == records_name(dataset, self.provenance, subjects, self.index)
+        if self.path != records_name(dataset, self.provenance, subjects, self.index):
+            return True
+        _fit_their_index.add(this_file)
+        return False
 
     @cached_property
     def _respelt_subjects(self) -> format_3.RespeltRows:

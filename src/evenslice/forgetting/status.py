@@ -129,11 +129,11 @@ def _leftovers(history: History, name: str, requests: list[Request]) -> Iterator
             continue
         clean = (one for one in plans if not history.unapplied(one.applied.get(dataset), erased))
         keys = {key for one in clean for key in one.plan.keys}
-        keys |= _rows_without(history, dataset, erased)
+        keys |= _keys_of_files_without(history, dataset, erased)
         yield from find_garbage(keys, [dataset], checked=None).holders
 
 
-def _rows_without(history: History, dataset: str, requests: list[Request]) -> set[str]:
+def _keys_of_files_without(history: History, dataset: str, requests: list[Request]) -> set[str]:
     """The keys of the files of rows that lack these requests' records.
 
     They are searched directly, because no plan names the files of an export that is being read.

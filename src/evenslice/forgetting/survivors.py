@@ -83,7 +83,8 @@ class Survivors:
     def _index_files(self) -> list[IndexFile]:
         provenance = self.snapshot.provenance
         parts = np.arange(len(provenance.parts))
-        if shared := self.index.files_to_share(parts):
+        # An index of format 3 is in another order, in which a wiped row's place shows its class.
+        if provenance.normal_ids and (shared := self.index.files_to_share(parts)):
             return shared
         schema = index_schema(Dataset.model_validate(provenance.settings))
         batches, dataset = self.index.batches(schema.names, parts), paths.dataset_of(self.path)
@@ -98,7 +99,7 @@ def _if_intact(path: str, thorough: bool) -> Snapshot | None:
         snapshot = Snapshot.open(path)
         if not are_intact(paths.dataset_of(path), snapshot.provenance.index_files, thorough):
             return None
-        if not thorough or snapshot.index_is_its_own():
+        if not snapshot.counts_wiped_rows():
             return snapshot
     return None
 

@@ -52,7 +52,7 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
     with start(config, options, scheduler) as night:
         context = night.context
 
-        # They stay None on a night without requests, until the export has been decided on.
+        # On a night without requests, nothing is planned until the export has been decided on.
         plans = None
         if erasing.is_due(night):
             plans = erasing.erase(night, context)
@@ -72,7 +72,7 @@ def run_night(config: Config, options: Options, scheduler: Scheduler) -> Outcome
             plans = erasing.erase(night, context)
 
         # Another config's served model may hold a forgotten record, and have no stored records left
-        # to be rebuilt from. Its source then takes the same three steps.
+        # to be rebuilt from. Its source is then read, tried and decided on too.
         for other in plans.lacking_records:
             theirs = exports.try_models(night, other, exports.read(night, other))
             exports.decide(night, other, theirs)

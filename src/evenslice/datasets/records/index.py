@@ -59,16 +59,11 @@ def write_index_file(
     batches: Iterable[pa.RecordBatch],
     normal_ids: bool = True,
 ) -> str:
-    """Returns its key. That is made from its contents, so positions in it never change meaning."""
-    unnamed = paths.artifact("indexes", dataset, key_of(uuid.uuid4().hex))
-    write_batches(
-        unnamed, schema, (one.cast(schema) for one in batches), {"normal_ids": normal_ids}
-    )
-    key = key_of(checksums.checksum(unnamed))
-    os.replace(unnamed, path := paths.artifact("indexes", dataset, key))
-    files.flush(os.path.dirname(path))
+    """Returns its key, which is random: its contents will change, and must not show in its name."""
+    path = paths.artifact("indexes", dataset, key_of(uuid.uuid4().hex))
+    write_batches(path, schema, (one.cast(schema) for one in batches), {"normal_ids": normal_ids})
     checksums.write(path)
-    return key
+    return paths.key_in(path)
 
 
 def with_subjects(rows: pa.Table) -> pa.Table:
@@ -99,8 +94,8 @@ class Section:
     table: pa.Table
     # The positions of the rows that no longer count, in ascending order.
     removed: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
-    # Only a file that can be shared has these. See `IndexFile`.
-    key: str | None = None
+    # Only an `IndexFile` has these: where it lies, and the export's numbers for its parts.
+    path: str | None = None
     parts: list[int] | None = None
     # A search reads a whole column, and an erasure asks for the same ids more than once.
     _searches: dict[tuple[str, bytes], np.ndarray] = field(default_factory=dict)
@@ -118,16 +113,19 @@ class Section:
         taken = [batch.take(own) for batch, own in by_batch(table, positions) if len(own)]
         return pa.Table.from_batches(taken, table.schema)
 
-    def batches(self, columns: Sequence[str], parts: np.ndarray | None) -> Iterator[pa.RecordBatch]:
-        if parts is not None and self.parts is not None:
-            parts = parts[self.parts]
-        if parts is not None and (parts < 0).all():
+    def batches(
+        self, columns: Sequence[str], renumbered: np.ndarray | None
+    ) -> Iterator[pa.RecordBatch]:
+        assert renumbered is not None or "part" not in columns
+        if renumbered is not None and self.parts is not None:
+            renumbered = renumbered[self.parts]
+        if renumbered is not None and (renumbered < 0).all():
             return
         for batch, removed in by_batch(self.table, self.removed):
             stays = np.ones(len(batch), bool)
             stays[removed] = False
-            if parts is not None:
-                numbers = parts[batch["part"].to_numpy()]
+            if renumbered is not None:
+                numbers = renumbered[batch["part"].to_numpy()]
                 stays &= numbers >= 0
                 position = batch.schema.get_field_index("part")
                 batch = batch.set_column(position, "part", pa.array(numbers.astype(np.uint16)))
@@ -144,8 +142,8 @@ class Index:
     def open(cls, dataset: str, named: Sequence[IndexFile]) -> Self:
         sections = []
         for one in named:
-            table = rows_in(paths.artifact("indexes", dataset, one.key))
-            sections.append(Section(table, np.array(one.removed, np.intp), one.key, one.parts))
+            path = paths.artifact("indexes", dataset, one.key)
+            sections.append(Section(rows_in(path), np.array(one.removed, np.intp), path, one.parts))
         return cls(sections)
 
     def __len__(self) -> int:
@@ -171,23 +169,20 @@ class Index:
         )
 
     def batches(
-        self, columns: Sequence[str], parts: np.ndarray | None = None
+        self, columns: Sequence[str], renumbered: np.ndarray | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """`parts` gives each part a new number, or -1 to leave its rows out.
-
-        The `part` column is right only if `parts` is given.
-        """
+        """`renumbered` has a new number for each part of the export, or -1 to leave it out."""
         for one in self.sections:
-            yield from one.batches(columns, parts)
+            yield from one.batches(columns, renumbered)
 
-    def table(self, columns: Sequence[str], parts: np.ndarray | None = None) -> pa.Table:
-        return pa.Table.from_batches(self.batches(columns, parts), self.schema_of(columns))
+    def table(self, columns: Sequence[str], renumbered: np.ndarray | None = None) -> pa.Table:
+        return pa.Table.from_batches(self.batches(columns, renumbered), self.schema_of(columns))
 
     def schema_of(self, columns: Sequence[str]) -> pa.Schema:
         return self.sections[0].table.select(columns).schema
 
-    def column(self, name: str, parts: np.ndarray | None = None) -> pa.ChunkedArray:
-        return self.table([name], parts)[name]
+    def column(self, name: str, renumbered: np.ndarray | None = None) -> pa.ChunkedArray:
+        return self.table([name], renumbered)[name]
 
     def subject_sum(self) -> int:
         """Of the subjects' hashes, modulo 2^64."""
@@ -197,19 +192,27 @@ class Index:
             total -= _sum_of(one.take(one.removed, ["subject_hash"])["subject_hash"])
         return total % 2**64
 
-    def files_to_share(self, parts: np.ndarray) -> list[IndexFile] | None:
-        """For an export that numbers the parts like this. None if they must be written again."""
-        is_full = (
+    def files_to_share(self, renumbered: np.ndarray) -> list[IndexFile] | None:
+        """Its files, for a sample that numbers the parts so. None if they must be written again."""
+        removed_rows = sum(len(one.removed) for one in self.sections)
+        if (
             len(self.sections) >= MOST_FILES
-            or sum(len(one.removed) for one in self.sections) > MOST_REMOVED
-        )
-        if is_full or (parts < 0).any() or not all(one.key for one in self.sections):
+            or removed_rows > MOST_REMOVED
+            or (renumbered < 0).any()
+        ):
             return None
-        return [
-            IndexFile(key=one.key, parts=parts[one.parts].tolist(), removed=one.removed.tolist())
-            for one in self.sections
-            if one.key
-        ]
+        shared = []
+        for one in self.sections:
+            if not (one.path and _can_be_wiped(one.path)):
+                return None
+            key, parts = paths.key_in(one.path), renumbered[one.parts].tolist()
+            shared.append(IndexFile(key=key, parts=parts, removed=one.removed.tolist()))
+        return shared
+
+
+def _can_be_wiped(path: str) -> bool:
+    """Not if it has a hard link, which may be part of another folder or of a backup."""
+    return os.access(path, os.W_OK) and os.stat(path).st_nlink == 1
 
 
 def are_intact(dataset: str, named: Sequence[IndexFile], thorough: bool) -> bool:

@@ -146,7 +146,9 @@ def write_batches(
         pa.ipc.new_file(file, schema) as writer,
     ):
         for part in files.flushed_meanwhile(parts, partial):
-            writer.write_batch(part)
+            # Copied, because Arrow would pad a slice's columns with the next rows' values. Those
+            # would stay in the file when the rows themselves are erased.
+            writer.write_batch(pa.concat_batches([part]))
 
 
 def reusing(earlier: Stored | None, content: np.ndarray, load: Load) -> Load:

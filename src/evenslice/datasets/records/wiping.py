@@ -11,17 +11,29 @@ import numpy as np
 import pyarrow as pa
 
 from evenslice.datasets.records.index import Section, by_batch, rows_in
-from evenslice.store import checksums, files
+from evenslice.store import checksums, files, paths
 
 
 def wipe(path: str, removed: np.ndarray) -> None:
-    """The positions ascend. After a kill, the next call finishes the work."""
+    """The positions ascend. After a kill, the next call finishes the work.
+
+    A file that cannot be changed is removed, and the next run reads the source again.
+    """
+    try:
+        _overwrite(path, removed)
+    except (OSError, files.DamagedFile):
+        files.remove(path, paths.checksum_file(path))
+
+
+def _overwrite(path: str, removed: np.ndarray) -> None:
     if checksums.is_suspended(path):
         due = removed  # any of them may be half done
     else:
         due = _not_yet_wiped(path, removed)
         if not len(due):
             return
+        if not checksums.is_intact(path):  # a new checksum would hide the damage
+            raise files.DamagedFile(path)
         checksums.suspend(path)
     # Arrow reads without copying, so a cell's address here gives its place in the file.
     content = pa.memory_map(path).read_buffer()
