@@ -47,17 +47,18 @@ def _parent(with_torch):
 def _preload(with_torch):
     gc.disable()
     from evenslice.runner.internals import import_smart_open_without_clouds
-    from evenslice.runner.server import hidden_modules
 
     import_smart_open_without_clouds()
     for name in LIBRARIES:
         import_module(name)
+    sys.modules["torch"] = None  # so that the few modules that need it are passed over
     for package in PACKAGES:
         path = import_module(f"evenslice.{package}").__path__
         for module in pkgutil.walk_packages(path, f"evenslice.{package}."):
             if not module.name.endswith("__main__"):
-                with hidden_modules(["torch"]), suppress(ImportError):
+                with suppress(ImportError):
                     import_module(module.name)
+    del sys.modules["torch"]
     _use_each_library_once()
     if with_torch:
         for name in TORCH:
