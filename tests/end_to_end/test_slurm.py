@@ -183,5 +183,5 @@ def test_an_interrupt_cancels_the_jobs_before_it_frees_the_folder(cluster):
     while process.poll() is None and not Path("waiting").exists():
         time.sleep(0.1)
     process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=60)[0].endswith("Give the same command again to go on.\n")
+    assert process.communicate(timeout=60)[0].endswith("Run the same command again to go on.\n")
     assert states(cluster) in (["COMPLETING"], ["CANCELLED"])

@@ -102,7 +102,7 @@ def test_a_model_that_came_back_is_recalled_and_the_dates_stay_true(served):
     first = id_status(History(), "patients", entry)
     time.sleep(1)  # the journal's times are in whole seconds
     shutil.copytree("backup/served", "served", dirs_exist_ok=True)
-    assert "Recall any copy of that version" in served.cli("run", "serve")
+    assert "Delete any copy of that version" in served.cli("run", "serve")
     assert id_status(History(), "patients", entry).erased > first.erased
     shutil.copytree("backup/artifacts", "artifacts", dirs_exist_ok=True)
     served.cli("run", "serve")

@@ -298,7 +298,7 @@ def test_every_claim_of_speed_or_rank_agrees_with_the_tables(seed):
     assert {glance.loc[arm].iloc[3], glance.loc[arm].iloc[4]} <= {
         *re.findall(r"[\d.,]+(?:%| s\b)", verdict)
     }
-    assert ("no arm has less" in verdict) == (errors[arm] == errors.min())
+    assert ("the least of all arms" in verdict) == (errors[arm] == errors.min())
     quicker = [times.idxmin()] if times[arm] > times.min() + 120 else []
     assert re.findall("`(.)` is quicker", verdict) == quicker
     if study.summary["groups"]:  # `c` alone trains with them

@@ -37,7 +37,7 @@ def test_a_signal_stops_every_job(project, number, send):
     psutil.wait_procs([job for job in jobs if is_running(job)], timeout=10)
     assert jobs and not any(map(is_running, jobs))
     if number != signal.SIGKILL:
-        assert last == "Stopped. Give the same command again to go on.\n"
+        assert last == "Stopped. Run the same command again to go on.\n"
         assert process.returncode == 128 + number and not list(temporary.glob("evenslice-*"))
 
 

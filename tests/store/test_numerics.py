@@ -20,11 +20,12 @@ from project import SISA, Project
 from safetensors.numpy import load_file, save
 
 import evenslice
+from evenslice.config.methods import METHODS
 from evenslice.datasets.records.selection import load_records
 from evenslice.store import numerics
 
 RECORDED = Path(__file__).with_name("numerics.json")
-METHODS = ["ros", "costs", "focal", "ldam", "label-smoothing", "tab", "jtt", "lff", "group-dro"]
+FOR_IMAGES = [name for name, info in METHODS.items() if info.needs_pixels]
 LAYOUTS = {
     "sisa": SISA,
     "even": SISA | {"strategy": "even", "cost_budget": 2},
@@ -96,7 +97,7 @@ def predictions(project, arm):
 def observe(folder):
     """By the names of the versions that it depends on: each result."""
     tabular = Project(folder / "table").write_table(table())
-    arms = LAYOUTS | {name: {"methods": [name]} for name in METHODS}
+    arms = LAYOUTS | {name: {"methods": [name]} for name in METHODS if name not in FOR_IMAGES}
     arms["tab"] = {"methods": [{"tab": {"epoch_ends": True, "margin": 0}}]}
     # With enough steps for several snapshots, and for the margin to come in.
     longer = {"epochs": 12, "learning_rate": 0.03}
@@ -113,7 +114,7 @@ def observe(folder):
             exist_ok=True, parents=True
         )
         Image.fromarray(pixels.reshape(20, 16, 3)).save(path)
-    arms = {name: {"methods": [name]} for name in ("rotation", "masktune")}
+    arms = {name: {"methods": [name]} for name in FOR_IMAGES}
     arms |= {
         "cnn": {},
         "resnet18": {"model": {"name": "resnet18"}, "training": {"learning_rate": 1e-5}},
@@ -146,9 +147,9 @@ def observe(folder):
         "RECORDS SHARDING": {arm: digest(places[places["arm"] == arm]) for arm in LAYOUTS},
         "RECORDS SHARDING NEURAL": weights(tabular),
         "PIXELS RECORDS SHARDING NEURAL": weights(images),
-        "RECORDS SHARDING NEURAL EVALUATION": {
-            "probabilities": probabilities.drop([*OTHERS, "tab-default"]).tolist()
-        },
+        "RECORDS SHARDING NEURAL EVALUATION": probabilities.drop(
+            [*OTHERS, "tab-default"]
+        ).to_dict(),
         "RECORDS SHARDING TALLY SERVING": {
             "probabilities": served.predict_proba(table()[:9])[:, 1].tolist()
         },
@@ -178,8 +179,8 @@ def versioned(stages):
 def test_no_result_changes_without_a_new_version(tmp_path):
     recorded = json.loads(RECORDED.read_text())
     for stages, results in observe(tmp_path).items():
-        assert versioned(stages) in recorded, (
-            "Record the new version: PYTHONPATH=tests/support python tests/store/test_numerics.py"
+        assert results.keys() <= recorded.get(versioned(stages), {}).keys(), (
+            "Record what is new: PYTHONPATH=tests/support python tests/store/test_numerics.py"
         )
         for name, expected in recorded[versioned(stages)].items():
             close = expected if isinstance(expected, str) else pytest.approx(expected, abs=1e-3)

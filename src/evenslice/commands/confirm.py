@@ -1,5 +1,6 @@
 """`evenslice confirm`: a statement for one person, which names nobody else."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from typing import Literal
@@ -24,7 +25,10 @@ _NO_ERASURE = {
     "returned": "it is back in the source",
     "partly erased": "it left one source, but may still be in use",
 }
-_HELD = {"ids": "a like id", "photos": "a copy of one of the photos under another subject"}
+_HELD = {
+    "ids": "the same or a similar id",
+    "photos": "a copy of one of the photos under another subject",
+}
 
 
 class Confirmation(BaseModel):
@@ -61,9 +65,10 @@ def answer(call: Call, reply: Reply, name: str, entry: str) -> int:
     ]
     show_doubts(found)
     if why := _why_refused(found, history):
-        raise EvensliceError(
-            f'"{found.id}" cannot be confirmed: {why}. `evenslice status {name} ID` says more.'
-        )
+        way = f"`evenslice status {name} {shlex.quote(found.id)}` says more."
+        if why == _NO_ERASURE["open"]:
+            way = f"`evenslice run` carries it out, and {way}"
+        raise EvensliceError(f'"{found.id}" cannot be confirmed: {why}. {way}')
     confirmation.outcome = "erased" if found.erased else "nothing held"
     line, digest = history.chain.stored_head
     confirmation.journal = JournalLine(line=line, sha256=digest)
@@ -105,11 +110,13 @@ def _statement(found: IdStatus, head: JournalLine, history: History) -> Iterator
         yield f"Verified by training afresh: {found.verified or 'not yet'}"
     else:
         yield "No record of this id was found, so there was nothing to erase."
-    yield "No file that evenslice keeps of them holds this id's records, or was trained on any."
+    yield "For these datasets, evenslice keeps no record with this id, and no model trained on one."
     yield from (f"Model in service: {one.name}, version {one.version}" for one in found.served)
     if history.spellings(found.id).isdisjoint(history.barred(found.dataset)):
         left = "The records left the source. " if found.erased else ""
         yield f"{left}The id is not barred from later exports."
+    else:
+        yield "It keeps the id itself, to leave it out of later exports."
     yield from (
         f"Not covered: the dataset {one.dataset}, which holds {_HELD[one.kind]}."
         for one in found.elsewhere

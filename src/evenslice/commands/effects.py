@@ -49,11 +49,13 @@ class Effects(BaseModel):
     errors: list[ErrorChange]
 
     def lines(self) -> Iterator[str]:
+        yield f"Checkpoints erased, of all arms and served models: {len(self.erased):,}."
         shards = sorted({one.shard for one in self.rebuilt})
-        where = f", in shard {', '.join(map(str, shards))}" if 0 < len(shards) <= 10 else ""
+        is_partial = self.work.share < 1 and 0 < len(shards) <= 10
+        where = f", in shard {', '.join(map(str, shards))}" if is_partial else ""
         yield (
-            f"Checkpoints erased: {len(self.erased):,}; rebuilt: {len(self.rebuilt):,}{where}, "
-            f"which is {self.work.share:.1%} of a full retraining."
+            f"Checkpoints rebuilt: {len(self.rebuilt):,}{where}. That is {self.work.share:.1%} of "
+            "the work of training those models from scratch."
         )
         for one in self.errors:
             if one.scope == "overall" and one.change:

@@ -104,9 +104,9 @@ def answer(
         return 0
     holding = [model for model in response.served if model.holds_forgotten]
     lines = ["The request is accepted, but not finished.", *served_lines(holding)]
-    way = "Put the error right, and give this command again."
+    way = "Put the error right, and run this command again."
     if response.lookalikes:
-        way = "Decide about the ids that look alike, as above, and then give `evenslice run`."
+        way = "Decide about the ids that look alike, as above, and then run `evenslice run`."
     print(*lines, way, sep="\n", file=sys.stderr)
     return UNFINISHED
 

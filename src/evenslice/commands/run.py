@@ -77,7 +77,7 @@ def run(
         if waivers and not snakemake.given.dryrun:
             raise EvensliceError(
                 "--allow-vanished and --allow-worse go only with a plain run of evenslice's own "
-                "targets. Give `evenslice run plan` with them first."
+                "targets. Run `evenslice run plan` with them first."
             )
         return snakemake.hand_over(configfiles)
 

@@ -74,7 +74,7 @@ def at_most(lines: Iterable[str]) -> list[str]:
 def _of_dataset(found: DatasetStatus) -> Iterator[str]:
     yield (
         f"{', '.join(found.datasets)}: open requests: {len(found.open):,}; "
-        f"receipts: {found.receipts:,}; ids barred: {found.forgotten:,}; "
+        f"receipts: {found.receipts:,}; ids on the deletion list: {found.forgotten:,}; "
         f"last verified: {found.last_verified or 'never'}."
     )
     yield from at_most(
@@ -84,11 +84,16 @@ def _of_dataset(found: DatasetStatus) -> Iterator[str]:
         for one in found.open
     )
     if found.held_back_since:
-        yield f"An export is held back since {found.held_back_since}. A run says why."
+        yield f"An export is held back since {found.held_back_since}. `evenslice run` says why."
     for name, nights in found.nights.items():
         if nights:
-            yield f"The nights of served/{name}, on validation records. Earlier ones are blurred."
-            yield from _in_columns([NIGHT_HEADER, *map(_cells_of, nights[-NIGHTS_SHOWN:])])
+            yield (
+                f"The nights of served/{name}, on validation records. All but the last line have a "
+                "little noise."
+            )
+            rows = [NIGHT_HEADER, *map(_cells_of, nights[-NIGHTS_SHOWN:])]
+            has_groups = any(night.get("group_aucs") for night in nights)
+            yield from _in_columns(rows if has_groups else [row[:-1] for row in rows])
 
 
 def _cells_of(night: Night) -> list[str]:

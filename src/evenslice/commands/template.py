@@ -57,8 +57,9 @@ _ARMS = """\
     arms:
       monolith: {{}}  # one model: a deletion retrains all of it
       sisa: {{shards: {shards}, slices: 3}}  # cheap deletions, but rare classes may pay
+      # One model on a random sample of the common classes (random undersampling).
       rus-costs: {{slices: 3, undersample: {{like_shards: {shards}}}, methods: [costs]}}
-      monolith-adjusted: {{methods: [{adjusted}]}}  # the same loss as even
+      monolith-adjusted: {{methods: [{adjusted}]}}  # one model, corrected for rare classes
       sisa-adjusted: {{shards: {shards}, slices: 3, methods: [{adjusted}]}}
       even: {{shards: {shards}, slices: 3, strategy: even}}  # rare records go to several shards
 """

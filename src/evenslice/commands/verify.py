@@ -289,6 +289,12 @@ def _claim(name: str, arm: str | None) -> Claim:
         )
     if arm is None and ServedName(name) in stored.last_plans():
         raise EvensliceError(f"served/{name} is not here. Run `evenslice run serve`.")
+    served = [model.name for model in folder.all_in_service() if model.dataset == name]
+    if served and name not in outputs.result_checksum_files():
+        raise EvensliceError(
+            f'"{name}" is a dataset, and `verify` takes the name of a served model or a study. To '
+            f"check the model in service, run `evenslice verify {served[0]}`."
+        )
     summary, checkpoints = open_study(name, arm)
     by_arm = {arm: summary["arms"][arm]["made_with"] for arm in checkpoints["arm"].unique()}
     made_from = outputs.result_checksum_files()[name].made_from
@@ -400,13 +406,13 @@ def _after_training(
     (dataset,) = context.datasets.values()
     found = Findings(
         compared=f"{ours} with a training from scratch on {dataset.source} as it is now, leaving "
-        f"out the barred ids ({len(barred):,})",
+        f"out the ids on the deletion list ({len(barred):,})",
         portable=_is_portable(context, claim),
         notes=[f"The survivors alone would give another schema: {d}" for d in schema_differences],
     )
     if context.code:
         found.notes.append(
-            "Your own code ran as it is. What it reads from other files is not checked."
+            "Any code of your own ran as it is. What it reads from other files is not checked."
         )
     return found
 

@@ -77,5 +77,6 @@ def check_name(name: str, known: Collection[str], what: str) -> str:
         except EvensliceError as error:
             raise ValueError(str(error)) from None
     elif name not in known:
-        raise ValueError(f'there is no {what} "{name}". {suggestion(name, known)}')
+        own = " Name one of your own as module:name, with a colon." if "." in name else ""
+        raise ValueError(f'there is no {what} "{name}". {suggestion(name, known)}{own}')
     return name

@@ -116,6 +116,8 @@ def _definition(reference: str) -> tuple[list[ast.stmt], Path, list[Path]]:
     module, _, name = reference.partition(":")
     path = _find(module, [str(Path.cwd()), *sys.path])
     if path is None:
+        if module.endswith(".py"):
+            raise EvensliceError(f'leave out ".py": write {module.removesuffix(".py")}:{name}.')
         raise EvensliceError(f'there is no module "{module}". Put {module}.py in this folder.')
     body = _parse(path).body
     names = {bound for statement in body for bound in _bound_names(statement)}

@@ -20,7 +20,7 @@ LEARNERS = {
     NEURAL: LearnerInfo(resumes=True),
     "trees": LearnerInfo(
         ("costs", "logit-adjustment"),
-        "it needs gradient steps. Use costs or logit-adjustment, or a neural model",
+        "it needs gradient steps. Use costs or logit-adjustment, or a neural model such as mlp",
         takes_images=False,
     ),
     "tally": LearnerInfo(

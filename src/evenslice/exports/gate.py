@@ -34,7 +34,10 @@ _WAY_OUT = "Export it again, or give --allow-worse if that is right."
 
 
 def check_vanished(name: str, dataset: Dataset, change: Change) -> None:
-    way = "Export it again, or give --allow-vanished if they are meant to be forgotten."
+    way = (
+        "An export must hold all rows, and not only the new ones. Export it again, or give "
+        "--allow-vanished if the missing rows are meant to be forgotten."
+    )
     allows = f"datasets.{name}.max_vanished allows {dataset.max_vanished:.0%}"
     # Without the same id column, a row has a new id, so only the count can be compared.
     last, earlier = change.last, len(change.before.index)

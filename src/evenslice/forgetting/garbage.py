@@ -25,7 +25,9 @@ class Garbage:
     @property
     def holders(self) -> list[str]:
         """Those of the files that can hold something of a record."""
-        found = [path for path in self.files if paths.kind_of(path) not in {"seals", "logs"}]
+        found = [
+            path for path in self.files if paths.kind_of(path) not in {paths.CHECKSUM_FILES, "logs"}
+        ]
         found += (
             name for checksum_file in self.outputs for name in outputs.own_files(checksum_file)
         )
@@ -47,7 +49,8 @@ def find_garbage(
         if checked is not None:
             sound = {path for path in named if paths.kind_of(path) == "logs"}
             for checksum_file in filter(
-                None, (ChecksumFile.read(p) for p in named if paths.kind_of(p) == "seals")
+                None,
+                (ChecksumFile.read(p) for p in named if paths.kind_of(p) == paths.CHECKSUM_FILES),
             ):
                 garbage.damaged += (damaged := checksum_file.damaged(thorough=dataset in checked))
                 sound.update([] if damaged else [checksum_file.path, *checksum_file.checksums])

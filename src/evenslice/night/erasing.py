@@ -25,6 +25,7 @@ def is_due(night: Night) -> bool:
 def erase(night: Night, context: BuildContext | None) -> KeptPlans:
     """Returns the plans of what is left. It reads no source, and runs no job."""
     history = night.history
+    # This stores the records without the barred, and plans everything on them.
     plans = KeptPlans(history, [context] if context else [], writes=True)
     collector = Collector(plans)
     collector.collect()

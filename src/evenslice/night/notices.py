@@ -66,7 +66,7 @@ def _lines_about(history: History, request: Request) -> Iterator[str]:
     source = history.datasets[receipt.dataset].source
     for model in (model for model in receipt.served if model.superseded):
         versions = ", ".join(model.superseded)
-        yield f"Recall any copy of served/{model.name} that has the version {versions}."
+        yield f"Delete any copy of served/{model.name} that has the old version {versions}."
     if not request.is_listed:
         edited = "unknown" if receipt.edited is None else f"{receipt.edited:,}"
         yield f"Records gone from {source}: {len(receipt.ids):,}; edited there: {edited}."

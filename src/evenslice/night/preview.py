@@ -69,4 +69,4 @@ class Preview:
         if self.reading and self.is_whole:
             yield "That is on the stored records. What the source gives may add jobs."
         elif not self.is_whole:
-            yield "The other jobs are known once the source is read: give the target `plan`."
+            yield "The other jobs are known once the source is read: run `evenslice run plan`."

@@ -14,15 +14,17 @@ To forget a record, drop it and plan again. A checkpoint that never saw the reco
 is reused. One that saw it, or follows one that did, gets a new key and is trained again. Files that
 the plan no longer names are erased. What remains is what a first run on the survivors would write.
 
-That argument needs four things, which the packages before this one provide:
+That argument needs three things, which the packages before this one provide:
 
 1. A stored row depends only on its source row and the settings, so a deletion is a filter
    (`datasets`).
-2. A record's split, shard and slice come from a hash of its subject, never from its position. So
-   no other record moves when one leaves (`datasets`, `sharding`).
-3. Whatever is global, such as the classes or an undersampling rate, is computed again from the
-   survivors and enters the keys that it affects. It is rounded, so it seldom changes (`sharding`).
-4. A learner reads only its recipe, its rows and its parents, and is deterministic (`learners`).
+2. Whatever depends on other rows, such as the classes or an undersampling rate, is computed again
+   from the survivors, and enters the keys that it affects (`datasets`, `sharding`).
+3. A learner reads only its recipe, its rows and its parents, and is deterministic (`learners`).
+
+Two more things make a deletion cheap, though it would be exact without them. By default a record's
+split, shard and slice come from a hash of its subject, so no other record moves when one leaves.
+And the values of point 2 are rounded, so they seldom change.
 
 A checkpoint's key ignores what cannot change its bytes: the arm's name, the row order and the time.
 """

@@ -106,7 +106,7 @@ def cautions(study: Results) -> Iterator[str]:
             yield (
                 f"{arm_name(name)} shares the rare records only in part, to keep deletions cheap. "
                 f"To share more, add cost_budget: {2 * allowed:g} to that arm. It is now "
-                f"{allowed:g} times SISA's cost. (report.cost_budget is another setting.)"
+                f"{allowed:g} times SISA's cost."
             )
     if study.summary["settings"].get("keep") == "final":
         yield "This study keeps only final checkpoints, so a deletion retrains its shard in full."

@@ -54,7 +54,7 @@ def _sharding(study: Results) -> Iterator[str]:
     yield from _repaired(pairs)
     openings = {
         penalty.AS_TRAINED: "As trained",
-        penalty.MOVED: "With both thresholds moved to suit the rare classes",
+        penalty.MOVED: "With both arms' decisions adjusted to suit the rare classes",
         penalty.SAME_LOSS: "With the same rebalancing loss in both",
         penalty.SHARED: "With the rare records shared among the shards",
     }

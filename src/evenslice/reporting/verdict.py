@@ -30,6 +30,7 @@ from evenslice.reporting.wording import (
 
 # With more error than this in its worst class or group, even the best arm gets a warning.
 POOR_ERROR = 0.5
+ENOUGH_REPEATS = 5
 
 
 @dataclass
@@ -66,6 +67,11 @@ def verdict_on(study: Results) -> Verdict:
     if given_up := list(_given_up(study, advice, arm)):
         reasons.append(f"What you give up: {' '.join(given_up)}")
     notes = [*_on_deciding_records(study, advice), *_on_time(study, arm), *notes]
+    if study.summary["repeats"] < ENOUGH_REPEATS:
+        notes.append(
+            "This ranks the models that were trained here, and another seed may change the order. "
+            f"To compare the methods themselves, use {ENOUGH_REPEATS} repeats or more."
+        )
     if study.served or study.served_arms:
         keeping = "keeping " if arm in study.served_arms else ""
         headline, entry = f"The comparison advises {keeping}{_introduced(study, arm)}.", ""
@@ -107,7 +113,7 @@ def _no_advice(study: Results) -> tuple[str, str]:
     if catches_nothing(study):
         return (
             f"No advice: no arm catches any record of {rare_name(study)}.",
-            "Add logit-adjustment to the methods of an arm, or train for longer.",
+            "Add logit-adjustment to the methods of an arm, or raise training.epochs.",
         )
     if not study.servable_arms:
         return (
@@ -125,7 +131,7 @@ def _no_advice(study: Results) -> tuple[str, str]:
 def _why(study: Results, arm: str, left_out: pd.DataFrame) -> str:
     (caught, alarms), errors = study.catches(), study.worst_errors().mean()
     which = "" if study.has_many_classes else f" ({worst_cell_name(study, arm)})"
-    rank = ", and no arm has less" if errors[arm] <= errors.min() else ""
+    rank = ", the least of all arms" if errors[arm] <= errors.min() else ""
     if len(left_out) and "test" in study.judged_splits:
         rank += f". That leaves out {cell_names(study, left_out)}, for lack of test records"
     return (
@@ -153,11 +159,11 @@ def _given_up(study: Results, advice: Advice, advised: str) -> Iterator[str]:
     arms = study.servable_arms
     errors, times = study.worst_errors().mean()[arms], study.seconds[arms]
     caught, alarms = study.catches()
-    rivals = []
+    others = []
     if errors[advised] - errors.min() >= SMALLEST_GAP:
-        rivals.append(errors.idxmin())
-    rivals += list(errors[_catches_better(advised, caught, alarms)[arms]].nsmallest(1).index)
-    for arm in dict.fromkeys(rivals):
+        others.append(errors.idxmin())
+    others += list(errors[_catches_better(advised, caught, alarms)[arms]].nsmallest(1).index)
+    for arm in dict.fromkeys(others):
         catches = f"{arm_name(arm)} catches {caught[arm]:,.0f} with "
         catches += count(alarms[arm], "false alarm")
         error = f"has {percent(errors[arm])} error in its {study.worst}"

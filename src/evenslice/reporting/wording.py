@@ -1,7 +1,6 @@
 """Arms, classes and lists, in words."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 import pandas as pd
@@ -190,8 +189,10 @@ def describe_arms(study: Results) -> dict[str, str]:
         descriptions[name] = describe_arm(arm)
         if len(models) > 1 and arm["kind"] != "tally":
             descriptions[name] += f"; {arm['model']['name']}"
-    uses = Counter(descriptions.values())
-    for name, arm in study.arms.items():
-        if uses[descriptions[name]] > 1:
-            descriptions[name] = f"{describe_arm(arm)}; {arm_details(arm)}"
-    return descriptions
+    details = {name: arm_details(arm).split("; ") for name, arm in study.arms.items()}
+    told_apart = {}
+    for name, description in descriptions.items():
+        alike = [details[other] for other in descriptions if descriptions[other] == description]
+        own = [part for part in details[name] if not all(part in theirs for theirs in alike)]
+        told_apart[name] = "; ".join([description, *own])
+    return told_apart

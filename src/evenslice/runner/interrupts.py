@@ -54,5 +54,5 @@ def _stop(number: int, frame: object) -> None:
             action()
     # A progress bar leaves its line unfinished and the cursor hidden.
     tidy = b"\r\x1b[2K\x1b[?25h" if os.isatty(terminal) else b""
-    os.write(terminal, tidy + b"Stopped. Give the same command again to go on.\n")
+    os.write(terminal, tidy + b"Stopped. Run the same command again to go on.\n")
     os._exit(128 + number)

@@ -116,7 +116,7 @@ def publish(
     if replaces and any(one.completed for one in history.held_by(replaces, facts.dataset)):
         warnings.append(
             f"served/{name} had gone back to version {replaces}, which may hold records that were "
-            "forgotten. It is replaced again. Recall any copy of that version."
+            "forgotten. It is replaced again. Delete any copy of that version."
         )
     history.record(
         Served(

@@ -45,6 +45,8 @@ LAST_RUN = f"{RUN}/last-run.txt"
 RESULT_TABLES = ("assignments", "checkpoints", "predictions", "metrics")
 # Only some studies have these.
 OPTIONAL_TABLES = ("curves", "series", "traces")
+# The folder of the checksum files.
+CHECKSUM_FILES = "seals"
 # Each kind of artifact has a folder of its own, and this suffix.
 KINDS = {
     # Where the records are only a sample of an export, an index lists all of its rows. "pieces"
@@ -57,8 +59,7 @@ KINDS = {
     "bundles": "bundle",
     **dict.fromkeys(["assignments", "histories", "curves", "scores"], "parquet"),
     **dict.fromkeys(["predictions", "audits"], "parquet"),
-    # "seals" are the checksum files.
-    **dict.fromkeys(["selections", "summaries", "seals"], "json"),
+    **dict.fromkeys(["selections", "summaries", CHECKSUM_FILES], "json"),
     "logs": "log",
 }
 # Follows the key of a checkpoint that was unlearned approximately, and not trained.

@@ -86,7 +86,11 @@ def chart_rows(
         highest = min(max(panel.dataLim.x1, 0.01), 1)
         panel.set_xlim(-0.03 * highest, 1.05 * highest)
     if points and has_lines:
-        return figure, "A box spans the middle half of the points, and the mark is the arm's mean."
+        panel.set_xlabel(f"{panel.get_xlabel()}\nbox: middle half; line: full range")
+        return figure, (
+            "A mark is an arm's mean. Its box spans the middle half of the points, and its line "
+            "all of them. Neither is a confidence interval."
+        )
     return figure, "A mark is an arm's mean over the repeats, and its line the 95% interval."
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from evenslice.evaluation.cells import FEWEST_RECORDS
 from evenslice.evaluation.metrics import rare_classes
-from evenslice.reporting.advice import advise, rule
+from evenslice.reporting.advice import Standing, advise, rule
 from evenslice.reporting.names import title_of
 from evenslice.reporting.numbers import Number
 from evenslice.reporting.results import Results
@@ -15,7 +15,7 @@ from evenslice.reporting.wording import arm_details, count, rare_name, worst_cel
 def glance(study: Results) -> Iterator[Table]:
     caught, alarms = study.catches()
     columns: list[Column] = [
-        (f"caught, of {study.rare_records:,.0f}", without_intervals(caught, "count")),
+        (f"rare records caught (of {study.rare_records:,.0f})", without_intervals(caught, "count")),
         ("false alarms", without_intervals(alarms, "count")),
         ("precision", without_intervals(study.values("rare_precision").mean())),
         (f"error in {study.worst}", without_intervals(study.worst_errors().mean())),
@@ -30,12 +30,14 @@ def glance(study: Results) -> Iterator[Table]:
         rare = "the classes that were cut"
     elif (classes := len(rare_classes(study.summary["training_records"]))) > 1:
         rare = f"the {classes:,} smallest classes"
+    else:
+        rare += ", the smallest class"
     note = (
         f"On test records, over {count(study.summary['repeats'], 'repeat')}. The records to catch "
         f"are those of {rare}. The time is for training alone: the forget command also takes "
         "some seconds to start, and to rewrite the stored records."
     )
-    if advice.arm:
+    if {Standing.TIED, Standing.SLOWER} & set(advice.standings.values()):
         note += " An arm ties if none has clearly less error."
     yield Table.by_arm("glance", "The arms at a glance", note, columns)
 

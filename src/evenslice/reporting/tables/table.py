@@ -12,7 +12,9 @@ from evenslice.reporting.numbers import TOO_SMALL, Number, Unit
 from evenslice.reporting.topics import Topic
 
 TITLE_COLUMN = "title"
-WITH_INTERVALS = "Means over the repeats, with 95% intervals that count the test subjects too."
+WITH_INTERVALS = (
+    "Means over the repeats, with 95% intervals that include the test set's sampling error."
+)
 TOO_SMALL_NOTE = f"{TOO_SMALL} Fewer than {FEWEST_SUBJECTS} test subjects: the interval is rough."
 
 Cell = Number | int | str
