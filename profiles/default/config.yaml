@@ -1,8 +1,6 @@
 cores: all
 logger: evenslice
 scheduler: greedy
-# Otherwise every pick weighs all the thousands of ready jobs again.
-scheduler-subsample: 64
 # Artifacts are named by hash, so only a missing one is made again.
 rerun-triggers: [mtime]
 # Outputs appear by rename and evenslice has its own lock, so a killed run needs no unlocking.

@@ -117,6 +117,9 @@ class CommandLine(ForkingScheduler):
         given.max_jobs_per_timespan = selection.rate_limit(
             given.max_jobs_per_timespan, self.is_local
         )
+        given.scheduler_subsample = selection.jobs_to_choose_from(
+            given.scheduler_subsample, self.slots
+        )
         args_to_api(given, self.parser)
 
 

@@ -52,3 +52,11 @@ def rate_limit(limit: Any, is_local: bool) -> Any:
     """
     is_default = limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE
     return None if is_local and is_default else limit
+
+
+def jobs_to_choose_from(given: int | None, slots: int) -> int:
+    """Return the user's --scheduler-subsample, or else a few jobs for each that can run at once.
+
+    After every job, Snakemake works out the resources of this many ready ones again.
+    """
+    return given or 4 * slots + 4

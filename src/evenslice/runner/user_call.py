@@ -54,7 +54,13 @@ class SameSettings(ForkingScheduler):
             ignore_incomplete=True,
             no_hooks=False,
         )
-        limit = selection.rate_limit(call.scheduling_settings.max_jobs_per_timespan, self.is_local)
+        asked = call.scheduling_settings
+        scheduling = replace(
+            asked,
+            scheduler="greedy",
+            max_jobs_per_timespan=selection.rate_limit(asked.max_jobs_per_timespan, self.is_local),
+            subsample=selection.jobs_to_choose_from(asked.subsample, self.slots),
+        )
         with SnakemakeApi(call.output_settings) as api:
             try:
                 api.workflow(
@@ -70,9 +76,7 @@ class SameSettings(ForkingScheduler):
                     executor_settings=call.executor_settings,
                     execution_settings=execution,
                     remote_execution_settings=call.remote_execution_settings,
-                    scheduling_settings=replace(
-                        call.scheduling_settings, scheduler="greedy", max_jobs_per_timespan=limit
-                    ),
+                    scheduling_settings=scheduling,
                     scheduler_settings=GreedySchedulerSettings(),
                     group_settings=call.group_settings,
                 )
