@@ -38,6 +38,7 @@ def arm_predictor(study: str, arm: str, repeat: int, configfile: str) -> Predict
         Setup.on_this_cpu(described["made_with"]["setup"]),
         described["aggregation"],
         _embedder(described, summary["records"]["layout"]),
+        name=f"{arm} of {study}",
     )
 
     def outcomes(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

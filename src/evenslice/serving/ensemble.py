@@ -23,9 +23,11 @@ class Ensemble:
         setup: Setup,
         aggregation: str,
         embedder: Embedder | None,
+        name: str = "the model",
     ) -> None:
+        """`name` is what an error calls it."""
         self._shards = [learner_named(learner).open(content, setup) for content in checkpoints]
-        self._rule, self._embedder = rule_named(aggregation), embedder
+        self._rule, self._embedder, self._name = rule_named(aggregation), embedder, name
 
     def features(self, inputs: np.ndarray) -> np.ndarray:
         return self._embedder(inputs) if self._embedder else inputs
@@ -36,8 +38,8 @@ class Ensemble:
         scores = aggregate(np.array([shard(features) for shard in self._shards]), self._rule)
         if np.isnan(scores).any():
             raise EvensliceError(
-                "the model's scores for these records are not finite, so it has no predictions. "
-                "Check the records for extreme values. If they have none, training diverged: lower "
-                "the arm's learning rate, and run `evenslice run`."
+                f"{self._name} has no predictions, because its scores for these records are not "
+                "finite. Check the records for extreme values. If they have none, training "
+                "diverged: lower the arm's learning rate, and run `evenslice run`."
             )
         return scores
