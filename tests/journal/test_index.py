@@ -76,7 +76,9 @@ QUESTIONS = [
     lambda h: [h.barred(name, own) for name in DATASETS for own in (False, True)],
     lambda h: [h.not_barred(name, IDS) for name in DATASETS],
     lambda h: [h.applied(name) for name in DATASETS],
-    lambda h: [lines_of(h.held_by(one.version, one.dataset)) for one in reversed(h.served)],
+    lambda h: [
+        lines_of(h.requests_held_by(one.version, one.dataset)) for one in reversed(h.served)
+    ],
     lambda h: [lines_of(h.naming(entry)) for entry in IDS],
     lambda h: lines_of(h.completed_after(h.chain.head[0] // 2)),
     lambda h: sorted(lines_of(h.requests.without_receipt(set()))),

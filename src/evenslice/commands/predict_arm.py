@@ -80,8 +80,8 @@ def _refuse_if_held(
 ) -> None:
     """Raises if the arm was trained on, or chosen on, a record of a barred id.
 
-    A served model is judged by the journal alone (`History.held_by`). A study's results list the
-    records that each arm has read, so an arm that never read the record may go on answering.
+    A served model is judged by the journal alone (`History.requests_held_by`). A study's results
+    list the records that each arm has read, so an arm that never read this one may go on answering.
     """
     study, name = summary["study"], summary["dataset"]
     history = open_history(valid_datasets([configfile]))

@@ -94,7 +94,7 @@ def _of_this_folder(served: InService, configfile: str, trust_code: bool) -> Pre
         configured = valid_datasets([configfile])
     except ModuleNotFoundError:  # scoring needs no YAML, and the journal names the deletion lists
         configured = {}
-    if held := open_history(configured).held_by(model.version, served.dataset):
+    if held := open_history(configured).requests_held_by(model.version, served.dataset):
         message = (
             f"served/{served.name} may still hold a record that is to be forgotten, by a request "
             f"of {held[0].asked.time}. `evenslice status {served.dataset}` says more."

@@ -72,7 +72,9 @@ def _trial(history: History, context: BuildContext, dataset: str, verdict: Verdi
     if not _is_as_published(history, name, dataset):
         # Compare with the model of the last accepted export instead, built again if need be.
         snapshots = {dataset: survivors.snapshots(dataset)}
-        last = Replanner(history, snapshots, earlier, writes=True).plan(context, is_to_run=True)
+        last = Replanner(history, snapshots, earlier, writes=True).plan(
+            context, is_for_building=True
+        )
         if not last.build_targets:
             gate.check_not_held(history, dataset, verdict.export, "worse")
             return None

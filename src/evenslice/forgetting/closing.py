@@ -16,7 +16,7 @@ def outdated(history: History) -> list[InService]:
     return [
         model
         for model in all_in_service()
-        if any(one.erased for one in history.held_by(model.version, model.dataset))
+        if any(one.erased for one in history.requests_held_by(model.version, model.dataset))
     ]
 
 
@@ -30,7 +30,11 @@ def close_requests(
     """
     with history.locked():
         models, batches = all_in_service(), defaultdict(list)
-        held = {one for model in models for one in history.held_by(model.version, model.dataset)}
+        held = {
+            one
+            for model in models
+            for one in history.requests_held_by(model.version, model.dataset)
+        }
         waiting, finished = set(retraining), []
         for request in history.open_requests():
             if only_matched and not request.found >= request.ids.keys():

@@ -52,7 +52,7 @@ class Collector:
     def collect(self) -> None:
         """Call with the folder locked. After a kill, the next call ends the same way."""
         self._note_last_plans()
-        if self.plans.is_to_run:
+        if self.plans.is_for_building:
             self._prepare_head_starts()
         for checksum_file in self.garbage.outputs:
             outputs.withdraw(checksum_file)

@@ -74,12 +74,12 @@ class KeptPlans:
         self.loses_its_files: dict[BuildTarget, str] = {}
         self.studies_give_way_to_a_sample = False
 
-        if self.is_to_run:
+        if self.is_for_building:
             self._plan_rebuilds()
         self._keep_the_others()
 
     @property
-    def is_to_run(self) -> bool:
+    def is_for_building(self) -> bool:
         """Whether the plans are made in order to build them. They are, except for `clean`."""
         return self.only is None
 
@@ -97,18 +97,20 @@ class KeptPlans:
         """The keys of the artifacts that stay."""
         # The next export is compared with the last one, so its records stay even with no plan.
         own_datasets = {name for context in self.contexts for name in context.datasets}
-        compared = self.datasets if self.is_to_run else own_datasets
+        compared = self.datasets if self.is_for_building else own_datasets
         needed = [self.planner.records(name) for name in compared]
         for plan in self.by_key.values():
             needed += plan.made_from
-            needed += (path for path, task in plan.tasks.items() if task.kept or self.is_to_run)
+            needed += (
+                path for path, task in plan.tasks.items() if task.kept or self.is_for_building
+            )
         return {paths.key_in(path) for path in needed if path}
 
     def _plan_own(self, context: BuildContext) -> Planned:
         try:
-            return self.planner.plan(context, self.is_to_run)
+            return self.planner.plan(context, self.is_for_building)
         except Exception as error:  # nothing in the user's own code may hold up an erasure
-            empty = self.planner.plan(context.only([]), self.is_to_run)
+            empty = self.planner.plan(context.only([]), self.is_for_building)
             empty.failures = dict.fromkeys(context.build_targets, _cause_of(error))
             return empty
 
@@ -117,7 +119,7 @@ class KeptPlans:
         due: dict[BuildTarget, str] = {}
         for model in folder.all_in_service():
             target = ServedName(model.name)
-            if target in own or not self.history.held_by(model.version, model.dataset):
+            if target in own or not self.history.requests_held_by(model.version, model.dataset):
                 continue
             if target in self.last_plans:
                 due[target] = self.last_plans[target]
@@ -126,7 +128,9 @@ class KeptPlans:
         for key, targets in _by_plan(due).items():
             try:
                 context = _with_schemas(stored.last_context(key, targets)).taken_again()
-                planned = self.planner.plan(self.planner.on_what_is_stored(context), is_to_run=True)
+                planned = self.planner.plan(
+                    self.planner.on_what_is_stored(context), is_for_building=True
+                )
             except Exception as error:
                 self.cannot_rebuild |= dict.fromkeys(targets, _cause_of(error))
                 continue
@@ -156,7 +160,7 @@ class KeptPlans:
                 continue
             # Any plan of the latest export stays, so that changing a setting back costs nothing.
             is_in_use = key in to_plan_again or self.planner.is_from_latest_export(old.plan)
-            if self.is_to_run and is_in_use and self.planner.is_up_to_date(old):
+            if self.is_for_building and is_in_use and self.planner.is_up_to_date(old):
                 self.by_key.setdefault(key, old.plan)
                 to_plan_again.pop(key, None)
         for key, targets in to_plan_again.items():
@@ -171,7 +175,7 @@ class KeptPlans:
         """With the settings of the plan `key`, so that the files which no request reached stay."""
         had_files = key in self.stored_earlier
         try:
-            planned = self.planner.plan(stored.last_context(key, targets), is_to_run=False)
+            planned = self.planner.plan(stored.last_context(key, targets), is_for_building=False)
         except Exception as error:
             if had_files and not isinstance(error, files.DamagedFile):
                 self.loses_its_files |= dict.fromkeys(targets, _cause_of(error))

@@ -96,10 +96,10 @@ class Replanner:
         found = self._latest(dataset, context.reader_key(dataset))
         return bool(found and found.snapshot.covers(quota_of(context, build_target), found.barred))
 
-    def plan(self, context: BuildContext, is_to_run: bool) -> Planned:
+    def plan(self, context: BuildContext, is_for_building: bool) -> Planned:
         """Plans as much as it can. A served model that cannot be planned is left out.
 
-        If a study cannot, all studies of a plan that `is_to_run` are, since they share a report.
+        If a study cannot, a plan for building leaves out all studies, since they share a report.
         """
         found = {name: self.records(name, context.reader_key(name)) for name in context.datasets}
         left_out = {one for one in context.studies if not self.can_plan(context, one)}
@@ -111,29 +111,29 @@ class Replanner:
                 if build_target not in left_out
                 if not (study.rehearses and StudyName(study.rehearses) in left_out)
             ]
-            if is_to_run and any(isinstance(one, StudyName) for one in left_out):
+            if is_for_building and any(isinstance(one, StudyName) for one in left_out):
                 rest = [one for one in rest if isinstance(one, ServedName)]
             part = context.only(rest)
             records = {name: str(found[name]) for name in part.datasets}
             plan_inputs = PlanInputs(part, records, {name: self.applied[name] for name in records})
             try:
-                return Planned(plan_inputs, *self._plan_of(plan_inputs, is_to_run), failures)
+                return Planned(plan_inputs, *self._plan_of(plan_inputs, is_for_building), failures)
             except Unplannable as error:
                 failures[error.build_target] = str(error)
                 left_out.add(error.build_target)
 
-    def _plan_of(self, plan_inputs: PlanInputs, is_to_run: bool) -> tuple[Plan, bool]:
+    def _plan_of(self, plan_inputs: PlanInputs, is_for_building: bool) -> tuple[Plan, bool]:
         old = self.earlier.get(plan_inputs.key)
         if old and (
-            not is_to_run or all(checksums.is_intact(p, False) for p in old.plan.made_from)
+            not is_for_building or all(checksums.is_intact(p, False) for p in old.plan.made_from)
         ):
             return old.plan, True
-        stores = self.writes and is_to_run
+        stores = self.writes and is_for_building
         found = {
             name: self._latest(name, plan_inputs.context.reader_key(name))
             for name in plan_inputs.records
         }
-        with code.pinned(plan_inputs.context.code if is_to_run else {}):
+        with code.pinned(plan_inputs.context.code if is_for_building else {}):
             plan = make_plan(
                 plan_inputs, lambda name: cast(Survivors, found[name]).records(), stores
             )

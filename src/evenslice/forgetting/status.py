@@ -107,7 +107,7 @@ def served_status(
     found = []
     for model in folder.all_in_service():
         if model.dataset in history.people(name):
-            held = set(history.held_by(model.version, model.dataset))
+            held = set(history.requests_held_by(model.version, model.dataset))
             if requests is not None:
                 held.intersection_update(requests)
             found.append(
@@ -231,7 +231,7 @@ def _unsettled(history: History, requests: list[Request], found: Status) -> set[
         return set(requests)
     unsettled = {one for one in requests if not one.completed and one.stands}
     for model in folder.all_in_service():
-        unsettled.update(history.held_by(model.version, model.dataset))
+        unsettled.update(history.requests_held_by(model.version, model.dataset))
     in_doubt = [one.id for one in found.lookalikes]
     # A record that has come back gets a further request, with no reference.
     for one in unsettled:

@@ -327,7 +327,7 @@ class History:
         candidates = self.requests.at_least_those_after(covered_until)
         return self.unapplied(applied, self.reaching(dataset, candidates))
 
-    def held_by(self, version: str, dataset: str) -> list[Request]:
+    def requests_held_by(self, version: str, dataset: str) -> list[Request]:
         """The requests whose records this version of a served model may hold.
 
         This is the one test of whether a served model holds a forgotten record. A version that the

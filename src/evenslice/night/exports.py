@@ -159,7 +159,7 @@ def _fails_on_accepted_records(
 ) -> bool:
     snapshots = {name: survivors.snapshots(name) for name in context.datasets}
     planner = Replanner(history, snapshots, earlier={}, writes=False)
-    return bool(planner.plan(context.only([build_target]), is_to_run=False).failures)
+    return bool(planner.plan(context.only([build_target]), is_for_building=False).failures)
 
 
 def decide(night: Night, context: BuildContext | None, verdicts: Verdicts) -> BuildContext | None:

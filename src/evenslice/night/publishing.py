@@ -32,9 +32,9 @@ def publish(night: Night, planned: Planned, name: str) -> None:
     applied = planned.plan_inputs.applied[paths.dataset_of(built)]
     if facts := facts_if_in_place(name, built):
         # A request may leave the model's bytes as they are. The journal must still note that.
-        held = history.held_by(facts.version, facts.dataset)
+        held = history.requests_held_by(facts.version, facts.dataset)
         if history.unapplied(applied, held) != held:
-            folder.reaffirm(history, name, facts, applied)
+            folder.record_unchanged_model(history, name, facts, applied)
     elif checksums.is_intact(built):
         try:
             _replace(night, planned, name, built)

@@ -113,7 +113,7 @@ def publish(
         )
     _replace(model, content)
     replaces = earlier.version if earlier and earlier.version != facts.version else None
-    if replaces and any(one.completed for one in history.held_by(replaces, facts.dataset)):
+    if replaces and any(one.completed for one in history.requests_held_by(replaces, facts.dataset)):
         warnings.append(
             f"served/{name} had gone back to version {replaces}, which may hold records that were "
             "forgotten. It is replaced again. Delete any copy of that version."
@@ -148,7 +148,7 @@ def nights_of(name: str) -> list[Night]:
     return facts.report.get("nights", []) if facts and facts.report else []
 
 
-def reaffirm(history: History, name: str, facts: Facts, applied: Applied) -> None:
+def record_unchanged_model(history: History, name: str, facts: Facts, applied: Applied) -> None:
     """Records that a plan which took later requests into account gave the model in service."""
     history.record(
         Served(
