@@ -137,9 +137,8 @@ def write_photo_folders(count):
 
 
 def write_texts_to_encode(rows):
-    from huggingface_hub import snapshot_download
-
-    snapshot_download(ENCODER, allow_patterns=[*REQUIRED, *OPTIONAL])
+    for file in (*REQUIRED, *OPTIONAL):
+        fetch(ENCODER, file, None)  # so that no download is timed
     return write_texts(rows)
 
 
@@ -162,7 +161,8 @@ def time_commands(workload, clock, rounds):
         source[0] = Path(source[0]).absolute()
         yield "`init`", ours("init", *source, "--directory", elsewhere), script("describe")
     write_config(dataset, workload.arm)
-    yield "the first `run serve`", ours("run", "serve"), script("train")
+    first_run, training = ours("run", "serve"), script("train")
+    yield "the first `run serve`", first_run, training
     checking = script("has_changed", name="bookkeeping")
     yield "a dry run", ours("run", "serve", "-n"), checking
     yield "a run with nothing to do", ours("run", "serve"), checking
@@ -170,16 +170,16 @@ def time_commands(workload, clock, rounds):
     yield f"`predict`, {NEW_RECORDS} records", predicting, script("predict")
 
     pairs = [(ours(*next_request()), script("train")) for _ in range(rounds)]
-    yield "`forget`", *map(Usage.median_of, zip(*pairs, strict=True))
+    forgetting, refitting = map(Usage.median_of, zip(*pairs, strict=True))
+    yield "`forget`", forgetting, refitting
     looking_up = script("status", ids[0], name="bookkeeping")
     yield "`status` of an id", ours("status", "records", ids[0]), looking_up
-    Path("script-cache.npz").unlink(missing_ok=True)
-    yield "`verify`", ours("verify", "model"), script("train")
+    yield "`verify`", ours("verify", "model"), training
 
     project = "import evenslice; evenslice.Project(cores=1)"
     next_request()
     forgetting = clock.python("-c", f"{project}.forget('records', from_file='request.txt')")
-    yield "`Project.forget`", forgetting, script("train")
+    yield "`Project.forget`", forgetting, refitting
     flags = ["--cpu"] if clock.counts_cpu else []
     calls = [
         json.loads(clock.python(SCRIPTS / "scoring_calls.py", side, *flags).output)
@@ -193,7 +193,8 @@ def time_commands(workload, clock, rounds):
 def compare_commands(workloads, clock, options):
     columns = {}
     for workload in workloads[:1] if options.small else workloads:
-        ours, theirs = columns[workload.title], columns[f"script, {workload.title}"] = {}, {}
+        ours, theirs = {}, {}
+        columns |= {workload.title: ours, f"script, {workload.title}": theirs}
         with scratch_folder():
             for name, our_usage, its_usage in time_commands(workload, clock, options.rounds):
                 ours[name], theirs[name] = in_words(our_usage.seconds), in_words(its_usage.seconds)
