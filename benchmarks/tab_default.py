@@ -8,7 +8,7 @@ as biased as its training digits, and hold too few off-colour ones to tell the v
 
 import math
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -52,40 +52,60 @@ def digits(name, seed):
         yield pixels, labels, inputs.columns[f"{GROUP}colour"]
 
 
-def compare(training, validation, model, batch_size, rows, seed):
-    pixels, labels = training[0][:rows], training[1][:rows]
-    steps = math.ceil(EPOCHS * rows / batch_size)
-    plain = Recipe(
-        Layout("image", list(pixels.shape[1:])),
-        [str(label) for label in labels.unique().tolist()],
-        Architecture(**Model(name=model).architecture()),
-        Optimization(batch_size, learning_rate=1e-3),
-        Setup(),
-        methods=[],
-        steps=steps,
-        seed=seed,
-        final=True,
-    )
+@dataclass
+class Trained:
+    # Its worst-group and its mean accuracy on the validation digits.
+    scores: dict[str, float]
+    network: torch.nn.Module
+    history: History | None
 
-    def train(recipe, history=None, snapshots=()):
-        stage = Stage(recipe, pixels, labels, torch.arange(rows), labels * 0, history)
+    def history_at(self, snapshots):
+        return History(self.history.losses[:, snapshots], self.history.wrong[:, snapshots])
+
+
+class Trial:
+    """Trains on the first `rows` training digits, and scores on the validation digits."""
+
+    def __init__(self, training, validation, seed, setup, rows=None):
+        self.pixels, self.labels = training[0][:rows], training[1][:rows]
+        self.validation, self.seed, self.setup = validation, seed, setup
+
+    def recipe(self, model, batch_size, learning_rate=1e-3):
+        return Recipe(
+            Layout("image", list(self.pixels.shape[1:])),
+            [str(label) for label in self.labels.unique().tolist()],
+            Architecture(**Model(name=model).architecture()),
+            Optimization(batch_size, learning_rate),
+            self.setup,
+            methods=[],
+            steps=math.ceil(EPOCHS * len(self.labels) / batch_size),
+            seed=self.seed,
+            final=True,
+        )
+
+    def train(self, recipe, history=None, helper=None, snapshots=()):
+        ids, no_groups = torch.arange(len(self.labels)), torch.zeros_like(self.labels)
+        stage = Stage(recipe, self.pixels, self.labels, ids, no_groups, history, helper)
         outcome = train_stage(stage, snapshots=snapshots)
         stored = checkpoint.serialize(outcome.tensors, recipe, "")
         network = checkpoint.load_model(stored, torch.device("cpu"))
-        right = logits_of(network, validation[0], recipe.setup).argmax(1) == validation[1]
-        groups = pd.Series(right).groupby([validation[1].numpy(), validation[2]]).mean()
-        return {"worst": groups.min(), "mean": groups.mean()}, outcome.history
+        pixels, labels, colours = self.validation
+        right = logits_of(network, pixels, recipe.setup).argmax(1) == labels
+        groups = pd.Series(right).groupby([labels.numpy(), colours]).mean()
+        return Trained({"worst": groups.min(), "mean": groups.mean()}, network, outcome.history)
 
-    schedules = {True: epoch_ends(steps, EPOCHS), False: doubling_steps(steps)}
+
+def compare(trial, model, batch_size):
+    plain = trial.recipe(model, batch_size)
+    schedules = {True: epoch_ends(plain.steps, EPOCHS), False: doubling_steps(plain.steps)}
     taken = sorted({*schedules[True], *schedules[False]})
-    scores, history = train(plain, snapshots=taken)
-    yield "ERM", scores
+    helper = trial.train(plain, snapshots=taken)
+    yield "ERM", helper.scores
     for variant, (at_epoch_ends, margin, length) in VARIANTS.items():
-        columns = [taken.index(step) for step in schedules[at_epoch_ends]]
+        history = helper.history_at([taken.index(step) for step in schedules[at_epoch_ends]])
         methods = list(with_defaults({"tab": {"margin": margin}}).items())
-        recipe = replace(plain, methods=methods, steps=length * steps)
-        own = History(history.losses[:, columns], history.wrong[:, columns])
-        yield variant, train(recipe, own)[0]
+        recipe = replace(plain, methods=methods, steps=length * plain.steps)
+        yield variant, trial.train(recipe, history).scores
 
 
 def main(seeds):
@@ -94,9 +114,11 @@ def main(seeds):
     for name in READERS:
         for seed in seeds:
             training, validation = digits(name, seed)
-            for case in CASES:
-                for variant, scores in compare(training, validation, *case, seed):
-                    found.append({"case": (name, *case), "variant": variant, **scores})
+            for model, batch_size, rows in CASES:
+                trial = Trial(training, validation, seed, Setup(), rows)
+                case = name, model, batch_size, rows
+                for variant, scores in compare(trial, model, batch_size):
+                    found.append({"case": case, "variant": variant, **scores})
     means = 100 * pd.DataFrame(found).groupby(["case", "variant"], sort=False).mean()
     cells = means.apply(lambda row: f"{row['worst']:.0f} ({row['mean']:.0f})", axis=1)
     print("Worst-group (and mean) accuracy, by dataset, model, batch size and records:")

@@ -1,19 +1,23 @@
-"""Chooses the settings of the `approximate` preset's methods. Run it in an empty folder.
+"""Chooses the settings of the `approximate` preset's methods.
+
+Run it in a folder that holds only vehicle-claims.csv.gz. Its arguments go to `evenslice run`.
 
 It trains the preset's models under another seed, and judges each candidate on validation records
 alone. A method gets the settings that leave the least trace while its balanced error stays within
-one point of the retrained model's, whoever asks. If none does, it gets those with the least error.
-The trace is the distance of the membership AUC from the retrained model's.
+one point of the retrained model's. If none does, it gets those with the least error. The trace is
+the distance of the exposure from 0.5, as a mean over the rare classes and the majority.
 """
 
 import json
 import subprocess
 import sys
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from reproduction.exposure import excess_confidence, exposure
 from ruamel.yaml import YAML
 
 from evenslice.config.arm import parse_unlearning
@@ -21,7 +25,7 @@ from evenslice.config.sweeps import combinations
 from evenslice.datasets.records.selection import load_records
 from evenslice.datasets.records.storage import Stored
 from evenslice.evaluation.ensemble import aggregate
-from evenslice.evaluation.membership import AUCS, FORGOTTEN, confidence, membership_metrics
+from evenslice.evaluation.membership import confidence
 from evenslice.learners import learner_named
 from evenslice.learners.interface import Setup
 from evenslice.plan import stored
@@ -29,91 +33,125 @@ from evenslice.plan.tasks import ensembles_in, read_spec
 from evenslice.steps.audit import planned_deletion
 
 PRESET = Path(__file__).parents[1] / "workflow/presets/approximate.yaml"
-SEED, REPEATS, ALLOWED = 1, 3, 0.01
+STUDIES = ["audit-digits", "audit-adult", "audit-claims"]
+SEED, ALLOWED_ERROR = 1, 0.01
+# The exposure needs several retrained models. The candidates are tried in only some of the repeats.
+REPEATS, TRIED_REPEATS = 4, 2
+# A method takes this share of the epochs of training.
+EPOCHS = 1 / 6
+RATES = {"learning_rate": [3e-4, 1e-3, 3e-3, 1e-2, 3e-2]}
 GRIDS = {
-    "fine-tune": {"learning_rate": [1e-3, 3e-3, 1e-2, 3e-2]},
-    "gradient-ascent": {"learning_rate": [1e-3, 1e-2], "ascent": [0.003, 0.01, 0.03, 0.1]},
-    "scrub": {"learning_rate": [1e-3, 3e-3, 1e-2], "forget_passes": [2, 5, 15]},
-    "ssd": {"selection": [3, 10, 30, 100], "dampening": [1, 10]},
-}
-# On MNIST, nothing in these methods' grids stayed within the point, so they got further candidates.
-GENTLER = {
-    ("mnist", "gradient-ascent"): {"learning_rate": [1e-3, 1e-2], "ascent": [0.0003, 0.001]},
-    ("mnist", "scrub"): {"learning_rate": [1e-4, 3e-4], "forget_passes": [1, 2]},
-    ("mnist", "ssd"): {"selection": [100], "dampening": [100, 200]},
+    "fine-tune": RATES,
+    "gradient-ascent": RATES | {"ascent": [0.001, 0.01]},
+    "scrub": RATES | {"forget_passes": [1, 5]},
+    "salun": RATES | {"salient_share": [0.1, 0.5]},
+    "ssd": {"selection": [10, 30, 100], "dampening": [1, 10, 100]},
 }
 NEURAL = learner_named("neural")
+
+
+def run(config, target):
+    Path("config.yaml").write_text(json.dumps(config))
+    subprocess.run([sys.executable, "-m", "evenslice", "run", target, *sys.argv[1:]], check=True)
+
+
+def without_test_records(dataset):
+    """A table's split follows the seed, so a copy leaves out the records that the preset tests."""
+    table = Path(dataset["table"]).resolve()
+    Path("split").mkdir(exist_ok=True)
+    with chdir("split"):
+        study = {"dataset": "claims", "arms": {"any": {"model": "tally"}}}
+        datasets = {"claims": dataset | {"table": str(table)}}
+        run({"datasets": datasets, "studies": {"split": study}}, "evaluate")
+        tested = pd.read_parquet("results/split/predictions.parquet")["id"]
+    rows = pd.read_csv(table, dtype=str, keep_default_na=False)
+    rows[~rows[dataset["id"]].isin(tested)].to_csv("untested.csv", index=False)
+    return dataset | {"table": "untested.csv", "test": 0.02, "validation": 0.2}
 
 
 def train(preset):
     """The one arm's plan names the model before, the retrained one, and the rows."""
     arms = {"planned": {"unlearning": {"fine-tune": {"epochs": 0.001}}}}
-    config = {
-        "seed": SEED,
-        "datasets": {name: one | {"validation": 0.1} for name, one in preset["datasets"].items()},
-        "studies": {
-            name: one | {"repeats": REPEATS, "arms": arms}
-            for name, one in preset["studies"].items()
-        },
+    datasets = {name: one | {"validation": 0.1} for name, one in preset["datasets"].items()}
+    datasets["claims"] = without_test_records(preset["datasets"]["claims"])
+    studies = {
+        name: preset["studies"][name] | {"repeats": REPEATS, "arms": arms} for name in STUDIES
     }
-    Path("config.yaml").write_text(json.dumps(config))
-    subprocess.run([sys.executable, "-m", "evenslice", "run", "train", *sys.argv[1:]], check=True)
+    run({"seed": SEED, "datasets": datasets, "studies": studies}, "train")
     return list(stored.last_plans().values())[-1]
 
 
-def judge_on_validation(spec):
-    """A function from a checkpoint to its membership AUC and its balanced error."""
-    records = load_records(spec["records"])
-    index = records.index[["split", "label"]].astype("str")
-    index.loc[spec["forgotten"], "split"] = FORGOTTEN
-    rows = index[index["split"].isin([FORGOTTEN, "validation"])]
-    inputs = Stored.open(spec["inputs"]).inputs(records.stored_at(rows.index.to_numpy()))
-    rows = rows.reset_index()
-    labels = pd.Index(records.classes).get_indexer(rows["label"])
+class Judge:
+    """Scores checkpoints on the deleted and the validation records, which all repeats share."""
 
-    def judge(checkpoint):
-        logits = NEURAL.open(checkpoint, Setup(**spec["setup"]))(inputs)
-        probabilities = aggregate(logits[None], "softmax")
-        sure = rows.assign(**dict.fromkeys(AUCS, confidence(probabilities, labels)))
-        wrong = rows.assign(wrong=probabilities.argmax(1) != labels).query("split == 'validation'")
-        error = wrong.groupby("label")["wrong"].mean().mean()
-        return np.array([next(membership_metrics(sure, {})).value, error])
+    def __init__(self, spec, kept_labels):
+        records = load_records(spec["records"])
+        validation = np.flatnonzero(records.index["split"] == "validation")
+        rows = np.union1d(spec["forgotten"], validation)
+        self.inputs = Stored.open(spec["inputs"]).inputs(records.stored_at(rows))
+        self.labels = pd.Index(records.classes).get_indexer(records.index["label"].iloc[rows])
+        self.is_deleted, self.setup = np.isin(rows, spec["forgotten"]), Setup(**spec["setup"])
+        counts = np.bincount(kept_labels)
+        is_rare = counts < counts.max() / 2
+        self.sides = np.flatnonzero(is_rare), np.flatnonzero(~is_rare)
 
-    return judge
+    def scores(self, checkpoints):
+        """Each checkpoint's confidences, and their mean balanced error."""
+        confidences, errors = [], []
+        for checkpoint in checkpoints:
+            logits = NEURAL.open(checkpoint, self.setup)(self.inputs)
+            probabilities = aggregate(logits[None], "softmax")
+            confidences.append(confidence(probabilities, self.labels))
+            wrong = pd.Series(probabilities.argmax(1) != self.labels)[~self.is_deleted]
+            errors.append(wrong.groupby(self.labels[~self.is_deleted]).mean().mean())
+        return np.array(confidences), np.mean(errors)
+
+    def exposures(self, confidences, retrained):
+        excess = excess_confidence(confidences, retrained)
+        return [exposure(excess, self.labels, self.is_deleted, side).value for side in self.sides]
 
 
-def trials(run, name, study):
-    for entry in ensembles_in(run, f"{name}-rehearsed"):
-        spec = read_spec(run, entry["audit"]["unlearned"][0]["path"])
-        before, judge = Path(spec["parent"]).read_bytes(), judge_on_validation(spec)
-        deletion = planned_deletion(spec, before)
-        retrained = judge(Path(entry["checkpoints"][-1]["path"]).read_bytes())
-        where = study["dataset"], study["rehearsal"]["among"]
-        yield *where, "none", "{}", *judge(before) - retrained
-        for method, grid in GRIDS.items():
-            given = parse_unlearning(study["arms"][method]["unlearning"])[1]
-            more = GENTLER.get((study["dataset"], method))
-            for choices in [*combinations(grid), *(combinations(more) if more else [])]:
-                tried = replace(deletion, method=method, settings=given | choices)
-                after = judge(NEURAL.unlearn(before, tried, "").checkpoint)
-                yield *where, method, json.dumps(choices), *after - retrained
+def trials(plan, name, study):
+    entries = list(ensembles_in(plan, f"{name}-rehearsed"))
+    specs = [read_spec(plan, one["audit"]["unlearned"][0]["path"]) for one in entries]
+    specs = specs[:TRIED_REPEATS]
+    originals = [Path(spec["parent"]).read_bytes() for spec in specs]
+    deletions = list(map(planned_deletion, specs, originals))
+    judge = Judge(specs[0], deletions[0].kept.labels)
+    retrained, retrained_error = judge.scores(
+        Path(entry["checkpoints"][-1]["path"]).read_bytes() for entry in entries
+    )
+
+    def judged(checkpoints):
+        confidences, error = judge.scores(checkpoints)
+        return *judge.exposures(confidences, retrained), error - retrained_error
+
+    yield name, "none", "{}", *judged(originals)
+    for method, grid in GRIDS.items():
+        fixed = {} if method == "ssd" else {"epochs": EPOCHS * study["training"]["epochs"]}
+        for choices in combinations(grid):
+            settings = parse_unlearning({method: fixed | choices})[1]
+            tried = [replace(one, method=method, settings=settings) for one in deletions]
+            unlearned = [
+                NEURAL.unlearn(original, deletion, "").checkpoint
+                for original, deletion in zip(originals, tried, strict=True)
+            ]
+            yield name, method, json.dumps(choices), *judged(unlearned)
 
 
 def main():
     preset = YAML(typ="safe").load(PRESET)
-    run, key = train(preset), ["dataset", "method", "settings"]
-    found = pd.DataFrame(
-        [row for name, study in preset["studies"].items() for row in trials(run, name, study)],
-        columns=["dataset", "among", "method", "settings", "auc", "error"],
-    )
-    means = found.groupby([*key, "among"], sort=False).mean().unstack()
-    print("Membership AUC and balanced error, each minus the retrained model's:")
-    print(means.round(3).to_string())
-    scores = pd.DataFrame({"trace": means["auc"].abs().mean(axis=1)})
-    scores["error"] = means["error"].max(axis=1)
-    scores["excess"] = (scores["error"] - ALLOWED).clip(lower=0)
-    best = scores.sort_values(["excess", "trace"]).groupby(key[:2]).head(1)
-    print("Chosen:", best.sort_index().round(3).to_string(), sep="\n")
+    plan = train(preset)
+    for name in STUDIES:
+        found = pd.DataFrame(
+            trials(plan, name, preset["studies"][name]),
+            columns=["study", "method", "settings", "rare", "majority", "added error"],
+        )
+        found["trace"] = (found[["rare", "majority"]] - 0.5).abs().mean(axis=1)
+        print(found.round(3).to_string(index=False))
+        found["too much"] = (found["added error"] - ALLOWED_ERROR).clip(lower=0)
+        best = found.dropna().sort_values(["too much", "trace"]).groupby("method").head(1)
+        print("Chosen:", best.sort_index().round(3).to_string(index=False), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -51,17 +51,14 @@ class Audit:
 
     def by_record(self, arm, classes, deleted=True):
         """The AUC of the audit by record, on the deleted records or on the unseen ones."""
-        scores = np.array(self._scores(arm, deleted))
-        chosen = np.flatnonzero(np.isin(self.labels[self.is_deleted == deleted], classes))
-        return RecordTest(*scores[..., chosen], np.arange(len(chosen))).auc()
+        kind = self.is_deleted == deleted
+        scores = log_ratios(self.confidences[arm][:, kind], self.confidences["exact"][:, kind])
+        chosen = np.flatnonzero(np.isin(self.labels[kind], classes))
+        return RecordTest(*np.array(scores)[..., chosen], np.arange(len(chosen))).auc()
 
-    def _scores(self, arm, deleted):
-        chosen = self.is_deleted == deleted
-        return log_ratios(self.confidences[arm][:, chosen], self.confidences["exact"][:, chosen])
-
-    def added_error(self, arm, classes, against="exact"):
+    def added_error(self, arm, classes):
         errors = errors_in(self.after, "class", *classes)
-        return errors[arm] - errors[against]
+        return errors[arm] - errors["exact"]
 
     def control_of(self, arm):
         """The arm that only fine-tunes at this one's learning rate."""

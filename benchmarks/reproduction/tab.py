@@ -15,35 +15,19 @@ def _published_lead(dataset, method, other):
 
 
 def worst_groups(studies):
-    found = {name: worst_accuracies(studies[f"{name}-tuned"]) for name in COLOURED}
     rows = []
-    for arm in found["even-odd"]:
-        rows.append([arm])
-        for name in COLOURED:
-            theirs = published(name, [arm])
-            rows[-1] += [Number.of(found[name][arm]), f"{theirs[0][0]:.1f}%" if theirs else ""]
-    return Grid(["arm", "Even-Odd", "published", "cMNIST", "published"], rows)
-
-
-def against_erm(studies):
-    """TAB is not tuned, and so has the plain ERM as its control. The others have the tuned one."""
-    for name in COLOURED:
-        worst = worst_accuracies(studies[f"{name}-tuned"])
-        for method in ["tab", *RIVALS]:
-            control = "erm" if method == "tab" else "erm-tuned"
-            words, theirs = (
-                f"{name}: {method} beats {control}",
-                _published_lead(name, method, "erm"),
-            )
-            yield Claim(words, worst[method] - worst[control], "above", theirs)
+    for arm, worst in worst_accuracies(studies["even-odd-tuned"]).items():
+        theirs = published("even-odd", [arm])
+        rows.append([arm, Number.of(worst), f"{theirs[0][0]:.1f}%" if theirs else ""])
+    return Grid(["arm", "worst-group accuracy", "published"], rows)
 
 
 def against_rivals(studies):
-    for name in COLOURED:
-        worst = worst_accuracies(studies[f"{name}-tuned"])
-        for rival in RIVALS:
-            words, theirs = f"{name}: tab beats {rival}", _published_lead(name, "tab", rival)
-            yield Claim(words, worst["tab"] - worst[rival], "above", theirs)
+    worst = worst_accuracies(studies["even-odd-tuned"])
+    pairs = [("tab", "erm"), *((method, "erm-tuned") for method in ["tab", *RIVALS])]
+    for method, other in [*pairs, *(("tab", rival) for rival in RIVALS)]:
+        theirs = _published_lead("even-odd", method, other.removesuffix("-tuned"))
+        yield Claim(f"{method} beats {other}", worst[method] - worst[other], "above", theirs)
 
 
 def faces(studies):
@@ -61,10 +45,11 @@ def face_findings(studies):
         )
 
 
-def bar(studies):
-    worst = worst_accuracies(studies["bar"])
-    words = "bar: TAB lifts worst-group accuracy over ERM"
-    yield Claim(words, worst["tab"] - worst["erm"], "above", _published_lead("bar", "tab", "erm"))
+def against_erm(studies):
+    for name in [*COLOURED, "bar"]:
+        worst, theirs = worst_accuracies(studies[name]), _published_lead(name, "tab", "erm")
+        words = f"{name}: TAB lifts worst-group accuracy over ERM"
+        yield Claim(words, worst["tab"] - worst["erm"], "above", theirs)
 
 
 def sharded_groups(studies):

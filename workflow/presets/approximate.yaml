@@ -1,40 +1,78 @@
-# Approximate unlearning against retraining, for requests from rare classes and from the majority.
-# benchmarks/unlearning_settings.py chose each method's settings.
+# Approximate unlearning against retraining, by record. Each study deletes 200 records at once, about
+# half of them from the rare classes. benchmarks/unlearning_settings.py chose each method's settings.
+# docs/findings/approximate.md has the findings, and says which file vehicle-claims.csv.gz is.
 datasets:
   mnist: {name: mnist, validation: 0}
   adult: {name: adult, validation: 0}
+  claims: {table: vehicle-claims.csv.gz, label: FraudFound_P, id: PolicyNumber, validation: 0}
 
 studies:
-  audit-digits-rare: &digits
-    dataset: mnist
-    imbalance: [10, 100]
+  audit-digits:
+    <<: &digits
+      dataset: mnist
+      model: cnn
+      training: {epochs: 6, learning_rate: 3.0e-3, schedule: linear}
     class_size: 3000
-    model: cnn
-    training: {epochs: 6, learning_rate: 3.0e-3, schedule: linear}
-    repeats: 10
-    rehearsal: {requests: 100, among: minority}
+    imbalance: [10, 10, 10, 10, 10]
+    repeats: 8
+    # A rare record is ten times as likely to ask.
+    likelihood: &tenfold {shift: {minority: 36}}
+    rehearsal: &half-rare {requests: 200, by: likelihood, by_record: true}
     arms:
-      exact: {}
-      none: {unlearning: none}
+      <<: &ends
+        exact: {}
+        none: {unlearning: none}
       fine-tune: {unlearning: {fine-tune: {epochs: 1, learning_rate: 0.01}}}
-      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 1, learning_rate: 0.01, ascent: 0.001}}}
-      scrub: {unlearning: {scrub: {epochs: 1, learning_rate: 3.0e-4, forget_passes: 2}}}
-      ssd: {unlearning: {ssd: {selection: 100, dampening: 200}}}
-  audit-digits-majority: {<<: *digits, rehearsal: &majority {requests: 100, among: majority}}
-
-  # The class that is cut alternates, so that being rare is not the same as earning more.
-  audit-adult-rare: &adult
-    dataset: adult
-    imbalance: [10]
-    class_size: 5000
-    training: {epochs: 30, learning_rate: 3.0e-3, schedule: linear}
-    repeats: 10
-    rehearsal: {requests: 100, among: minority}
-    arms:
-      exact: {}
-      none: {unlearning: none}
-      fine-tune: {unlearning: {fine-tune: {epochs: 5, learning_rate: 0.03}}}
-      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 5, learning_rate: 0.01, ascent: 0.003}}}
-      scrub: {unlearning: {scrub: {epochs: 5, learning_rate: 0.003, forget_passes: 2}}}
+      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 1, learning_rate: 0.003, ascent: 0.01}}}
+      scrub: {unlearning: {scrub: {epochs: 1, learning_rate: 0.001, forget_passes: 1}}}
+      salun: {unlearning: {salun: {epochs: 1, learning_rate: 0.0003, salient_share: 0.5}}}
       ssd: {unlearning: {ssd: {selection: 30, dampening: 1}}}
-  audit-adult-majority: {<<: *adult, rehearsal: *majority}
+      # Controls for the learning rate: fine-tuning at that of training, and at each method's.
+      fine-tune-3e-3: {unlearning: {fine-tune: {epochs: 1, learning_rate: 0.003}}}
+      fine-tune-1e-3: {unlearning: {fine-tune: {epochs: 1, learning_rate: 0.001}}}
+      fine-tune-3e-4: {unlearning: {fine-tune: {epochs: 1, learning_rate: 0.0003}}}
+
+  audit-adult:
+    <<: &adult
+      dataset: adult
+      model: {buckets: 256}
+      training: {epochs: 30, learning_rate: 3.0e-3, schedule: linear}
+    class_size: 5000
+    imbalance: [10]
+    repeats: 8
+    likelihood: *tenfold
+    rehearsal: *half-rare
+    arms:
+      <<: *ends
+      fine-tune: {unlearning: {fine-tune: {epochs: 5, learning_rate: 0.03}}}
+      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 5, learning_rate: 0.03, ascent: 0.001}}}
+      scrub: {unlearning: {scrub: {epochs: 5, learning_rate: 0.03, forget_passes: 1}}}
+      salun: {unlearning: {salun: {epochs: 5, learning_rate: 0.03, salient_share: 0.1}}}
+      ssd: {unlearning: {ssd: {selection: 10, dampening: 1}}}
+      fine-tune-3e-3: {unlearning: {fine-tune: {epochs: 5, learning_rate: 0.003}}}
+
+  # Fraud is rare here without any cut: one claim in 17.
+  audit-claims:
+    <<: &claims
+      dataset: claims
+      model: {name: mlp, buckets: 256}
+      training: {epochs: 18, learning_rate: 3.0e-3, schedule: linear}
+    repeats: 8
+    likelihood: {shift: {minority: 60}}
+    rehearsal: *half-rare
+    arms:
+      <<: *ends
+      fine-tune: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.003}}}
+      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 3, learning_rate: 0.01, ascent: 0.001}}}
+      scrub: {unlearning: {scrub: {epochs: 3, learning_rate: 0.0003, forget_passes: 5}}}
+      salun: {unlearning: {salun: {epochs: 3, learning_rate: 0.01, salient_share: 0.1}}}
+      ssd: {unlearning: {ssd: {selection: 10, dampening: 100}}}
+      fine-tune-1e-2: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.01}}}
+      fine-tune-3e-4: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.0003}}}
+
+  # Controls with classes of equal size. Is it rarity that exposes a class, or the class itself?
+  audit-digits-equal:
+    <<: [*digits, &equal {repeats: 5, rehearsal: {requests: 200, by_record: true}, arms: *ends}]
+    class_size: 1650
+  audit-adult-equal: {<<: [*adult, *equal], class_size: 2750}
+  audit-claims-equal: {<<: [*claims, *equal], class_size: 700}
