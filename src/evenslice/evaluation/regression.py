@@ -20,7 +20,7 @@ from evenslice.evaluation.quality import aucs_of
 from evenslice.evaluation.served import Night
 
 # The chance that luck alone makes one of a family of gaps clear.
-CHANCE = 0.005
+CHANCE = 0.002
 # The smallest losses that matter between AUCs on different records.
 OWN_AUC_LOSS, OWN_GROUP_AUC_LOSS = 0.025, 0.05
 # Earlier nights count by the means of this many in a row, which evens out their blur and luck.
