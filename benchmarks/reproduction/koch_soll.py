@@ -63,9 +63,13 @@ def _rus_with_costs(study):
     yield Claim(words, Estimate((spread["rus-costs"] - spread["sisa"]).to_numpy()), "above")
 
 
+def penalty(studies):
+    """The preset `even` has the same `monolith` and `sisa` as the study `imbalance`."""
+    yield from _rarer_pays_more(studies["even-digits"])
+
+
 def imbalance(studies):
     study = studies["imbalance"]
-    yield from _rarer_pays_more(study)
     for name in ["ros", "costs", "focal", "ldam"]:
         arm = f"sisa-{name}"
         yield _gap(study, f"{name} lowers SISA's minority error", arm, "sisa", MINORITIES, "below")
