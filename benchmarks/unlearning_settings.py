@@ -33,6 +33,7 @@ from evenslice.plan.tasks import ensembles_in, read_spec
 from evenslice.steps.audit import planned_deletion
 
 PRESET = Path(__file__).parents[1] / "workflow/presets/approximate.yaml"
+CLAIMS = Path(__file__).parent / "reproduction/audit-claims.yaml"
 STUDIES = ["audit-digits", "audit-adult", "audit-claims"]
 SEED, ALLOWED_ERROR = 1, 0.01
 # The exposure needs several retrained models. The candidates are tried in only some of the repeats.
@@ -140,7 +141,8 @@ def trials(plan, name, study):
 
 
 def main():
-    preset = YAML(typ="safe").load(PRESET)
+    preset, claims = map(YAML(typ="safe").load, [PRESET, CLAIMS])
+    preset = {section: preset[section] | claims[section] for section in ("datasets", "studies")}
     plan = train(preset)
     for name in STUDIES:
         found = pd.DataFrame(

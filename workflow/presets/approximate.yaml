@@ -1,10 +1,9 @@
 # Approximate unlearning against retraining, by record. Each study deletes 200 records at once, about
 # half of them from the rare classes. benchmarks/unlearning_settings.py chose each method's settings.
-# docs/findings/approximate.md has the findings, and says which file vehicle-claims.csv.gz is.
+# docs/findings/approximate.md has the findings.
 datasets:
   mnist: {name: mnist, validation: 0}
   adult: {name: adult, validation: 0}
-  claims: {table: vehicle-claims.csv.gz, label: FraudFound_P, id: PolicyNumber, validation: 0}
 
 studies:
   audit-digits:
@@ -51,28 +50,8 @@ studies:
       ssd: {unlearning: {ssd: {selection: 10, dampening: 1}}}
       fine-tune-3e-3: {unlearning: {fine-tune: {epochs: 5, learning_rate: 0.003}}}
 
-  # Fraud is rare here without any cut: one claim in 17.
-  audit-claims:
-    <<: &claims
-      dataset: claims
-      model: {name: mlp, buckets: 256}
-      training: {epochs: 18, learning_rate: 3.0e-3, schedule: linear}
-    repeats: 8
-    likelihood: {shift: {minority: 60}}
-    rehearsal: *half-rare
-    arms:
-      <<: *ends
-      fine-tune: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.003}}}
-      gradient-ascent: {unlearning: {gradient-ascent: {epochs: 3, learning_rate: 0.01, ascent: 0.001}}}
-      scrub: {unlearning: {scrub: {epochs: 3, learning_rate: 0.0003, forget_passes: 5}}}
-      salun: {unlearning: {salun: {epochs: 3, learning_rate: 0.01, salient_share: 0.1}}}
-      ssd: {unlearning: {ssd: {selection: 10, dampening: 100}}}
-      fine-tune-1e-2: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.01}}}
-      fine-tune-3e-4: {unlearning: {fine-tune: {epochs: 3, learning_rate: 0.0003}}}
-
   # Controls with classes of equal size. Is it rarity that exposes a class, or the class itself?
   audit-digits-equal:
     <<: [*digits, &equal {repeats: 5, rehearsal: {requests: 200, by_record: true}, arms: *ends}]
     class_size: 1650
   audit-adult-equal: {<<: [*adult, *equal], class_size: 2750}
-  audit-claims-equal: {<<: [*claims, *equal], class_size: 700}

@@ -4,9 +4,6 @@ datasets:
   cmnist: {name: cmnist}
   bar: {name: bar, image_size: 128}
   adult: {name: adult}
-  # benchmarks/reproduction/faces_with_shortcut.py writes this list.
-  faces:
-    {images: faces-with-shortcut.csv, label: gender, groups: [race], split: split, validation: 0, image_size: 48}
 
 studies:
   # The default TAB. Nothing is tuned, and every model takes the same number of steps.
@@ -42,17 +39,6 @@ studies:
       erm: {}
       tab: {methods: [tab]}
       tab-as-published: {methods: &published [{tab: {epoch_ends: true, margin: 0}}]}
-  # A shortcut that TAB's default was not chosen on. `by-group` shows what group labels can win.
-  shortcut-faces:
-    dataset: faces
-    model: cnn
-    training: {epochs: 12, batch_size: 64, learning_rate: 1.0e-3}
-    repeats: 8
-    keep: final
-    arms:
-      erm: {}
-      tab: {methods: [tab]}
-      by-group: {methods: [{logit-adjustment: {by_group: true}}]}
   # No model fits this table's labels.
   adult-tab: {dataset: adult, repeats: 3, keep: final, arms: *variants}
 
