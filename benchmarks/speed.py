@@ -4,7 +4,7 @@
 
 The cases are table, text, photos, nightly, journal and jobs. Each prints a Markdown table for
 docs/findings/performance.md. Every figure is of a fresh process on one core, so use an idle
-machine. All cases take about a quarter of an hour, and download two small models.
+machine. All cases take about twelve minutes, and download two small models.
 `nightly --rows 1000000 100000000` takes as long again, 20 GB of memory and 15 GB of disk.
 """
 
