@@ -4,6 +4,7 @@ Their ids are spelt as their source spelt them, and a sample's index has another
 """
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from evenslice.datasets.ids.normal import id_key
 from evenslice.datasets.records.index import Index, Section, with_subjects
 from evenslice.datasets.records.storage import Stored
 from evenslice.store import paths
+
+if TYPE_CHECKING:
+    from evenslice.forgetting.snapshot import Provenance
 
 
 class RespeltRows:
@@ -35,6 +39,11 @@ class RespeltRows:
         wanted = pd.DataFrame({"key": pd.Series(map(id_key, ids), dtype="str")}).reset_index()
         pairs = wanted.merge(pd.DataFrame({"key": self.keys, "hash": self.stored_hashes}))
         return pairs["index"].to_numpy(), pairs["hash"].to_numpy()
+
+
+def may_have_rounded_ids(provenance: "Provenance") -> bool:
+    """Only this format took a long id from a column of floats. It marked that part as partial."""
+    return not provenance.normal_ids and any(part.is_partial for part in provenance.parts)
 
 
 def index_of_sample(path: str, sample: Stored) -> Index:

@@ -15,7 +15,7 @@ from evenslice.datasets.ids.arrays import named_by
 from evenslice.datasets.ids.normal import id_key
 from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import copies, survivors
+from evenslice.forgetting import copies, format_3, survivors
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.history import History, Request
 from evenslice.store import artifacts
@@ -85,8 +85,7 @@ def _pairs_in(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[str, str]]:
     is_simple = provenance.normal_ids and all(part.has_simple_subjects for part in provenance.parts)
     if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(snapshot.index):
         return lookalike_pairs(snapshot.holds(simple_spellings(ids)), ids)
-    # Only older releases took a long id from a column of floats, and marked its part so.
-    from_floats = not provenance.normal_ids and any(part.is_partial for part in provenance.parts)
+    from_floats = format_3.may_have_rounded_ids(provenance)
     return lookalike_pairs(snapshot.index.column("subject"), ids, from_floats)
 
 
