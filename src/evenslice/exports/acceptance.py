@@ -50,14 +50,18 @@ def accept(history: History, name: str, records: str, waivers: Collection[Waiver
     return new
 
 
+def replaces_another(history: History, name: str, export: str | None) -> bool:
+    """Whether an export has been accepted before, and the last such is not this one."""
+    return history.accepted[name][-1:] not in ([], [export])
+
+
 def _request_for_the_departed(history: History, name: str, new: Snapshot) -> Requested | None:
     """None if no row has left the source, and none has been edited."""
     export = new.provenance.fingerprint
     request = Requested(dataset=name, cause="source changed", ids=[], export=export)
     if not (change := change_to(new, history, name, survivors.snapshots(name))):
         # With no snapshot left to compare with, any row of an earlier export may have gone.
-        follows_another = history.accepted[name][-1:] not in ([], [export])
-        return request if follows_another else None
+        return request if replaces_another(history, name, export) else None
     changed = change.lost("origin").to_pandas(use_threads=False)
     if changed.empty:
         return None

@@ -168,7 +168,7 @@ def decide(night: Night, context: BuildContext | None, verdicts: Verdicts) -> Bu
     for name, verdict in _together(history, verdicts).items():
         assert context
         if verdict.records:
-            is_a_later_export = history.accepted[name][-1:] not in ([], [verdict.export])
+            is_a_later_export = acceptance.replaces_another(history, name, verdict.export)
             new = acceptance.accept(history, name, verdict.records, night.options.waivers)
             if is_a_later_export:
                 print(f"Accepted a new export of {name}: {len(new.index):,} records.", flush=True)
