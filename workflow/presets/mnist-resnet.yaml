@@ -19,8 +19,9 @@ studies:
     repeats: 3
     keep: final
     arms:
-      monolith-adjusted: {methods: [logit-adjustment]}
       sisa: {shards: 5, slices: 3}
       rus-costs: {slices: 3, undersample: {like_shards: 5}, methods: [costs]}
-      rus-adjusted: {slices: 3, undersample: {like_shards: 5}, methods: [logit-adjustment]}
       even: {shards: 5, slices: 3, strategy: even}
+      # These have `even`'s loss, and its learning rate, which is sqrt(5) times the default.
+      monolith-tuned: &tuned {methods: [logit-adjustment], training: {learning_rate: 1.34e-3}}
+      rus-tuned: {<<: *tuned, slices: 3, undersample: {like_shards: 5}}

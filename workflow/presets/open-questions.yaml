@@ -32,6 +32,8 @@ studies:
       sisa: *sisa
       monolith-adjusted: &adjusted {methods: [logit-adjustment]}
       sisa-adjusted: {<<: [*sisa, *adjusted]}
+      # With `even`'s learning rate, which is sqrt(5) times the study's.
+      sisa-tuned: {<<: [*sisa, *adjusted], training: &raised {learning_rate: 2.24e-3}}
       even: {<<: *sisa, strategy: even}
       tally: {model: tally}
 
@@ -90,6 +92,7 @@ studies:
       sisa: {shards: 5}
       monolith-adjusted: *adjusted
       sisa-adjusted: {<<: *adjusted, shards: 5}
+      sisa-tuned: {<<: *adjusted, shards: 5, training: *raised}
       even: {shards: 5, strategy: even}
       tally: {model: tally}
 

@@ -25,48 +25,45 @@ studies:
     arms:
       erm: {}
       tab: {methods: [tab]}
-      erm-tuned: {training: &faster {learning_rate: 3.0e-3}}
-      jtt: {methods: [{jtt: {epochs: 0.25, upweight: 20}}], training: *faster}
+      erm-tuned: {training: &raised {learning_rate: 3.0e-3}}
+      jtt: {methods: [{jtt: {epochs: 0.25, upweight: 20}}], training: *raised}
       lff: {methods: [{lff: {q: 0.5}}]}
-      masktune: {methods: [{masktune: {deviations: 2}}], training: *faster}
+      masktune: {methods: [{masktune: {deviations: 2}}], training: *raised}
   bar: &photos
     dataset: bar
     model: {frozen: true}
     training: {epochs: 30, learning_rate: 1.0e-3}
     repeats: 10
     keep: final
-    arms: &variants
-      erm: {}
-      tab: {methods: [tab]}
-      tab-as-published: {methods: &published [{tab: {epoch_ends: true, margin: 0}}]}
+    arms:
+      <<: &variants
+        erm: {}
+        tab: {methods: [tab]}
+        tab-as-published: {methods: &published [{tab: {epoch_ends: true, margin: 0}}]}
+      sisa: {shards: 5, slices: 3}
   # No model fits this table's labels.
   adult-tab: {dataset: adult, repeats: 3, keep: final, arms: *variants}
 
-  # The baselines and the published TAB, each with a grid of two candidates, and plain SISA.
-  even-odd-rivals: &rivals
+  # The published TAB and group DRO, each with the better of two learning rates.
+  even-odd-published: &as-published
     <<: *coloured
     repeats: 3
     arms:
       erm: {grid: &rates {learning_rate: [1.0e-3, 3.0e-3]}}
-      group-dro: {methods: [group-dro], grid: *rates}
-      lff: {methods: [lff], grid: {lff.q: [0.5, 0.7]}}
-      jtt: {methods: [jtt], grid: {jtt.upweight: [20, 100]}}
-      masktune: {methods: [masktune], grid: {masktune.deviations: [1, 2]}}
+      tab-as-published: {methods: *published, grid: *rates}
       tab-slow-helper:
-        methods: &slow [{tab: {epoch_ends: true, margin: 0, helper_rate: 0.1}}]
+        methods: [{tab: {epoch_ends: true, margin: 0, helper_rate: 0.1}}]
         grid: *rates
-      tab-as-published: {methods: *published, grid: *rates}
-      sisa: {shards: 5, slices: 3}
-      sisa-tab-slow-helper: {shards: 5, slices: 3, methods: *slow}
-  cmnist-rivals: {<<: *rivals, dataset: cmnist}
-  # BAR names no groups, so G-DRO cannot run, and MaskTune needs a backbone that is not frozen.
-  bar-rivals:
+      group-dro: {methods: [group-dro], grid: *rates}
+  cmnist-published: {<<: *as-published, dataset: cmnist}
+  # BAR has no unusual photos outside its test, so a grid chooses on ordinary validation photos. It names
+  # no groups, so group DRO cannot run, and MaskTune needs a backbone that is not frozen.
+  bar-tuned:
     <<: *photos
-    repeats: 3
+    repeats: 5
     arms:
-      erm: {grid: *rates}
-      lff: {methods: [lff], grid: {lff.q: [0.5, 0.7]}}
-      jtt: {methods: [jtt], grid: {jtt.upweight: [20, 100]}}
-      tab-as-published: {methods: *published, grid: *rates}
-      sisa: {shards: 5, slices: 3}
-      sisa-tab-as-published: {shards: 5, slices: 3, methods: *published}
+      erm: {}
+      tab: {methods: [tab]}
+      erm-tuned: {grid: *rates}
+      jtt: {methods: [jtt], grid: {<<: *rates, jtt.epochs: [0.25, 1, 5], jtt.upweight: [20, 100]}}
+      lff: {methods: [lff], grid: {<<: *rates, lff.q: [0.5, 0.7, 0.9]}}
