@@ -76,11 +76,11 @@ class Model(Section):
     backbone: str | None = Field(None, pattern="^timm/")
     """For `tally`: a frozen `timm/<name>` to take features from. The default is the study's."""
     rounds: int | None = Field(None, ge=1, le=100_000)
-    """For `trees`: the rounds of boosting, 150 unless set."""
+    """For `trees`: the rounds of boosting, 100 unless set."""
     leaves: int | None = Field(None, ge=2, le=65_536)
     """For `trees`: the most leaves of a tree, 31 unless set."""
     shrinkage: float | None = Field(None, gt=0, le=1)
-    """For `trees`: the weight of each tree, 0.07 unless set."""
+    """For `trees`: the weight of each tree, 0.1 unless set."""
     params: Params = Field({}, exclude_if=_is_absent)
     """For `trees`: LightGBM's own settings, by any of their names. See [methods](methods.md)."""
 

@@ -40,7 +40,7 @@ def import_smart_open_without_clouds() -> None:
 
     Importing those takes longer than all the rest of a small call, and our Snakefile is on disk.
     """
-    remote = [f"smart_open.{name}" for name in ("azure", "gcs", "s3", "ssh")]
+    remote = [f"smart_open.{name}" for name in ("azure", "gcs", "http", "s3", "ssh", "webhdfs")]
     import_without("smart_open", remote)
 
 

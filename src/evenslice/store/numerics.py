@@ -19,7 +19,7 @@ NEURAL = 2
 # What training with `compute.cuda_graphs` adds to that.
 CUDA_GRAPHS = 1
 # The boosted trees, and the tally's features, sums and head.
-TREES = 3
+TREES = 4
 TALLY = 4
 # The approximate ways to unlearn.
 UNLEARNING = 1

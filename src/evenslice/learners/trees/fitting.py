@@ -15,6 +15,7 @@ from evenslice.store.keys import seed_of
 
 # Logarithms differ in their last bits between processors, so those that start a fit are rounded.
 LOGIT_DECIMALS = 6
+ROWS_FOR_A_MEDIAN = 20_000
 
 
 def fit(
@@ -96,7 +97,9 @@ def _typical(numbers: np.ndarray, subjects: np.ndarray) -> np.ndarray:
 
     It is a rounded median, and so nobody's own value. NaN where the trees know missing numbers.
     """
-    return np.where(np.isnan(numbers).any(0), np.nan, fit_rulers(numbers, subjects)[:, 0])
+    some = slice(None, None, max(1, len(numbers) // ROWS_FOR_A_MEDIAN))
+    medians = fit_rulers(numbers[some], subjects[some])[:, 0]
+    return np.where(np.isnan(numbers).any(0), np.nan, medians)
 
 
 def _parameters(settings: TreeSettings, classes: int, seed: int) -> Params:
@@ -127,9 +130,11 @@ def _parameters(settings: TreeSettings, classes: int, seed: int) -> Params:
 def _summing(parameters: Params, threads: int, is_sparse: bool) -> Params:
     """An order of adding up that does not depend on the number of threads.
 
-    Threads that share out the columns leave each column's sums in the order of the rows. For sparse
-    columns, and to draw the sample for GOSS, LightGBM would share out the rows.
+    Threads that share out the columns leave each column's sums in the order of the rows. One thread
+    gets the same sums sooner by going through the rows once. For sparse columns, and to draw the
+    sample for GOSS, several threads would share out the rows.
     """
     if is_sparse or parameters.get("data_sample_strategy") == "goss":
         return {"force_row_wise": True, "num_threads": 1}
-    return {"force_col_wise": True, "is_enable_sparse": False, "num_threads": threads}
+    order = "force_row_wise" if threads == 1 else "force_col_wise"
+    return {order: True, "is_enable_sparse": False, "num_threads": threads}

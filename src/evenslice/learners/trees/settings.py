@@ -8,9 +8,9 @@ from evenslice.config.tree_params import Params
 @dataclass(frozen=True)
 class TreeSettings:
     # Each round adds one tree, or one for each class where there are more than two.
-    rounds: int = 150
+    rounds: int = 100
     leaves: int = 31
-    learning_rate: float = 0.07
+    learning_rate: float = 0.1
     fewest_leaf_records: int = 10
     # The L2 penalty on a leaf's value.
     penalty: float = 5.0
