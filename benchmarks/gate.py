@@ -38,7 +38,7 @@ from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
 from evenslice.forgetting import intake
-from evenslice.forgetting.snapshot import Snapshot
+from evenslice.forgetting.decoder import open_snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.learners.trees.fitting import fit
 from evenslice.learners.trees.scoring import Scorer
@@ -149,7 +149,7 @@ def read(table):
     reader = PartReader(history, context, "t")
     plan = ReadPlan(context=context.to_dict(), export=fingerprint(reader.dataset))
     reading.read_export(reader, plan, verdict)
-    snapshot = Snapshot.open(verdict.records)
+    snapshot = open_snapshot(verdict.records)
     save_schema("t", snapshot.provenance.table_schema)
     os.remove(snapshot.path)  # it stays open
     return Survivors(snapshot, []), reader.dataset

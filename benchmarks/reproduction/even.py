@@ -17,7 +17,5 @@ def digit_findings(studies):
         words = f"even has less balanced error than {other}"
         yield Claim(words, errors["even"] - errors[other], "below")
     errors = errors_in(study, "size", "majority", "1:10", "1:100")
-    words = (
-        "Without the class at 1:1000, even has less error than sisa-tuned (mean of the 3 sizes)"
-    )
+    words = "Without the class at 1:1000, even has less error than sisa-tuned (mean of the 3 sizes)"
     yield Claim(words, errors["even"] - errors["sisa-tuned"], "below")

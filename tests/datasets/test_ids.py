@@ -30,7 +30,8 @@ from evenslice.datasets.tables.in_parts import each_part
 from evenslice.errors import EvensliceError
 from evenslice.exports.change import Change
 from evenslice.forgetting import intake, survivors
-from evenslice.forgetting.snapshot import Provenance, Snapshot
+from evenslice.forgetting.decoder import Format3Snapshot
+from evenslice.forgetting.snapshot import Provenance
 from evenslice.forgetting.status import id_status
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
@@ -355,7 +356,7 @@ def test_a_record_whose_id_is_only_respelt_has_not_vanished():
         provenance = Provenance(
             reader_key=reader_key, fingerprint="", column={"name": "id"}, barred=(0, "")
         )
-        return Snapshot("", Stored(table, {}), Index([Section(table)]), provenance)
+        return Format3Snapshot("", Stored(table, {}), Index([Section(table)]), provenance)
 
     old, new = reading("old", ["1.0", "2.0", UUID.upper()]), reading("new", ["1", UUID])
     assert Change(Survivors(old, []), new).lost("id_hash")["id"].to_pylist() == ["2.0"]

@@ -25,6 +25,7 @@ from evenslice.datasets.images.reading import image_id
 from evenslice.datasets.sources.listing import parts_of
 from evenslice.datasets.sources.part import Part
 from evenslice.datasets.tables.cells import Cells
+from evenslice.datasets.tables.former import other_spellings
 from evenslice.datasets.tables.id_columns import id_column
 from evenslice.datasets.tables.notation import Notation
 from evenslice.datasets.tables.own_notation import convert_part
@@ -89,7 +90,7 @@ def _table_without(
     if forgotten and dataset.has_ids:
         listed = dataset.subject or dataset.id or dataset.path_column
         subjects = id_column(cells, listed, schema).series()
-        kept = ~listed_rows(subjects, cells.former_ids(listed), forgotten)
+        kept = ~listed_rows(subjects, other_spellings(cells[listed]), forgotten)
     return pa.table(columns).filter(kept)
 
 

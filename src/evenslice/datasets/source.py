@@ -116,8 +116,8 @@ class Source:
     inputs: Callable[[pd.DataFrame], Inputs]
     notes: list[str] = field(default_factory=list)
     table: "Cells | None" = None
-    # The subjects as version 0.1 spelt them, where that may differ. Old lists hold these.
-    former_subjects: pd.Series | None = None
+    # A second spelling of each subject, if a deletion list may have one. See `tables.former`.
+    other_spellings: pd.Series | None = None
     # For each note that ends in a count, such as of Excel's error cells: the rows that it counts.
     # Forgotten rows are then left out of the count.
     counted: dict[str, np.ndarray] = field(default_factory=dict)
@@ -137,7 +137,7 @@ class Source:
         """Return the mask of the rows that a deletion list with these ids removes."""
         if not ids:
             return np.zeros(len(self.rows), bool)
-        return listed_rows(self.rows["subject"], self.former_subjects, ids)
+        return listed_rows(self.rows["subject"], self.other_spellings, ids)
 
     def surviving(self, forgotten: Collection[str]) -> np.ndarray:
         """Return the mask of the rows to store: those that have a label and are not forgotten."""
@@ -150,11 +150,11 @@ class Source:
         return {what: count for what, at in counted.items() if (count := int(alive[at].sum()))}
 
     def subjects_as_listed(self, ids: Collection[str]) -> pd.Series:
-        """Return each row's subject, in its former spelling if the list has that one."""
-        former = self.former_subjects
-        if former is None:
+        """Return each row's subject, in its other spelling if the list has that one."""
+        others = self.other_spellings
+        if others is None:
             return self.rows["subject"]
-        return former.where(former.isin(ids), self.rows["subject"])
+        return others.where(others.isin(ids), self.rows["subject"])
 
     def lines(self) -> np.ndarray:
         """Each row's line in its file. Zeros where there is no table."""

@@ -11,6 +11,7 @@ from evenslice.datasets.ids.spelling import plain_id
 from evenslice.exports.change import Change, change_to
 from evenslice.exports.verdicts import Verdict
 from evenslice.forgetting import survivors
+from evenslice.forgetting.decoder import open_snapshot
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.events import Export, Requested, Waiver
 from evenslice.journal.history import History
@@ -34,7 +35,7 @@ def hold(history: History, name: str, verdict: Verdict) -> None:
 
 
 def accept(history: History, name: str, records: str, waivers: Collection[Waiver] = ()) -> Snapshot:
-    new = Snapshot.open(records)
+    new = open_snapshot(records)
     if not checksums.is_intact(records, thorough=False):
         checksums.write(records)
     export, last = new.provenance.fingerprint, history.last_export.get(name)
@@ -42,8 +43,7 @@ def accept(history: History, name: str, records: str, waivers: Collection[Waiver
     with history.locked():
         if request:
             history.record(request)
-        is_latest = history.accepted[name][-1:] == [export]
-        if not is_latest or (last and last.outcome == "held"):
+        if not history.is_latest_accepted(name, export) or (last and last.outcome == "held"):
             history.record(
                 Export(dataset=name, export=export, outcome="accepted", waived=sorted(waivers))
             )
@@ -52,7 +52,7 @@ def accept(history: History, name: str, records: str, waivers: Collection[Waiver
 
 def replaces_another(history: History, name: str, export: str | None) -> bool:
     """Whether an export has been accepted before, and the last such is not this one."""
-    return history.accepted[name][-1:] not in ([], [export])
+    return bool(history.accepted[name]) and not history.is_latest_accepted(name, export)
 
 
 def _request_for_the_departed(history: History, name: str, new: Snapshot) -> Requested | None:

@@ -29,6 +29,7 @@ from evenslice.datasets.sources.part import Part, joint_fingerprint
 from evenslice.errors import EvensliceError
 from evenslice.exports.part_reader import Findings, Form, PartReader
 from evenslice.forgetting import survivors
+from evenslice.forgetting.decoder import open_snapshot
 from evenslice.forgetting.snapshot import (
     PartFacts,
     Provenance,
@@ -63,7 +64,7 @@ class Candidate:
         fingerprint: str | None,
     ) -> None:
         """Without a fingerprint, the export's is that of its parts."""
-        if earlier and not earlier.provenance.normal_ids:
+        if earlier and not earlier.can_be_continued:
             earlier = None
         self.reader, self.fingerprint = reader, fingerprint
         self.earlier = Survivors(earlier, reader.barred) if earlier else None
@@ -177,7 +178,9 @@ class Candidate:
             return None
         provenance, description = self._provenance(chosen), self.form.described()
         counts = sum((Counter(part.counts) for part in self.parts), Counter())
-        description |= {"counts": counts} | provenance.model_dump(mode="json")
+        description |= {"counts": counts, storage.NORMAL_IDS: True} | provenance.model_dump(
+            mode="json"
+        )
         select_records(
             row_batch.rows, self.form.encoding, [], reader.dataset, reader.seed, left_out
         )
@@ -188,7 +191,7 @@ class Candidate:
         subjects = row_batch.rows["subject_hash"].to_numpy()
         path = records_name(reader.name, provenance, subjects, index)
         storage.write_inputs(path, row_batch.rows, description, row_batch.load)
-        snapshot = Snapshot.open(path)
+        snapshot = open_snapshot(path)
         _check_unique(snapshot, np.isin(range(len(self.parts)), self._renumbered, invert=True))
         return snapshot
 
@@ -212,7 +215,6 @@ class Candidate:
             parts=self.parts,
             left_out=chosen.left_out,
             index_files=chosen.index_files,
-            normal_ids=True,
             sequence=1 + max((one.provenance.sequence for one in stored), default=0),
         )
 

@@ -88,6 +88,6 @@ def change_to(new: Snapshot, history: History, name: str, stored: list[Snapshot]
     last = next((one for one in earlier if one.provenance.fingerprint != export), None)
     if not last:
         return None
-    if history.accepted[name][-1:] == [export] and earlier[0] is not last:
+    if history.is_latest_accepted(name, export) and earlier[0] is not last:
         return None  # this very export is accepted and stored, so it has been compared already
     return Change(Survivors(last, history.barred(name)), new)

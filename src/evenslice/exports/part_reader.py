@@ -107,7 +107,7 @@ class PartReader:
         found = Findings(part=facts, near=lookalikes.near(subjects, self._watched))
         facts.counts, rows = source.counts(self.barred), source.surviving(self.barred)
         facts.is_partial = (
-            not (rows | source.listed(self.barred)).all() or source.former_subjects is not None
+            not (rows | source.listed(self.barred)).all() or source.other_spellings is not None
         )
         if is_part and not rows.any():
             return found, None

@@ -13,16 +13,13 @@ from pydantic import BaseModel
 
 from evenslice.datasets.ids.arrays import named_by
 from evenslice.datasets.ids.normal import id_key
-from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
+from evenslice.datasets.ids.spelling import lookalike_pairs
 from evenslice.errors import EvensliceError, listing
-from evenslice.forgetting import copies, format_3, survivors
+from evenslice.forgetting import copies, survivors
 from evenslice.forgetting.snapshot import Snapshot
 from evenslice.journal.history import History, Request
 from evenslice.store import artifacts
 from evenslice.store.hashing import texts_among
-
-# Looking up all spellings of one id takes about as long as searching this many rows.
-ROWS_SEARCHED_IN_A_LOOKUP = 500
 
 
 class Lookalike(BaseModel):
@@ -73,20 +70,11 @@ def in_snapshots(
 ) -> list[Lookalike]:
     if not ids or _has_distinct_ids(history, name):
         return []
-    pairs = {pair for snapshot in snapshots for pair in _pairs_in(snapshot, ids)}
+    pairs = {pair for snapshot in snapshots for pair in snapshot.lookalikes_of(ids)}
     return [
         Lookalike(id=listed, stored_id=entry, dataset=name)
         for entry, listed in undecided(history, name, sorted(pairs))
     ]
-
-
-def _pairs_in(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[str, str]]:
-    provenance = snapshot.provenance
-    is_simple = provenance.normal_ids and all(part.has_simple_subjects for part in provenance.parts)
-    if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(snapshot.index):
-        return lookalike_pairs(snapshot.holds(simple_spellings(ids)), ids)
-    from_floats = format_3.may_have_rounded_ids(provenance)
-    return lookalike_pairs(snapshot.index.column("subject"), ids, from_floats)
 
 
 def stored(history: History, name: str, ids: Sequence[str]) -> list[Lookalike]:

@@ -3,11 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,23 +17,28 @@ from evenslice.config.base import Given
 from evenslice.config.dataset import Dataset
 from evenslice.datasets.ids.arrays import id_keys, matches
 from evenslice.datasets.ids.normal import NORMAL_UUID, stored_spellings
+from evenslice.datasets.ids.spelling import lookalike_pairs, simple_spellings
 from evenslice.datasets.records.index import (
     Index,
     IndexFile,
     Section,
+    index_schema,
     stratum_sizes,
-    with_subjects,
+    write_index_file,
 )
 from evenslice.datasets.records.sampling import Quota, Strata, represented
 from evenslice.datasets.records.storage import Stored
 from evenslice.datasets.tables.schema import Schema
-from evenslice.forgetting import format_3
 from evenslice.journal.events import IdColumn
 from evenslice.plan.records import snapshot_path
-from evenslice.store import files, paths
+from evenslice.store import paths
 from evenslice.store.hashing import among, hash_strings
 from evenslice.store.keys import key_of
 
+# Which column an id is looked for in.
+Role = Literal["id", "subject"]
+# Looking up all spellings of one id takes about as long as searching this many rows.
+ROWS_SEARCHED_IN_A_LOOKUP = 500
 # The samples that this process has checked. The check reads a column of the whole index.
 _fit_their_index: set[tuple[str, int, int]] = set()
 
@@ -72,8 +76,6 @@ class Provenance(BaseModel):
     index_files: list[IndexFile] = []
     # Higher than that of any snapshot that was stored when this one was made.
     sequence: int = 0
-    # False for records of format 3, whose ids are spelt as their source spelt them.
-    normal_ids: bool = False
 
 
 def barred_mark(ids: Sequence[str]) -> tuple[int, str]:
@@ -86,19 +88,6 @@ def records_name(
     """`subjects` are the hashes of the stored rows. A sample's name also covers its `index`."""
     others = (index.subject_sum() - int(subjects.sum())) % 2**64 if index else 0
     return snapshot_path(dataset, provenance.reader_key, provenance.fingerprint, subjects, others)
-
-
-def may_hold(path: str, ids: Collection[str]) -> bool:
-    """Whether a file of records, an index or a row batch may hold these ids, finished or not."""
-    with suppress(files.DamagedFile), files.reading(path):
-        stored = Stored.open(path)
-        every_row = Index([Section(with_subjects(stored.table))])
-        respelt = format_3.RespeltRows(
-            every_row, "subject", bool(stored.description.get("normal_ids"))
-        )
-        wanted = np.concatenate([hash_ids(ids), respelt.hashes(ids)[1]])
-        return len(every_row.rows_with("subject_hash", wanted, ["subject_hash"])) > 0
-    return True
 
 
 def hash_ids(ids: Collection[str]) -> np.ndarray:
@@ -126,16 +115,20 @@ class Snapshot:
     index: Index
     provenance: Provenance
 
+    # Whether the next export may take over the rows of its unchanged parts.
+    can_be_continued: ClassVar[bool] = True
+
     @classmethod
-    def open(cls, path: str) -> Self:
-        provenance = Provenance(**(stored := Stored.open(path)).description)
+    def of(cls, path: str, stored: Stored) -> Self:
+        """To open a file, use `decoder.open_snapshot`."""
+        provenance = Provenance(**stored.description)
+        return cls(path, stored, cls._index_of(path, stored, provenance), provenance)
+
+    @classmethod
+    def _index_of(cls, path: str, stored: Stored, provenance: Provenance) -> Index:
         if provenance.index_files:
-            index = Index.open(paths.dataset_of(path), provenance.index_files)
-        elif provenance.left_out:
-            index = format_3.index_of_sample(path, stored)
-        else:
-            index = Index([Section(stored.table)])
-        return cls(path, stored, index, provenance)
+            return Index.open(paths.dataset_of(path), provenance.index_files)
+        return Index([Section(stored.table)])
 
     @property
     def is_sample(self) -> bool:
@@ -156,37 +149,45 @@ class Snapshot:
         _fit_their_index.add(this_file)
         return False
 
-    @cached_property
-    def _respelt_subjects(self) -> format_3.RespeltRows:
-        return format_3.RespeltRows(self.index, "subject", self.provenance.normal_ids)
+    def files_for(self, index: Index) -> list[IndexFile]:
+        """The files of `index`, which is this sample's without some rows."""
+        return index.files_to_share(np.arange(len(self.provenance.parts))) or self._write_index(
+            index
+        )
 
-    def _hashes(self, ids: Sequence[str], role: str = "subject") -> tuple[np.ndarray, np.ndarray]:
+    def _write_index(self, index: Index, has_normal_ids: bool = True) -> list[IndexFile]:
+        parts = np.arange(len(self.provenance.parts))
+        schema = index_schema(Dataset.model_validate(self.provenance.settings))
+        batches = index.batches(schema.names, parts)
+        key = write_index_file(paths.dataset_of(self.path), schema, batches, has_normal_ids)
+        return [IndexFile(key=key, parts=parts.tolist())]
+
+    def _hashes(self, ids: Sequence[str], role: Role) -> tuple[np.ndarray, np.ndarray]:
         """Positions among the ids, and every hash that each may have here."""
-        found = [_normal_hashes(tuple(ids))]
-        if ids and role == "subject":
-            found.append(self._respelt_subjects.hashes(ids))
-        elif ids:
-            found.append(
-                format_3.RespeltRows(self.index, role, self.provenance.normal_ids).hashes(ids)
-            )
-        positions, hashes = map(np.concatenate, zip(*found, strict=True))
-        return positions, hashes
+        return _normal_hashes(tuple(ids))
 
     def subject_hashes(self, ids: Sequence[str]) -> np.ndarray:
         """Every hash that these subjects may have here, however either is spelt."""
-        return self._hashes(ids)[1]
+        return self._hashes(ids, "subject")[1]
 
     def stored_rows_of(self, ids: Sequence[str]) -> np.ndarray:
         """The mask of these subjects' rows among those with contents."""
         return among(self.stored["subject_hash"], self.subject_hashes(ids))
 
-    def holds(self, ids: Sequence[str], role: Literal["id", "subject"] = "subject") -> list[str]:
+    def holds(self, ids: Sequence[str], role: Role = "subject") -> list[str]:
         """Those of the ids that have a row here, however either is spelt."""
         if not ids:
             return []
         (positions, hashes), column = self._hashes(ids, role), f"{role}_hash"
         own = self.index.rows_with(column, hashes, [column])[column].to_numpy()
         return [ids[at] for at in np.unique(positions[np.isin(hashes, own)]).tolist()]
+
+    def lookalikes_of(self, ids: Sequence[str]) -> list[tuple[str, str]]:
+        """Pairs of a stored subject, and one of these ids that it only looks like."""
+        is_simple = all(part.has_simple_subjects for part in self.provenance.parts)
+        if is_simple and len(ids) * ROWS_SEARCHED_IN_A_LOOKUP < len(self.index):
+            return lookalike_pairs(self.holds(simple_spellings(ids)), ids)
+        return lookalike_pairs(self.index.column("subject"), ids)
 
     def parts_not_in(self, other: "Snapshot") -> np.ndarray | None:
         """For `Index.batches`: the parts that the other lacks, or has changed. None for all."""

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 from evenslice.datasets.ids.normal import is_rounded
 from evenslice.evaluation.served import Night
 from evenslice.forgetting import intake, lookalikes, survivors, upgrade
+from evenslice.forgetting.decoder import may_hold
 from evenslice.forgetting.faults import faults, faults_concerning
 from evenslice.forgetting.garbage import find_garbage
 from evenslice.forgetting.lookalikes import Elsewhere, Lookalike
-from evenslice.forgetting.snapshot import may_hold
 from evenslice.forgetting.tickets import Ticket, tickets
 from evenslice.journal import receipts
 from evenslice.journal.events import Cause, Verified
@@ -329,8 +329,8 @@ def why_it_may_be_held(history: History, status: IdStatus) -> str | None:
         return "it is a floating-point number that may have lost digits"
     in_use = {name} | people & history.last_export.keys()
     for dataset in sorted(in_use):
-        exports = {one.provenance.fingerprint for one in snapshots[dataset]}
-        if exports.isdisjoint(history.accepted[dataset][-1:]):
+        exports = (one.provenance.fingerprint for one in snapshots[dataset])
+        if not any(history.is_latest_accepted(dataset, export) for export in exports):
             return f"the records of {dataset} are not stored, so it cannot be looked up"
     # A change of the source does not name the subjects whose rows were only edited.
     changes = [one for dataset in people for one in history.source_changes(dataset)]

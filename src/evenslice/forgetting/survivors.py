@@ -8,17 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from evenslice.config.dataset import Dataset
 from evenslice.datasets.records.index import (
     Index,
-    IndexFile,
     are_intact,
-    index_schema,
     stratum_sizes,
-    write_index_file,
 )
 from evenslice.datasets.records.selection import Records, load_records, records_in
 from evenslice.datasets.records.storage import Stored
+from evenslice.forgetting.decoder import open_snapshot
 from evenslice.forgetting.snapshot import Snapshot, barred_mark, records_name
 from evenslice.journal.history import History
 from evenslice.store import artifacts, checksums, files, paths
@@ -76,27 +73,17 @@ class Survivors:
             return
         description = self._description()
         if description.get("left_out"):
-            description["index_files"] = [one.model_dump() for one in self._index_files()]
+            index_files = self.snapshot.files_for(self.index)
+            description["index_files"] = [one.model_dump() for one in index_files]
         self.snapshot.stored.copy_to(self.path, self.stays, description)
         checksums.write(self.path)
-
-    def _index_files(self) -> list[IndexFile]:
-        provenance = self.snapshot.provenance
-        parts = np.arange(len(provenance.parts))
-        # An index of format 3 is in another order, in which a wiped row's place shows its class.
-        if provenance.normal_ids and (shared := self.index.files_to_share(parts)):
-            return shared
-        schema = index_schema(Dataset.model_validate(provenance.settings))
-        batches, dataset = self.index.batches(schema.names, parts), paths.dataset_of(self.path)
-        key = write_index_file(dataset, schema, batches, provenance.normal_ids)
-        return [IndexFile(key=key, parts=parts.tolist())]
 
 
 def _if_intact(path: str, thorough: bool) -> Snapshot | None:
     with suppress(files.DamagedFile), files.reading(path):
         if not checksums.is_intact(path, thorough):
             return None
-        snapshot = Snapshot.open(path)
+        snapshot = open_snapshot(path)
         if not are_intact(paths.dataset_of(path), snapshot.provenance.index_files, thorough):
             return None
         if not snapshot.counts_wiped_rows():

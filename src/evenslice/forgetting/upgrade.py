@@ -21,6 +21,7 @@ from evenslice.config.build_targets import BuildTarget, ServedName, StudyName
 from evenslice.datasets.records import storage
 from evenslice.datasets.source import GROUP
 from evenslice.forgetting import survivors
+from evenslice.forgetting.decoder import Format3Snapshot
 from evenslice.forgetting.snapshot import Provenance, Snapshot, records_name
 from evenslice.journal import events, receipts
 from evenslice.journal.events import IdColumn
@@ -231,7 +232,7 @@ def with_ids_as_typed(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     That release erased only the spelling that it was given, and completed a request although an id
     that looks alike was stored. So these may still hold people whose requests are completed.
     """
-    return [one for one in snapshots if not one.provenance.normal_ids]
+    return [one for one in snapshots if isinstance(one, Format3Snapshot)]
 
 
 def own_code_of(arm: "ArmSummary") -> dict[str, str]:

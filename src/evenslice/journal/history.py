@@ -154,6 +154,10 @@ class History:
             self._apply(*entry)
         return self
 
+    def is_latest_accepted(self, dataset: str, export: str | None) -> bool:
+        """Whether this is the fingerprint of the export that was accepted last."""
+        return self.accepted[dataset][-1:] == [export]
+
     def forget_exports(self, stored: Collection[str]) -> None:
         """Drops the fingerprints of all exports but the `stored` ones and each dataset's latest."""
         latest = [one for found in self.accepted.values() for one in found[-1:]]

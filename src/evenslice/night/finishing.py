@@ -95,7 +95,7 @@ def _problems(
     if context and own and len(own.build_targets) < len(context.build_targets):
         yield "Not all of the config could be planned."
     for name, verdict in verdicts.items():
-        if not verdict.records or [verdict.export] != history.accepted[name][-1:]:
+        if not (verdict.records and history.is_latest_accepted(name, verdict.export)):
             yield f"The export of {name} was not accepted."
     if has_open_request:
         yield "A request is still open."

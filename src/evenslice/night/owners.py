@@ -30,15 +30,15 @@ class Owner:
 
     def has_accepted(self, history: History, dataset: str, export: str | None) -> bool:
         """Whether this export, read for another config's `dataset`, is the owner's accepted one."""
-        accepted = history.accepted[self.dataset][-1:]
-        if accepted == [export]:
+        if history.is_latest_accepted(self.dataset, export):
             return True
         if dataset == self.dataset:
             return False
         # The other dataset may have a test file of its own, and so another fingerprint.
         with suppress(EvensliceError, OSError):
             settings = last.datasets.get(self.dataset) if (last := self.last_settings()) else None
-            return bool(settings and not settings.query and accepted == [fingerprint(settings)])
+            if settings and not settings.query:
+                return history.is_latest_accepted(self.dataset, fingerprint(settings))
         return False
 
     def last_settings(self) -> Settings | None:

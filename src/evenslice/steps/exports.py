@@ -19,7 +19,7 @@ from evenslice.exports import gate, reading
 from evenslice.exports.part_reader import PartReader
 from evenslice.exports.read_plans import ReadPlan
 from evenslice.exports.verdicts import FailedCheck, Verdict
-from evenslice.forgetting.snapshot import Snapshot
+from evenslice.forgetting.decoder import open_snapshot
 from evenslice.forgetting.survivors import Survivors
 from evenslice.journal.history import History
 from evenslice.learners.frozen import cached_outputs
@@ -113,7 +113,7 @@ def judge_export(job: Job[None]) -> None:
         successor = ServedModel(new, path, known)
         if served.reads_inputs_as(successor):
             barred = History.writer().barred(paths.dataset_of(comparison.records))
-            last = Survivors(Snapshot.open(comparison.compared_with), barred).records()
+            last = Survivors(open_snapshot(comparison.compared_with), barred).records()
             export, nights = load_records(comparison.records), folder.nights_of(name)
             found = gate.compare_models(served, successor, last, export, nights, settings.seed)
             verdict.is_a_repair = found.is_a_repair

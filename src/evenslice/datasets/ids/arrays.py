@@ -101,8 +101,10 @@ def _spellings(ids: tuple[str, ...]) -> pd.Series:
     return pd.Series([one for entry in ids for one in normal.stored_spellings(entry)], dtype="str")
 
 
-def listed_rows(subjects: pd.Series, former: pd.Series | None, ids: Collection[str]) -> np.ndarray:
-    """`former` has the subjects as version 0.1 spelt them, which an old list may still do."""
-    if former is None:
+def listed_rows(
+    subjects: pd.Series, other_spellings: pd.Series | None, ids: Collection[str]
+) -> np.ndarray:
+    """As `named_by`. A row is also listed if an id is exactly its other spelling."""
+    if other_spellings is None:
         return named_by(subjects, ids)
-    return named_by(subjects, ids) | texts_among(former, pd.Series(list(ids), dtype="str"))
+    return named_by(subjects, ids) | texts_among(other_spellings, pd.Series(list(ids), dtype="str"))

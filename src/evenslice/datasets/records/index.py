@@ -19,7 +19,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from evenslice.config.dataset import Dataset
-from evenslice.datasets.records.storage import Stored, filtered, write_batches
+from evenslice.datasets.records.storage import NORMAL_IDS, Stored, filtered, write_batches
 from evenslice.store import checksums, files, paths
 from evenslice.store.hashing import positions_among
 from evenslice.store.keys import key_of
@@ -57,11 +57,11 @@ def write_index_file(
     dataset: str,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
-    normal_ids: bool = True,
+    has_normal_ids: bool = True,
 ) -> str:
     """Returns its key, which is random: its contents will change, and must not show in its name."""
     path = paths.artifact("indexes", dataset, key_of(uuid.uuid4().hex))
-    write_batches(path, schema, (one.cast(schema) for one in batches), {"normal_ids": normal_ids})
+    write_batches(path, schema, (one.cast(schema) for one in batches), {NORMAL_IDS: has_normal_ids})
     checksums.write(path)
     return paths.key_in(path)
 

@@ -24,6 +24,8 @@ PART_BYTES = 8 << 20
 BATCH_BYTES = 128 << 20
 # The format of a sample that names its index files. Other files of records have the usual one.
 SAMPLE_FORMAT = 4
+# The entry of a header that says that every id in the file has its normal spelling.
+NORMAL_IDS = "normal_ids"
 
 Load = Callable[[np.ndarray], np.ndarray]
 
@@ -83,7 +85,8 @@ class Stored:
         for position, field in enumerate(table.schema):
             if pa.types.is_dictionary(field.type):
                 values = self.frame([field.name])[field.name]
-                used = np.bincount(values.cat.codes[stays], minlength=len(values.cat.categories))
+                codes = values.cat.codes.to_numpy()
+                used = np.bincount(codes[stays], minlength=len(values.cat.categories))
                 if not used.all():
                     values = values.cat.set_categories(values.cat.categories[used > 0])
                     table = table.set_column(position, field.name, pa.array(values))

@@ -5,15 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from evenslice.datasets import progress
 from evenslice.datasets.formats.grid import Grid, Values
 from evenslice.datasets.formats.names import Names
-from evenslice.datasets.formats.spelling import is_plain
 from evenslice.datasets.tables.columns import Column
-from evenslice.datasets.tables.former import FormerNotation
 from evenslice.datasets.tables.notation import Notation
 
 
@@ -55,13 +52,6 @@ class Cells:
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[self.names.spelling(name)]
-
-    def former_ids(self, name: str) -> pd.Series | None:
-        """Spell typed ids as earlier releases did, because old deletion lists still do."""
-        column = self[name]
-        if all(map(is_plain, column.parts)):
-            return None
-        return column.under(FormerNotation(decimal=column.notation.decimal)).series()
 
     def file_of_rows(self) -> np.ndarray:
         """Return 1 for each row of the test file, and 0 for the others."""

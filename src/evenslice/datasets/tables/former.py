@@ -12,8 +12,16 @@ import pyarrow.compute as pc
 
 from evenslice.datasets.formats.frames import frame_grid
 from evenslice.datasets.formats.grid import SheetValues, Values
-from evenslice.datasets.formats.spelling import TEXT, spell_all
+from evenslice.datasets.formats.spelling import TEXT, is_plain, spell_all
+from evenslice.datasets.tables.columns import Column
 from evenslice.datasets.tables.notation import Notation
+
+
+def other_spellings(ids: Column) -> pd.Series | None:
+    """Typed ids as the deletion lists of version 0.1 spell them. None if they are plain."""
+    if all(map(is_plain, ids.parts)):
+        return None
+    return ids.under(FormerNotation(decimal=ids.notation.decimal)).series()
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from evenslice.datasets.tables.features import (
     mask_of,
     table_inputs,
 )
+from evenslice.datasets.tables.former import other_spellings
 from evenslice.datasets.tables.guessing.schemas import infer_schema
 from evenslice.datasets.tables.id_columns import id_column, with_id_kinds
 from evenslice.datasets.tables.notation import Notation
@@ -190,7 +191,7 @@ def source_of_rows(
     }
     source = Source(pd.DataFrame(rows, copy=False), inputs, table=cells)
     if isinstance(listed := settings.subject or named_by, str):
-        source.former_subjects = cells.former_ids(listed)
+        source.other_spellings = other_spellings(cells[listed])
     # Which other columns were read depends on whether there is a schema yet, so all of them count.
     ignored = Names(settings.ignore)
     for reason, found in cells.blanked.items():
