@@ -214,6 +214,8 @@ class Requests:
         for one in self.loose.values():
             if one.is_listed and one.asked.dataset in datasets:
                 rest.difference_update(one.ids)
+        if not rest:
+            return []
         return [entry for entry in ids if entry in rest and not self._bars(entry, datasets)]
 
     def _bars(self, entry: str, datasets: Collection[str]) -> bool:

@@ -53,8 +53,9 @@ def tidy_ids(ids: Iterable[str]) -> list[str]:
 
 def add_ids(path: str | Path, ids: list[str]) -> None:
     """Append the ids that the list lacks. What it already has stays as it was written."""
-    listed = set(read_ids(path))
-    added = "".join(f"{_quoted(entry)}\n" for entry in tidy_ids(ids) if entry not in listed)
+    ids = tidy_ids(ids)
+    new = set(ids).difference(read_ids(path))
+    added = "".join(f"{_quoted(entry)}\n" for entry in ids if entry in new)
     written = Path(path).read_bytes() if Path(path).exists() else b""
     if written[-1:] not in b"\r\n":
         written += b"\n"
