@@ -1,4 +1,4 @@
-"""Chooses the settings of ERM, JTT, LfF and MaskTune for the study `even-odd-tuned`.
+"""Chooses the settings of ERM, JTT, LfF and MaskTune for the `-tuned` studies of `tab-cpu`.
 
     python benchmarks/tab_rivals.py [even-odd | cmnist]
 

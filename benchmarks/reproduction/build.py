@@ -34,7 +34,7 @@ SKIPPED |= {"glance", "advice", "batch-times", "batch-costs"}
 # Only these are kept of a rehearsed study, whose arms are all one model before the deletion.
 AUDITED = {"trace", "trace-by-class"}
 VERDICTS = ["holds", "holds, narrowly", UNDECIDED, "does not hold, narrowly", "does not hold"]
-VERDICT_ROW = rf"^(\|.*\d.*)\| ({'|'.join(VERDICTS)}) \|$"
+VERDICT_ROW = rf"^\|.*\d.*\| ({'|'.join(VERDICTS)}) \|$"
 
 
 class NotRun(Exception):
@@ -81,13 +81,10 @@ def table_named(label, studies, tables):
 
 
 def count_verdicts():
-    """Of all the pages' tables. An interval with ± is from a run that counted only the repeats."""
-    counts = {"repeats and test records": Counter(), "repeats only": Counter()}
-    for page in PAGES:
-        for row, verdict in re.findall(VERDICT_ROW, page.read_text(), re.MULTILINE):
-            counts["repeats only" if " ± " in row else "repeats and test records"][verdict] += 1
-    rows = [[kind, own.total(), *(own[one] for one in VERDICTS)] for kind, own in counts.items()]
-    return ["the interval counts", "findings", *VERDICTS], rows
+    """Of all the pages' tables."""
+    pages = "\n".join(page.read_text() for page in PAGES)
+    counts = Counter(re.findall(VERDICT_ROW, pages, re.MULTILINE))
+    return ["findings", *VERDICTS], [[counts.total(), *(counts[one] for one in VERDICTS)]]
 
 
 def main(folders):

@@ -64,8 +64,7 @@ def _rus_with_costs(study):
 
 
 def penalty(studies):
-    """The preset `even` has the same `monolith` and `sisa` as the study `imbalance`."""
-    yield from _rarer_pays_more(studies["even-digits"])
+    yield from _rarer_pays_more(studies["imbalance"])
 
 
 def imbalance(studies):

@@ -113,7 +113,7 @@ def photo_findings(studies):
         penalty = {s: errors[s][f"sisa{end}"] - errors[s][f"monolith{end}"] for s in SHOTS}
         words = f"sisa{end} adds more error to few-shot classes than to many-shot ones"
         yield Claim(words, penalty["few-shot"] - penalty["many-shot"], "above")
-    for arm, other in [("even", "sisa-adjusted"), ("even", "monolith-adjusted"), ("tally", "even")]:
+    for arm, other in [("even", "sisa-tuned"), ("even", "monolith-adjusted"), ("tally", "even")]:
         words = f"{arm} has less error over all classes than {other}"
         yield Claim(words, balanced[arm] - balanced[other], "below")
 
@@ -167,6 +167,6 @@ def intent_findings(studies):
     penalty = {s: errors[s]["sisa"] - errors[s]["monolith"] for s in SHOTS[1:]}
     words = "sisa adds more error to few-shot intents than to medium-shot ones"
     yield Claim(words, penalty["few-shot"] - penalty["medium-shot"], "above")
-    for other in ("sisa", "sisa-adjusted", "monolith-adjusted"):
+    for other in ("sisa", "sisa-tuned", "monolith-adjusted"):
         words = f"even has less error on few-shot intents than {other}"
         yield Claim(words, errors["few-shot"]["even"] - errors["few-shot"][other], "below")

@@ -29,6 +29,18 @@ studies:
       jtt: {methods: [{jtt: {epochs: 0.25, upweight: 20}}], training: *raised}
       lff: {methods: [{lff: {q: 0.5}}]}
       masktune: {methods: [{masktune: {deviations: 2}}], training: *raised}
+  # Here it chose the default learning rate for all of them.
+  cmnist-tuned:
+    <<: *coloured
+    dataset: cmnist
+    repeats: 5
+    arms:
+      erm: {}
+      tab: {methods: [tab]}
+      erm-tuned: {}
+      jtt: {methods: [{jtt: {epochs: 0.05, upweight: 100}}]}
+      lff: {methods: [{lff: {q: 0.5}}]}
+      masktune: {methods: [{masktune: {deviations: 1}}]}
   bar: &photos
     dataset: bar
     model: {frozen: true}
